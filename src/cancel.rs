@@ -1,0 +1,53 @@
+//! Recognising cancellation, and holding it off.
+
+use std::io;
+
+use crate::scheduler::cancel::Region;
+use crate::scheduler::wait::Cancelled;
+
+/// Runs `work` with [cancellation](crate#cancellation) from outside held off, for clean-up.
+///
+/// A [`timeout`](crate::timeout) inside still works, and is the way to bound the clean-up. The
+/// children of a [`scope`](crate::scope) inside are shielded too.
+///
+/// ```
+/// use std::time::Duration;
+/// use turnwise::{shield, sleep, spawn};
+///
+/// turnwise::run(|| {
+///     let task = spawn(|| {
+///         assert!(sleep(Duration::from_secs(60)).is_err());
+///         shield(|| sleep(Duration::from_millis(1)))
+///     });
+///     task.cancel();
+///     assert!(task.join().unwrap().is_ok());
+/// });
+/// ```
+pub fn shield<T>(work: impl FnOnce() -> T) -> T {
+    let _region = Region::shield();
+    work()
+}
+
+/// Whether `error` says that the call was [cancelled](crate#cancellation).
+///
+/// ```
+/// turnwise::run(|| {
+///     let task = turnwise::spawn(turnwise::yield_now);
+///     task.cancel();
+///     assert!(turnwise::is_cancelled(&task.join().unwrap().unwrap_err()));
+/// });
+/// ```
+pub fn is_cancelled(error: &io::Error) -> bool {
+    let mut cause = error.get_ref().map(|inner| inner as &dyn std::error::Error);
+    while let Some(error) = cause {
+        if error.is::<Cancelled>() {
+            return true;
+        }
+        // An `io::Error`'s own `source` skips the error that it wraps.
+        cause = match error.downcast_ref::<io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+            None => error.source(),
+        };
+    }
+    false
+}

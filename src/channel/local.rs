@@ -1,0 +1,167 @@
+//! A channel within one scheduler.
+//!
+//! A value changes hands at the moment a waiter is claimed, so nobody can overtake a waiter.
+//! Receivers wait only while the buffer is empty, and senders only while it is full.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::mem;
+
+use super::{RecvError, SendError, Side, TryRecvError, TrySendError};
+use crate::scheduler::queue::{Key, Waiters};
+use crate::scheduler::token::{Reason, Token};
+use crate::scheduler::wait::Event;
+
+pub(super) struct Channel<T>(RefCell<State<T>>);
+
+struct State<T> {
+    buffer: VecDeque<T>,
+    capacity: usize,
+    /// How many ends each side has.
+    ends: [usize; 2],
+    /// Each with the value that it offers.
+    senders: Waiters<Option<T>>,
+    /// Each with room for a value.
+    receivers: Waiters<Option<T>>,
+}
+
+impl<T> Channel<T> {
+    pub fn new(capacity: Option<usize>) -> Self {
+        Channel(RefCell::new(State {
+            buffer: VecDeque::new(),
+            capacity: capacity.unwrap_or(usize::MAX),
+            ends: [1, 1],
+            senders: Waiters::new(),
+            receivers: Waiters::new(),
+        }))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.borrow().buffer.len()
+    }
+
+    #[inline(always)]
+    pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
+        let state = &mut *self.0.borrow_mut();
+        if let Some(place) = state.receivers.claim_next() {
+            *place = Some(value);
+        } else if state.ends[Side::Receiving as usize] == 0 {
+            return Err(TrySendError::Disconnected(value));
+        } else if state.buffer.len() < state.capacity {
+            state.buffer.push_back(value);
+        } else {
+            return Err(TrySendError::Full(value));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        let state = &mut *self.0.borrow_mut();
+        if !state.senders.is_empty() {
+            state.admit_sender();
+        }
+        state.buffer.pop_front().ok_or(match state.ends[Side::Sending as usize] {
+            0 => TryRecvError::Disconnected,
+            _ => TryRecvError::Empty,
+        })
+    }
+
+    pub fn add_end(&self, side: Side) {
+        self.0.borrow_mut().ends[side as usize] += 1;
+    }
+
+    pub fn drop_end(&self, side: Side) {
+        let mut state = self.0.borrow_mut();
+        state.ends[side as usize] -= 1;
+        match side {
+            _ if state.ends[side as usize] > 0 => {}
+            Side::Sending => state.receivers.claim_all(),
+            Side::Receiving => {
+                state.senders.claim_all();
+                // Their destructors may use this channel.
+                let _values = mem::take(&mut state.buffer);
+                drop(state);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn sending<'a>(&'a self, value: &'a mut Option<T>) -> Sending<'a, T> {
+        Sending { channel: self, value, key: Key::default() }
+    }
+
+    #[inline(always)]
+    pub fn receiving(&self) -> Receiving<'_, T> {
+        Receiving { channel: self, key: Key::default() }
+    }
+}
+
+impl<T> State<T> {
+    /// Queues the longest waiting sender's value, in the room that a receive is about to make.
+    #[inline(never)]
+    fn admit_sender(&mut self) {
+        self.buffer.extend(self.senders.claim_next().and_then(Option::take));
+    }
+}
+
+pub(super) struct Sending<'a, T> {
+    channel: &'a Channel<T>,
+    /// Where the value is while it is not in the channel.
+    value: &'a mut Option<T>,
+    key: Key,
+}
+
+impl<T> Event for Sending<'_, T> {
+    type Output = Result<(), SendError<T>>;
+
+    #[inline(always)]
+    fn label(&self) -> &'static str {
+        "room in a channel"
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self) -> Option<Self::Output> {
+        TrySendError::settle(self.channel.try_send(self.value.take()?), self.value)
+    }
+
+    #[inline]
+    fn enlist(&mut self, token: Token) {
+        self.key = self.channel.0.borrow_mut().senders.push((token, self.value.take()));
+    }
+
+    #[inline]
+    fn delist(&mut self, _: Reason) -> Option<Self::Output> {
+        *self.value = self.channel.0.borrow_mut().senders.remove(self.key).1;
+        self.value.is_none().then_some(Ok(()))
+    }
+}
+
+pub(super) struct Receiving<'a, T> {
+    channel: &'a Channel<T>,
+    key: Key,
+}
+
+impl<T> Event for Receiving<'_, T> {
+    type Output = Result<T, RecvError>;
+
+    #[inline(always)]
+    fn label(&self) -> &'static str {
+        "a value from a channel"
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self) -> Option<Self::Output> {
+        TryRecvError::settle(self.channel.try_recv())
+    }
+
+    #[inline(always)]
+    fn enlist(&mut self, token: Token) {
+        self.key = self.channel.0.borrow_mut().receivers.push((token, None));
+    }
+
+    #[inline(always)]
+    fn delist(&mut self, _: Reason) -> Option<Self::Output> {
+        self.channel.0.borrow_mut().receivers.remove(self.key).1.map(Ok)
+    }
+}

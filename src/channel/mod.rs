@@ -1,0 +1,39 @@
+//! Channels between the tasks of one scheduler. For other threads, see [`shared`].
+//!
+//! Both ends can be cloned, and waiters are served first come, first served. Once every sender is
+//! gone, receivers get the values still queued and then `Disconnected`. Once every receiver is gone,
+//! the queued values are dropped and senders get their value back.
+//!
+//! ```
+//! use turnwise::channel;
+//!
+//! let sum: u32 = turnwise::run(|| {
+//!     let (sender, receiver) = channel::bounded(2);
+//!     turnwise::spawn(move || (1..=10).try_for_each(|n| sender.send(n)));
+//!     receiver.iter().sum()
+//! });
+//! assert_eq!(sum, 55);
+//! ```
+//!
+//! The ends stay on their thread:
+//!
+//! ```compile_fail,E0277
+//! let (sender, _receiver) = turnwise::channel::unbounded();
+//! std::thread::spawn(move || sender.send(1));
+//! ```
+
+mod ends;
+mod error;
+mod local;
+pub mod shared;
+
+pub use error::{RecvError, SendError, TryRecvError, TrySendError};
+
+ends::ends!(std::rc::Rc<local::Channel>);
+
+/// One of a channel's two sides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Sending,
+    Receiving,
+}

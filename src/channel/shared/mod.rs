@@ -1,0 +1,22 @@
+//! Channels between schedulers and plain threads, in any direction.
+//!
+//! They have the methods of the [local](super) ones, and their ends are `Send + Sync`. A call parks
+//! its task or, outside one, blocks the thread. Waiters are woken in order of arrival, but a caller
+//! that has not waited may get in before them. A bounded channel allocates its capacity at once.
+//!
+//! ```
+//! use turnwise::channel::shared;
+//!
+//! let (sender, receiver) = shared::bounded(8);
+//! let thread = std::thread::spawn(move || (1..=100).try_for_each(|n| sender.send(n)));
+//! assert_eq!(turnwise::run(|| receiver.iter().sum::<u32>()), 5050);
+//! # thread.join().unwrap().unwrap();
+//! ```
+
+mod events;
+mod state;
+
+use super::Side;
+pub use super::{RecvError, SendError, TryRecvError, TrySendError};
+
+super::ends::ends!(std::sync::Arc<state::Channel>);

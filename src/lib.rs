@@ -1,0 +1,94 @@
+//! Cooperative green threads: write plain blocking code, and thousands of tasks share one thread.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! let total = turnwise::run(|| {
+//!     let tasks: Vec<_> = (1..=1000_u32)
+//!         .map(|n| turnwise::spawn(move || turnwise::sleep(Duration::from_millis(10)).map(|()| n)))
+//!         .collect();
+//!     tasks.into_iter().map(|task| task.join()?).sum::<std::io::Result<u32>>()
+//! })?;
+//! assert_eq!(total, 500_500);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! What has a twin in `std` has its name and behaviour, so porting a threaded program is mostly a
+//! change of imports. Start with [`run`], [`spawn`] and [`scope`].
+//!
+//! # Order
+//!
+//! The run list is first in, first out. Spawning or waking a task appends it and does not switch. A
+//! task runs until it waits, yields or ends, and never changes thread. A call that could wait but
+//! succeeds at once spends some of the task's budget, and a spent budget yields.
+//!
+//! # Cancellation
+//!
+//! Cancellation is an error, never an unwind. It comes from [`JoinHandle::cancel`],
+//! [`Scope::cancel`], a [`timeout`] or the end of the run, and it is sticky: from then on, each call
+//! that could wait yields and then fails. [`is_cancelled`] recognises the error, and [`shield`] holds
+//! it off for clean-up.
+//!
+//! Nothing is lost. A single read, write, accept, send or receive either happens and says so, or
+//! fails and did not happen.
+//!
+//! While a task unwinds from a panic it never switches, so a call that would have to park fails as
+//! if it were cancelled.
+//!
+//! # Outside a task
+//!
+//! Sockets, pipes, [`sleep`], [`block_on`] and [shared channels](channel::shared) block a plain
+//! thread as std's would. A call that needs a scheduler panics and says so.
+//!
+//! # Limits
+//!
+//! - Scheduling is cooperative. A long loop or a blocking call stalls every task: use [`unblock`].
+//! - A std lock or `OnceLock` held across a wait can deadlock the thread: use [`sync`].
+//! - A thread's tasks share its thread-locals: use [`task_local!`]. Crates that rely on their strict
+//!   nesting (`scoped-tls`, `stacker`) must not span a wait, and a [`Coroutine`] must not stay
+//!   suspended inside std's `LocalKey::with` until its thread ends. Memory safety is at stake in
+//!   both cases.
+
+#![deny(unsafe_code)]
+
+cfg_if::cfg_if! {
+    if #[cfg(all(
+        any(target_os = "linux", target_os = "macos"),
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+    ))] {
+        // The layers, lowest first. Imports only point to earlier ones.
+        mod sys;
+
+        mod scheduler;
+
+        mod cancel;
+        pub mod channel;
+        pub mod coroutine;
+        mod future;
+        pub mod inspect;
+        mod runner;
+        mod select;
+        pub mod sync;
+        pub mod task;
+        pub mod time;
+
+        pub mod testing;
+        mod unblock;
+
+        pub use cancel::{is_cancelled, shield};
+        #[doc(inline)]
+        pub use coroutine::Coroutine;
+        pub use future::block_on;
+        pub use runner::{Builder, RunError, run};
+        pub use scheduler::Idle;
+        #[doc(hidden)]
+        pub use select::__select;
+        #[doc(inline)]
+        pub use task::{JoinError, JoinHandle, Scope, ScopedJoinHandle, scope, spawn, yield_now};
+        #[doc(inline)]
+        pub use time::{sleep, timeout};
+        pub use unblock::unblock;
+    } else {
+        compile_error!("turnwise supports only Linux and macOS, on x86-64 and AArch64");
+    }
+}

@@ -1,0 +1,189 @@
+//! Starting a scheduler on the calling thread.
+
+use std::panic::{self, Location};
+use std::time::Duration;
+use std::{error, fmt, io};
+
+use crate::scheduler::dump::Dump;
+use crate::scheduler::lifecycle::Options;
+use crate::scheduler::report::{catch, contain};
+use crate::scheduler::{Idle, Scheduler, Settings, current};
+use crate::task::packet;
+
+/// Runs `main` as the first task on this thread, and returns when every task has ended.
+///
+/// When only [daemons](crate::task::Builder::daemon) remain, or `main` panics, every task is
+/// cancelled and runs to its end. Nothing is dropped half done.
+///
+/// ```
+/// let greeting = String::from("hello");
+/// let length = turnwise::run(|| greeting.len());
+/// assert_eq!(length, 5);
+/// ```
+///
+/// # Panics
+///
+/// With `main`'s panic; on a [`RunError`], which [`Builder::run`] returns instead; and if called
+/// inside a task.
+#[track_caller]
+pub fn run<T>(main: impl FnOnce() -> T) -> T {
+    match Builder::new().run(main) {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// Sets up a scheduler.
+///
+/// ```
+/// use turnwise::{Builder, Idle};
+///
+/// let answer = Builder::new().idle(Idle::Spin).stack_size(256 << 10).run(|| 42)?;
+/// assert_eq!(answer, 42);
+/// # Ok::<(), turnwise::RunError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder(Settings);
+
+impl Builder {
+    /// The settings that [`run`] uses.
+    pub fn new() -> Builder {
+        Builder::default()
+    }
+
+    /// What to do when every task is blocked. The default is [`Idle::Poll`].
+    pub fn idle(self, idle: Idle) -> Builder {
+        Builder(Settings { idle, ..self.0 })
+    }
+
+    /// The stack size of `main`, and of each task that sets none. The default is 1 MiB.
+    ///
+    /// It is rounded up to a multiple of 64 KiB. Only the pages that a task touches take memory.
+    pub fn stack_size(self, bytes: usize) -> Builder {
+        Builder(Settings { stack_size: bytes, ..self.0 })
+    }
+
+    /// Makes the clock stand still while any task can run, and jump to the next timer when none can.
+    ///
+    /// Descriptors that are ready are served before it jumps, and it [holds](Self::hold_limit) for
+    /// [`unblock`](crate::unblock) jobs and child processes. It does not wait for other threads or
+    /// machines. This implies [`Idle::Poll`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use turnwise::{Builder, sleep, time};
+    ///
+    /// const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    /// Builder::new().virtual_time().run(|| {
+    ///     let start = time::now();
+    ///     sleep(DAY).unwrap();
+    ///     assert_eq!(time::now() - start, DAY);
+    /// })?;
+    /// # Ok::<(), turnwise::RunError>(())
+    /// ```
+    pub fn virtual_time(self) -> Builder {
+        Builder(Settings { virtual_time: true, ..self.0 })
+    }
+
+    /// How long, in real time, the virtual clock stands still for each wait on an `unblock` job or a
+    /// child process. The default is 1 s.
+    pub fn hold_limit(self, limit: Duration) -> Builder {
+        Builder(Settings { hold_limit: limit, ..self.0 })
+    }
+
+    /// Picks each turn's task at random from those that are ready, the same way for the same seed.
+    ///
+    /// A seed cannot fix the timing of real sockets, threads or clocks. See
+    /// [`explore`](crate::testing::explore).
+    pub fn seed(self, seed: u64) -> Builder {
+        Builder(Settings { seed: Some(seed), ..self.0 })
+    }
+
+    /// Starts a thread that logs a warning, naming the task, once a turn has lasted `threshold`.
+    ///
+    /// The warning comes through `log` while the stall lasts. Each turn then costs a clock reading
+    /// and a lock.
+    pub fn watchdog(self, threshold: Duration) -> Builder {
+        Builder(Settings { watchdog: Some(threshold), ..self.0 })
+    }
+
+    /// As [`run`], with these settings.
+    ///
+    /// # Errors
+    ///
+    /// If set-up fails, or on a deadlock. A deadlock outranks any panic on the way out of it.
+    ///
+    /// # Panics
+    ///
+    /// With `main`'s panic, and if called inside a task.
+    #[track_caller]
+    pub fn run<T>(self, main: impl FnOnce() -> T) -> Result<T, RunError> {
+        assert!(
+            current::with_scheduler(|_| ()).is_none(),
+            "`turnwise::run` was called inside a task; use `spawn` or `scope` there"
+        );
+        let scheduler = Scheduler::new(&self.0).map_err(RunError::Setup)?;
+        let site = Location::caller();
+        let mut main = Some(main);
+        let mut outcome = None;
+        let body = || {
+            outcome = main.take().map(catch);
+            if let Some(Err(_)) = outcome {
+                current::with_scheduler(Scheduler::shut_down);
+            }
+        };
+        let options = Options { name: Some("main".into()), ..Options::default() };
+        #[allow(unsafe_code)]
+        // SAFETY: `Scheduler::run` neither returns nor unwinds until every task has ended, and what
+        // `body` borrows outlives that call.
+        let spawn = || unsafe { packet::spawn(body, options, None, site) }.map(drop);
+        match (scheduler.run(spawn).map_err(RunError::Setup)?, outcome) {
+            (Some(dump), outcome) => {
+                contain(|| drop(outcome));
+                Err(RunError::Deadlock(dump))
+            }
+            (None, Some(Ok(value))) => Ok(value),
+            (None, Some(Err(payload))) => panic::resume_unwind(payload),
+            (None, None) => unreachable!("every task runs to its end"),
+        }
+    }
+}
+
+/// Why [`Builder::run`] has no result.
+#[non_exhaustive]
+pub enum RunError {
+    /// The poller, the watchdog's thread or `main`'s stack could not be had.
+    Setup(io::Error),
+    /// No task could ever run again. The dump shows where each one stood; all have since been
+    /// cancelled and have ended.
+    Deadlock(Dump),
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            RunError::Setup(error) => write!(f, "the scheduler could not start: {error}"),
+            RunError::Deadlock(dump) => write!(f, "deadlock among {dump}"),
+        }
+    }
+}
+
+/// The same as `Display`, so that `unwrap` and a `main` that returns it print a readable dump.
+impl fmt::Debug for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl error::Error for RunError {}
+
+impl From<RunError> for io::Error {
+    fn from(error: RunError) -> io::Error {
+        let kind = match &error {
+            RunError::Setup(cause) => cause.kind(),
+            RunError::Deadlock(_) => io::ErrorKind::Deadlock,
+        };
+        io::Error::new(kind, error)
+    }
+}

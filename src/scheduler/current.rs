@@ -1,0 +1,72 @@
+//! Finds the scheduler and the task that the calling code runs in.
+//!
+//! The thread-local holds only pointers, so `process::exit`, which runs thread-local destructors on
+//! a task's stack, frees nothing under it.
+//!
+//! **A closure given to this module must not call user code.** User code can suspend a coroutine,
+//! which may be resumed after the task or the whole run has ended. Pausing the task is fine: the
+//! task and its scheduler outlive every frame that is paused with it.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+
+use super::Scheduler;
+use super::tasks::Task;
+
+thread_local! {
+    static SCHEDULER: Cell<*const Scheduler> = const { Cell::new(ptr::null()) };
+    /// Set only while `SCHEDULER` is.
+    static TASK: Cell<*const Task> = const { Cell::new(ptr::null()) };
+}
+
+/// Makes `scheduler` the current one while `work` runs. `work` must not unwind.
+pub(super) fn enter<T>(scheduler: &Scheduler, work: impl FnOnce() -> T) -> T {
+    SCHEDULER.set(scheduler);
+    let value = work();
+    SCHEDULER.set(ptr::null());
+    value
+}
+
+/// Makes `task` the current one while `turn` runs. Only the dispatcher calls this.
+#[inline(always)]
+pub(super) fn enter_task<T>(task: &Task, turn: impl FnOnce() -> T) -> T {
+    TASK.set(task);
+    let value = turn();
+    TASK.set(ptr::null());
+    value
+}
+
+/// Calls `work` if this thread is inside `run`, in a task or not.
+#[inline(always)]
+pub(crate) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T> {
+    // SAFETY: the pointer is set only while `enter` borrows the scheduler, and by the module's rule
+    // `work` ends before that does.
+    let scheduler = unsafe { SCHEDULER.get().as_ref() }?;
+    Some(work(scheduler))
+}
+
+/// Calls `work` if a task is running.
+#[inline(always)]
+pub(crate) fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> Option<T> {
+    // SAFETY: the task is set only within `enter`, and the table keeps its record until its fibre
+    // has ended. By the module's rule `work` ends before that.
+    let (scheduler, task) = unsafe {
+        let task = TASK.get().as_ref()?;
+        (&*SCHEDULER.get(), task)
+    };
+    Some(work(scheduler, task))
+}
+
+#[inline(always)]
+pub(crate) fn in_task() -> bool {
+    !TASK.get().is_null()
+}
+
+/// The panic of a call that cannot work without a scheduler.
+#[cold]
+#[track_caller]
+pub(crate) fn needs_task(what: &str) -> ! {
+    panic!("{what} needs a scheduler: call it from a task, inside `turnwise::run`")
+}

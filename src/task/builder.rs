@@ -1,0 +1,84 @@
+//! A task's settings.
+
+use std::io;
+use std::panic::Location;
+
+use super::{JoinHandle, Scope, ScopedJoinHandle, packet};
+use crate::scheduler::lifecycle::Options;
+
+/// Spawns a task with a name, a stack size or as a daemon, and returns failure as an error.
+///
+/// ```
+/// use turnwise::task;
+///
+/// turnwise::run(|| {
+///     let task = task::Builder::new().name("parser").stack_size(8 << 20).spawn(task::current)?;
+///     assert_eq!(task.join()?.unwrap().name.as_deref(), Some("parser"));
+///     Ok::<(), std::io::Error>(())
+/// })?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder(Options);
+
+impl Builder {
+    /// The settings that [`spawn`](super::spawn) uses.
+    #[inline]
+    pub fn new() -> Builder {
+        Builder::default()
+    }
+
+    /// Names the task in dumps, in the log, and in the message of a panic or an overflow.
+    pub fn name(self, name: impl Into<String>) -> Builder {
+        Builder(Options { name: Some(name.into().into()), ..self.0 })
+    }
+
+    /// Sets the stack size, which is rounded up to a multiple of 64 KiB.
+    ///
+    /// An overflow names the task and aborts the process.
+    /// [`peak_stack`](crate::inspect::peak_stack) measures what a task needs.
+    pub fn stack_size(self, bytes: usize) -> Builder {
+        Builder(Options { stack_size: Some(bytes), ..self.0 })
+    }
+
+    /// Makes the task one that does not keep the run going: when only daemons remain, they are
+    /// cancelled and run to their end. A daemon's scoped children are daemons too.
+    pub fn daemon(self, daemon: bool) -> Builder {
+        Builder(Options { daemon, ..self.0 })
+    }
+
+    /// Appends the task to the run list.
+    ///
+    /// # Errors
+    ///
+    /// If no stack can be had. The message names the limit, and running tasks are unharmed.
+    ///
+    /// # Panics
+    ///
+    /// Outside a task.
+    #[inline(always)]
+    #[track_caller]
+    pub fn spawn<T: 'static>(
+        self,
+        work: impl FnOnce() -> T + 'static,
+    ) -> io::Result<JoinHandle<T>> {
+        #[allow(unsafe_code)]
+        // SAFETY: the closure and its result are `'static`.
+        unsafe { packet::spawn(work, self.0, None, Location::caller()) }.map(JoinHandle)
+    }
+
+    /// As [`Builder::spawn`], for a child of `scope`.
+    #[track_caller]
+    pub fn spawn_scoped<'scope, T: 'scope>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        work: impl FnOnce() -> T + 'scope,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>> {
+        #[allow(unsafe_code)]
+        // SAFETY: the task joins the scope's family. `scope` neither returns nor unwinds until that
+        // is empty, and `'scope` lasts until then.
+        unsafe { packet::spawn(work, self.0, Some(&scope.family), Location::caller()) }
+            .map(ScopedJoinHandle)
+    }
+}

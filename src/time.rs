@@ -1,0 +1,144 @@
+//! Sleeping, timeouts and intervals.
+//!
+//! All of them go by [`now`], which is virtual under
+//! [`Builder::virtual_time`](crate::Builder::virtual_time). A duration of more than a hundred years
+//! counts as a hundred years.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use crate::scheduler::alarm::Alarm;
+use crate::scheduler::cancel::Region;
+use crate::scheduler::wait::{GaveUp, wait};
+use crate::scheduler::{clock, current};
+
+/// The scheduler's time. Outside [`run`](crate::run) it is `Instant::now()`.
+///
+/// Measure with `now() - start`: `Instant::elapsed` does not know of virtual time.
+#[inline]
+pub fn now() -> Instant {
+    clock::now()
+}
+
+/// Parks the task for at least `duration`. Even a zero duration lets other tasks run.
+///
+/// ```
+/// # use std::time::{Duration, Instant};
+/// let start = Instant::now();
+/// turnwise::run(|| turnwise::sleep(Duration::from_millis(5)))?;
+/// assert!(start.elapsed() >= Duration::from_millis(5));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// Only [cancellation](crate#cancellation).
+#[inline]
+#[track_caller]
+pub fn sleep(duration: Duration) -> io::Result<()> {
+    Ok(wait(&mut Alarm::after(duration))?)
+}
+
+/// Parks the task until `deadline`. See [`sleep`].
+#[track_caller]
+pub fn sleep_until(deadline: Instant) -> io::Result<()> {
+    Ok(wait(&mut Alarm::at(deadline))?)
+}
+
+/// Runs `work`, and [cancels](crate#cancellation) it once `limit` has passed.
+///
+/// An `Ok` always stands. An `Err` becomes "timed out" if this deadline made one of the calls inside
+/// fail. Those calls see plain cancellation, so an inner loop that retries on `TimedOut` cannot
+/// outlive an outer deadline.
+///
+/// ```
+/// use std::{io, time::Duration};
+/// use turnwise::{sleep, timeout};
+///
+/// let result = turnwise::run(|| timeout(Duration::from_millis(1), || sleep(Duration::MAX)));
+/// assert_eq!(result.unwrap_err().kind(), io::ErrorKind::TimedOut);
+/// ```
+///
+/// # Panics
+///
+/// Outside a task.
+#[inline(always)]
+#[track_caller]
+pub fn timeout<T, E: TimeoutError>(
+    limit: Duration,
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    timeout_at(clock::later(now(), limit), work)
+}
+
+/// Runs `work`, and cancels it at `deadline`. See [`timeout`].
+#[inline(always)]
+#[track_caller]
+pub fn timeout_at<T, E: TimeoutError>(
+    deadline: Instant,
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    let Some(region) = Region::until(deadline) else { current::needs_task("a timeout") };
+    let result = work();
+    let struck = region.has_struck();
+    drop(region);
+    result.map_err(|error| if struck { error.timed_out() } else { error })
+}
+
+/// An error that [`timeout`] can turn into "timed out".
+///
+/// Every type that converts from `io::Error` is one, and so are the channel and join errors.
+pub trait TimeoutError {
+    /// The error to return in place of `self`, which a deadline has caused.
+    fn timed_out(self) -> Self;
+}
+
+impl<E: From<io::Error>> TimeoutError for E {
+    fn timed_out(self) -> E {
+        io::Error::from(GaveUp::TimedOut).into()
+    }
+}
+
+/// Ticks at a steady rate, however long the work between ticks takes.
+///
+/// A late tick comes at once. Any further ticks that were missed are skipped, not made up.
+///
+/// ```
+/// use std::time::Duration;
+/// use turnwise::time::Interval;
+///
+/// turnwise::run(|| {
+///     let mut interval = Interval::new(Duration::from_millis(2));
+///     let (first, second) = (interval.tick()?, interval.tick()?);
+///     assert!(second - first >= Duration::from_millis(2));
+///     Ok::<(), std::io::Error>(())
+/// })?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Interval {
+    next: Instant,
+    period: Duration,
+}
+
+impl Interval {
+    /// An interval whose first tick is one `period` from now.
+    pub fn new(period: Duration) -> Interval {
+        Interval { next: clock::later(now(), period), period }
+    }
+
+    /// Waits for the next tick, and returns the time for which it was planned.
+    ///
+    /// # Errors
+    ///
+    /// Only [cancellation](crate#cancellation), which leaves the tick for the next call.
+    #[track_caller]
+    pub fn tick(&mut self) -> io::Result<Instant> {
+        let planned = self.next;
+        sleep_until(planned)?;
+        let now = now();
+        let late = (now - planned).as_nanos().checked_rem(self.period.as_nanos()).unwrap_or(0);
+        self.next = clock::later(now - Duration::from_nanos(late as u64), self.period);
+        Ok(planned)
+    }
+}
