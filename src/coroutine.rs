@@ -78,7 +78,7 @@ pub enum Status {
 /// ```
 pub struct Coroutine<In, Out, Ret> {
     /// `None` once it has finished. Its input is `None` when it is being dropped.
-    fibre: Option<Fibre<Option<In>, Out, Result<Option<Ret>, Payload>>>,
+    fibre: Option<Fibre<Option<In>, Out, Ending<Ret>>>,
     started: bool,
     graft: Graft,
     pool: Rc<Pool>,
@@ -255,3 +255,6 @@ impl<In, Out> fmt::Debug for Yielder<In, Out> {
         f.debug_struct("Yielder").finish_non_exhaustive()
     }
 }
+
+/// What the body returned, `None` if it never started, or its panic.
+type Ending<Ret> = Result<Option<Ret>, Payload>;

@@ -66,13 +66,19 @@ cfg_if::cfg_if! {
         pub mod coroutine;
         mod future;
         pub mod inspect;
+        pub mod io;
         mod runner;
         mod select;
         pub mod sync;
         pub mod task;
         pub mod time;
 
+        pub mod net;
+        pub mod process;
+        pub mod signal;
         pub mod testing;
+        #[cfg(feature = "tls")]
+        pub mod tls;
         mod unblock;
 
         pub use cancel::{is_cancelled, shield};

@@ -1,0 +1,177 @@
+//! The methods and traits that descriptor types have in common. Each macro expects a field `source`.
+
+use std::io::{self, Read, Write};
+
+/// A stream with nothing but std's own compound calls, such as `read_exact` and `write_all`.
+pub(crate) struct Plain<S>(pub S);
+
+impl<S: Read> Read for Plain<S> {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl<S: Write> Write for Plain<S> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Overrides std's compound calls with themselves, so that a dump shows the caller's line.
+macro_rules! compound_calls {
+    (Read) => {
+        $crate::io::methods::compound_calls! {
+            read_exact(&mut [u8]) -> ();
+            read_to_end(&mut Vec<u8>) -> usize;
+            read_to_string(&mut String) -> usize;
+        }
+    };
+    (Write) => {
+        $crate::io::methods::compound_calls! {
+            write_all(&[u8]) -> ();
+            write_fmt(std::fmt::Arguments<'_>) -> ();
+        }
+    };
+    ($($name:ident($argument:ty) -> $output:ty;)+) => {$(
+        #[inline]
+        #[track_caller]
+        fn $name(&mut self, argument: $argument) -> std::io::Result<$output> {
+            let mut plain = $crate::io::methods::Plain(self);
+            $crate::scheduler::wait::on_behalf_of_caller(|| plain.$name(argument))
+        }
+    )+};
+}
+
+/// `Read` for the type and for a reference to it, and the other calls of a stream's reading half.
+macro_rules! reading_half {
+    ($name:ident $(<$generic:ident>)?) => {
+        impl$(<$generic>)? $name$(<$generic>)? {
+            /// Reads what is there, or fails with `WouldBlock`. It never switches tasks.
+            pub fn try_read(&self, buffer: &mut [u8]) -> std::io::Result<usize> {
+                std::io::Read::read(&mut self.source.get(), buffer)
+            }
+        }
+        $crate::io::methods::reading_half!(@for [$($generic)?] $name$(<$generic>)?);
+        $crate::io::methods::reading_half!(@for [$($generic)?] &$name$(<$generic>)?);
+    };
+    (@for [$($generic:ident)?] $type:ty) => {
+        impl$(<$generic>)? std::io::Read for $type {
+            #[inline]
+            #[track_caller]
+            fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+                self.source.read(buffer)
+            }
+
+            #[track_caller]
+            fn read_vectored(
+                &mut self,
+                buffers: &mut [std::io::IoSliceMut<'_>],
+            ) -> std::io::Result<usize> {
+                self.source.read_vectored(buffers)
+            }
+
+            $crate::io::methods::compound_calls!(Read);
+        }
+    };
+}
+
+/// `Write` for the type and for a reference to it, and the other calls of a stream's writing half.
+macro_rules! writing_half {
+    ($name:ident $(<$generic:ident>)?) => {
+        impl$(<$generic>)? $name$(<$generic>)? {
+            /// Writes what fits, or fails with `WouldBlock`. It never switches tasks.
+            pub fn try_write(&self, bytes: &[u8]) -> std::io::Result<usize> {
+                self.source.try_write(bytes)
+            }
+        }
+        $crate::io::methods::writing_half!(@for [$($generic)?] $name$(<$generic>)?);
+        $crate::io::methods::writing_half!(@for [$($generic)?] &$name$(<$generic>)?);
+    };
+    (@for [$($generic:ident)?] $type:ty) => {
+        impl$(<$generic>)? std::io::Write for $type {
+            #[inline]
+            #[track_caller]
+            fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+                self.source.write(bytes)
+            }
+
+            #[track_caller]
+            fn write_vectored(&mut self, slices: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
+                self.source.write_vectored(slices)
+            }
+
+            fn flush(&mut self) -> std::io::Result<()> {
+                Ok(())
+            }
+
+            $crate::io::methods::compound_calls!(Write);
+        }
+    };
+}
+
+/// `readable` or `writable`, and its arm of `select!`.
+macro_rules! readiness {
+    (Read) => {
+        $crate::io::methods::readiness!(Read readable __readable "read or accept");
+    };
+    (Write) => {
+        $crate::io::methods::readiness!(Write writable __writable "write");
+    };
+    ($direction:ident $name:ident $arm:ident $call:literal) => {
+        #[doc = concat!("Waits until a ", $call, " would not have to wait, and consumes nothing.")]
+        ///
+        /// Another task may get there first, so follow it with a call that cannot wait.
+        #[track_caller]
+        pub fn $name(&self) -> std::io::Result<()> {
+            self.source.ready($crate::sys::descriptor::Direction::$direction)
+        }
+
+        #[doc(hidden)]
+        pub fn $arm(&self) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
+            self.source.readiness($crate::sys::descriptor::Direction::$direction)
+        }
+    };
+}
+
+/// `AsFd`, `AsRawFd` and `Debug`, all as the std type inside has them.
+macro_rules! descriptor_traits {
+    ($name:ident) => {
+        impl std::os::fd::AsFd for $name {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                self.source.as_fd()
+            }
+        }
+
+        impl std::os::fd::AsRawFd for $name {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                self.source.get().as_raw_fd()
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.source.get().fmt(f)
+            }
+        }
+    };
+}
+
+/// Methods that never wait, passed on to the std type inside.
+macro_rules! forward {
+    ($($(#[$doc:meta])+ fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty;)+) => {$(
+        $(#[$doc])+
+        pub fn $name(&self $(, $argument: $type)*) -> std::io::Result<$output> {
+            self.source.get().$name($($argument),*)
+        }
+    )+};
+}
+
+pub(crate) use {
+    compound_calls, descriptor_traits, forward, readiness, reading_half, writing_half,
+};

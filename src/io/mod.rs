@@ -1,0 +1,19 @@
+//! Pipes, the standard streams and any other descriptor that can be polled.
+//!
+//! The types here implement std's `Read` and `Write`. A call that would block parks only its task,
+//! and fails on [cancellation](crate#cancellation). Outside a task it blocks the thread.
+//!
+//! Files cannot be polled: use `std::fs` inside [`unblock`](crate::unblock).
+
+pub(crate) mod baton;
+mod fd;
+pub(crate) mod methods;
+mod pipe;
+pub(crate) mod source;
+mod stdin;
+mod stdout;
+
+pub use fd::Fd;
+pub use pipe::{PipeReader, PipeWriter, pipe};
+pub use stdin::{Stdin, StdinLock, stdin};
+pub use stdout::{Stderr, Stdout, stderr, stdout};

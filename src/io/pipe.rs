@@ -1,0 +1,93 @@
+//! Anonymous pipes, which also serve as a child's streams.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+
+use super::methods::{descriptor_traits, readiness, reading_half, writing_half};
+use super::source::{Kind, Source};
+use crate::sys::descriptor;
+
+static PIPE: Kind =
+    Kind { awaited: ["data on a pipe", "room in a pipe"], is_socket: false, holds_clock: false };
+
+static CHILD: Kind = Kind {
+    awaited: ["a child's output", "a child to read its input"],
+    is_socket: false,
+    holds_clock: true,
+};
+
+/// Creates a pipe, as [`std::io::pipe`] does.
+///
+/// ```
+/// use std::io::{Write, read_to_string};
+///
+/// let text = turnwise::run(|| {
+///     let (reader, mut writer) = turnwise::io::pipe()?;
+///     turnwise::spawn(move || writer.write_all(b"hello"));
+///     read_to_string(reader)
+/// })?;
+/// assert_eq!(text, "hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((PipeReader::from_std(reader)?, PipeWriter::from_std(writer)?))
+}
+
+/// The reading end of a [`pipe`].
+pub struct PipeReader {
+    source: Source<io::PipeReader>,
+}
+
+/// The writing end of a [`pipe`].
+pub struct PipeWriter {
+    source: Source<io::PipeWriter>,
+}
+
+macro_rules! pipe_end {
+    ($name:ident, $direction:ident) => {
+        impl $name {
+            /// Takes over std's end and makes it non-blocking, which its clones will notice too.
+            pub fn from_std(end: io::$name) -> io::Result<$name> {
+                Ok($name { source: Source::adopt(end, &PIPE)? })
+            }
+
+            pub(crate) fn of_child(end: impl Into<OwnedFd>) -> io::Result<$name> {
+                Ok($name { source: Source::adopt(end.into().into(), &CHILD)? })
+            }
+
+            /// Turns this into std's blocking end.
+            ///
+            /// # Errors
+            ///
+            /// `ResourceBusy` while a clone exists, since that would block too.
+            pub fn into_std(self) -> io::Result<io::$name> {
+                self.source.release()
+            }
+
+            /// Another handle to the same end.
+            pub fn try_clone(&self) -> io::Result<$name> {
+                Ok($name { source: self.source.sibling(self.source.get().try_clone()?) })
+            }
+
+            readiness!($direction);
+        }
+
+        descriptor_traits!($name);
+
+        /// Makes the end blocking, as a child expects. Its clones block too from then on, so hand
+        /// them all to children or drop them.
+        impl From<$name> for Stdio {
+            fn from(end: $name) -> Stdio {
+                descriptor::set_nonblocking(end.source.as_fd(), false).expect("a pipe has flags");
+                end.source.into_inner().into()
+            }
+        }
+    };
+}
+
+pipe_end!(PipeReader, Read);
+pipe_end!(PipeWriter, Write);
+reading_half!(PipeReader);
+writing_half!(PipeWriter);

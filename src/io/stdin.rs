@@ -1,0 +1,182 @@
+//! Standard input. The parent shares its flags, so it stays blocking, and is read only when ready.
+
+use std::io::{self, BufRead, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::LazyLock;
+use std::{fmt, str};
+
+use super::baton::{Baton, Held};
+use super::methods::compound_calls;
+use super::source::{Kind, Source};
+use crate::sys::descriptor::{self, Direction};
+
+const CHUNK: usize = 8 << 10;
+
+static KIND: Kind = Kind { awaited: ["standard input"; 2], is_socket: false, holds_clock: false };
+static SOURCE: LazyLock<Source<io::Stdin>> = LazyLock::new(|| Source::new(io::stdin(), &KIND));
+static UNREAD: LazyLock<Baton<Unread>> = LazyLock::new(|| Baton::new(Unread::default()));
+
+/// Input that has been read from the descriptor but not yet by the program.
+#[derive(Default)]
+struct Unread {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Unread {
+    fn get(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// Appends what comes next, and returns how much that was.
+    #[track_caller]
+    fn extend(&mut self) -> io::Result<usize> {
+        let mut chunk = [0; CHUNK];
+        let count = SOURCE.perform(Direction::Read, |input| {
+            descriptor::require_ready(input.as_fd(), Direction::Read)?;
+            descriptor::read(input.as_fd(), &mut chunk)
+        })?;
+        self.bytes.drain(..std::mem::take(&mut self.start));
+        self.bytes.extend(&chunk[..count]);
+        Ok(count)
+    }
+
+    /// Consumes nothing until the line is whole.
+    #[track_caller]
+    fn take_line(&mut self) -> io::Result<&[u8]> {
+        let mut searched = 0;
+        let length = loop {
+            if let Some(index) = self.get()[searched..].iter().position(|&byte| byte == b'\n') {
+                break searched + index + 1;
+            }
+            searched = self.get().len();
+            if self.extend()? == 0 {
+                break searched;
+            }
+        };
+        self.start += length;
+        Ok(&self.bytes[self.start - length..self.start])
+    }
+}
+
+/// The process's standard input: a terminal, a pipe, a socket or a file.
+///
+/// It has a buffer of its own, so do not mix it with [`std::io::stdin`]. If another process reads
+/// the same input and takes the bytes first, the thread blocks until more come.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// let mut answer = String::new();
+/// let limit = Duration::from_secs(10);
+/// turnwise::run(|| turnwise::timeout(limit, || turnwise::io::stdin().read_line(&mut answer)))?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn stdin() -> Stdin {
+    Stdin { source: &SOURCE }
+}
+
+/// A handle from [`stdin`].
+pub struct Stdin {
+    source: &'static Source<io::Stdin>,
+}
+
+impl Stdin {
+    /// A `BufRead` that keeps other readers out, from its first read until it is dropped.
+    pub fn lock(&self) -> StdinLock {
+        StdinLock { unread: None }
+    }
+
+    /// Appends the next line to `line`. If it is cancelled, the next read gets the whole line.
+    #[track_caller]
+    pub fn read_line(&self, line: &mut String) -> io::Result<usize> {
+        self.lock().read_line(line)
+    }
+
+    /// The lines, without their endings.
+    pub fn lines(self) -> io::Lines<StdinLock> {
+        self.lock().lines()
+    }
+}
+
+impl Read for Stdin {
+    #[track_caller]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.lock().read(buffer)
+    }
+
+    compound_calls!(Read);
+}
+
+impl AsFd for Stdin {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.source.as_fd()
+    }
+}
+
+/// Sole use of standard input, from [`Stdin::lock`].
+pub struct StdinLock {
+    unread: Option<Held<'static, Unread>>,
+}
+
+impl StdinLock {
+    #[track_caller]
+    fn unread(&mut self) -> io::Result<&mut Unread> {
+        let held = match self.unread.take() {
+            Some(held) => held,
+            None => UNREAD.take()?,
+        };
+        Ok(self.unread.insert(held))
+    }
+}
+
+impl Read for StdinLock {
+    #[track_caller]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+
+    compound_calls!(Read);
+}
+
+impl BufRead for StdinLock {
+    #[track_caller]
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        let unread = self.unread()?;
+        if unread.get().is_empty() {
+            unread.extend()?;
+        }
+        Ok(unread.get())
+    }
+
+    fn consume(&mut self, count: usize) {
+        if let Some(unread) = &mut self.unread {
+            unread.start += count.min(unread.get().len());
+        }
+    }
+
+    #[track_caller]
+    fn read_line(&mut self, line: &mut String) -> io::Result<usize> {
+        let text = str::from_utf8(self.unread()?.take_line()?);
+        let text = text.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        line.push_str(text);
+        Ok(text.len())
+    }
+}
+
+impl fmt::Debug for Stdin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stdin").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for StdinLock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StdinLock").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+//! Making a TCP connection: to one address, or to the quickest of several (RFC 8305).
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use socket2::Domain;
+
+use super::address::{first_that_works, no_address};
+use super::methods::CONNECTION;
+use crate::io::source::Source;
+use crate::scheduler::any::{Any, Kept};
+use crate::scheduler::current;
+use crate::scheduler::wait::{GaveUp, SYSTEM_CALL, checkpoint, wait_within};
+use crate::sys::descriptor::Direction;
+use crate::sys::socket;
+
+/// The head start of each attempt, as the RFC recommends.
+const STAGGER: Duration = Duration::from_millis(250);
+
+type Attempt = Source<TcpStream>;
+
+#[track_caller]
+pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<Attempt> {
+    if !current::in_task() {
+        return first_that_works(addresses, |address| to_one(address, None));
+    }
+    checkpoint(SYSTEM_CALL)?;
+    let mut untried = alternate_families(addresses.collect());
+    let (mut attempts, mut failure) = (Vec::new(), None);
+    loop {
+        match untried.pop_front().map(start) {
+            Some(Ok(attempt)) => attempts.push(attempt),
+            Some(Err(error)) => {
+                failure = Some(error);
+                continue;
+            }
+            None if attempts.is_empty() => return Err(failure.unwrap_or_else(no_address)),
+            None => {}
+        }
+        match first_outcome(&attempts, (!untried.is_empty()).then_some(STAGGER)) {
+            Ok((index, Ok(()))) => return Ok(attempts.remove(index)),
+            Ok((index, Err(error))) => {
+                attempts.remove(index);
+                failure = Some(error);
+            }
+            Err(GaveUp::TimedOut) => {}
+            Err(cancelled) => return Err(cancelled.into()),
+        }
+    }
+}
+
+#[track_caller]
+pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
+    checkpoint(SYSTEM_CALL)?;
+    let attempt = start(address)?;
+    wait_within(&mut attempt.operation(Direction::Write, outcome), limit)??;
+    Ok(attempt)
+}
+
+fn start(address: SocketAddr) -> io::Result<Attempt> {
+    let stream = socket::stream(Domain::for_address(address))?;
+    socket::start_connect(&stream, &address.into())?;
+    Ok(Source::new(stream.into(), &CONNECTION))
+}
+
+fn outcome(stream: &TcpStream) -> io::Result<()> {
+    if stream.peer_addr().is_ok() {
+        return Ok(());
+    }
+    Err(stream.take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
+}
+
+#[track_caller]
+fn first_outcome(
+    attempts: &[Attempt],
+    limit: Option<Duration>,
+) -> Result<(usize, io::Result<()>), GaveUp> {
+    let events = attempts.iter().map(|attempt| attempt.operation(Direction::Write, outcome));
+    let mut events: Vec<_> = events.map(|event| Box::new(Kept::new(event))).collect();
+    let index = wait_within(&mut Any::new("a connection to be made", &mut events), limit)?;
+    Ok((index, events[index].output.take().expect("the event that happened has an output")))
+}
+
+/// Keeps the resolver's order within IPv4 and IPv6, but takes the two in turn, so that a family
+/// which is down as a whole costs one delay.
+fn alternate_families(addresses: Vec<SocketAddr>) -> VecDeque<SocketAddr> {
+    let mut seen = [0, 0];
+    let mut ranked = Vec::from_iter(addresses.iter().map(|&address| {
+        let family = usize::from(address.is_ipv4() != addresses[0].is_ipv4());
+        seen[family] += 1;
+        ((seen[family], family), address)
+    }));
+    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.into_iter().map(|(_, address)| address).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn families_take_turns_starting_with_the_resolvers_first() {
+        let parse = |list: &str| Vec::from_iter(list.split(' ').map(|one| one.parse().unwrap()));
+        let given = parse("[::1]:1 [::1]:2 [::1]:3 127.0.0.1:4 127.0.0.1:5");
+        let expected = parse("[::1]:1 127.0.0.1:4 [::1]:2 127.0.0.1:5 [::1]:3");
+        assert_eq!(alternate_families(given), expected);
+    }
+}

@@ -1,0 +1,33 @@
+//! TCP, UDP and Unix sockets, with the methods of std's.
+//!
+//! A call that would block parks only its task, and fails on [cancellation](crate#cancellation).
+//! Outside a task it blocks the thread. A socket's own timeouts give `ErrorKind::TimedOut`.
+//!
+//! Sockets are `Send` and `Sync`. Any number of tasks may wait on one, on any threads, and dropping
+//! one never waits. Writing to a closed socket is an error, never a SIGPIPE.
+//!
+//! ```
+//! use std::io::{self, Write};
+//! use turnwise::net::{TcpListener, TcpStream};
+//!
+//! let greeting = turnwise::run(|| {
+//!     let listener = TcpListener::bind("127.0.0.1:0")?;
+//!     let address = listener.local_addr()?;
+//!     turnwise::spawn(move || listener.accept()?.0.write_all(b"hello"));
+//!     io::read_to_string(TcpStream::connect(address)?)
+//! })?;
+//! assert_eq!(greeting, "hello");
+//! # Ok::<(), io::Error>(())
+//! ```
+
+mod address;
+mod connect;
+mod methods;
+mod tcp;
+mod udp;
+mod unix;
+
+pub use address::{ToSocketAddrs, lookup_host};
+pub use tcp::{TcpListener, TcpStream};
+pub use udp::UdpSocket;
+pub use unix::{UnixDatagram, UnixListener, UnixStream};

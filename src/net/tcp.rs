@@ -1,0 +1,116 @@
+//! TCP listeners and streams.
+
+use std::net::{self, Shutdown, SocketAddr};
+use std::time::Duration;
+use std::{io, iter};
+
+use socket2::Domain;
+
+use super::address::{ToSocketAddrs, first_that_works, lookup_host};
+use super::connect;
+use super::methods::{CONNECTION, LISTENER, data_socket, socket};
+use crate::io::methods::{forward, reading_half, writing_half};
+use crate::io::source::{Source, zero_timeout};
+use crate::sys::descriptor::Direction;
+use crate::sys::socket as sys;
+
+/// A TCP server's socket. The [module](super) has an example.
+pub struct TcpListener {
+    source: Source<net::TcpListener>,
+}
+
+socket!(TcpListener, net::TcpListener, LISTENER);
+
+impl TcpListener {
+    /// Listens on the first of the addresses that works, with the longest backlog that the system
+    /// allows.
+    #[track_caller]
+    pub fn bind(address: impl ToSocketAddrs) -> io::Result<TcpListener> {
+        first_that_works(lookup_host(address)?, |address| {
+            let socket = sys::stream(Domain::for_address(address))?;
+            socket.set_reuse_address(true)?;
+            socket.bind(&address.into())?;
+            socket.listen(sys::BACKLOG)?;
+            Ok(TcpListener { source: Source::new(socket.into(), &LISTENER) })
+        })
+    }
+
+    /// Waits for a connection, and returns it with the peer's address.
+    ///
+    /// # Errors
+    ///
+    /// At the descriptor limit it fails at once and leaves the connection queued, so sleep a little
+    /// before the next call.
+    #[track_caller]
+    pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        let (socket, peer) = self.source.perform(Direction::Read, sys::accept)?;
+        let peer = peer.as_socket().ok_or_else(|| io::Error::other("not an internet socket"))?;
+        Ok((TcpStream { source: Source::new(socket.into(), &CONNECTION) }, peer))
+    }
+
+    /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.
+    pub fn incoming(&self) -> impl Iterator<Item = io::Result<TcpStream>> {
+        iter::repeat_with(|| Ok(self.accept()?.0))
+    }
+
+    forward! {
+        /// The address that this listens on.
+        fn local_addr() -> SocketAddr;
+        /// Sets the time to live of outgoing packets.
+        fn set_ttl(ttl: u32) -> ();
+        /// The time to live of outgoing packets.
+        fn ttl() -> u32;
+    }
+}
+
+/// A TCP connection. The [module](super) has an example.
+///
+/// `&TcpStream` is `Read` and `Write` too, so one task can read while another writes.
+pub struct TcpStream {
+    source: Source<net::TcpStream>,
+}
+
+data_socket!(TcpStream, net::TcpStream);
+reading_half!(TcpStream);
+writing_half!(TcpStream);
+
+impl TcpStream {
+    /// Connects to the first of the addresses that answers.
+    ///
+    /// In a task, each attempt has a head start of 250 ms on the next, and IPv4 and IPv6 take turns.
+    /// Outside one, the addresses are tried one after another.
+    ///
+    /// # Errors
+    ///
+    /// The last failure, if every address fails.
+    #[track_caller]
+    pub fn connect(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
+        Ok(TcpStream { source: connect::to_any(lookup_host(address)?)? })
+    }
+
+    /// Connects to one address, or fails with `TimedOut`. A limit of zero is `InvalidInput`.
+    #[track_caller]
+    pub fn connect_timeout(address: &SocketAddr, limit: Duration) -> io::Result<TcpStream> {
+        if limit.is_zero() {
+            return Err(zero_timeout());
+        }
+        Ok(TcpStream { source: connect::to_one(*address, Some(limit))? })
+    }
+
+    forward! {
+        /// The address of this end.
+        fn local_addr() -> SocketAddr;
+        /// The address of the other end.
+        fn peer_addr() -> SocketAddr;
+        /// Closes one direction or both. Tasks that wait in that direction wake up.
+        fn shutdown(how: Shutdown) -> ();
+        /// Sends small writes at once (TCP_NODELAY) instead of gathering them.
+        fn set_nodelay(nodelay: bool) -> ();
+        /// Whether small writes are sent at once.
+        fn nodelay() -> bool;
+        /// Sets the time to live of outgoing packets.
+        fn set_ttl(ttl: u32) -> ();
+        /// The time to live of outgoing packets.
+        fn ttl() -> u32;
+    }
+}

@@ -1,0 +1,199 @@
+//! Unix domain sockets.
+
+use std::ffi::OsStr;
+use std::net::Shutdown;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{self, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+use std::{io, iter};
+
+use socket2::{Domain, SockAddr};
+
+use super::methods::{CONNECTION, data_socket, datagram_socket, socket};
+use crate::io::methods::{forward, reading_half, writing_half};
+use crate::io::source::Source;
+use crate::scheduler::wait::{SYSTEM_CALL, checkpoint};
+use crate::sys::descriptor::Direction;
+use crate::sys::socket as sys;
+use crate::time;
+
+/// A Unix server's socket. Dropping it leaves its file in place, as with std's.
+pub struct UnixListener {
+    source: Source<net::UnixListener>,
+}
+
+socket!(UnixListener, net::UnixListener, LISTENER);
+
+impl UnixListener {
+    /// Listens at `path`, which must not exist yet.
+    pub fn bind(path: impl AsRef<Path>) -> io::Result<UnixListener> {
+        UnixListener::from_std(net::UnixListener::bind(path)?)
+    }
+
+    /// Listens at `address`, which on Linux may be abstract.
+    pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixListener> {
+        UnixListener::from_std(net::UnixListener::bind_addr(address)?)
+    }
+
+    /// Waits for a connection, and returns it with the peer's address.
+    #[track_caller]
+    pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
+        let (stream, peer) = self.source.perform(Direction::Read, net::UnixListener::accept)?;
+        Ok((UnixStream { source: Source::adopt(stream, &CONNECTION)? }, peer))
+    }
+
+    /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.
+    pub fn incoming(&self) -> impl Iterator<Item = io::Result<UnixStream>> {
+        iter::repeat_with(|| Ok(self.accept()?.0))
+    }
+
+    forward! {
+        /// The address that this listens at.
+        fn local_addr() -> SocketAddr;
+    }
+}
+
+/// A Unix stream socket.
+///
+/// ```
+/// use std::io::{Write, read_to_string};
+///
+/// let text = turnwise::run(|| {
+///     let (mut left, right) = turnwise::net::UnixStream::pair()?;
+///     turnwise::spawn(move || left.write_all(b"hello"));
+///     read_to_string(right)
+/// })?;
+/// assert_eq!(text, "hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct UnixStream {
+    source: Source<net::UnixStream>,
+}
+
+data_socket!(UnixStream, net::UnixStream);
+reading_half!(UnixStream);
+writing_half!(UnixStream);
+
+impl UnixStream {
+    /// Connects to the listener at `path`, and waits while its backlog is full.
+    #[track_caller]
+    pub fn connect(path: impl AsRef<Path>) -> io::Result<UnixStream> {
+        UnixStream::connect_addr(&SocketAddr::from_pathname(path)?)
+    }
+
+    /// Connects to `address`, which on Linux may be abstract.
+    #[track_caller]
+    pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
+        let (socket, address) = (sys::stream(Domain::UNIX)?, raw_address(address)?);
+        until_peer_has_room(None, || socket.connect(&address))?;
+        Ok(UnixStream { source: Source::new(socket.into(), &CONNECTION) })
+    }
+
+    /// Two unnamed sockets that are connected to each other.
+    pub fn pair() -> io::Result<(UnixStream, UnixStream)> {
+        let (left, right) = net::UnixStream::pair()?;
+        Ok((UnixStream::from_std(left)?, UnixStream::from_std(right)?))
+    }
+
+    forward! {
+        /// The address of this end.
+        fn local_addr() -> SocketAddr;
+        /// The address of the other end.
+        fn peer_addr() -> SocketAddr;
+        /// Closes one direction or both. Tasks that wait in that direction wake up.
+        fn shutdown(how: Shutdown) -> ();
+    }
+}
+
+/// A Unix datagram socket. Unlike UDP it drops nothing: a sender waits while the receiver is full.
+pub struct UnixDatagram {
+    source: Source<net::UnixDatagram>,
+}
+
+datagram_socket!(UnixDatagram, net::UnixDatagram, SocketAddr);
+
+impl UnixDatagram {
+    /// Binds to `path`, which must not exist yet.
+    pub fn bind(path: impl AsRef<Path>) -> io::Result<UnixDatagram> {
+        UnixDatagram::from_std(net::UnixDatagram::bind(path)?)
+    }
+
+    /// Binds to `address`, which on Linux may be abstract.
+    pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixDatagram> {
+        UnixDatagram::from_std(net::UnixDatagram::bind_addr(address)?)
+    }
+
+    /// A socket without an address.
+    pub fn unbound() -> io::Result<UnixDatagram> {
+        UnixDatagram::from_std(net::UnixDatagram::unbound()?)
+    }
+
+    /// Two unnamed sockets that are connected to each other.
+    pub fn pair() -> io::Result<(UnixDatagram, UnixDatagram)> {
+        let (left, right) = net::UnixDatagram::pair()?;
+        Ok((UnixDatagram::from_std(left)?, UnixDatagram::from_std(right)?))
+    }
+
+    /// Sets the peer of `send`, and receives from nobody else.
+    pub fn connect(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        self.source.get().connect(path)
+    }
+
+    /// Sends one datagram to the socket at `path`.
+    #[track_caller]
+    pub fn send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
+        self.send_to_addr(bytes, &SocketAddr::from_pathname(path)?)
+    }
+
+    /// Sends one datagram to `address`.
+    #[track_caller]
+    pub fn send_to_addr(&self, bytes: &[u8], address: &SocketAddr) -> io::Result<usize> {
+        let send = |socket: &net::UnixDatagram| socket.send_to_addr(bytes, address);
+        if self.source.is_nonblocking() {
+            return self.source.perform(Direction::Write, send);
+        }
+        until_peer_has_room(self.source.timeout(Direction::Write), || send(self.source.get()))
+    }
+
+    forward! {
+        /// Like `connect`, to an address that on Linux may be abstract.
+        fn connect_addr(address: &SocketAddr) -> ();
+        /// The address that this is bound to.
+        fn local_addr() -> SocketAddr;
+        /// The address that this is connected to.
+        fn peer_addr() -> SocketAddr;
+        /// Closes one direction or both.
+        fn shutdown(how: Shutdown) -> ();
+    }
+}
+
+/// A socket that is not connected polls writable even when its peer is full, so there is nothing to
+/// wait for but time.
+#[track_caller]
+fn until_peer_has_room<T>(
+    limit: Option<Duration>,
+    mut call: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    checkpoint(SYSTEM_CALL)?;
+    let (start, mut pause) = (time::now(), Duration::from_micros(100));
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            result => return result,
+        }
+        match limit.unwrap_or(Duration::MAX).saturating_sub(time::now() - start) {
+            Duration::ZERO => return Err(io::ErrorKind::TimedOut.into()),
+            left => time::sleep(pause.min(left))?,
+        }
+        pause = (2 * pause).min(Duration::from_millis(20));
+    }
+}
+
+fn raw_address(address: &SocketAddr) -> io::Result<SockAddr> {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = std::os::linux::net::SocketAddrExt::as_abstract_name(address) {
+        return SockAddr::unix(OsStr::from_bytes(&[b"\0", name].concat()));
+    }
+    SockAddr::unix(address.as_pathname().unwrap_or(OsStr::from_bytes(b"").as_ref()))
+}

@@ -1,0 +1,153 @@
+//! A child that has been started.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::process::{self, ExitStatus, Output};
+
+use super::reaper;
+use crate::cancel::shield;
+use crate::io::source::{Kind, Source};
+use crate::io::{PipeReader, PipeWriter};
+use crate::scheduler::wait::{SYSTEM_CALL, checkpoint, on_behalf_of_caller};
+use crate::sys::child::exit_descriptor;
+use crate::sys::descriptor::Direction;
+use crate::task;
+
+static EXIT: Kind = Kind { awaited: ["a child to exit"; 2], is_socket: false, holds_clock: true };
+
+/// The pipe to a child's standard input.
+pub type ChildStdin = PipeWriter;
+/// The pipe from a child's standard output.
+pub type ChildStdout = PipeReader;
+/// The pipe from a child's standard error.
+pub type ChildStderr = PipeReader;
+
+/// A child process, like [`std::process::Child`].
+///
+/// If it is dropped before it has exited, one thread for the whole process reaps it later.
+#[derive(Debug)]
+pub struct Child {
+    /// The child's standard input, if it is piped.
+    pub stdin: Option<ChildStdin>,
+    /// The child's standard output, if it is piped.
+    pub stdout: Option<ChildStdout>,
+    /// The child's standard error, if it is piped.
+    pub stderr: Option<ChildStderr>,
+    /// Holds the destructor, so that the streams can be moved out as std's can.
+    process: Process,
+}
+
+struct Process {
+    /// `Some` until the drop.
+    inner: Option<process::Child>,
+    id: u32,
+    kill_on_drop: bool,
+    /// Turns readable at the exit. The first wait that needs it makes it.
+    exit: Option<Source<OwnedFd>>,
+}
+
+impl Child {
+    pub(super) fn new(mut inner: process::Child, kill_on_drop: bool) -> io::Result<Child> {
+        let (stdin, stdout, stderr) =
+            (inner.stdin.take(), inner.stdout.take(), inner.stderr.take());
+        let process = Process { id: inner.id(), inner: Some(inner), kill_on_drop, exit: None };
+        Ok(Child {
+            stdin: stdin.map(PipeWriter::of_child).transpose()?,
+            stdout: stdout.map(PipeReader::of_child).transpose()?,
+            stderr: stderr.map(PipeReader::of_child).transpose()?,
+            process,
+        })
+    }
+
+    /// The process id.
+    pub fn id(&self) -> u32 {
+        self.process.id
+    }
+
+    /// Sends SIGKILL, unless the child has been reaped. It does not wait.
+    pub fn kill(&mut self) -> io::Result<()> {
+        running(&mut self.process.inner).kill()
+    }
+
+    /// The exit status if the child has exited. It never switches tasks.
+    pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        running(&mut self.process.inner).try_wait()
+    }
+
+    /// Closes the child's input and waits for it to exit.
+    ///
+    /// # Errors
+    ///
+    /// On [cancellation](crate#cancellation) the child runs on, and can be waited for again.
+    #[track_caller]
+    pub fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.stdin = None;
+        checkpoint(SYSTEM_CALL)?;
+        let child = running(&mut self.process.inner);
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        let exit = match &mut self.process.exit {
+            Some(exit) => exit,
+            none => none.insert(Source::new(exit_descriptor(child)?, &EXIT)),
+        };
+        exit.perform(Direction::Read, |_| child.try_wait()?.ok_or(io::ErrorKind::WouldBlock.into()))
+    }
+
+    /// Closes the child's input, reads both its pipes to their ends, and waits for it to exit.
+    ///
+    /// # Errors
+    ///
+    /// On any error, [cancellation](crate#cancellation) included, the child is killed and reaped.
+    ///
+    /// # Panics
+    ///
+    /// Outside a task.
+    #[track_caller]
+    pub fn wait_with_output(mut self) -> io::Result<Output> {
+        self.stdin = None;
+        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
+        let output = on_behalf_of_caller(|| {
+            let (stdout, stderr) = task::scope(|scope| {
+                let errors = task::Builder::new().name("a child's stderr");
+                let errors = errors.spawn_scoped(scope, || drain(stderr))?;
+                io::Result::Ok((drain(stdout).inspect_err(|_| scope.cancel())?, errors.join()??))
+            })?;
+            Ok(Output { status: self.wait()?, stdout, stderr })
+        });
+        output.inspect_err(|_| self.terminate())
+    }
+
+    /// Kills and reaps. If either fails, the drop still hands the child to the reaper.
+    pub(super) fn terminate(&mut self) {
+        let _ = self.kill().and_then(|()| shield(|| self.wait()));
+    }
+}
+
+fn running(child: &mut Option<process::Child>) -> &mut process::Child {
+    child.as_mut().expect("only the drop takes the child")
+}
+
+fn drain(pipe: Option<PipeReader>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.map(|mut pipe| pipe.read_to_end(&mut bytes)).transpose()?;
+    Ok(bytes)
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.inner.take() {
+            if self.kill_on_drop {
+                let _ = child.kill();
+            }
+            reaper::reap(child);
+        }
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(f)
+    }
+}

@@ -1,0 +1,174 @@
+//! Describing and starting a child.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
+use std::{fmt, io};
+
+use super::Child;
+use crate::scheduler::current;
+use crate::scheduler::wait::checkpoint;
+
+/// Starting a child holds the thread for some tenths of a millisecond: half a turn's budget.
+const SPAWN_COST: u8 = 64;
+
+/// A builder of child processes, like [`std::process::Command`].
+pub struct Command {
+    inner: process::Command,
+    /// Whether stdin, stdout and stderr were chosen. `output` has other defaults than `spawn`.
+    chosen: [bool; 3],
+    kill_on_drop: bool,
+}
+
+impl Command {
+    /// A command that runs `program`, which is looked up in `PATH` unless it has a slash.
+    pub fn new(program: impl AsRef<OsStr>) -> Command {
+        Command { inner: process::Command::new(program), chosen: [false; 3], kill_on_drop: false }
+    }
+
+    fn change(
+        &mut self,
+        how: impl FnOnce(&mut process::Command) -> &mut process::Command,
+    ) -> &mut Self {
+        how(&mut self.inner);
+        self
+    }
+
+    /// Adds an argument. No shell sees it.
+    pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Command {
+        self.change(|command| command.arg(argument))
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> &mut Command {
+        self.change(|command| command.args(arguments))
+    }
+
+    /// Sets an environment variable.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Command {
+        self.change(|command| command.env(name, value))
+    }
+
+    /// Sets environment variables.
+    pub fn envs(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Command {
+        self.change(|command| command.envs(variables))
+    }
+
+    /// Keeps an environment variable from the child.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Command {
+        self.change(|command| command.env_remove(name))
+    }
+
+    /// Keeps the whole environment from the child, and forgets the variables set so far.
+    pub fn env_clear(&mut self) -> &mut Command {
+        self.change(process::Command::env_clear)
+    }
+
+    /// Sets the child's working folder.
+    pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Command {
+        self.change(|command| command.current_dir(folder))
+    }
+
+    /// Chooses the child's standard input.
+    pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Command {
+        self.chosen[0] = true;
+        self.change(|command| command.stdin(stream))
+    }
+
+    /// Chooses the child's standard output.
+    pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Command {
+        self.chosen[1] = true;
+        self.change(|command| command.stdout(stream))
+    }
+
+    /// Chooses the child's standard error.
+    pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Command {
+        self.chosen[2] = true;
+        self.change(|command| command.stderr(stream))
+    }
+
+    /// Makes dropping the [`Child`] kill it. By default it runs on, as with std.
+    pub fn kill_on_drop(&mut self, kill: bool) -> &mut Command {
+        self.kill_on_drop = kill;
+        self
+    }
+
+    /// The program that was given to [`new`](Command::new).
+    pub fn get_program(&self) -> &OsStr {
+        self.inner.get_program()
+    }
+
+    /// The arguments so far.
+    pub fn get_args(&self) -> CommandArgs<'_> {
+        self.inner.get_args()
+    }
+
+    /// The environment variables that were set or removed.
+    pub fn get_envs(&self) -> CommandEnvs<'_> {
+        self.inner.get_envs()
+    }
+
+    /// The working folder, if one was set.
+    pub fn get_current_dir(&self) -> Option<&Path> {
+        self.inner.get_current_dir()
+    }
+
+    /// The std command inside, for [`CommandExt`](std::os::unix::process::CommandExt).
+    /// Streams that are chosen through it are overridden.
+    pub fn as_std_mut(&mut self) -> &mut process::Command {
+        &mut self.inner
+    }
+
+    /// Starts the child. Streams that were not chosen are inherited.
+    ///
+    /// # Errors
+    ///
+    /// As std's, and on [cancellation](crate#cancellation), which starts nothing.
+    pub fn spawn(&mut self) -> io::Result<Child> {
+        self.start(Stdio::inherit(), Stdio::inherit)
+    }
+
+    /// Runs the child to its end. If the wait is cancelled, the child is killed.
+    #[track_caller]
+    pub fn status(&mut self) -> io::Result<ExitStatus> {
+        let mut child = self.spawn()?;
+        child.wait().inspect_err(|_| child.terminate())
+    }
+
+    /// Runs the child to its end, and collects what it writes. Unless chosen, its input is empty.
+    /// If the wait is cancelled, the child is killed.
+    ///
+    /// # Panics
+    ///
+    /// Outside a task.
+    #[track_caller]
+    pub fn output(&mut self) -> io::Result<Output> {
+        if !current::in_task() {
+            current::needs_task("`Command::output`");
+        }
+        self.start(Stdio::null(), Stdio::piped)?.wait_with_output()
+    }
+
+    fn start(&mut self, input: Stdio, output: fn() -> Stdio) -> io::Result<Child> {
+        checkpoint(SPAWN_COST)?;
+        if !self.chosen[0] {
+            self.inner.stdin(input);
+        }
+        if !self.chosen[1] {
+            self.inner.stdout(output());
+        }
+        if !self.chosen[2] {
+            self.inner.stderr(output());
+        }
+        Child::new(self.inner.spawn()?, self.kill_on_drop)
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}

@@ -1,0 +1,52 @@
+//! Reaps children that were dropped while they ran.
+//!
+//! They may outlive every scheduler, so a thread does it: one for the process, alive only while
+//! there are any. It asks each in turn, which needs neither descriptors nor SIGCHLD.
+
+use std::process::Child;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+use crate::sys::lock;
+
+/// The longest that a zombie lasts.
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+struct Orphans {
+    children: Vec<Child>,
+    has_thread: bool,
+}
+
+static ORPHANS: Mutex<Orphans> = Mutex::new(Orphans { children: Vec::new(), has_thread: false });
+
+pub(super) fn reap(mut child: Child) {
+    if !is_running(&mut child) {
+        return;
+    }
+    let mut orphans = lock(&ORPHANS);
+    orphans.children.push(child);
+    if !orphans.has_thread {
+        // If no thread can be had, the next orphan tries again.
+        let thread = thread::Builder::new().name("turnwise-reaper".into()).spawn(watch);
+        orphans.has_thread = thread.is_ok();
+    }
+}
+
+fn is_running(child: &mut Child) -> bool {
+    matches!(child.try_wait(), Ok(None))
+}
+
+fn watch() {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        thread::sleep(pause);
+        pause = (2 * pause).min(LONGEST_PAUSE);
+        let mut orphans = lock(&ORPHANS);
+        orphans.children.retain_mut(is_running);
+        if orphans.children.is_empty() {
+            orphans.has_thread = false;
+            return;
+        }
+    }
+}

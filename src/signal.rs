@@ -1,0 +1,118 @@
+//! Waiting for Ctrl-C and other signals.
+
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::{ffi::c_int, fmt};
+
+use crate::io::source::{Kind, Source};
+use crate::scheduler::wait::{Event, wait};
+use crate::sys::descriptor::Direction;
+use crate::sys::signal::{self as sys, Relay};
+
+static KIND: Kind = Kind { awaited: ["a signal"; 2], is_socket: true, holds_clock: false };
+
+/// A signal that a program can wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Signal {
+    /// SIGINT: Ctrl-C.
+    Interrupt,
+    /// SIGTERM: a request to stop.
+    Terminate,
+    /// SIGHUP: the terminal has gone, or a request to reload.
+    Hangup,
+    /// SIGQUIT: Ctrl-\\.
+    Quit,
+    /// SIGUSR1.
+    User1,
+    /// SIGUSR2.
+    User2,
+    /// SIGWINCH: the terminal's size has changed.
+    WindowChange,
+    /// SIGALRM.
+    Alarm,
+    /// SIGCHLD: a child has stopped or exited.
+    Child,
+}
+
+impl Signal {
+    fn number(self) -> c_int {
+        match self {
+            Signal::Interrupt => sys::SIGINT,
+            Signal::Terminate => sys::SIGTERM,
+            Signal::Hangup => sys::SIGHUP,
+            Signal::Quit => sys::SIGQUIT,
+            Signal::User1 => sys::SIGUSR1,
+            Signal::User2 => sys::SIGUSR2,
+            Signal::WindowChange => sys::SIGWINCH,
+            Signal::Alarm => sys::SIGALRM,
+            Signal::Child => sys::SIGCHLD,
+        }
+    }
+}
+
+/// Receives some signals, from its creation on. It also fits a `recv` arm of
+/// [`select!`](crate::select).
+///
+/// Every `Signals` that asked for a signal gets it. Repeats that come before it is received count as
+/// one. A signal that has once been asked for never has its default effect again, even after the
+/// drop: Ctrl-C no longer ends the process by itself.
+///
+/// ```
+/// use turnwise::signal::{Signal, Signals};
+///
+/// let signals = Signals::new([Signal::Interrupt, Signal::Terminate])?;
+/// # std::process::Command::new("sh").args(["-c", "kill $PPID"]).status()?;
+/// let signal = turnwise::run(|| signals.recv())?;
+/// println!("stopping on {signal:?}");
+/// # assert_eq!(signal, Signal::Terminate);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Signals {
+    /// A signal's tag is its index here.
+    relays: Vec<(Signal, Relay)>,
+    source: Source<UnixStream>,
+    /// Keeps the stream from ending when there are no relays.
+    _sender: Arc<UnixStream>,
+}
+
+impl Signals {
+    /// Starts to catch `signals`. It needs no scheduler.
+    pub fn new(signals: impl IntoIterator<Item = Signal>) -> io::Result<Signals> {
+        let (receiver, sender) = UnixStream::pair()?;
+        sender.set_nonblocking(true)?;
+        let (sender, mut relays) = (Arc::new(sender), Vec::new());
+        for signal in signals {
+            if relays.iter().all(|&(known, _)| known != signal) {
+                let relay = Relay::new(signal.number(), relays.len() as u8, sender.clone())?;
+                relays.push((signal, relay));
+            }
+        }
+        Ok(Signals { relays, source: Source::adopt(receiver, &KIND)?, _sender: sender })
+    }
+
+    /// Waits for the next signal. It fails on [cancellation](crate#cancellation).
+    #[track_caller]
+    pub fn recv(&self) -> io::Result<Signal> {
+        wait(&mut self.__recv())?
+    }
+
+    #[doc(hidden)]
+    pub fn __recv(&self) -> impl Event<Output = io::Result<Signal>> {
+        self.source.operation(Direction::Read, |mut receiver| {
+            let mut tag = [0];
+            receiver.read_exact(&mut tag)?;
+            let (signal, relay) = &self.relays[usize::from(tag[0])];
+            relay.rearm();
+            Ok(*signal)
+        })
+    }
+}
+
+impl fmt::Debug for Signals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let signals = Vec::from_iter(self.relays.iter().map(|(signal, _)| signal));
+        f.debug_tuple("Signals").field(&signals).finish()
+    }
+}

@@ -1,0 +1,250 @@
+//! TLS clients and servers, on rustls 0.23. It needs the feature `tls`.
+//!
+//! The program chooses the crypto provider, by depending on rustls with `ring` or `aws_lc_rs`.
+//!
+//! ```no_run
+//! use std::io::{self, Write};
+//! use std::{sync::Arc, time::Duration};
+//! use turnwise::net::TcpStream;
+//! use turnwise::tls::{TlsStream, rustls::ClientConfig};
+//!
+//! fn front_page(config: Arc<ClientConfig>) -> io::Result<String> {
+//!     let mut stream = turnwise::timeout(Duration::from_secs(10), || {
+//!         TlsStream::connect(config, "example.com", TcpStream::connect("example.com:443")?)
+//!     })?;
+//!     stream.write_all(b"GET / HTTP/1.0\r\nHost: example.com\r\n\r\n")?;
+//!     io::read_to_string(stream)
+//! }
+//! ```
+
+mod transport;
+
+use std::fmt;
+use std::io::{self, ErrorKind, Read, Write};
+use std::sync::{Arc, Mutex};
+
+pub use rustls;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection};
+pub use transport::Transport;
+use transport::{Incoming, Outgoing, Sealed};
+
+use crate::io::baton::Baton;
+use crate::io::methods::{Plain, compound_calls};
+use crate::scheduler::wait::on_behalf_of_caller;
+use crate::sys::lock;
+
+/// A TLS connection whose handshake is complete.
+///
+/// `&TlsStream` is `Read` and `Write` too, so one task can read while another writes.
+///
+/// A read gives 0 once the peer has closed cleanly, and `UnexpectedEof` if the stream beneath just
+/// ends. Dropping never waits and so sends no closing alert: end with [`close`](TlsStream::close).
+///
+/// If a `write` is cancelled after its bytes were encrypted, it counts them as written, and the
+/// next write or `flush` sends the rest. `write_all` succeeds only when all is sent.
+pub struct TlsStream<S> {
+    stream: S,
+    /// Never locked across a wait.
+    connection: Mutex<Connection>,
+    incoming: Baton<Incoming>,
+    outgoing: Baton<Outgoing>,
+    alpn_protocol: Option<Vec<u8>>,
+}
+
+impl<S: Transport> TlsStream<S> {
+    /// Shakes hands as the client of the server `name`, which is text or a `ServerName`. Bound the
+    /// time with [`timeout`](crate::timeout).
+    ///
+    /// # Errors
+    ///
+    /// `InvalidData` holding a [`rustls::Error`] if the handshake fails, `InvalidInput` for a bad
+    /// name, or the stream's own error.
+    #[track_caller]
+    pub fn connect<'a>(
+        config: Arc<ClientConfig>,
+        name: impl TryInto<ServerName<'a>>,
+        stream: S,
+    ) -> io::Result<TlsStream<S>> {
+        let name = name.try_into().map_err(|_| {
+            io::Error::new(ErrorKind::InvalidInput, "not a valid host name or IP address")
+        })?;
+        let connection =
+            ClientConnection::new(config, name.to_owned()).map_err(io::Error::other)?;
+        on_behalf_of_caller(|| TlsStream::shake_hands(connection.into(), stream))
+    }
+
+    /// Shakes hands as a server. It fails as [`connect`](TlsStream::connect) does.
+    #[track_caller]
+    pub fn accept(config: Arc<ServerConfig>, stream: S) -> io::Result<TlsStream<S>> {
+        let connection = ServerConnection::new(config).map_err(io::Error::other)?;
+        on_behalf_of_caller(|| TlsStream::shake_hands(connection.into(), stream))
+    }
+
+    fn shake_hands(mut connection: Connection, stream: S) -> io::Result<TlsStream<S>> {
+        let (mut incoming, mut outgoing) = (Incoming::new(), Outgoing::default());
+        loop {
+            let fed = incoming.feed(&mut connection);
+            // After a failure this is the alert that tells the peer why.
+            let sent = outgoing.collect(&mut connection).and_then(|()| outgoing.send(&stream));
+            let fed = fed?;
+            sent?;
+            if !connection.is_handshaking() {
+                break;
+            } else if !fed && incoming.fill(&stream)? == 0 {
+                let cause = "the peer closed the connection during the TLS handshake";
+                return Err(io::Error::new(ErrorKind::UnexpectedEof, cause));
+            }
+        }
+        Ok(TlsStream {
+            stream,
+            alpn_protocol: connection.alpn_protocol().map(Vec::from),
+            connection: Mutex::new(connection),
+            incoming: Baton::new(incoming),
+            outgoing: Baton::new(outgoing),
+        })
+    }
+
+    /// Half-closes: tells the peer that no more will be written. Reading goes on.
+    #[track_caller]
+    pub fn shutdown(&self) -> io::Result<()> {
+        on_behalf_of_caller(|| self.send_queued(true))
+    }
+
+    /// Half-closes, then discards input until the peer has closed too.
+    ///
+    /// Dropping a TCP stream with unread input resets it, which can destroy what the peer has not
+    /// read yet, and TLS 1.3 servers send tickets unasked. Bound the wait with a timeout.
+    #[track_caller]
+    pub fn close(self) -> io::Result<()> {
+        self.shutdown()?;
+        match on_behalf_of_caller(|| io::copy(&mut &self, &mut io::sink())) {
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut incoming = self.incoming.take()?;
+        loop {
+            let mut connection = lock(&self.connection);
+            match connection.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+            if !incoming.feed(&mut connection)? {
+                drop(connection);
+                incoming.fill(&self.stream)?;
+            }
+        }
+    }
+
+    fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        let mut outgoing = self.outgoing.take()?;
+        if outgoing.closed {
+            return Err(io::Error::new(ErrorKind::BrokenPipe, "the TLS stream was shut down"));
+        }
+        outgoing.send(&self.stream)?;
+        let mut connection = lock(&self.connection);
+        let count = connection.writer().write(bytes)?;
+        outgoing.collect(&mut connection)?;
+        drop(connection);
+        // The bytes cannot be taken back now. A lasting failure meets the next call.
+        let _ = outgoing.send(&self.stream);
+        Ok(count)
+    }
+
+    fn send_queued(&self, close: bool) -> io::Result<()> {
+        let mut outgoing = self.outgoing.take()?;
+        let mut connection = lock(&self.connection);
+        if close {
+            connection.send_close_notify();
+            outgoing.closed = true;
+        }
+        outgoing.collect(&mut connection)?;
+        drop(connection);
+        outgoing.send(&self.stream)
+    }
+}
+
+impl<S> TlsStream<S> {
+    /// The stream beneath, for its address and timeouts.
+    pub fn get_ref(&self) -> &S {
+        &self.stream
+    }
+
+    /// The protocol that was agreed through ALPN.
+    pub fn alpn_protocol(&self) -> Option<&[u8]> {
+        self.alpn_protocol.as_deref()
+    }
+
+    /// The version of TLS that was agreed.
+    pub fn protocol_version(&self) -> Option<rustls::ProtocolVersion> {
+        lock(&self.connection).protocol_version()
+    }
+
+    /// The peer's certificates, its own first. Empty if it sent none.
+    pub fn peer_certificates(&self) -> Vec<CertificateDer<'static>> {
+        lock(&self.connection).peer_certificates().unwrap_or_default().to_vec()
+    }
+
+    /// On a server, the name that the client asked for.
+    pub fn server_name(&self) -> Option<String> {
+        match &*lock(&self.connection) {
+            Connection::Server(server) => server.server_name().map(String::from),
+            Connection::Client(_) => None,
+        }
+    }
+}
+
+macro_rules! read_and_write {
+    ($type:ty) => {
+        impl<S: Transport> Read for $type {
+            #[track_caller]
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                on_behalf_of_caller(|| self.receive(buffer))
+            }
+
+            compound_calls!(Read);
+        }
+
+        impl<S: Transport> Write for $type {
+            #[track_caller]
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                on_behalf_of_caller(|| self.send(bytes))
+            }
+
+            #[track_caller]
+            fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+                on_behalf_of_caller(|| Plain(&mut *self).write_all(bytes))?;
+                self.flush()
+            }
+
+            /// Formats first, so that the pieces share one record.
+            #[track_caller]
+            fn write_fmt(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
+                self.write_all(fmt::format(text).as_bytes())
+            }
+
+            #[track_caller]
+            fn flush(&mut self) -> io::Result<()> {
+                on_behalf_of_caller(|| self.send_queued(false))
+            }
+        }
+    };
+}
+
+read_and_write!(TlsStream<S>);
+read_and_write!(&TlsStream<S>);
+
+impl<S: Transport> Sealed for TlsStream<S> {
+    fn halves(&self) -> (impl Read, impl Write) {
+        (self, self)
+    }
+}
+
+impl<S: fmt::Debug> fmt::Debug for TlsStream<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TlsStream").field("stream", &self.stream).finish_non_exhaustive()
+    }
+}
