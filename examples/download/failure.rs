@@ -1,0 +1,71 @@
+//! Why a download failed, and whether trying again could help.
+
+use std::io::{self, ErrorKind::*};
+use std::time::{Duration, SystemTime};
+
+use ureq::http::{Response, header};
+
+use crate::client::text_of;
+
+pub enum Failure {
+    /// By Ctrl-C or `--max-time`.
+    Cancelled,
+    Passing {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    Lasting(String),
+}
+
+impl Failure {
+    pub fn passing(cause: impl ToString) -> Failure {
+        Failure::Passing { cause: cause.to_string(), retry_after: None }
+    }
+
+    pub fn of_status<B>(response: &Response<B>) -> Failure {
+        let status = response.status();
+        let cause = format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or(""));
+        if !matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504) {
+            return Failure::Lasting(cause);
+        }
+        let retry_after = text_of(response, header::RETRY_AFTER).and_then(|text| {
+            let date =
+                || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+            text.parse().ok().map(Duration::from_secs).or_else(date)
+        });
+        Failure::Passing { cause, retry_after }
+    }
+}
+
+/// An error of the network. Those of the disk never pass, and are worded where they happen.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        match error.kind() {
+            _ if turnwise::is_cancelled(&error) => Failure::Cancelled,
+            UnexpectedEof => {
+                Failure::passing("the connection closed before the response was whole")
+            }
+            ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected | BrokenPipe
+            | TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown => {
+                Failure::passing(error)
+            }
+            // std gives the resolver's EAI_AGAIN no kind of its own.
+            _ if error.to_string().contains("Temporary failure") => Failure::passing(error),
+            _ => Failure::Lasting(error.to_string()),
+        }
+    }
+}
+
+impl From<ureq::Error> for Failure {
+    fn from(error: ureq::Error) -> Failure {
+        match error {
+            ureq::Error::Io(error) => error.into(),
+            ureq::Error::BodyStalled => io::Error::from(UnexpectedEof).into(),
+            ureq::Error::Other(error) => match error.downcast::<io::Error>() {
+                Ok(error) => Failure::from(*error),
+                Err(error) => Failure::Lasting(error.to_string()),
+            },
+            error => Failure::Lasting(error.to_string()),
+        }
+    }
+}

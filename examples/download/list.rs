@@ -1,0 +1,112 @@
+//! URLs from the command line and from a list.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use url::Url;
+
+use crate::text::{cut, is_hazard};
+
+const MOST_BYTES: usize = 128 << 20;
+const MOST_URLS: usize = 1_000_000;
+
+/// Few servers take a request line above 8 KiB.
+pub const LONGEST_URL: usize = 12 << 10;
+
+/// A URL, or the complaint about the place where one should have been.
+pub type Entry = Result<Url, String>;
+
+pub fn from_arguments(arguments: &[String]) -> impl Iterator<Item = Entry> {
+    arguments.iter().map(|text| parse(trim(text)).map_err(|cause| complaint(text, &cause)))
+}
+
+pub fn from_file(path: &Path) -> io::Result<Vec<Entry>> {
+    let path = path.to_owned();
+    let bytes = turnwise::unblock(move || {
+        let input: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let mut bytes = Vec::new();
+        input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    })??;
+    if bytes.len() > MOST_BYTES {
+        return Err(io::Error::other(format!("the limit is {} MiB", MOST_BYTES >> 20)));
+    }
+    // UTF-8, or UTF-16 if a byte-order mark says so.
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    if lines(&text).nth(MOST_URLS).is_some() {
+        return Err(io::Error::other(format!("the limit is {MOST_URLS} URLs")));
+    }
+    let entry = |(number, line)| {
+        parse(line).map_err(|cause| format!("line {number}: {}", complaint(line, &cause)))
+    };
+    Ok(lines(&text).map(entry).collect())
+}
+
+/// The lines that hold something, with their numbers and without their comments.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let all = text.lines().flat_map(|line| line.split('\r')).map(|line| {
+        let comment = line
+            .match_indices('#')
+            .map(|(index, _)| index)
+            .find(|&index| line[..index].chars().next_back().is_none_or(is_blank));
+        trim(&line[..comment.unwrap_or(line.len())])
+    });
+    (1..).zip(all).filter(|(_, line)| !line.is_empty())
+}
+
+/// A byte-order mark turns up inside a list that was joined from several.
+fn is_blank(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
+}
+
+fn trim(text: &str) -> &str {
+    text.trim_matches(is_blank)
+}
+
+fn complaint(text: &str, cause: &str) -> String {
+    format!("{}: {cause}", cut(text, 200))
+}
+
+fn parse(text: &str) -> Result<Url, String> {
+    if text.len() > LONGEST_URL {
+        return Err(format!("longer than {LONGEST_URL} bytes"));
+    } else if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("not valid UTF-8".into());
+    } else if text.contains(is_hazard) {
+        return Err("holds a control character".into());
+    } else if text.starts_with(['/', '.']) && !text.starts_with("//") {
+        return Err("has no host".into());
+    }
+    let url =
+        if has_scheme(text) { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+    fetchable(url.map_err(|error| format!("not a URL: {error}"))?)
+}
+
+/// In `host:8080/path`, what stands before the colon is no scheme.
+fn has_scheme(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(before, after)| {
+        before.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-".contains(letter))
+            && !after.starts_with(|letter: char| letter.is_ascii_digit())
+    })
+}
+
+/// Checks the scheme, and drops the fragment, which is never sent.
+pub fn fetchable(mut url: Url) -> Result<Url, String> {
+    url.set_fragment(None);
+    match url.scheme() {
+        "http" | "https" if url.as_str().len() <= LONGEST_URL => Ok(url),
+        "http" | "https" => Err(format!("longer than {LONGEST_URL} bytes")),
+        other => Err(format!("the scheme `{other}` is not supported, only http and https")),
+    }
+}
+
+/// `url` without its user name and password, fit to send or to show.
+pub fn anonymous(url: &Url) -> Url {
+    let mut url = url.clone();
+    let _ = (url.set_username(""), url.set_password(None));
+    url
+}

@@ -1,0 +1,105 @@
+//! File names. Each is one plain name that fits the file system, and depends only on the URLs so far.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+use ring::digest::{SHA256, digest};
+use url::Url;
+
+use crate::text::{cut, is_hazard};
+
+/// No final name ends in either of these.
+const PARTIAL: &str = ".turnwise-part";
+const RESUME: &str = ".turnwise-resume";
+
+/// Room for a dot and the number of a duplicate.
+const NUMBER: usize = 8;
+
+/// The longest name that a folder can hold, in bytes.
+#[derive(Clone, Copy)]
+pub struct NameLimit(usize);
+
+impl NameLimit {
+    pub fn of(folder: &Path) -> NameLimit {
+        let limit = rustix::fs::statvfs(folder).map_or(255, |status| status.f_namemax);
+        NameLimit(limit.clamp(64, 255) as usize)
+    }
+}
+
+pub struct Names {
+    limit: NameLimit,
+    taken: HashSet<String>,
+    /// The last number that was given to each stem.
+    numbers: HashMap<String, usize>,
+}
+
+impl Names {
+    pub fn new(limit: NameLimit) -> Names {
+        Names { limit, taken: HashSet::new(), numbers: HashMap::new() }
+    }
+
+    /// `f` the first time, then `f.1`, `f.2` and so on.
+    pub fn assign(&mut self, url: &Url) -> String {
+        let wish = plain_name(url);
+        let mut name = shorten(&wish, self.limit.0);
+        while is_reserved(&name) || !self.taken.insert(name.clone()) {
+            let stem = shorten(&wish, self.limit.0 - NUMBER);
+            let number = self.numbers.entry(stem.clone()).or_default();
+            *number += 1;
+            name = format!("{stem}.{number}");
+        }
+        name
+    }
+}
+
+fn plain_name(url: &Url) -> String {
+    let last = url.path().rsplit('/').next().unwrap_or_default();
+    let is_unfit = |letter| is_hazard(letter) || matches!(letter, '/' | '\\' | '\u{fffd}');
+    let name = percent_decode_str(last).decode_utf8_lossy().replace(is_unfit, "_");
+    if matches!(&*name, "" | "." | "..") { "index.html".into() } else { name }
+}
+
+fn is_reserved(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.ends_with(PARTIAL) || name.ends_with(RESUME)
+}
+
+/// Cuts the middle, so that an extension such as `.tar.gz` survives.
+fn shorten(name: &str, most: usize) -> String {
+    if name.len() <= most {
+        return name.into();
+    }
+    let tail = &name[name.ceil_char_boundary(name.len() - 12)..];
+    let extension = tail.find('.').map_or("", |dot| &tail[dot..]);
+    [cut(name, most - extension.len()), extension].concat()
+}
+
+/// The three files of one download. Their names are part of the stored format.
+pub struct Paths {
+    pub whole: PathBuf,
+    pub partial: PathBuf,
+    pub resume: PathBuf,
+}
+
+impl Paths {
+    pub fn new(whole: PathBuf, limit: NameLimit) -> Paths {
+        let mut stem = whole.file_name().unwrap_or_default().to_owned();
+        let room = limit.0 - RESUME.len();
+        if stem.len() > room {
+            let hash = &sha256(stem.as_encoded_bytes())[..16];
+            stem = format!("{}-{hash}", cut(&stem.to_string_lossy(), room - 17)).into();
+        }
+        let sibling = |suffix| {
+            let mut name = stem.clone();
+            name.push(suffix);
+            whole.with_file_name(name)
+        };
+        Paths { partial: sibling(PARTIAL), resume: sibling(RESUME), whole }
+    }
+}
+
+/// In lower-case hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
