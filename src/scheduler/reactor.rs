@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::Idle;
 use super::queue::{Key, Queue};
 use super::token::Token;
-use crate::sys::descriptor::Direction;
+use crate::sys::descriptor::{self, Direction};
 use crate::sys::poller::{Events, Interest, Pollable, PollableId, Poller};
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
@@ -110,9 +110,14 @@ impl Reactor {
             Idle::Poll if self.poller.may_have_events() => self.wait(Some(Duration::ZERO), claim),
             Idle::Poll => {}
             Idle::Spin => {
-                for entry in &mut self.entries {
+                for (fd, entry) in (0..).zip(&mut self.entries) {
                     for direction in DIRECTIONS {
-                        entry.wake(direction, &claim);
+                        // A select that is woken in vain would miss what its other arms are offered.
+                        if entry.waiters[direction as usize].iter().all(|token| token.is_sole())
+                            || descriptor::is_ready(fd, direction)
+                        {
+                            entry.wake(direction, &claim);
+                        }
                     }
                 }
             }

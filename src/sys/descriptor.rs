@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
@@ -19,7 +19,7 @@ pub(crate) enum Direction {
 
 /// Blocks the thread until `fd` is ready or `limit` has passed. A signal ends the wait early.
 pub(crate) fn poll(
-    fd: BorrowedFd<'_>,
+    fd: impl AsRawFd,
     direction: Direction,
     limit: Option<Duration>,
 ) -> io::Result<bool> {
@@ -45,6 +45,11 @@ pub(crate) fn require_ready(fd: BorrowedFd<'_>, direction: Direction) -> io::Res
         true => Ok(()),
         false => Err(io::ErrorKind::WouldBlock.into()),
     }
+}
+
+/// Whether a call on `fd` is worth a try.
+pub(crate) fn is_ready(fd: RawFd, direction: Direction) -> bool {
+    poll(fd, direction, Some(Duration::ZERO)).unwrap_or(true)
 }
 
 /// Sets or clears O_NONBLOCK, which every duplicate of `fd` shares. Returns the old setting.

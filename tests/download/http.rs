@@ -1,0 +1,162 @@
+use std::time::{Duration, SystemTime};
+
+use crate::server::*;
+use crate::support::*;
+
+#[test]
+fn each_kind_of_body_is_saved_exactly_as_served() {
+    let (folder, content) = (Folder::new(), noise(1, 700_000));
+    let served = content.clone();
+    let server = Server::new(move |request| match &*request.path {
+        "/sized" => reply("200 OK", &served),
+        "/packed.tar.gz" => reply("200 OK\nContent-Encoding: gzip", &served),
+        "/closed" => raw("200 OK", &served).then(Then::Close),
+        "/empty" => reply("200 OK", ""),
+        _ => {
+            let chunk = |bytes: &[u8]| {
+                [format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat()
+            };
+            let chunks = served.chunks(9999).chain([&[][..]]).flat_map(chunk);
+            raw("200 OK\nTransfer-Encoding: chunked", Vec::from_iter(chunks))
+        }
+    });
+    let names = ["chunked", "closed", "empty", "packed.tar.gz", "sized"];
+    folder.download(&names.map(|name| server.url(name)).join(" ")).exits(0);
+    assert_eq!(folder.names(), names);
+    for name in names {
+        folder.holds(name, if name == "empty" { &[][..] } else { &content });
+    }
+}
+
+#[test]
+fn no_error_page_or_truncated_body_gets_the_final_name_and_the_rest_go_on() {
+    let server = Server::new(|request| match &*request.path {
+        "/missing" => reply("404 Not Found", "no such page"),
+        "/short" => reply("200 OK", "abcdef").short(2, Then::Close),
+        "/chunked" => raw("200 OK\nTransfer-Encoding: chunked", "3\r\nabc\r\n").then(Then::Close),
+        "/reset" => raw("200 OK", "abc").then(Then::Reset),
+        "/unasked" => part("\"v\"", b"abcdef", 0, 3),
+        "/nowhere" => reply("302 Found", "no location"),
+        "/garbage" => Reply { bytes: b"\x1b[31mnot http\r\n\r\n".into(), then: Then::Close },
+        _ => reply("200 OK", "fine"),
+    });
+    let (folder, bad) =
+        (Folder::new(), ["missing", "short", "chunked", "reset", "unasked", "nowhere", "garbage"]);
+    let urls = bad.map(|name| server.url(name)).join(" ");
+    let outcome = folder.download(&format!("--retry 0 {urls} {}", server.url("good"))).exits(1);
+    let outcome = outcome
+        .says("7 failed")
+        .says("missing: HTTP 404 Not Found")
+        .says("before the response was whole");
+    assert!(!outcome.text.contains('\x1b') && bad.iter().all(|name| !folder.path(name).exists()));
+    folder.holds("good", "fine");
+}
+
+#[test]
+fn ten_redirects_are_followed_on_one_connection_and_no_more() {
+    let server = Server::new(|request| match request.path[1..].parse::<u32>().unwrap() {
+        0 => reply("200 OK", "arrived"),
+        left => reply(
+            &format!(
+                "{} Moved\nLocation: {}",
+                [301, 302, 303, 307, 308][left as usize % 5],
+                left - 1
+            ),
+            "moved",
+        ),
+    });
+    let folder = Folder::new();
+    folder
+        .download(&format!("-j 1 {} {}", server.url("10"), server.url("11")))
+        .exits(1)
+        .says("more than 10 redirects");
+    assert_eq!(folder.holds("10", "arrived").names(), ["10"]);
+    assert!(server.requests().iter().all(|request| request.connection == 0));
+    let server = Server::new(|_| reply("302 Found\nLocation: file:///etc/passwd", ""));
+    folder.download(&server.url("x")).exits(1).says("`file` is not supported");
+}
+
+#[test]
+fn credentials_stay_with_their_origin_and_off_the_screen() {
+    let other = Server::new(|_| reply("404 Not Found", ""));
+    let away = other.url("end");
+    let first = Server::new(move |request| match request.number {
+        0 => reply(
+            &format!("302 Found\nLocation: http://{}/next", request.header("host").unwrap()),
+            "",
+        ),
+        _ => reply(&format!("302 Found\nLocation: {away}"), ""),
+    });
+    let flags = format!(
+        "-H Cookie:c -H X-Api-Key:k -H User-Agent:u http://me:s%40cret@{}/f",
+        first.address
+    );
+    assert!(!Folder::new().download(&flags).exits(1).text.contains("cret"));
+    let seen = |server: &Server| {
+        ["authorization", "cookie", "x-api-key", "user-agent"].map(|name| server.seen(name))
+    };
+    assert_eq!(seen(&first), ["Basic bWU6c0BjcmV0 Basic bWU6c0BjcmV0", "c c", "k k", "u u"]);
+    assert_eq!(seen(&other), ["-", "-", "-", "u"]);
+}
+
+#[test]
+fn only_faults_that_may_pass_are_retried_three_times_with_growing_pauses() {
+    let failing = |status: &'static str| Server::new(move |_| reply(status, ""));
+    let (busy, gone) = (failing("503 Service Unavailable"), failing("410 Gone"));
+    Folder::new()
+        .download(&format!("{} {}", busy.url("a"), gone.url("b")))
+        .exits(1)
+        .says("HTTP 503");
+    let pauses =
+        Vec::from_iter(busy.requests().windows(2).map(|pair| (pair[1].at - pair[0].at).as_secs()));
+    assert!(
+        pauses.len() == 3 && pauses.iter().zip([1, 2, 4]).all(|(&pause, least)| pause >= least)
+    );
+    assert_eq!(gone.requests().len(), 1);
+}
+
+#[test]
+fn retry_after_is_honoured_as_seconds_or_a_date_within_reason() {
+    let asking = |wait: fn() -> String| {
+        Server::new(move |request| match request.number {
+            0 => reply(&format!("429 Too Many Requests\nRetry-After: {}", wait()), ""),
+            _ => reply("200 OK", ""),
+        })
+    };
+    let date = || httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3));
+    let servers = [asking(|| "2".into()), asking(date), asking(|| "86400".into())];
+    let urls = servers.each_ref().map(|server| server.url("f")).join(" ");
+    Folder::new().download(&urls).exits(1).says("2 of 3").says("asks for a wait of 86400s");
+    for requests in servers[..2].iter().map(Server::requests) {
+        assert!(requests[1].at - requests[0].at >= Duration::from_secs(2));
+    }
+}
+
+#[test]
+fn each_timeout_names_itself() {
+    let (folder, silent) = (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let server = Server::new(|_| reply("200 OK", "abc").short(1, Then::Hang));
+    folder
+        .download(&format!("--retry 0 --stall-timeout 0.1 {}", server.url("f")))
+        .exits(1)
+        .says("stalled for 100ms");
+    folder
+        .download(&format!("--max-time 0.1 {}", server.url("f")))
+        .exits(1)
+        .says("not finished in 100ms");
+    std::fs::write(folder.path("ca"), crate::certificates::server().1.pem()).unwrap();
+    let flags = format!(
+        "--retry 0 --cacert ca --connect-timeout 0.1 https://{}/f",
+        silent.local_addr().unwrap()
+    );
+    folder.download(&flags).exits(1).says("no connection in 100ms");
+}
+
+#[test]
+fn a_connection_that_the_server_has_closed_is_not_used_again() {
+    let server = Server::new(|request| match request.number {
+        0 => reply("503 Service Unavailable", "").then(Then::Close),
+        _ => reply("200 OK", "x"),
+    });
+    Folder::new().download(&format!("--retry 1 {}", server.url("f"))).exits(0);
+}

@@ -1,0 +1,18 @@
+//! The downloader, run as a program against a scripted server on loopback.
+
+#[path = "../common/certificates.rs"]
+mod certificates;
+#[path = "../common/examples.rs"]
+mod examples;
+#[cfg(target_os = "linux")]
+#[path = "../common/seccomp.rs"]
+mod seccomp;
+mod server;
+mod support;
+
+mod command_line;
+mod http;
+mod lists;
+mod names;
+mod resuming;
+mod routes;

@@ -1,0 +1,141 @@
+use std::fs;
+
+use crate::server::*;
+use crate::support::*;
+
+const TAG: &str = "\"one\"";
+const OLD: &[u8] = b"0123456789";
+const NEW: &[u8] = b"abcdefghij";
+
+/// Leaves four bytes of `OLD` by way of `kill -9`, and reruns with `flags` against `later`.
+fn rerun(
+    flags: &str,
+    later: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+) -> (Folder, Server) {
+    let server = Server::new(move |request| match request.number {
+        0 => file(request, TAG, OLD).short(6, Then::Hang),
+        _ => later(request),
+    });
+    let folder = Folder::new();
+    let mut child = folder.start(&server.url("f"), "f", 4);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    folder.download(&format!("{flags} {}", server.url("f"))).exits(0);
+    assert_eq!(folder.names(), ["f"]);
+    (folder, server)
+}
+
+#[test]
+fn continue_asks_for_the_rest_and_then_for_nothing() {
+    let (folder, server) = rerun("-c", |request| file(request, TAG, OLD));
+    folder
+        .holds("f", OLD)
+        .download(&format!("-c {}", server.url("f")))
+        .exits(0)
+        .says("already there");
+    assert_eq!((&*server.seen("range"), &*server.seen("if-range")), ("- bytes=4-", "- \"one\""));
+}
+
+#[test]
+fn without_continue_it_starts_over() {
+    let (folder, server) = rerun("", |request| file(request, TAG, b"xy"));
+    folder.holds("f", "xy");
+    assert_eq!(server.seen("range"), "- -");
+}
+
+#[test]
+fn it_starts_over_if_the_file_has_changed_or_the_range_is_ignored() {
+    rerun("-c", |request| file(request, "\"two\"", NEW)).0.holds("f", NEW);
+    rerun("-c", |_| reply("200 OK\nETag: \"one\"", OLD)).0.holds("f", OLD);
+}
+
+#[test]
+fn it_starts_over_if_the_part_does_not_fit() {
+    let wrong_parts: [fn() -> Reply; 6] = [
+        || part("\"two\"", NEW, 4, 10),
+        || part(TAG, OLD, 2, 10),
+        || part(TAG, b"0123456789abc", 4, 13),
+        || reply("206 Partial Content", "456789"),
+        || reply("206 Partial Content\nContent-Range: bytes 4-9/10", "456789 and more"),
+        || reply("416 Range Not Satisfiable", ""),
+    ];
+    for wrong in wrong_parts {
+        let later = move |request: &Request| {
+            request.header("range").map_or(reply("200 OK", NEW), |_| wrong())
+        };
+        rerun("-c", later).0.holds("f", NEW);
+    }
+}
+
+#[test]
+fn a_server_may_send_the_rest_in_pieces() {
+    let (folder, server) =
+        rerun("-c", |request| part(TAG, OLD, 2 + 2 * request.number, 4 + 2 * request.number));
+    folder.holds("f", OLD);
+    assert_eq!(server.seen("range"), "- bytes=4- bytes=6- bytes=8-");
+}
+
+#[test]
+fn a_retry_goes_on_where_it_stopped_only_with_a_sure_validator() {
+    const DATE: &str = "Mon, 01 Jan 2024 00:00:00 GMT";
+    for (headers, if_range) in [
+        (format!("ETag: {TAG}"), TAG),
+        (format!("Last-Modified: {DATE}"), DATE),
+        (format!("Last-Modified: {DATE}\nDate: {DATE}"), "-"),
+        (format!("ETag: W/{TAG}"), "-"),
+    ] {
+        let server = Server::new(move |request| match (request.number, request.header("range")) {
+            (0, _) => reply(&format!("200 OK\n{headers}"), OLD).short(3, Then::Close),
+            (_, Some("bytes=7-")) => {
+                reply(&format!("206 Partial\n{headers}\nContent-Range: bytes 7-9/10"), "789")
+            }
+            _ => reply("200 OK", OLD),
+        });
+        let folder = Folder::new();
+        folder.download(&server.url("f")).exits(0);
+        folder.holds("f", OLD);
+        assert_eq!(server.seen("if-range"), format!("- {if_range}"));
+    }
+}
+
+/// Format 1, written out here as released programs write it. It must always open.
+#[test]
+fn a_stored_record_of_format_1_is_continued_and_a_damaged_one_is_not() {
+    let record = "turnwise-resume 1\n\
+        url-sha256 6cee4f03515a8d92cdc13a4f3874832326119ce88c704f281d796fb4d05ef13b\n\
+        validator \"one\"\n\
+        length 10\n";
+    let others = [&record[..record.len() - 1], &record.replace("sha256 ", "sha256 0"), ""];
+    for (record, range) in
+        others.map(|other| (other, "-")).into_iter().chain([(record, "bytes=4-")])
+    {
+        let (folder, proxy) = (Folder::new(), Server::new(|request| file(request, TAG, OLD)));
+        fs::write(folder.path("f.turnwise-part"), "0123").unwrap();
+        fs::write(folder.path("f.turnwise-resume"), record).unwrap();
+        run(folder.command("-c http://127.0.0.1:1/f").env("http_proxy", proxy.url(""))).exits(0);
+        assert_eq!(folder.holds("f", OLD).names(), ["f"]);
+        assert_eq!(proxy.seen("range"), range);
+    }
+}
+
+#[test]
+fn after_kills_at_random_moments_a_rerun_ends_with_the_right_bytes() {
+    let contents = [noise(1, 3 << 20), noise(2, 3 << 20)];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..10 {
+        let served = contents.clone();
+        // The file changes after the second request.
+        let server = Server::new(move |request| {
+            let version = usize::from(request.number >= 2);
+            file(request, &format!("\"{version}\""), &served[version])
+        });
+        let (folder, flags) = (Folder::new(), format!("-c {}", server.url("f")));
+        for _ in 0..6 {
+            let mut child = folder.command(&flags).spawn().unwrap();
+            std::thread::sleep(std::time::Duration::from_micros(random.u64(..12_000)));
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+        folder.download(&flags).exits(0);
+        assert!(contents.contains(&fs::read(folder.path("f")).unwrap()));
+        assert_eq!(folder.names(), ["f"]);
+    }
+}

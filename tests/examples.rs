@@ -1,0 +1,158 @@
+//! The examples, run as a user would. The downloader has tests of its own.
+
+#[path = "common/examples.rs"]
+mod examples;
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
+
+fn output_of(name: &str) -> (Option<i32>, String) {
+    let output = Command::new(examples::program(name)).output().unwrap();
+    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+struct Server {
+    child: Child,
+    address: String,
+}
+
+impl Server {
+    fn start(name: &str, descriptors: u64, arguments: &[&str]) -> Server {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("ulimit -n {descriptors}; exec \"$@\""), "sh"]);
+        shell.arg(examples::program(name)).arg("127.0.0.1:0").args(arguments);
+        let mut child = shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        Server { child, address: line.strip_prefix("listening on ").unwrap().into() }
+    }
+
+    fn connect(&self) -> TcpStream {
+        let stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        stream
+    }
+
+    fn interrupt(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+fn assert_echoes(mut stream: &TcpStream, text: &str) {
+    let mut reply = vec![0; text.len()];
+    stream.write_all(text.as_bytes()).and_then(|()| stream.read_exact(&mut reply)).unwrap();
+    assert_eq!(reply, text.as_bytes());
+}
+
+#[test]
+fn the_small_examples_tell_their_stories() {
+    for (name, code, part, times) in [
+        ("dispatcher", 0, "Ok(5000)", 9),
+        ("pipeline", 0, "time is up\ncollected", 1),
+        ("process_pool", 0, "says process", 10),
+        ("deadlock", 1, "waits for a mutex at examples/deadlock.rs", 2),
+    ] {
+        let (status, text) = output_of(name);
+        assert_eq!((status, text.matches(part).count()), (Some(code), times), "{text}");
+    }
+}
+
+#[test]
+fn echo_holds_ten_thousand_connections_on_one_thread() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(10_200));
+    setrlimit(Resource::Nofile, limit).unwrap();
+    let count = limit.current.unwrap() - 200;
+    let server = Server::start("echo", count + 100, &["600"]);
+    let status = |field: &str| {
+        let text = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).ok()?;
+        text.split_once(field)?.1.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    let memory = || Some(status("VmRSS:")? + status("VmPTE:")?);
+    let before = memory();
+    let streams = Vec::from_iter((0..count).map(|_| server.connect()));
+    for round in 0..2 {
+        for (number, stream) in streams.iter().enumerate() {
+            assert_echoes(stream, &format!("round {round} on connection {number}"));
+        }
+    }
+    if let Some((before, after)) = before.zip(memory()) {
+        println!("{count} connections, {} bytes each", (after - before) * 1024 / count);
+        assert!(status("Threads:") == Some(1) && after - before < 16 * count);
+    }
+}
+
+#[test]
+fn echo_closes_an_idle_connection() {
+    let server = Server::start("echo", 256, &["0.05"]);
+    assert_eq!(server.connect().read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn echo_survives_the_descriptor_limit_without_spinning() {
+    let (mut server, start) = (Server::start("echo", 32, &[]), std::time::Instant::now());
+    let mut streams = Vec::from_iter((0..40).map(|_| server.connect()));
+    let mut errors = BufReader::new(server.child.stderr.take().unwrap()).lines();
+    assert!(errors.next().unwrap().unwrap().contains("Too many open files"));
+    assert_echoes(&streams[0], "served meanwhile");
+    streams.drain(..39);
+    assert_echoes(&streams[0], "served in the end");
+    drop(server);
+    // It pauses for a tenth of a second after each failure.
+    assert!(errors.count() as u128 <= start.elapsed().as_millis() / 100);
+}
+
+#[test]
+fn echo_finishes_its_connections_after_ctrl_c() {
+    let mut server = Server::start("echo", 256, &[]);
+    let stream = server.connect();
+    assert_echoes(&stream, "before");
+    server.interrupt();
+    let mut lines = BufReader::new(server.child.stdout.as_mut().unwrap()).lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "stopping");
+    assert_echoes(&stream, "after");
+    drop(stream);
+    assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+fn http_server_keeps_connections_alive_and_enforces_its_limit() {
+    let server = Server::start("http_server", 256, &[]);
+    let statuses = |requests: &str| {
+        let mut stream = server.connect();
+        stream.write_all(requests.as_bytes()).unwrap();
+        let replies = io::read_to_string(stream).unwrap();
+        Vec::from_iter(replies.split("HTTP/1.1 ").skip(1).map(|reply| reply[..3].to_owned()))
+            .join(" ")
+    };
+    let three =
+        "GET / HTTP/1.1\r\n\r\nHEAD /x HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+    assert_eq!(statuses(three), "200 404 200");
+    assert_eq!(
+        statuses("GET / HTTP/1.1\r\nContent-Length: 18\r\n\r\nGET / HTTP/1.1\r\n\r\n"),
+        "200"
+    );
+    assert_eq!(statuses("nonsense\r\n\r\n"), "400");
+    assert_eq!(statuses(&format!("{:x<8192}", "GET / HTTP/1.1\r\nLong: ")), "431");
+}
+
+#[test]
+fn chat_passes_each_message_to_everyone() {
+    let server = Server::start("chat", 256, &[]);
+    let join =
+        || tungstenite::client(format!("ws://{}/", server.address), server.connect()).unwrap().0;
+    let mut members = [join(), join()];
+    (0..100).for_each(|number| members[1].write(number.to_string().into()).unwrap());
+    members[1].flush().unwrap();
+    for member in &mut members {
+        assert!((0..100).all(|number| member.read().unwrap() == number.to_string().into()));
+    }
+}

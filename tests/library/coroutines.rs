@@ -1,0 +1,129 @@
+use std::cell::Cell;
+use std::io::{self, ErrorKind, Read, Write};
+use std::rc::Rc;
+
+use turnwise::coroutine::{Coroutine, Status, Step, Yielder};
+use turnwise::{run, scope, shield, sleep, spawn, timeout};
+
+use crate::support::*;
+
+#[test]
+fn values_go_in_and_out() {
+    let mut coroutine = Coroutine::new(|yielder: &Yielder<i32, i32>, a| {
+        let ret = yielder.suspend(a + 1).unwrap();
+        yielder.suspend(ret + 1).unwrap()
+    });
+    assert_eq!(coroutine.status(), Status::New);
+    assert_eq!([coroutine.resume(1), coroutine.resume(12)], [Step::Yield(2), Step::Yield(13)]);
+    assert_eq!(coroutine.status(), Status::Suspended);
+    assert_eq!((coroutine.resume(5), coroutine.status()), (Step::Return(5), Status::Finished));
+    assert_has(panic_of(|| coroutine.resume(0)), "resumed after it had finished");
+}
+
+#[test]
+fn it_yields_from_any_depth_and_nests() {
+    fn walk(yielder: &Yielder<(), u32>, depth: u32) -> io::Result<()> {
+        if depth > 0 {
+            walk(yielder, depth - 1)?;
+            yielder.suspend(depth)?;
+            walk(yielder, depth - 1)?;
+        }
+        Ok(())
+    }
+    let doubled = Coroutine::new(|outer: &Yielder<(), u32>, ()| {
+        Coroutine::new(|inner, ()| walk(inner, 3)).try_for_each(|value| outer.suspend(2 * value?))
+    });
+    assert_eq!(doubled.collect::<io::Result<Vec<_>>>().unwrap(), [2, 4, 2, 6, 2, 4, 2]);
+}
+
+#[test]
+fn as_an_iterator_it_ends_with_its_error() {
+    let mut items = Coroutine::new(|yielder: &Yielder<(), u8>, ()| {
+        yielder.suspend(1).and(io::Result::<()>::Err(ErrorKind::NotFound.into()))
+    });
+    assert_eq!(items.next().unwrap().unwrap(), 1);
+    assert_kind(items.next().unwrap(), ErrorKind::NotFound);
+    assert!(items.next().is_none());
+}
+
+#[test]
+fn it_does_io_inside_a_task_and_obeys_the_resumers_deadline() {
+    on_virtual_time(|| {
+        let (near, mut far) = tcp_pair()?;
+        let mut bytes = Coroutine::new(move |yielder: &Yielder<(), io::Result<u8>>, ()| {
+            loop {
+                let mut byte = [0];
+                if yielder.suspend((&near).read_exact(&mut byte).map(|()| byte[0])).is_err() {
+                    return;
+                }
+            }
+        });
+        let mut next = || match bytes.resume(()) {
+            Step::Yield(byte) => byte,
+            Step::Return(()) => unreachable!(),
+        };
+        assert_kind(timeout(SECOND, &mut next), ErrorKind::TimedOut);
+        spawn(move || sleep(HOUR).and_then(|()| far.write_all(b"x")));
+        assert_eq!(next()?, b'x');
+        Ok(())
+    });
+}
+
+#[test]
+fn a_yielder_works_on_its_own_fibre_only() {
+    on_real_time(|| {
+        let mut coroutine = Coroutine::new(|yielder: &Yielder<(), ()>, ()| {
+            scope(|scope| scope.spawn(|| panic_of(|| yielder.suspend(()))).join().unwrap())
+        });
+        let Step::Return(message) = coroutine.resume(()) else { panic!("it yielded") };
+        assert_has(message, "a yielder was used from another task or coroutine");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_panic_reaches_the_resumer() {
+    let mut coroutine = Coroutine::<(), (), ()>::new(|_, ()| panic!("inside"));
+    assert_eq!(panic_of(|| coroutine.resume(())), "inside");
+    assert_eq!(coroutine.status(), Status::Finished);
+}
+
+#[test]
+fn dropped_half_way_it_runs_to_its_end_even_in_a_shield() {
+    let trace = Trace::default();
+    let inner = trace.clone();
+    let mut coroutine = Coroutine::new(move |yielder: &Yielder<(), ()>, ()| {
+        inner.note(shield(|| yielder.suspend(())).is_err());
+        inner.note(sleep(HOUR).is_err());
+    });
+    assert_eq!(coroutine.resume(()), Step::Yield(()));
+    drop(coroutine);
+    assert_eq!(trace.text(), "true true");
+}
+
+#[test]
+fn one_that_ignores_its_drop_is_stopped_and_one_that_never_ran_does_not() {
+    let drops = Rc::new(Cell::new(0));
+    let counter = drops.clone();
+    let mut stubborn = Coroutine::<(), (), ()>::new(move |yielder, ()| {
+        let _guard = OnDrop(|| counter.update(|drops| drops + 1));
+        loop {
+            let _ = yielder.suspend(());
+        }
+    });
+    assert_eq!(stubborn.resume(()), Step::Yield(()));
+    drop(stubborn);
+    let counter = drops.clone();
+    drop(Coroutine::<(), (), ()>::new(move |_, ()| counter.set(100)));
+    assert_eq!((drops.get(), Rc::strong_count(&drops)), (1, 1));
+}
+
+#[test]
+fn it_moves_between_tasks_and_outlives_its_run() {
+    let mut counter = Coroutine::new(|yielder: &Yielder<(), u32>, ()| {
+        (0..).try_for_each(|number| sleep(MILLISECOND).and_then(|()| yielder.suspend(number)))
+    });
+    let mut next = || counter.next().unwrap().unwrap();
+    let in_two_tasks = run(|| [next(), scope(|scope| scope.spawn(&mut next).join().unwrap())]);
+    assert_eq!((in_two_tasks, next(), run(&mut next)), ([0, 1], 2, 3));
+}

@@ -1,0 +1,44 @@
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::net::UnixDatagram;
+
+use socket2::SockRef;
+use turnwise::io::{Fd, pipe};
+use turnwise::process::Command;
+use turnwise::{sleep, spawn, timeout};
+
+use crate::support::*;
+
+#[test]
+fn a_users_own_call_is_retried_when_the_descriptor_is_ready() {
+    on_virtual_time(|| {
+        let (ours, theirs) = UnixDatagram::pair()?;
+        let (ours, mut calls) = (Fd::new(ours)?, 0);
+        assert_kind(timeout(SECOND, || ours.readable()), ErrorKind::TimedOut);
+        spawn(move || sleep(HOUR).and_then(|()| theirs.send(b"abc")));
+        let length = ours.read_with(|socket| (calls += 1, socket.recv(&mut [0; 8])).1)?;
+        assert_eq!((length, calls), (3, 2));
+        assert!(!SockRef::from(&ours.into_inner()?).nonblocking()?);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_regular_file_and_a_standard_stream_are_refused_with_advice() {
+    assert_has(Fd::new(tempfile::tempfile().unwrap()).unwrap_err(), "turnwise::unblock");
+    let mut child =
+        child_running(|| assert_has(Fd::new(io::stderr()).unwrap_err(), "turnwise::io::"));
+    finished(child.output().unwrap());
+}
+
+#[test]
+fn a_pipe_joins_a_task_to_a_child() {
+    on_real_time(|| {
+        let ((input, mut feed), (output, sink)) = (pipe()?, pipe()?);
+        let mut child =
+            Command::new("tr").args(["a-z", "A-Z"]).stdin(input).stdout(sink).spawn()?;
+        spawn(move || sleep(20 * MILLISECOND).and_then(|()| feed.write_all(b"quiet")));
+        assert_eq!(io::read_to_string(output)?, "QUIET");
+        assert!(child.wait()?.success());
+        Ok(())
+    });
+}

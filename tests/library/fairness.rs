@@ -1,0 +1,140 @@
+use std::cell::Cell;
+use std::io::{self, Read, Write};
+use std::thread;
+use std::time::Instant;
+
+use turnwise::channel::{self, shared};
+use turnwise::sync::Mutex;
+use turnwise::{inspect, scope, sleep, unblock, yield_now};
+
+use crate::support::*;
+
+/// A timer, a socket and another thread must each get through while `hog` runs.
+fn starves_nobody(hog: impl Fn() -> io::Result<()>) {
+    in_both_idle_modes(|| {
+        let (mut near, mut far) = tcp_pair()?;
+        scope(|scope| {
+            let hog = scope.spawn(&hog);
+            sleep(2 * MILLISECOND)?;
+            scope.spawn(move || far.write_all(b"x"));
+            near.read_exact(&mut [0])?;
+            unblock(|| ())?;
+            hog.cancel();
+            assert_cancelled(hog.join()?);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn endless_yields() {
+    starves_nobody(|| {
+        loop {
+            yield_now()?;
+        }
+    });
+}
+
+#[test]
+fn endless_calls_that_succeed_at_once() {
+    starves_nobody(|| {
+        loop {
+            drop(Mutex::new(()).lock()?);
+        }
+    });
+    starves_nobody(|| {
+        let (sender, receiver) = shared::unbounded();
+        loop {
+            sender.send(())?;
+            receiver.recv()?;
+        }
+    });
+}
+
+#[test]
+fn endless_ping_pong() {
+    starves_nobody(|| {
+        let ((ping, pinged), (pong, ponged)) = (channel::bounded(1), channel::bounded(1));
+        scope(|scope| {
+            scope.spawn(|| pinged.iter().try_for_each(|_| pong.send(())));
+            loop {
+                ping.send(())?;
+                ponged.recv()?;
+            }
+        })
+    });
+}
+
+#[test]
+fn a_socket_that_always_has_data() {
+    starves_nobody(|| {
+        let (mut near, far) = tcp_pair()?;
+        far.try_write(b"x")?;
+        near.set_nodelay(true)?;
+        loop {
+            near.read_exact(&mut [0])?;
+            far.try_write(b"x")?;
+        }
+    });
+}
+
+#[test]
+fn a_cancelled_loop_that_ignores_errors_lets_others_run() {
+    on_real_time(|| {
+        let stop = Cell::new(false);
+        scope(|scope| {
+            let stubborn =
+                scope.spawn(|| (0..).take_while(|_| sleep(HOUR).is_err() && !stop.get()).count());
+            stubborn.cancel();
+            (0..10).try_for_each(|_| yield_now())?;
+            stop.set(true);
+            assert_eq!(stubborn.join()?, 9);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_ready_socket_is_served_within_five_long_turns() {
+    on_real_time(|| {
+        let ((near, far), turns) = (turnwise::net::UnixStream::pair()?, Cell::new(0));
+        scope(|scope| {
+            let reader = scope.spawn(|| (&near).read(&mut [0]).map(|_| turns.get()));
+            settle();
+            far.try_write(b"x")?;
+            while !reader.is_finished() {
+                let start = Instant::now();
+                while start.elapsed() < MILLISECOND {}
+                turns.update(|turns| turns + 1);
+                yield_now()?;
+            }
+            assert!(reader.join()?? <= 5);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn polling_resumes_only_the_task_whose_event_came() {
+    let resumes_for = |idle| {
+        let mut resumes = 0;
+        check(turnwise::Builder::new().idle(idle), || {
+            let pairs = (0..50).map(|_| tcp_pair()).collect::<io::Result<Vec<_>>>()?;
+            scope(|scope| {
+                for (near, _) in &pairs {
+                    scope.spawn(move || (&*near).read(&mut [0]));
+                }
+                yield_now()?;
+                yield_now()?;
+                let before = inspect::stats().resumes;
+                unblock(|| thread::sleep(20 * MILLISECOND))?;
+                resumes = inspect::stats().resumes - before;
+                scope.cancel();
+                Ok(())
+            })
+        });
+        resumes
+    };
+    assert_eq!(resumes_for(turnwise::Idle::Poll), 1);
+    assert!(resumes_for(turnwise::Idle::Spin) > 50);
+}

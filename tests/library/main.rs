@@ -1,0 +1,39 @@
+//! The library's tests, one module for each feature. They share a binary to save linking time.
+
+#[cfg(feature = "tls")]
+#[path = "../common/certificates.rs"]
+mod certificates;
+#[cfg(target_os = "linux")]
+#[path = "../common/seccomp.rs"]
+mod seccomp;
+mod support;
+
+mod bridges;
+mod cancellation;
+mod channels;
+mod contract;
+mod coroutines;
+mod descriptors;
+mod fairness;
+#[cfg(target_os = "linux")]
+mod faults;
+mod hangs;
+mod locks;
+#[cfg(target_os = "linux")]
+mod memory;
+mod model;
+mod panics;
+mod process_pool;
+mod processes;
+mod scopes;
+mod seeds;
+mod select;
+mod signals;
+mod sockets;
+mod stacks;
+mod standard_streams;
+mod streams;
+mod tasks;
+mod timers;
+#[cfg(feature = "tls")]
+mod tls;

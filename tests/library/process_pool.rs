@@ -1,0 +1,113 @@
+use std::collections::HashSet;
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+
+use turnwise::process::{Command, Pool, Worker};
+use turnwise::{scope, sleep, timeout};
+
+use crate::processes::shell;
+use crate::support::*;
+
+fn cats(size: usize) -> Pool {
+    Pool::new(size, || Command::new("cat"))
+}
+
+fn ask(worker: &mut Worker, question: &str) -> io::Result<u32> {
+    writeln!(worker, "{question}")?;
+    assert_eq!(worker.lines().next().unwrap()?, question);
+    Ok(worker.id())
+}
+
+#[test]
+fn workers_start_on_demand_and_tasks_queue_in_order() {
+    on_real_time(|| {
+        let (pool, trace) = (&cats(3), &Trace::default());
+        assert_eq!(pool.with(|worker| ask(worker, "a"))?, pool.with(|worker| ask(worker, "b"))?);
+        let ids = scope(|scope| {
+            let lease = |number| {
+                scope.spawn(move || pool.with(|worker| (trace.note(number), ask(worker, "c")).1))
+            };
+            Vec::from_iter((0..9).map(lease))
+                .into_iter()
+                .map(|task| task.join()?)
+                .collect::<io::Result<HashSet<_>>>()
+        })?;
+        assert_eq!((ids.len(), &*trace.text()), (3, "0 1 2 3 4 5 6 7 8"));
+        Ok(())
+    });
+}
+
+#[test]
+fn nobody_reads_a_stale_reply() {
+    type Mishap = fn(&mut Worker) -> io::Result<()>;
+    let mishaps: [Mishap; 4] = [
+        |_| Err(ErrorKind::InvalidData.into()),
+        |_| sleep(HOUR),
+        |_| panic!("in a lease"),
+        |worker| worker.read_exact(&mut [0; 2]),
+    ];
+    on_real_time(|| {
+        let pool = cats(1);
+        for mishap in mishaps {
+            let before = pool.with(|worker| ask(worker, "fresh"))?;
+            let lease =
+                || pool.with(|worker| writeln!(worker, "stale").and_then(|()| mishap(worker)));
+            let _ = scope(|scope| scope.spawn(|| timeout(100 * MILLISECOND, lease)).join());
+            assert_ne!(pool.with(|worker| ask(worker, "fresh"))?, before);
+            eventually(|| !exists(before));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_worker_that_died_while_idle_is_replaced() {
+    on_real_time(|| {
+        let pool = Pool::new(1, || shell("read line; echo $line"));
+        let first = pool.with(|worker| {
+            ask(worker, "one").and_then(|id| worker.read_to_end(&mut Vec::new()).map(|_| id))
+        })?;
+        assert_ne!(pool.with(|worker| ask(worker, "two"))?, first);
+        assert!(!exists(first));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_command_that_cannot_start_costs_no_place() {
+    on_real_time(|| {
+        let pool = Pool::new(1, || Command::new("/no/such/program"));
+        (0..2).for_each(|_| assert_kind(pool.with(|_| Ok(())), ErrorKind::NotFound));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_large_request_is_written_while_its_reply_is_read() {
+    on_real_time(|| {
+        let (request, mut reply) = (noise(1, 1 << 20), vec![0; 1 << 20]);
+        cats(1).with(|worker| {
+            let (mut output, mut input) = worker.split();
+            scope(|scope| {
+                (scope.spawn(|| input.write_all(&request)), output.read_exact(&mut reply)).1
+            })
+        })?;
+        assert!(reply == request);
+        Ok(())
+    });
+}
+
+#[test]
+fn shutdown_lets_a_polite_worker_finish_and_kills_a_stubborn_one() {
+    on_real_time(|| {
+        let farewell = tempfile::NamedTempFile::new()?;
+        let script = format!("cat; sleep 0.05; echo bye > '{}'", farewell.path().display());
+        for (script, grace) in [(script, HOUR), ("cat; exec sleep 600".into(), 20 * MILLISECOND)] {
+            let pool = Pool::new(2, move || shell(&script));
+            let id = pool.with(|worker| ask(worker, "hello"))?;
+            pool.shutdown(grace);
+            assert!(!exists(id));
+        }
+        assert_eq!(io::read_to_string(farewell)?, "bye\n");
+        Ok(())
+    });
+}

@@ -1,0 +1,108 @@
+use std::io::{self, ErrorKind, Read, Write};
+
+use turnwise::process::{Command, Stdio};
+use turnwise::{run, scope, spawn};
+
+use crate::support::*;
+
+pub fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]);
+    command
+}
+
+#[test]
+fn output_drains_both_pipes_at_once() {
+    in_both_idle_modes(|| {
+        let script = "head -c 300000 /dev/zero >&2; head -c 200000 /dev/zero; cat; exit 4";
+        let output = shell(script).output()?;
+        assert_eq!((output.stdout.len(), output.stderr.len()), (200_000, 300_000));
+        assert_eq!(output.status.code(), Some(4));
+        Ok(())
+    });
+}
+
+#[test]
+fn settings_reach_the_child_and_chosen_streams_stay_chosen() {
+    on_real_time(|| {
+        let mut command = shell("echo \"$WORD $0 $(pwd)\"; echo noise >&2");
+        let output = command
+            .arg("$x y")
+            .env("WORD", "hi")
+            .current_dir("/")
+            .stderr(Stdio::null())
+            .output()?;
+        assert_eq!((&*output.stdout, &*output.stderr), (&b"hi $x y /\n"[..], &b""[..]));
+        assert_kind(Command::new("/no/such/program").status(), ErrorKind::NotFound);
+        Ok(())
+    });
+}
+
+#[test]
+fn wait_closes_the_input_and_works_outside_a_task() {
+    let mut child =
+        Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"hello").unwrap();
+    assert!(child.wait().unwrap().success() && child.wait().unwrap().success());
+    assert_eq!(io::read_to_string(child.stdout.unwrap()).unwrap(), "hello");
+}
+
+#[test]
+fn a_cancelled_output_or_status_leaves_no_child() {
+    type Call = fn(&mut Command) -> io::Result<()>;
+    for call in
+        [|command| command.output().map(drop), |command| command.status().map(drop)] as [Call; 2]
+    {
+        on_real_time(|| {
+            let (mut reader, writer) = turnwise::io::pipe()?;
+            let task = spawn(move || call(shell("printf %10d $$; exec sleep 600").stdout(writer)));
+            let mut id = [0; 10];
+            reader.read_exact(&mut id)?;
+            task.cancel();
+            assert_cancelled(task.join()?);
+            assert!(!exists(str::from_utf8(&id).unwrap().trim().parse().unwrap()));
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_dropped_child_runs_on_and_is_reaped_after_the_run() {
+    let (id, mut input, mut output) = run(|| {
+        let child =
+            Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        (child.id(), child.stdin.unwrap(), child.stdout.unwrap())
+    });
+    input.write_all(b"x").and_then(|()| output.read_exact(&mut [0])).unwrap();
+    drop(input);
+    eventually(|| !exists(id));
+}
+
+#[test]
+fn kill_on_drop_kills() {
+    let id = Command::new("sleep").arg("600").kill_on_drop(true).spawn().unwrap().id();
+    eventually(|| !exists(id));
+}
+
+#[test]
+fn five_hundred_children_run_at_once_and_leave_no_zombie() {
+    isolated(|| {
+        set_limit(rustix::process::Resource::Nofile, None);
+        on_real_time(|| {
+            let (input, release) = io::pipe()?;
+            let start = |_| Command::new("cat").stdin(input.try_clone()?).spawn();
+            let mut children = (0..500).map(start).collect::<io::Result<Vec<_>>>()?;
+            scope(|scope| {
+                for child in &mut children {
+                    scope.spawn(|| assert!(child.wait().unwrap().success()));
+                }
+                settle();
+                assert_eq!(turnwise::inspect::stats().descriptor_waits, 500);
+                drop(release);
+            });
+            let any = rustix::process::wait(rustix::process::WaitOptions::NOHANG);
+            assert_eq!(any.unwrap_err(), rustix::io::Errno::CHILD);
+            Ok(())
+        });
+    });
+}

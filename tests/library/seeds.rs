@@ -1,0 +1,52 @@
+use std::cell::Cell;
+
+use turnwise::testing::explore;
+use turnwise::{Builder, run, scope, yield_now};
+
+use crate::support::*;
+
+/// The second task checks a turn later than the first, so in plain order it sees the withdrawal.
+fn check_then_act() {
+    let balance = Cell::new(100);
+    let withdraw = |delay| {
+        (0..delay).for_each(|_| yield_now().unwrap());
+        if balance.get() >= 100 {
+            yield_now().unwrap();
+            balance.update(|balance| balance - 100);
+        }
+    };
+    scope(|scope| drop([scope.spawn(|| withdraw(0)), scope.spawn(|| withdraw(2))]));
+    assert!(balance.get() >= 0, "overdrawn");
+}
+
+#[test]
+fn explore_finds_a_race_that_plain_order_misses_and_the_seed_replays_it() {
+    let mut child = child_running(|| explore([], check_then_act));
+    run(check_then_act);
+    let message = panic_of(|| explore(0..1000, check_then_act));
+    assert_has(&message, "overdrawn");
+    let seed = message.split("TURNWISE_SEED=").nth(1).unwrap().lines().next().unwrap();
+    let replay = child.env("TURNWISE_SEED", seed).output().unwrap();
+    assert_has(String::from_utf8_lossy(&replay.stderr), &message);
+}
+
+#[test]
+fn a_seed_gives_its_own_order_every_time() {
+    let order = |seed| {
+        let trace = &Trace::default();
+        check(Builder::new().seed(seed), || {
+            scope(|scope| (0..12).for_each(|number| drop(scope.spawn(move || trace.note(number)))));
+            Ok(())
+        });
+        trace.text()
+    };
+    assert!(order(1) == order(1) && order(1) != order(2));
+}
+
+#[test]
+fn explore_reports_a_deadlock_with_its_seed() {
+    let lock = turnwise::sync::Mutex::new(());
+    let message = panic_of(|| explore([7], || drop([lock.lock(), lock.lock()])));
+    assert_has(&message, "seed 7");
+    assert_has(&message, "waits for a mutex");
+}

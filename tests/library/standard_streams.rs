@@ -1,0 +1,102 @@
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Stdio;
+
+use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::pty;
+use turnwise::io::{stderr, stdin, stdout};
+use turnwise::{scope, timeout};
+
+use crate::support::*;
+
+fn is_blocking(stream: impl AsFd) -> bool {
+    !fcntl_getfl(stream).unwrap().contains(OFlags::NONBLOCK)
+}
+
+/// The keyboard and screen, and the terminal that a program sees.
+fn terminal() -> (File, OwnedFd) {
+    let outer = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
+    rustix::io::fcntl_setfd(&outer, rustix::io::FdFlags::CLOEXEC).unwrap();
+    pty::grantpt(&outer).and_then(|()| pty::unlockpt(&outer)).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let inner = rustix::fs::open(pty::ptsname(&outer, Vec::new()).unwrap(), flags, 0.into());
+    (outer.into(), inner.unwrap())
+}
+
+/// Reads a child's standard error up to the line `cue`.
+fn await_cue(errors: &mut impl BufRead, cue: &str) {
+    assert!(errors.lines().any(|line| line.unwrap() == cue), "no {cue:?}");
+}
+
+#[test]
+fn a_read_that_times_out_loses_no_byte_on_a_pipe_or_a_terminal() {
+    let body = || {
+        on_real_time(|| {
+            let mut line = String::new();
+            assert_kind(
+                timeout(50 * MILLISECOND, || stdin().read_line(&mut line)),
+                ErrorKind::TimedOut,
+            );
+            writeln!(stderr(), "timed out")?;
+            stdin().read_line(&mut line)?;
+            assert_eq!(line, "first half, second half\n");
+            assert!(is_blocking(io::stdin()));
+            writeln!(stderr(), "read")
+        });
+    };
+    let (reader, writer) = io::pipe().unwrap();
+    for (mut keyboard, input) in [(File::from(OwnedFd::from(writer)), reader.into()), terminal()] {
+        keyboard.write_all(b"first half, ").unwrap();
+        let mut command = child_running(body);
+        let mut child =
+            command.stdin(input).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut errors = BufReader::new(child.stderr.take().unwrap());
+        await_cue(&mut errors, "timed out");
+        keyboard.write_all(b"second half\n").unwrap();
+        await_cue(&mut errors, "read");
+        assert!(child.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn a_full_pipe_or_terminal_parks_only_the_writer() {
+    let body = || {
+        on_real_time(|| {
+            scope(|scope| {
+                let writers = [b'<', b'>']
+                    .map(|mark| scope.spawn(move || stdout().write_all(&vec![mark; 1 << 20])));
+                turnwise::sleep(50 * MILLISECOND)?;
+                assert!(!writers[0].is_finished() && is_blocking(io::stdout()));
+                writeln!(stderr(), "still running")
+            })
+        });
+    };
+    let (reader, writer) = io::pipe().unwrap();
+    for (screen, output) in [(File::from(OwnedFd::from(reader)), writer.into()), terminal()] {
+        let mut child = child_running(body).stdout(output).stderr(Stdio::piped()).spawn().unwrap();
+        let mut errors = BufReader::new(child.stderr.take().unwrap());
+        await_cue(&mut errors, "still running");
+        let marks =
+            BufReader::new(screen).bytes().map(Result::unwrap).filter(|byte| b"<>".contains(byte));
+        assert!(
+            marks.take(2 << 20).eq([b'<', b'>'].into_iter().flat_map(|mark| vec![mark; 1 << 20]))
+        );
+        assert!(child.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn files_serve_as_input_and_output() {
+    let mut child = child_running(|| {
+        on_real_time(|| {
+            stdin().lines().try_for_each(|line| writeln!(stdout(), "[{}]", line?.len()))
+        });
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let (input, output) = (folder.path().join("in"), folder.path().join("out"));
+    fs::write(&input, format!("one\r\n{}\n\nlast", "x".repeat(100_000))).unwrap();
+    child.stdin(File::open(input).unwrap()).stdout(File::create(&output).unwrap());
+    finished(child.output().unwrap());
+    assert_has(fs::read_to_string(output).unwrap(), "[3]\n[100000]\n[0]\n[4]\n");
+}

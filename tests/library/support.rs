@@ -1,0 +1,213 @@
+//! What the tests share.
+
+use std::cell::RefCell;
+use std::fmt::{Debug, Display};
+use std::panic::{self, AssertUnwindSafe};
+use std::process::{Command, Output};
+use std::rc::Rc;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use std::{any, env, io};
+
+use turnwise::inspect::{self, State};
+use turnwise::net::{TcpListener, TcpStream};
+use turnwise::{Builder, Idle};
+
+pub const MILLISECOND: Duration = Duration::from_millis(1);
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// Runs `test`, and checks that it leaves no timer and no waiter on a descriptor.
+#[track_caller]
+pub fn check(builder: Builder, test: impl FnOnce() -> io::Result<()>) {
+    let outcome = builder.run(|| {
+        test().unwrap();
+        let stats = inspect::stats();
+        assert_eq!((stats.timers, stats.descriptor_waits), (0, 0), "{}", inspect::dump());
+    });
+    outcome.unwrap_or_else(|error| panic!("{error}"));
+}
+
+#[track_caller]
+pub fn on_real_time(test: impl FnOnce() -> io::Result<()>) {
+    check(Builder::new(), test);
+}
+
+#[track_caller]
+pub fn on_virtual_time(test: impl FnOnce() -> io::Result<()>) {
+    check(Builder::new().virtual_time(), test);
+}
+
+#[track_caller]
+pub fn in_both_idle_modes(test: impl Fn() -> io::Result<()>) {
+    check(Builder::new().idle(Idle::Poll), &test);
+    check(Builder::new().idle(Idle::Spin), &test);
+}
+
+/// Yields until every other task is parked.
+pub fn settle() {
+    while inspect::dump().tasks.iter().any(|task| task.state == State::Ready) {
+        turnwise::yield_now().unwrap();
+    }
+}
+
+/// Waits for something outside the scheduler. The limit only turns a hang into a failure.
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < 60 * SECOND, "it never happened");
+        turnwise::sleep(5 * MILLISECOND).unwrap();
+    }
+}
+
+#[track_caller]
+pub fn assert_cancelled<T: Debug>(result: Result<T, impl Into<io::Error>>) {
+    let error = result.map_err(Into::into).unwrap_err();
+    assert!(turnwise::is_cancelled(&error) && error.kind() == io::ErrorKind::Other, "{error:?}");
+}
+
+#[track_caller]
+pub fn assert_kind<T: Debug>(result: io::Result<T>, kind: io::ErrorKind) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+}
+
+#[track_caller]
+pub fn assert_has(text: impl Display, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// The message of the panic that `work` must raise.
+#[track_caller]
+pub fn panic_of<T>(work: impl FnOnce() -> T) -> String {
+    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(work)) else { panic!("no panic") };
+    let text = payload.downcast_ref::<&str>().map(|text| text.to_string());
+    text.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap()
+}
+
+/// Who did what, in order.
+#[derive(Clone, Default)]
+pub struct Trace(Rc<RefCell<Vec<String>>>);
+
+impl Trace {
+    pub fn note(&self, what: impl Display) {
+        self.0.borrow_mut().push(what.to_string());
+    }
+
+    pub fn text(&self) -> String {
+        self.0.borrow().join(" ")
+    }
+}
+
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+pub fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    Ok((TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0))
+}
+
+pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+const CHILD: &str = "TURNWISE_TEST_CHILD";
+const FINISHED: &str = "the child's body has finished";
+
+/// A command that runs only `body`, which must be a closure written in the test itself. In that
+/// child, this call never returns.
+pub fn child_running<F: FnOnce()>(body: F) -> Command {
+    if env::var_os(CHILD).is_some() {
+        body();
+        eprintln!("{FINISHED}");
+        std::process::exit(0);
+    }
+    let name = any::type_name::<F>().trim_start_matches("library::").replace("::{{closure}}", "");
+    let emulator = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER");
+    let emulator = emulator.ok().filter(|_| cfg!(target_arch = "aarch64"));
+    let mut words = emulator.map(Into::into).into_iter().chain([env::current_exe().unwrap()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).args([&name, "--exact", "--nocapture"]).env(CHILD, "1");
+    command
+}
+
+/// Checks that a child got to the end of its body, and returns its standard error.
+#[track_caller]
+pub fn finished(output: Output) -> String {
+    let errors = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success() && errors.contains(FINISHED), "{}\n{errors}", output.status);
+    errors
+}
+
+/// Runs `body` in a process of its own, and returns its standard error.
+#[track_caller]
+pub fn isolated(body: impl FnOnce()) -> String {
+    finished(child_running(body).output().unwrap())
+}
+
+/// Runs `body` in a process that must abort, and returns its standard error.
+#[track_caller]
+pub fn aborting(body: impl FnOnce()) -> String {
+    use std::os::unix::process::ExitStatusExt;
+    set_limit(rustix::process::Resource::Core, Some(0));
+    let output = child_running(body).output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{}\n{errors}", output.status);
+    errors
+}
+
+/// Collects the log. It is for the whole process, so use it in an isolated test.
+pub struct Log(Mutex<String>);
+
+impl Log {
+    pub fn start(level: log::LevelFilter) -> &'static Log {
+        static LOG: Log = Log(Mutex::new(String::new()));
+        log::set_logger(&LOG).unwrap();
+        log::set_max_level(level);
+        &LOG
+    }
+
+    pub fn text(&self) -> String {
+        self.0.lock().unwrap().clone()
+    }
+}
+
+impl log::Log for Log {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        *self.0.lock().unwrap() += &format!("{}\n", record.args());
+    }
+
+    fn flush(&self) {}
+}
+
+pub fn set_limit(resource: rustix::process::Resource, limit: Option<u64>) {
+    let maximum = rustix::process::getrlimit(resource).maximum;
+    let limit = rustix::process::Rlimit { current: limit.or(maximum), maximum };
+    rustix::process::setrlimit(resource, limit).unwrap();
+}
+
+/// A figure of this process from `/proc/self/status`. Sizes are in KiB.
+#[cfg(target_os = "linux")]
+pub fn status(field: &str) -> u64 {
+    let text = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Whether the process exists, even as a zombie.
+pub fn exists(id: u32) -> bool {
+    rustix::process::test_kill_process(rustix::process::Pid::from_raw(id as i32).unwrap()).is_ok()
+}

@@ -1,0 +1,299 @@
+//! Everything at once, at random, with a ledger that must balance.
+//!
+//! `STRESS_SECONDS` keeps it going for that long, and `STRESS_SEED` sets the first seed.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{env, panic, thread};
+
+use fastrand::Rng;
+use turnwise::channel::{self, shared};
+use turnwise::coroutine::{Coroutine, Yielder};
+use turnwise::net::{TcpListener, TcpStream, UnixStream};
+use turnwise::sync::{Mutex, Semaphore};
+use turnwise::{
+    Builder, Idle, inspect, scope, select, shield, sleep, spawn, timeout, unblock, yield_now,
+};
+
+static ALIVE: AtomicU64 = AtomicU64::new(0);
+
+/// A value that counts its own kind.
+struct Parcel(usize);
+
+impl Parcel {
+    fn new(number: usize) -> Parcel {
+        ALIVE.fetch_add(1, Relaxed);
+        Parcel(number)
+    }
+}
+
+impl Drop for Parcel {
+    fn drop(&mut self) {
+        assert!(ALIVE.fetch_sub(1, Relaxed) > 0);
+    }
+}
+
+/// The payload of the panics that are part of the test.
+struct Planned;
+
+struct World {
+    random: RefCell<Rng>,
+    /// For each parcel, how often it was sent and how often received.
+    ledger: RefCell<Vec<[u8; 2]>>,
+    local: [(channel::Sender<Parcel>, channel::Receiver<Parcel>); 3],
+    /// A plain thread passes each parcel from the one to the other.
+    relay: (shared::Sender<Parcel>, shared::Receiver<Parcel>),
+    wire: (TcpStream, TcpStream),
+    /// Bytes written and read. The byte at position `n` is `n % 251`.
+    traffic: [Cell<usize>; 2],
+    /// One reader and one writer at a time, so that positions are known.
+    turns: [Mutex<()>; 2],
+    permits: Semaphore,
+    holders: Cell<usize>,
+    steps: Cell<u64>,
+}
+
+impl World {
+    fn below(&self, end: usize) -> usize {
+        self.random.borrow_mut().usize(..end)
+    }
+
+    fn moment(&self) -> Duration {
+        Duration::from_micros(self.below(300) as u64)
+    }
+
+    fn parcel(&self) -> (usize, Parcel) {
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.push([0, 0]);
+        (ledger.len() - 1, Parcel::new(ledger.len() - 1))
+    }
+
+    fn sent(&self, number: usize) {
+        self.ledger.borrow_mut()[number][0] += 1;
+    }
+
+    fn received(&self, parcel: Parcel) {
+        self.ledger.borrow_mut()[parcel.0][1] += 1;
+    }
+
+    fn step(&self, depth: usize) -> io::Result<()> {
+        self.steps.update(|steps| steps + 1);
+        match self.below(if depth < 3 { 10 } else { 6 }) {
+            0..3 => timeout(self.moment(), || self.exchange()),
+            3 => self.nap(),
+            4 => self.lock(),
+            5 => self.converse(),
+            6 => timeout(self.moment(), || self.step(depth + 1)),
+            7 => shield(|| self.step(depth + 1)),
+            8 => self.generate(),
+            _ => self.branch(depth),
+        }
+    }
+
+    /// One call that may wait for ever.
+    fn exchange(&self) -> io::Result<()> {
+        let ((number, parcel), (sender, receiver)) = (self.parcel(), &self.local[self.below(3)]);
+        match self.below(7) {
+            0 => sender.send(parcel).map(|()| self.sent(number))?,
+            1 => self.received(receiver.recv()?),
+            2 => self.relay.0.send(parcel).map(|()| self.sent(number))?,
+            3 => self.received(self.relay.1.recv()?),
+            4 => select! {
+                send(sender, parcel) -> sent => sent.map(|()| self.sent(number))?,
+                recv(self.local[0].1) -> parcel => self.received(parcel?),
+                recv(self.relay.1) -> parcel => self.received(parcel?),
+                readable(self.wire.1) => {}
+                sleep(self.moment()) => {}
+            }?,
+            5 => {
+                let (_turn, start) = (self.turns[0].lock()?, self.traffic[0].get());
+                let bytes =
+                    Vec::from_iter((start..=start + self.below(2000)).map(|n| (n % 251) as u8));
+                self.traffic[0].set(start + (&self.wire.0).write(&bytes)?);
+            }
+            _ => self.turns[1].lock().and_then(|_turn| self.read_wire())?,
+        }
+        Ok(())
+    }
+
+    fn read_wire(&self) -> io::Result<()> {
+        let (mut buffer, start) = ([0; 3000], self.traffic[1].get());
+        let count = (&self.wire.1).read(&mut buffer)?;
+        assert!((start..).zip(&buffer[..count]).all(|(n, &byte)| byte == (n % 251) as u8));
+        self.traffic[1].set(start + count);
+        Ok(())
+    }
+
+    /// A stale wake-up would cut it short.
+    fn nap(&self) -> io::Result<()> {
+        let (start, length) = (Instant::now(), self.moment());
+        sleep(length).map(|()| assert!(start.elapsed() >= length, "a sleep ended early"))
+    }
+
+    fn lock(&self) -> io::Result<()> {
+        let count = 1 + self.below(3);
+        let _permits = self.permits.acquire_many(count)?;
+        self.holders.update(|holders| holders + count);
+        assert!(self.holders.get() <= 3);
+        let result = yield_now();
+        self.holders.update(|holders| holders - count);
+        result
+    }
+
+    /// Waits with no timeout of their own, so that a lost wake-up hangs.
+    fn converse(&self) -> io::Result<()> {
+        let (sender, receiver) = channel::bounded(self.below(3));
+        let (mut near, mut far) = UnixStream::pair()?;
+        let task = spawn(move || {
+            (0..4).try_for_each(|number| sender.send(Parcel::new(number)))?;
+            unblock(move || far.write_all(b"done"))?
+        });
+        (0..4).try_for_each(|number| receiver.recv().map(|parcel| assert_eq!(parcel.0, number)))?;
+        near.read_exact(&mut [0; 4])?;
+        task.join()?
+    }
+
+    fn generate(&self) -> io::Result<()> {
+        let pause = self.moment();
+        let parcels = Coroutine::new(move |yielder: &Yielder<(), Parcel>, ()| {
+            let _held = Parcel::new(0);
+            (0..3).try_for_each(|n| sleep(pause).and_then(|()| yielder.suspend(Parcel::new(n))))
+        });
+        let mut numbered = parcels.take(self.below(5)).enumerate();
+        numbered.try_for_each(|(number, parcel)| parcel.map(|parcel| assert_eq!(parcel.0, number)))
+    }
+
+    fn branch(&self, depth: usize) -> io::Result<()> {
+        let child = || {
+            let _held = Parcel::new(0);
+            self.work(3, depth + 1);
+            if self.below(8) == 0 {
+                panic::resume_unwind(Box::new(Planned));
+            }
+        };
+        let family = panic::AssertUnwindSafe(|| {
+            scope(|scope| {
+                let children = [(); 3].map(|()| scope.spawn(child));
+                self.work(1, depth + 1);
+                match self.below(4) {
+                    0 => scope.cancel(),
+                    1 => children[0].cancel(),
+                    _ => {}
+                }
+            })
+        });
+        match panic::catch_unwind(family) {
+            Err(payload) if !payload.is::<Planned>() => panic::resume_unwind(payload),
+            _ => Ok(()),
+        }
+    }
+
+    fn work(&self, steps: usize, depth: usize) {
+        for error in (0..steps).filter_map(|_| self.step(depth).err()) {
+            assert!(
+                turnwise::is_cancelled(&error) || error.kind() == io::ErrorKind::TimedOut,
+                "{error}"
+            );
+        }
+    }
+}
+
+/// Returns the steps, tasks, messages and bytes of one run.
+fn round(seed: u64) -> io::Result<[u64; 4]> {
+    let ((out, outbound), (inbound, back)) =
+        (shared::bounded(seed as usize % 3), shared::unbounded());
+    let relay =
+        thread::spawn(move || outbound.iter().try_for_each(|parcel| inbound.send(parcel)).is_ok());
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let world = World {
+        random: Rng::with_seed(seed).into(),
+        ledger: RefCell::default(),
+        local: [channel::bounded(0), channel::bounded(2), channel::unbounded()],
+        relay: (out, back),
+        wire: (TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0),
+        traffic: Default::default(),
+        turns: Default::default(),
+        permits: Semaphore::new(3),
+        holders: Cell::new(0),
+        steps: Cell::new(0),
+    };
+    let builder = Builder::new().idle([Idle::Poll, Idle::Spin][seed as usize % 2]);
+    let stats = if seed % 4 < 2 { builder } else { builder.seed(seed) }.run(|| {
+        scope(|scope| (0..20).for_each(|_| drop(scope.spawn(|| world.work(30, 0)))));
+        while inspect::stats().tasks > 1 {
+            yield_now().unwrap();
+        }
+        inspect::stats()
+    })?;
+    assert_eq!((stats.timers, stats.descriptor_waits, stats.stacks), (0, 0, 1));
+    assert_eq!(world.permits.available_permits(), 3);
+
+    while world.traffic[1].get() < world.traffic[0].get() {
+        world.read_wire()?;
+    }
+    let World { ledger, local, relay: (out, back), traffic, steps, .. } = world;
+    drop(out);
+    assert!(relay.join().unwrap());
+    let mut ledger = ledger.into_inner();
+    for parcel in local.iter().flat_map(|(_, receiver)| receiver.try_iter()).chain(back.try_iter())
+    {
+        ledger[parcel.0][1] += 1;
+    }
+    assert!(
+        ledger.iter().all(|counts| matches!(counts, [0, 0] | [1, 1])),
+        "a parcel was lost or doubled"
+    );
+    assert_eq!((ALIVE.load(Relaxed), traffic[1].get()), (0, traffic[0].get()));
+    let messages = ledger.iter().filter(|counts| counts[0] == 1).count();
+    Ok([steps.get(), stats.spawned, messages as u64, traffic[0].get() as u64])
+}
+
+/// Swallows the notes on planned panics.
+struct Silence;
+
+impl log::Log for Silence {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+    fn log(&self, _: &log::Record) {}
+    fn flush(&self) {}
+}
+
+fn open_descriptors() -> usize {
+    std::fs::read_dir("/dev/fd").unwrap().count()
+}
+
+fn resident_memory() -> String {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().filter(|line| line.starts_with("VmRSS")).collect()
+}
+
+#[test]
+fn the_ledger_balances() {
+    log::set_logger(&Silence).unwrap();
+    log::set_max_level(log::LevelFilter::Error);
+    let setting = |name| env::var(name).map_or(0, |text| text.parse().unwrap());
+    let (first, length) = (setting("STRESS_SEED"), Duration::from_secs(setting("STRESS_SECONDS")));
+    let (start, descriptors, mut totals) = (Instant::now(), open_descriptors(), [0; 4]);
+    for seed in (first..).take_while(|seed| seed - first < 40 || start.elapsed() < length) {
+        let (done, result) = mpsc::channel();
+        let thread = thread::spawn(move || done.send(round(seed)));
+        let result = result.recv_timeout(Duration::from_secs(60));
+        let counts = result.unwrap_or_else(|error| panic!("seed {seed} hung or failed: {error}"));
+        let counts = counts.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        thread.join().unwrap().unwrap();
+        assert_eq!(open_descriptors(), descriptors, "seed {seed}");
+        totals = std::array::from_fn(|index| totals[index] + counts[index]);
+        if seed % 1000 == 39 {
+            println!(
+                "seed {seed}: [steps, tasks, messages, bytes] = {totals:?} {}",
+                resident_memory()
+            );
+        }
+    }
+    println!("in all: [steps, tasks, messages, bytes] = {totals:?} {}", resident_memory());
+    assert!(totals.iter().all(|&total| total > 1000));
+}
