@@ -1,0 +1,38 @@
+//! Draws the ratios as an SVG.
+
+use crate::Outcome;
+
+const LEFT: f64 = 250.0;
+const PER_UNIT: f64 = 280.0;
+const LONGEST: f64 = 1.4;
+
+pub fn draw(outcomes: &[Outcome]) -> String {
+    let timed = Vec::from_iter(outcomes.iter().filter(|outcome| outcome.row.target.is_some()));
+    let (height, level) = (24 * timed.len() + 64, LEFT + PER_UNIT);
+    let mut svg = format!(
+        "<svg xmlns='http://www.w3.org/2000/svg' width='780' height='{height}' font-family='sans-serif' font-size='13'>\n\
+         <rect width='100%' height='100%' fill='white'/>\n\
+         <text x='10' y='22' font-weight='bold'>turnwise's time as a multiple of its rival's (shorter is better)</text>\n"
+    );
+    for (index, outcome) in timed.iter().enumerate() {
+        let (y, ratio) = (24 * index + 52, outcome.ratios[1]);
+        let (width, colour) =
+            (PER_UNIT * ratio.min(LONGEST), if ratio <= 1.0 { "#2a7ab0" } else { "#c8553d" });
+        svg += &format!(
+            "<text x='{}' y='{y}' text-anchor='end'>{}</text>\
+             <rect x='{LEFT}' y='{}' width='{width:.0}' height='16' fill='{colour}'/>\
+             <text x='{:.0}' y='{y}'>{ratio:.2} × {}</text>\n",
+            LEFT - 8.0,
+            outcome.row.title,
+            y - 13,
+            LEFT + width.max(if ratio > 0.6 { PER_UNIT } else { 0.0 }) + 6.0,
+            outcome.rival,
+        );
+    }
+    svg + &format!(
+        "<path d='M{level} 34V{}' stroke='black' stroke-dasharray='3'/>\
+         <text x='{level}' y='{}' text-anchor='middle'>level</text>\n</svg>\n",
+        height - 24,
+        height - 8,
+    )
+}
