@@ -21,7 +21,7 @@ thread_local! {
 
 impl Task {
     /// Makes `node` the task's innermost one, and returns the one that was.
-    #[inline]
+    #[inline(always)]
     pub(super) fn move_to(&self, node: Option<Rc<Node>>) -> Option<Rc<Node>> {
         let old = self.node.take();
         if let Some(old) = &old {
@@ -44,7 +44,7 @@ impl Task {
 }
 
 impl Scheduler {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new_node(&self, kind: Kind, parent: Option<Rc<Node>>) -> Rc<Node> {
         let node = self.spare_nodes.borrow_mut().pop().unwrap_or_default();
         let overridden = kind == Kind::Shield && self.phase.get() == Phase::OverridingShields;
@@ -52,7 +52,7 @@ impl Scheduler {
         node
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn retire_node(&self, node: Rc<Node>) {
         node.unlink();
         if Rc::strong_count(&node) == 1 {
@@ -60,7 +60,7 @@ impl Scheduler {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn node_of(&self, task: &Task) -> Rc<Node> {
         let node = task.node.borrow().clone();
         node.unwrap_or_else(|| self.first_node_of(task))
@@ -139,7 +139,7 @@ fn innermost() -> Option<Rc<Node>> {
 }
 
 /// Puts the running code in `node`, and returns where it was.
-#[inline]
+#[inline(always)]
 fn move_to(node: Option<Rc<Node>>) -> Option<Rc<Node>> {
     match current::in_task() {
         true => current::with_task(|_, task| task.move_to(node))?,
@@ -192,15 +192,19 @@ impl Region {
     }
 
     /// `None` outside a task.
-    #[inline]
+    #[inline(always)]
     pub fn until(deadline: Instant) -> Option<Region> {
-        current::with_task(|scheduler, task| {
-            let node = scheduler.new_node(Kind::Plain, Some(scheduler.node_of(task)));
-            let timer = scheduler.timers.borrow_mut().set(deadline, Action::Cancel(node.clone()));
-            node.timer.set(Some(timer));
-            task.move_to(Some(node.clone()));
-            Region(Some(node))
-        })
+        current::with_task(
+            #[inline(always)]
+            |scheduler, task| {
+                let node = scheduler.new_node(Kind::Plain, Some(scheduler.node_of(task)));
+                let timer =
+                    scheduler.timers.borrow_mut().set(deadline, Action::Cancel(node.clone()));
+                node.timer.set(Some(timer));
+                task.move_to(Some(node.clone()));
+                Region(Some(node))
+            },
+        )
     }
 
     /// Whether a call inside has failed because of this region's deadline.
@@ -211,7 +215,7 @@ impl Region {
 }
 
 impl Drop for Region {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let Some(node) = self.0.take() else { return };
         move_to(node.unlink());

@@ -10,8 +10,8 @@ impl Scheduler {
     /// Runs until every task has ended.
     pub(super) fn dispatch(&self) {
         loop {
-            // A round is the tasks that are ready as it starts. Those they wake go in the next.
-            let turns = self.run_list.len();
+            // A round is the tasks that are ready as it starts, or the first few of a busy crowd.
+            let turns = self.pacer.round(self.run_list.len());
             if self.shuffled || self.watchdog.is_some() {
                 self.debugging_round(turns);
             } else {

@@ -4,29 +4,34 @@
 
 use std::time::{Duration, Instant};
 
+use super::reactor::Reactor;
 use super::report::report;
 use super::timers::Action;
+use super::token::Token;
 use super::{Idle, Scheduler};
 
 impl Scheduler {
     /// Wakes the tasks whose event has come, without waiting.
     pub(super) fn look(&self) {
         let now = self.now_if_timers();
-        self.reactor.borrow_mut().look(|token| self.claim(token));
+        self.serve_descriptors(|reactor, claim| reactor.look(claim));
         self.serve_inbox_and_timers(now);
         self.do_chores();
     }
 
     /// Every task is blocked: waits until one might not be.
     pub(super) fn rest(&self) {
-        let timer = self.timers.borrow().next();
+        let timer = self.timers.borrow_mut().next();
         if timer.is_none() && !self.reactor.borrow().has_waiters() && self.remote_waits.get() == 0 {
             return self.break_deadlock();
         }
         match timer {
             _ if self.idle == Idle::Spin => self.look(),
             Some(timer) if self.clock.is_virtual() => self.skip_to(timer),
-            timer => self.sleep_until(timer),
+            _ => {
+                let batch = self.timers.borrow_mut().next_batch();
+                self.sleep_until(batch);
+            }
         }
     }
 
@@ -39,7 +44,7 @@ impl Scheduler {
         if limit == Some(Duration::ZERO) || self.run_list.len() > 0 || !self.inbox.fall_asleep() {
             return self.look();
         }
-        self.reactor.borrow_mut().wait(limit, |token| self.claim(token));
+        self.serve_descriptors(|reactor, claim| reactor.wait(limit, claim));
         self.inbox.wake_up();
         self.serve_inbox_and_timers(self.now_if_timers());
         self.do_chores();
@@ -61,8 +66,16 @@ impl Scheduler {
         }
     }
 
+    fn serve_descriptors(&self, serve: impl FnOnce(&mut Reactor, &dyn Fn(Token) -> bool)) {
+        let before = self.run_list.len();
+        serve(&mut self.reactor.borrow_mut(), &|token| self.claim(token));
+        if self.run_list.len() > before {
+            self.pacer.owe(self.run_list.len());
+        }
+    }
+
     fn now_if_timers(&self) -> Option<Instant> {
-        self.timers.borrow().next().map(|_| self.clock.now())
+        (self.timers.borrow().len() > 0).then(|| self.clock.now())
     }
 
     fn serve_inbox_and_timers(&self, now: Option<Instant>) {

@@ -64,7 +64,7 @@ impl Scheduler {
             let main = spawn_main();
             self.dispatch();
             // What is left are timeouts inside suspended coroutines. No later run would fire them.
-            while let Some(next) = { self.timers.borrow().next() } {
+            while let Some(next) = { self.timers.borrow_mut().next() } {
                 self.fire_timers(next);
             }
             main

@@ -13,7 +13,12 @@ const TURNS_PER_READING: usize = 4;
 /// One look in about 20 µs keeps a socket's latency low and takes a few per cent of the thread.
 const LOOKS_PER_SECOND: u64 = 50_000;
 
+/// Bounds the delay beside many busy tasks.
+const TURNS_PER_ROUND: usize = 16;
+
 pub(super) struct Pacer {
+    /// Turns that must be given before the next look.
+    owed: Cell<usize>,
     /// Turns since the clock was read.
     turns: Cell<usize>,
     turns_per_reading: usize,
@@ -29,14 +34,28 @@ impl Pacer {
             true => (0, 0),
             false => (TURNS_PER_READING, ticks::per_second() / LOOKS_PER_SECOND),
         };
-        Pacer { turns: Cell::new(0), turns_per_reading, last: Cell::new(0), interval }
+        let (owed, turns, last) = Default::default();
+        Pacer { owed, turns, turns_per_reading, last, interval }
+    }
+
+    /// The length of the next round, when so many tasks are `ready`.
+    #[inline(always)]
+    pub fn round(&self, ready: usize) -> usize {
+        ready.min(TURNS_PER_ROUND)
+    }
+
+    /// Puts off the next look until the tasks that are `ready` have run. Sooner, it would find the
+    /// same descriptors again with nobody waiting, and drop their interest.
+    pub fn owe(&self, ready: usize) {
+        self.owed.set(ready);
     }
 
     /// Counts a round of `turns`, and says whether to look now.
     #[inline(always)]
     pub fn is_due(&self, turns: usize) -> bool {
+        self.owed.update(|owed| owed.saturating_sub(turns));
         let turns = self.turns.get() + turns;
-        if turns < self.turns_per_reading {
+        if turns < self.turns_per_reading || self.owed.get() > 0 {
             self.turns.set(turns);
             return false;
         }

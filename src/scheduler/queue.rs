@@ -122,8 +122,12 @@ impl<T> Queue<T> {
     /// Forgets every entry. Their keys must not be used again.
     #[inline]
     pub fn clear(&mut self) {
-        self.entries.clear();
+        // The first entry stays, vacant, since the next push would only make it anew.
+        self.entries.truncate(1);
         (self.first, self.last, self.vacant) = (NONE, NONE, NONE);
+        if let Some(entry) = self.entries.first_mut() {
+            (entry.value, entry.next, self.vacant) = (None, NONE, 0);
+        }
     }
 }
 

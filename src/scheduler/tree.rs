@@ -50,7 +50,7 @@ impl Node {
     }
 
     /// Readies a node that has no relatives.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reset(self: &Rc<Node>, kind: Kind, parent: Option<Rc<Node>>) {
         self.kind.set(kind);
         self.struck.set(false);
@@ -73,7 +73,7 @@ impl Node {
         self.update()
     }
 
-    #[inline]
+    #[inline(always)]
     fn link(self: &Rc<Node>, parent: Option<Rc<Node>>) {
         if let Some(parent) = &parent {
             let mut children = parent.children.borrow_mut();
@@ -84,7 +84,7 @@ impl Node {
     }
 
     /// Detaches the node and returns its parent. Verdicts stay as they are.
-    #[inline]
+    #[inline(always)]
     pub(super) fn unlink(&self) -> Option<Rc<Node>> {
         let parent = self.parent.take()?;
         let mut siblings = parent.children.borrow_mut();

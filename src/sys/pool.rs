@@ -78,25 +78,31 @@ impl Pool {
 
     /// Sets aside a stack of at least `size` bytes, and never under 64 KiB: a panic with a
     /// backtrace alone needs 22.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, size: usize) -> io::Result<Reservation> {
         let size = size.clamp(1, usize::MAX / 2).next_multiple_of(GRAIN);
         let mut classes = self.classes.borrow_mut();
+        let has_spare = |class: &Class| class.reserved < class.warm.len() + class.cold.len();
+        let index = match classes.iter().position(|class| class.size == size && has_spare(class)) {
+            Some(index) => index,
+            None => self.add_spare(&mut classes, size)?,
+        };
+        classes[index].reserved += 1;
+        Ok(Reservation { class: index })
+    }
+
+    /// Returns the index of the class.
+    #[cold]
+    fn add_spare(&self, classes: &mut Vec<Class>, size: usize) -> io::Result<usize> {
         let index = classes.iter().position(|class| class.size == size).unwrap_or_else(|| {
             classes.push(Class { size, ..Class::default() });
             classes.len() - 1
         });
-        let class = &mut classes[index];
-        if class.reserved == class.warm.len() + class.cold.len() {
-            self.grow(class, index).map_err(|error| {
-                explain(format_args!("no stack of {} KiB can be had", size >> 10), error)
-            })?;
-        }
-        class.reserved += 1;
-        Ok(Reservation { class: index })
+        self.grow(&mut classes[index], index).map(|()| index).map_err(|error| {
+            explain(format_args!("no stack of {} KiB can be had", size >> 10), error)
+        })
     }
 
-    #[cold]
     fn grow(&self, class: &mut Class, index: usize) -> io::Result<()> {
         let slab = match class.slab.take().filter(|slab| !slab.is_used_up()) {
             Some(slab) => slab,
@@ -138,7 +144,7 @@ impl Pool {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn give_back(&self, stack: Stack) {
         let class = &mut self.classes.borrow_mut()[stack.slab.class];
         class.in_use -= 1;

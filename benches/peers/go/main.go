@@ -25,10 +25,11 @@ func nanosEach(start time.Time, count int) float64 {
 }
 
 func yields(tasks int) float64 {
-	start := time.Now()
+	var start time.Time
 	var group sync.WaitGroup
 	for range tasks {
 		group.Go(func() {
+			start = time.Now()
 			for range yieldCount / tasks {
 				runtime.Gosched()
 			}

@@ -3,9 +3,12 @@
 use std::future::poll_fn;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Mutex;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
@@ -141,20 +144,47 @@ pub fn footprint() -> f64 {
     ["VmRSS:", "VmPTE:"].map(|field| kibibytes(field).parse::<f64>().unwrap() * 1024.0).iter().sum()
 }
 
-pub fn compute() {
+fn spin(time: Duration) {
     let start = Instant::now();
-    while start.elapsed() < Duration::from_micros(2) {}
+    while start.elapsed() < time {}
 }
 
-/// Pings an echo server at random moments. Returns the 99th percentile in nanoseconds.
+pub fn compute() {
+    spin(Duration::from_micros(2));
+}
+
+static LAST_START: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Each yielding task calls this first. The time counts from the last call, and so leaves spawning out.
+pub fn started() {
+    *LAST_START.lock().unwrap() = Some(Instant::now());
+}
+
+pub fn nanos_per_yield() -> f64 {
+    nanos_each(LAST_START.lock().unwrap().unwrap(), YIELDS)
+}
+
+/// Pings an echo server at random moments, from another core. Returns the 99th percentile in nanoseconds.
 pub fn probe_latency(server: SocketAddr) -> thread::JoinHandle<f64> {
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    let pin = |core: Option<usize>| {
+        let mut only = CpuSet::new();
+        only.set(core.expect("this row needs two cores"));
+        sched_setaffinity(None, &only).unwrap();
+    };
+    let client_core = cores.next();
+    pin(cores.next());
     thread::spawn(move || {
+        pin(client_core);
         let mut stream = TcpStream::connect(server).unwrap();
-        stream.set_nodelay(true).unwrap();
+        // The client never sleeps, so that the time to wake its core is not in the figure.
+        stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true)).unwrap();
         let mut samples = Vec::from_iter((0..3000).map(|number| {
-            thread::sleep(nap(number, 0) / 50);
+            spin(nap(number, 0) / 50);
             let start = Instant::now();
-            stream.write_all(b"x").and_then(|()| stream.read_exact(&mut [0])).unwrap();
+            stream.write_all(b"x").unwrap();
+            while stream.read(&mut [0]).is_err() {}
             start.elapsed()
         }));
         samples.sort();

@@ -27,10 +27,12 @@ pub fn run(workload: Workload) -> f64 {
 }
 
 fn yields(tasks: u32) -> f64 {
-    let start = Instant::now();
-    let task = move || (0..YIELDS / tasks).for_each(|_| yield_now());
+    let task = move || {
+        started();
+        (0..YIELDS / tasks).for_each(|_| yield_now());
+    };
     Vec::from_iter((0..tasks).map(|_| go!(task))).into_iter().for_each(|task| task.join().unwrap());
-    nanos_each(start, YIELDS)
+    nanos_per_yield()
 }
 
 fn spawns(batch: u32) -> f64 {

@@ -29,8 +29,8 @@ pub fn run(workload: Workload) -> f64 {
 }
 
 async fn yields(executor: Executor, tasks: u32) -> f64 {
-    let start = Instant::now();
     let task = move || async move {
+        started();
         for _ in 0..YIELDS / tasks {
             self_wake().await;
         }
@@ -38,7 +38,7 @@ async fn yields(executor: Executor, tasks: u32) -> f64 {
     for task in Vec::from_iter((0..tasks).map(|_| executor.spawn(task()))) {
         task.await;
     }
-    nanos_each(start, YIELDS)
+    nanos_per_yield()
 }
 
 async fn spawns(executor: Executor, batch: u32) -> f64 {

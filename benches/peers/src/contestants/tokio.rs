@@ -40,14 +40,14 @@ async fn join_all(tasks: impl Iterator<Item = JoinHandle<()>>) -> io::Result<()>
 }
 
 async fn yields(tasks: u32) -> io::Result<f64> {
-    let start = Instant::now();
     let task = move || async move {
+        started();
         for _ in 0..YIELDS / tasks {
             self_wake().await;
         }
     };
     join_all((0..tasks).map(|_| spawn(task()))).await?;
-    Ok(nanos_each(start, YIELDS))
+    Ok(nanos_per_yield())
 }
 
 async fn spawns(batch: u32) -> io::Result<f64> {

@@ -29,16 +29,16 @@ fn join_all(tasks: impl Iterator<Item = JoinHandle<io::Result<()>>>) -> io::Resu
 }
 
 fn yields(tasks: u32) -> io::Result<f64> {
-    let start = Instant::now();
     join_all((0..tasks).map(|_| {
         spawn(move || {
+            started();
             for _ in 0..YIELDS / tasks {
                 yield_now()?;
             }
             Ok(())
         })
     }))?;
-    Ok(nanos_each(start, YIELDS))
+    Ok(nanos_per_yield())
 }
 
 fn spawns(batch: u32) -> io::Result<f64> {
