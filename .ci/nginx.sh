@@ -1,7 +1,7 @@
 # Sourced. Starts nginx on loopback, serving $site, and stops it when the calling script exits.
 #
 # Sets: $scratch (a temporary folder), $site, $http and $https (base URLs), $certificate and $key.
-# Under /slow/ the same files come at 512 KiB/s, and /moved/ redirects to https.
+# Under /slow/ the same files come at 64 KiB/s, and /moved/ redirects to https.
 
 scratch=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
@@ -37,6 +37,7 @@ http {
     log_format brief '\$status \$uri';
     access_log access.log brief;
     sendfile on;
+    log_not_found off;
     client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
     uwsgi_temp_path tmp; scgi_temp_path tmp;
     server {
@@ -45,7 +46,7 @@ http {
         ssl_certificate $certificate;
         ssl_certificate_key $key;
         root $site;
-        location /slow/ { alias $site/; limit_rate 512k; }
+        location /slow/ { alias $site/; limit_rate 64k; }
         location ~ ^/moved/(.*) { return 302 $https/\$1; }
     }
 }

@@ -37,8 +37,9 @@ median() { awk -v tool="$1" -v column="$2" '$1 == tool { print $column }' "$scra
 echo '| Files | Tool | Wall time | CPU time | Peak memory |'
 echo '|---|---|--:|--:|--:|'
 for list in small large; do
-    for _ in $(seq "${ROUNDS:-7}"); do
-        for tool in download curl aria2c; do measure $tool $list; done
+    tools=(download curl aria2c)
+    for round in $(seq "${ROUNDS:-9}"); do
+        for turn in 0 1 2; do measure "${tools[(round + turn * (1 + round % 2)) % 3]}" $list; done
     done >"$scratch/figures"
     [ $list = small ] && title='2,000 of 16 KiB' || title='one of 1 GB'
     for tool in download curl aria2c; do

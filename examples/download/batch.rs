@@ -1,4 +1,4 @@
-//! The whole job: a task for each URL, started as the limits allow.
+//! The whole job: as many downloads at once as the limits allow, each in its own task.
 
 use std::collections::{HashMap, VecDeque};
 use std::num::NonZeroUsize;
@@ -7,7 +7,8 @@ use std::{fs, io, vec};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use turnwise::signal::Signal;
-use turnwise::{channel, scope, task};
+use turnwise::sync::Mutex;
+use turnwise::{scope, task};
 use url::Url;
 
 use crate::client::{Client, host_and_port};
@@ -87,36 +88,26 @@ fn prepare(folder: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
 }
 
-/// The tasks borrow everything from the caller, and have all ended when this returns.
-fn run_all(
-    mut queue: Queue,
-    width: usize,
-    progress: &Progress,
-    work: impl Fn(&Job),
-) -> io::Result<()> {
-    let (done, finished) = channel::unbounded();
-    let (work, done) = (&work, &done);
-    scope(|scope| {
-        let animation = scope.spawn(|| progress.animate());
-        let mut running = 0;
-        let result = (|| loop {
-            while running < width
-                && let Some(job) = queue.next()
-            {
-                task::Builder::new().spawn_scoped(scope, move || {
-                    work(&job);
-                    let _ = done.try_send(job);
-                })?;
-                running += 1;
-            }
-            if running == 0 {
-                return Ok(());
-            }
-            queue.release(&finished.recv()?);
-            running -= 1;
-        })();
-        animation.cancel();
-        result
+/// Each download that is under way has a task, which then takes the next job. So its connection is
+/// used again at once. The tasks borrow from the caller, and have all ended when this returns.
+fn run_all(queue: Queue, width: usize, progress: &Progress, work: impl Fn(&Job)) -> io::Result<()> {
+    // Unlike a `RefCell`, this lock fails after Ctrl-C, and now and then lets other tasks run.
+    let queue = Mutex::new(queue);
+    let take_jobs = || {
+        while let Some(job) = { queue.lock()?.next() } {
+            work(&job);
+            queue.lock()?.release(&job);
+        }
+        io::Result::Ok(())
+    };
+    scope(|outer| {
+        outer.spawn(|| progress.animate());
+        let spawned = scope(|scope| {
+            (0..width)
+                .try_for_each(|_| task::Builder::new().spawn_scoped(scope, take_jobs).map(drop))
+        });
+        outer.cancel();
+        spawned
     })
 }
 

@@ -64,6 +64,7 @@ impl<Tunnel: Transport> Connector<Tunnel> for Tcp {
             buffers: LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size()),
             origin: self.forwarder.as_ref().and(authority).map(|host| format!("http://{host}")),
             stall_timeout: self.stall_timeout,
+            has_just_read: false,
         })))
     }
 }
@@ -75,6 +76,7 @@ pub struct Socket {
     /// What a forwarder needs in front of each path.
     origin: Option<String>,
     stall_timeout: Duration,
+    has_just_read: bool,
 }
 
 impl Transport for Socket {
@@ -98,12 +100,18 @@ impl Transport for Socket {
         let count =
             count.map_err(|error| name_timeout(error, "stalled for", self.stall_timeout))?;
         self.buffers.input_appended(count);
+        self.has_just_read = count > 0;
         Ok(count > 0)
     }
 
-    /// ureq holds a std mutex here, so this must not switch tasks.
+    /// ureq holds a std mutex here, so this must not switch tasks. It asks both as a connection
+    /// enters its pool and as it leaves, and only the second time is worth a system call.
     fn is_open(&mut self) -> bool {
-        self.stream.try_peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        std::mem::take(&mut self.has_just_read)
+            || self
+                .stream
+                .try_peek(&mut [0])
+                .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 }
 

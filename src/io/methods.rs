@@ -33,9 +33,18 @@ macro_rules! compound_calls {
         }
     };
     (Write) => {
-        $crate::io::methods::compound_calls! {
-            write_all(&[u8]) -> ();
-            write_fmt(std::fmt::Arguments<'_>) -> ();
+        $crate::io::methods::compound_calls!(write_fmt(std::fmt::Arguments<'_>) -> (););
+
+        /// One write nearly always does it, and that needs no bookkeeping.
+        #[inline]
+        #[track_caller]
+        fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+            let count = if bytes.is_empty() { 0 } else { self.write(bytes)? };
+            if count == bytes.len() {
+                return Ok(());
+            }
+            let mut plain = $crate::io::methods::Plain(self);
+            $crate::scheduler::wait::on_behalf_of_caller(|| plain.write_all(&bytes[count..]))
         }
     };
     ($($name:ident($argument:ty) -> $output:ty;)+) => {$(

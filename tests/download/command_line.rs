@@ -129,7 +129,10 @@ fn a_full_disk_is_a_clear_error_and_is_not_retried() {
     let mut command = folder.command(&server.url("x"));
     // SAFETY: the hook makes two system calls.
     unsafe {
-        command.pre_exec(|| Ok(crate::seccomp::fail(libc::SYS_pwrite64, None, libc::ENOSPC)))
+        command.pre_exec(|| {
+            crate::seccomp::fail(libc::SYS_pwrite64, None, libc::ENOSPC);
+            Ok(())
+        })
     };
     run(&mut command).exits(1).says("No space left on device");
     assert_eq!((server.requests().len(), folder.names().len()), (1, 0));

@@ -51,7 +51,8 @@ fn biased_prefers_the_first_and_default_needs_no_other() {
     on_real_time(|| {
         let ((first, a), (second, b)) = (channel::unbounded(), shared::unbounded());
         for _ in 0..10 {
-            (first.send('a')?, second.send('b')?);
+            first.send('a')?;
+            second.send('b')?;
         }
         let mut order = String::new();
         loop {

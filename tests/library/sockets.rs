@@ -2,6 +2,7 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::thread;
+use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, Type};
 use turnwise::net::*;
@@ -216,7 +217,7 @@ fn outside_a_task_a_socket_blocks_and_it_moves_between_threads() {
 fn options_are_shared_by_clones_and_survive_conversion() {
     on_virtual_time(|| {
         let (near, _far) = tcp_pair()?;
-        assert_kind(near.set_read_timeout(Some(0 * SECOND)), ErrorKind::InvalidInput);
+        assert_kind(near.set_read_timeout(Some(Duration::ZERO)), ErrorKind::InvalidInput);
         let mut clone = near.try_clone()?;
         near.set_write_timeout(Some(SECOND))?;
         assert_kind(clone.write_all(&vec![0; 64 << 20]), ErrorKind::TimedOut);
