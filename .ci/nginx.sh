@@ -1,31 +1,10 @@
-# Sourced. Starts nginx on loopback, serving $site, and stops it when the calling script exits.
-#
-# Sets: $scratch (a temporary folder), $site, $http and $https (base URLs), $certificate and $key.
+# Sourced. Starts nginx on loopback, serving the folder $site at the base URLs $http and $https.
 # Under /slow/ the same files come at 64 KiB/s, and /moved/ redirects to https.
 
-scratch=$(mktemp -d)
-trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
-site=$scratch/site certificate=$scratch/certificate.pem key=$scratch/key.pem
+source "$(dirname "${BASH_SOURCE[0]}")/loopback.sh"
+site=$scratch/site
 mkdir "$site"
 chmod 755 "$scratch"
-unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
-
-free_port() {
-    python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
-}
-
-await_port() {
-    for _ in $(seq 300); do
-        (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null && return
-        sleep 0.1
-    done
-    echo "nothing listens on port $1" >&2
-    return 1
-}
-
-openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=localhost \
-    -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE \
-    -keyout "$key" -out "$certificate" 2>/dev/null
 
 http_port=$(free_port) https_port=$(free_port)
 http=http://127.0.0.1:$http_port https=https://localhost:$https_port
