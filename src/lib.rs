@@ -94,6 +94,9 @@ cfg_if::cfg_if! {
         #[doc(inline)]
         pub use time::{sleep, timeout};
         pub use unblock::unblock;
+
+        #[cfg(doctest)]
+        mod manual;
     } else {
         compile_error!("turnwise supports only Linux and macOS, on x86-64 and AArch64");
     }

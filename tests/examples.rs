@@ -66,6 +66,12 @@ fn the_small_examples_tell_their_stories() {
 }
 
 #[test]
+fn the_manual_shows_what_the_deadlock_example_prints() {
+    let block = format!("```text\n{}\n```", output_of("deadlock").1.trim_end());
+    assert!(include_str!("../docs/debugging.md").contains(&block), "{block}");
+}
+
+#[test]
 fn echo_holds_ten_thousand_connections_on_one_thread() {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(10_200));
