@@ -7,11 +7,11 @@
 use std::cell::Cell;
 use std::panic::{self, Location};
 use std::rc::Rc;
-use std::{fmt, io, thread};
+use std::{fmt, io, mem, thread};
 
 use crate::scheduler::cancel::Graft;
 use crate::scheduler::report::{self, Payload, catch, contain, report};
-use crate::scheduler::wait::GaveUp;
+use crate::scheduler::wait::{GaveUp, is_panic_foreign};
 use crate::sys::fibre::{Fibre, Suspender, Switch};
 use crate::sys::pool::{self, Pool};
 use crate::sys::stack::Owner;
@@ -80,6 +80,8 @@ pub struct Coroutine<In, Out, Ret> {
     /// `None` once it has finished. Its input is `None` when it is being dropped.
     fibre: Option<Fibre<Option<In>, Out, Ending<Ret>>>,
     started: bool,
+    /// On the heap, since a store behind `&mut self` that `resume` undoes may be optimised away.
+    running: Rc<Cell<bool>>,
     graft: Graft,
     pool: Rc<Pool>,
 }
@@ -116,7 +118,13 @@ impl<In: 'static, Out: 'static, Ret: 'static> Coroutine<In, Out, Ret> {
             let yielder = Yielder { suspender, failures: Cell::new(0), resumed_in_panic };
             catch(|| first.map(|first| body(&yielder, first)))
         });
-        Ok(Coroutine { fibre: Some(fibre), started: false, graft: Graft::new(), pool })
+        Ok(Coroutine {
+            fibre: Some(fibre),
+            started: false,
+            running: Rc::default(),
+            graft: Graft::new(),
+            pool,
+        })
     }
 }
 
@@ -150,10 +158,12 @@ impl<In, Out, Ret> Coroutine<In, Out, Ret> {
     fn switch(&mut self, input: Option<In>) -> Switch<Out, Result<Option<Ret>, Payload>> {
         self.started = true;
         let fibre = self.fibre.as_mut().expect("it has not finished");
+        self.running.set(true);
         let switch = self.graft.around(
             #[inline(always)]
             || fibre.resume(input),
         );
+        self.running.set(false);
         if let Some(fibre) = self.fibre.take_if(|_| matches!(switch, Switch::Ended(_))) {
             self.pool.give_back(fibre.into_stack());
         }
@@ -163,12 +173,18 @@ impl<In, Out, Ret> Coroutine<In, Out, Ret> {
 
 impl<In, Out, Ret> Drop for Coroutine<In, Out, Ret> {
     fn drop(&mut self) {
+        // `process::exit` in the body runs the destructor of a thread-local that owns the coroutine.
+        // Whatever the body uses is then leaked, as a fibre always is.
+        if self.running.get() {
+            return mem::forget(mem::replace(&mut self.graft, Graft::new()));
+        }
         if self.fibre.is_none() {
             return;
         }
         self.graft.cancel();
         // From here on `suspend` does not switch, so one resume reaches the end.
-        if let Switch::Ended(Err(payload)) = self.switch(None) {
+        let Switch::Ended(ending) = self.switch(None) else { return };
+        if let Err(payload) = ending.and_then(|value| catch(|| drop(value))) {
             let message = report::message(&payload).unwrap_or("(no message)");
             report!(Error, "a coroutine panicked while it was dropped: {message}");
             contain(|| drop(payload));
@@ -212,7 +228,8 @@ impl<In, Out> Yielder<In, Out> {
     /// # Errors
     ///
     /// [Cancellation](crate#cancellation) once the coroutine has been dropped, even in a shield, and
-    /// while the body unwinds.
+    /// while the body unwinds. If it was resumed during another panic, its own cannot be told from that
+    /// one: it then suspends, and the thread counts as panicking until it has unwound.
     ///
     /// # Panics
     ///
@@ -224,7 +241,7 @@ impl<In, Out> Yielder<In, Out> {
             self.suspender.is_current(),
             "a yielder was used from another task or coroutine than its own"
         );
-        if thread::panicking() && !self.resumed_in_panic.get() {
+        if thread::panicking() && !self.resumed_in_panic.get() && !is_panic_foreign() {
             return Err(GaveUp::Cancelled.into());
         }
         if self.failures.get() == 0 {

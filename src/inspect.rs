@@ -91,7 +91,7 @@ pub fn stats() -> Stats {
 ///
 /// Wrap a task's whole body in it to choose a [stack size](crate::task::Builder::stack_size). It
 /// clears the unused stack first and reads it afterwards, so results under 8 KiB may be too high, and
-/// a call inside `work` hides what came before it.
+/// a call inside `work` hides what came before it. valgrind reports that reading as an error.
 ///
 /// ```
 /// let ((), bytes) = turnwise::run(|| turnwise::inspect::peak_stack(|| {

@@ -44,10 +44,10 @@
 //!
 //! - Scheduling is cooperative. A long loop or a blocking call stalls every task: use [`unblock`].
 //! - A std lock or `OnceLock` held across a wait can deadlock the thread: use [`sync`].
-//! - A thread's tasks share its thread-locals: use [`task_local!`]. Crates that rely on their strict
-//!   nesting (`scoped-tls`, `stacker`) must not span a wait, and a [`Coroutine`] must not stay
-//!   suspended inside std's `LocalKey::with` until its thread ends. Memory safety is at stake in
-//!   both cases.
+//! - A thread's tasks share its thread-locals: use [`task_local!`]. Do not wait, or suspend a
+//!   [`Coroutine`], inside a std thread-local's initialiser or `with`, or inside a crate that keeps
+//!   state in one for the length of a call (`scoped-tls`, `stacker`). These assume that a thread's
+//!   calls nest, so memory safety is at stake, and the compiler cannot check it.
 
 #![deny(unsafe_code)]
 

@@ -23,6 +23,10 @@ impl<T> Baton<T> {
     pub fn take(&self) -> io::Result<Held<'_, T>> {
         Ok(Held { baton: self, value: Some(self.receiver.recv()?) })
     }
+
+    pub fn try_take(&self) -> Option<Held<'_, T>> {
+        Some(Held { baton: self, value: Some(self.receiver.try_recv().ok()?) })
+    }
 }
 
 pub(crate) struct Held<'a, T> {

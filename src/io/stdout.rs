@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use super::baton::Baton;
 use super::source::{Kind, Source};
+use crate::scheduler::current;
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::descriptor::{self, ATOMIC_WRITE, Direction};
 
@@ -36,7 +37,9 @@ impl Output {
 
     #[track_caller]
     fn in_turn<T>(&self, mut call: impl FnMut(&mut &Output) -> io::Result<T>) -> io::Result<T> {
-        let _turn = self.turn.take()?;
+        // The dispatcher gets here through a logger. It must not wait for a task that it would resume.
+        let in_dispatcher = current::with_scheduler(|_| !current::in_task()) == Some(true);
+        let _turn = if in_dispatcher { self.turn.try_take() } else { Some(self.turn.take()?) };
         on_behalf_of_caller(|| call(&mut &*self))
     }
 }

@@ -34,6 +34,10 @@ impl<E: Event> Event for Kept<E> {
     }
 
     fn attempt(&mut self) -> Option<()> {
+        // With a result in hand it never parks, so `delist` never drops one, which would be user code.
+        if self.output.is_some() {
+            return Some(());
+        }
         let output = self.event.attempt();
         self.keep(output)
     }

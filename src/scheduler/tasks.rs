@@ -91,7 +91,7 @@ pub(crate) struct Extras {
     /// The scope that waits for this task, and the task's key among its members.
     pub family: RefCell<Option<(Rc<Family>, usize)>>,
     /// Each value with the address of its key.
-    pub locals: RefCell<Vec<(usize, Rc<dyn Any>)>>,
+    pub locals: RefCell<Vec<Local>>,
     pub(super) blocker: RefCell<Option<Blocker>>,
     /// The user's line, while a call that is made of several waits is under way.
     pub(super) caller: Cell<Option<Site>>,
@@ -224,3 +224,6 @@ impl Tasks {
         records.shrink_to_fit();
     }
 }
+
+/// A task-local's key and its value, which is `None` once the task's end has dropped it.
+pub(crate) type Local = (usize, Option<Rc<dyn Any>>);

@@ -187,6 +187,12 @@ fn is_unwinding(scheduler: &Scheduler) -> bool {
     thread::panicking() && !scheduler.foreign_panic.get()
 }
 
+/// Whether `thread::panicking()` may speak of another task than the caller.
+#[cold]
+pub(crate) fn is_panic_foreign() -> bool {
+    current::with_scheduler(|scheduler| scheduler.foreign_panic.get()) == Some(true)
+}
+
 /// Whether the caller is a task that is free to park.
 #[inline]
 pub(crate) fn can_park() -> bool {

@@ -1,7 +1,8 @@
 //! Turns a fault in a stack's guard into a message and an abort.
 //!
 //! Any other fault goes to the handler that was there before. The handler neither allocates nor
-//! locks.
+//! locks. Among a thread's thread-local destructors the signal stack may be gone; an overflow there
+//! ends the process with a bare SIGSEGV.
 
 use std::ffi::{c_int, c_void};
 use std::fmt::{self, Write};

@@ -8,6 +8,7 @@
 //!
 //! Each [`Stack`] keeps its slab mapped, and no two cover the same stride.
 
+use std::arch::asm;
 use std::cell::{Cell, RefCell};
 use std::mem::MaybeUninit;
 use std::panic::Location;
@@ -221,9 +222,9 @@ pub(super) fn here() -> usize {
     // SAFETY: this copies one register to another.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
         #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
     }
     pointer
 }
@@ -238,11 +239,28 @@ pub(crate) fn measure<T>(work: impl FnOnce() -> T) -> Option<(T, usize)> {
     let place = Place::find(here())?;
     wipe_below_here(&place);
     let value = hint::black_box(call(work));
-    // SAFETY: the range is the mapped stack that we run on. The reads are volatile because the
-    // words below our frame belong to no Rust value.
-    let touched = |&word: &usize| unsafe { (word as *const usize).read_volatile() } != 0;
+    // SAFETY: the range is the mapped stack that we run on.
+    let touched = |&word: &usize| unsafe { peek(word) } != 0;
     let deepest = (place.bottom..place.top).step_by(size_of::<usize>()).find(touched);
     Some((value, place.bottom + place.size - deepest.unwrap_or(place.top)))
+}
+
+/// Reads a word that may be uninitialised, which only assembly may do.
+///
+/// # Safety
+///
+/// `address` must be aligned and readable.
+#[inline(always)]
+unsafe fn peek(address: usize) -> usize {
+    let word;
+    // SAFETY: this is one load from `address`, for which the caller vouches.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {}, [{}]", out(reg) word, in(reg) address, options(readonly, nostack));
+        #[cfg(target_arch = "aarch64")]
+        asm!("ldr {}, [{}]", out(reg) word, in(reg) address, options(readonly, nostack));
+    }
+    word
 }
 
 /// Zeroes what earlier calls and earlier owners left on the current stack.

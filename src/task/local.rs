@@ -49,16 +49,17 @@ impl<T> LocalKey<T> {
     ///
     /// # Panics
     ///
-    /// Outside a task.
+    /// Outside a task, and in a destructor that runs as the task ends, if this value has already gone.
     #[track_caller]
     pub fn with<R>(&'static self, work: impl FnOnce(&T) -> R) -> R {
         match self.try_with(work) {
             Some(result) => result,
+            None if current::in_task() => panic!("a task-local value was used after its drop"),
             None => current::needs_task("a task-local value"),
         }
     }
 
-    /// As [`LocalKey::with`], but `None` outside a task.
+    /// As [`LocalKey::with`], but `None` where that would panic.
     pub fn try_with<R>(&'static self, work: impl FnOnce(&T) -> R) -> Option<R> {
         let key = ptr::from_ref(self).addr();
         let find = || {
@@ -71,11 +72,11 @@ impl<T> LocalKey<T> {
         let value = find()?.unwrap_or_else(|| {
             let value: Rc<dyn Any> = Rc::new((self.init)());
             current::with_task(|_, task| {
-                task.extras().locals.borrow_mut().push((key, value.clone()))
+                task.extras().locals.borrow_mut().push((key, Some(value.clone())))
             });
             // The initialiser may itself have set the value. The first one stands.
-            find().flatten().unwrap_or(value)
-        });
+            find().flatten().unwrap_or(Some(value))
+        })?;
         Some(work(value.downcast_ref().expect("a key has one type")))
     }
 }
@@ -86,10 +87,16 @@ impl<T> fmt::Debug for LocalKey<T> {
     }
 }
 
-/// Takes out the running task's newest value.
+/// Takes out the running task's newest value. Its key stays behind until all have been taken, so
+/// that a destructor cannot make the value anew without end.
 #[inline(always)]
 pub(super) fn pop() -> Option<Rc<dyn Any>> {
     current::with_task(|_, task| {
-        task.extras_if_any()?.locals.borrow_mut().pop().map(|(_, value)| value)
+        let mut locals = task.extras_if_any()?.locals.borrow_mut();
+        let newest = locals.iter_mut().rev().find_map(|(_, value)| value.take());
+        if newest.is_none() {
+            locals.clear();
+        }
+        newest
     })?
 }

@@ -1,4 +1,4 @@
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, Read, Write};
 use std::rc::Rc;
 
@@ -126,4 +126,42 @@ fn it_moves_between_tasks_and_outlives_its_run() {
     let mut next = || counter.next().unwrap().unwrap();
     let in_two_tasks = run(|| [next(), scope(|scope| scope.spawn(&mut next).join().unwrap())]);
     assert_eq!((in_two_tasks, next(), run(&mut next)), ([0, 1], 2, 3));
+}
+
+#[test]
+fn another_tasks_panic_does_not_cancel_it() {
+    on_virtual_time(|| {
+        spawn(|| {
+            let _clean_up = OnDrop(|| scope(|scope| drop(scope.spawn(|| sleep(HOUR)))));
+            panic!("unrelated");
+        });
+        let numbers = Coroutine::new(|yielder, ()| {
+            (0..3).try_for_each(|number| sleep(SECOND).and_then(|()| yielder.suspend(number)))
+        });
+        assert_eq!(numbers.collect::<io::Result<Vec<_>>>()?, [0, 1, 2]);
+        sleep(2 * HOUR)
+    });
+}
+
+#[test]
+fn a_panic_from_the_result_of_a_dropped_one_goes_no_further() {
+    let trace = Trace::default();
+    let noted = trace.clone();
+    let mut coroutine = Coroutine::new(move |yielder, ()| {
+        assert_cancelled(yielder.suspend(()));
+        OnDrop(move || panic!("{:?}", noted.note("dropped")))
+    });
+    coroutine.resume(());
+    drop(coroutine);
+    assert_eq!(trace.text(), "dropped");
+}
+
+#[test]
+fn one_that_a_thread_local_owns_can_exit_the_process() {
+    thread_local! {
+        static SHELL: RefCell<Coroutine<(), (), ()>> =
+            RefCell::new(Coroutine::new(|_, ()| std::process::exit(7)));
+    }
+    let mut child = child_running(|| SHELL.with_borrow_mut(|shell| _ = shell.resume(())));
+    assert_eq!(child.output().unwrap().status.code(), Some(7));
 }

@@ -33,9 +33,13 @@ fn settings_reach_the_child_and_chosen_streams_stay_chosen() {
             .stderr(Stdio::null())
             .output()?;
         assert_eq!((&*output.stdout, &*output.stderr), (&b"hi $x y /\n"[..], &b""[..]));
-        assert_kind(Command::new("/no/such/program").status(), ErrorKind::NotFound);
         Ok(())
     });
+}
+
+#[test]
+fn a_command_that_cannot_start_is_an_error() {
+    assert_kind(turnwise::run(|| Command::new("/no/such/program").status()), ErrorKind::NotFound);
 }
 
 #[test]

@@ -148,3 +148,17 @@ fn a_cancelled_select_takes_no_arm() {
         Ok(())
     });
 }
+
+/// Dropping a result is user code, which must not run where a wait ends.
+#[test]
+fn an_arm_that_has_happened_does_not_wait_again() {
+    use turnwise::__select::{Arm, choose};
+    on_real_time(|| {
+        let (sender, receiver) = channel::unbounded();
+        sender.send(1)?;
+        let mut arm = Arm::new(receiver.__recv());
+        (0..2).try_for_each(|_| choose(&mut [arm.erased()], true, false))?;
+        assert_eq!(arm.into_output(), Some(Ok(1)));
+        Ok(())
+    });
+}

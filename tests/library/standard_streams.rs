@@ -100,3 +100,28 @@ fn files_serve_as_input_and_output() {
     finished(child.output().unwrap());
     assert_has(fs::read_to_string(output).unwrap(), "[3]\n[100000]\n[0]\n[4]\n");
 }
+
+#[test]
+fn a_logger_can_write_to_them_for_tasks_and_for_the_dispatcher() {
+    struct Logger;
+    impl log::Log for Logger {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record) {
+            writeln!(stderr(), "{}", record.args()).unwrap();
+        }
+
+        fn flush(&self) {}
+    }
+    let errors = isolated(|| {
+        log::set_logger(&Logger).unwrap();
+        log::set_max_level(log::LevelFilter::Trace);
+        turnwise::run(|| {
+            turnwise::spawn(|| ());
+            (0..100).for_each(|number| log::info!("line {number}"));
+        });
+    });
+    assert_eq!(["line ", " starts"].map(|part| errors.matches(part).count()), [100, 2], "{errors}");
+}

@@ -165,3 +165,23 @@ fn the_log_tells_what_the_scheduler_does() {
         }
     });
 }
+
+#[test]
+fn a_task_locals_destructor_finds_its_own_key_empty_and_an_older_one_alive() {
+    task_local! {
+        static TRACE: Trace = Trace::default();
+        static REQUEST: OnDrop<fn()> = OnDrop(|| {
+            TRACE.with(|trace| trace.note(format_args!("{:?}", REQUEST.try_with(|_| ()))));
+            assert_has(panic_of(|| REQUEST.with(|_| ())), "used after its drop");
+            TRACE.with(|trace| trace.note("end"));
+        });
+    }
+    on_real_time(|| {
+        // The second task gets the first one's record.
+        for _ in 0..2 {
+            let trace = spawn(|| (TRACE.with(Trace::clone), REQUEST.with(|_| ())).0).join()?;
+            assert_eq!(trace.text(), "None end");
+        }
+        Ok(())
+    });
+}
