@@ -74,7 +74,7 @@ pub fn download(options: &Options) -> io::Result<Verdict> {
             Transfer { options, client: &client, url, paths: &paths, meter: &meter }.run();
         meter.end(url, outcome);
     });
-    let all_succeeded = progress.conclude();
+    let all_succeeded = progress.conclude(options.overwrite);
     finished?;
     Ok(if all_succeeded { Verdict::AllSucceeded } else { Verdict::SomeFailed })
 }
@@ -84,7 +84,10 @@ fn is_file_name(path: &Path) -> bool {
 }
 
 fn prepare(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
+    fs::create_dir_all(folder).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+        _ => error,
+    })?;
     Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
 }
 

@@ -114,6 +114,7 @@ impl<'a> Client<'a> {
     fn route(&self, is_https: bool, is_exempt: bool) -> Result<Route, String> {
         let proxy = if is_exempt { None } else { proxy::for_scheme(is_https)? };
         let needs_tls = is_https || proxy.as_ref().is_some_and(|proxy| proxy.scheme() == "https");
+        let is_proxied = proxy.is_some();
         let (tunnel, forwarder) = if needs_tls { (proxy, None) } else { (None, proxy) };
         let tunnel = tunnel.map(|proxy| Proxy::new(proxy.as_str())).transpose();
 
@@ -139,6 +140,7 @@ impl<'a> Client<'a> {
         let tcp = Tcp {
             stall_timeout: self.options.stall_timeout,
             forwarder: forwarder.as_ref().map(host_and_port),
+            is_proxied,
         };
         Ok(Route {
             agent: transport::agent(config.build(), self.options.connect_timeout, tcp),

@@ -51,6 +51,10 @@ impl From<io::Error> for Failure {
             }
             // std gives the resolver's EAI_AGAIN no kind of its own.
             _ if error.to_string().contains("Temporary failure") => Failure::passing(error),
+            // rustls has no wording for this one, which `openssl req -x509` causes by default.
+            _ if error.to_string().contains("CaUsedAsEndEntity") => Failure::Lasting(
+                "the server's certificate is a CA's; it needs basicConstraints=CA:FALSE".into(),
+            ),
             _ => Failure::Lasting(error.to_string()),
         }
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use ureq::http::uri::Authority;
 use url::Url;
 
 use crate::text::{cut, is_hazard};
@@ -71,7 +72,14 @@ fn complaint(text: &str, cause: &str) -> String {
     format!("{}: {cause}", cut(text, 200))
 }
 
+/// Spreadsheets put quotes around a URL, and mail puts angle brackets.
+fn unwrap(text: &str) -> &str {
+    let mut pairs = [('"', '"'), ('\'', '\''), ('<', '>')].into_iter();
+    pairs.find_map(|(open, close)| text.strip_prefix(open)?.strip_suffix(close)).map_or(text, trim)
+}
+
 fn parse(text: &str) -> Result<Url, String> {
+    let text = unwrap(text);
     if text.len() > LONGEST_URL {
         return Err(format!("longer than {LONGEST_URL} bytes"));
     } else if text.contains(char::REPLACEMENT_CHARACTER) {
@@ -79,7 +87,9 @@ fn parse(text: &str) -> Result<Url, String> {
     } else if text.contains(is_hazard) {
         return Err("holds a control character".into());
     } else if text.starts_with(['/', '.']) && !text.starts_with("//") {
-        return Err("has no host".into());
+        return Err("has no host; a list is read with -i".into());
+    } else if text.split(is_blank).skip(1).any(|word| word.contains("://")) {
+        return Err("holds more than one URL".into());
     }
     let url =
         if has_scheme(text) { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
@@ -98,8 +108,14 @@ fn has_scheme(text: &str) -> bool {
 pub fn fetchable(mut url: Url) -> Result<Url, String> {
     url.set_fragment(None);
     match url.scheme() {
-        "http" | "https" if url.as_str().len() <= LONGEST_URL => Ok(url),
-        "http" | "https" => Err(format!("longer than {LONGEST_URL} bytes")),
+        "http" | "https" if url.as_str().len() > LONGEST_URL => {
+            Err(format!("longer than {LONGEST_URL} bytes"))
+        }
+        // `url` allows characters in a host that `ureq` does not.
+        "http" | "https" => match Authority::try_from(url.host_str().unwrap_or_default()) {
+            Ok(_) => Ok(url),
+            Err(_) => Err("not a URL: invalid character in the host".into()),
+        },
         other => Err(format!("the scheme `{other}` is not supported, only http and https")),
     }
 }

@@ -53,7 +53,7 @@ impl Names {
     }
 }
 
-fn plain_name(url: &Url) -> String {
+pub fn plain_name(url: &Url) -> String {
     let last = url.path().rsplit('/').next().unwrap_or_default();
     let is_unfit = |letter| is_hazard(letter) || matches!(letter, '/' | '\\' | '\u{fffd}');
     let name = percent_decode_str(last).decode_utf8_lossy().replace(is_unfit, "_");

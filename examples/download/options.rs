@@ -86,7 +86,7 @@ pub struct Options {
 
 const AFTERWORD: &str = "\
 Proxies come from http_proxy, https_proxy, all_proxy and no_proxy.
-Exit status: 0 if all succeeded, 1 if any failed, 2 for wrong usage, 130 for Ctrl-C.";
+Exit status: 0 if all succeeded, 1 if any failed, 2 for wrong usage, 130 for Ctrl-C, 143 for SIGTERM.";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Idle {

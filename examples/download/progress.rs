@@ -11,6 +11,7 @@ use url::Url;
 
 use crate::failure::Failure;
 use crate::list::anonymous;
+use crate::naming::plain_name;
 use crate::text::printable;
 use crate::transfer::Success;
 
@@ -83,7 +84,7 @@ impl Progress {
     }
 
     /// Prints the summary, and says whether all succeeded.
-    pub fn conclude(self) -> bool {
+    pub fn conclude(self, overwrite: bool) -> bool {
         self.total.finish_and_clear();
         let (succeeded, failures) = (self.succeeded.get(), self.failures.take());
         let mut text = String::new();
@@ -92,7 +93,10 @@ impl Progress {
             text += &format!("{succeeded} of {files} files in {time:.1?}, {volume}\n");
         }
         if succeeded + failures.len() < self.files {
-            text += "stopped early: run again with -c to continue\n";
+            text += match overwrite {
+                false => "stopped early: run again with -c to continue\n",
+                true => "stopped early: add -c to continue, but it keeps old files not yet begun\n",
+            };
         }
         if !failures.is_empty() {
             text += &format!("{} failed:\n  {}\n", failures.len(), failures.join("\n  "));
@@ -156,11 +160,18 @@ impl Meter<'_> {
             screen.remove(bar);
         }
         progress.succeeded.update(|count| count + usize::from(outcome.is_ok()));
+        // A numbered name does not tell which URL it stands for.
+        let source = match progress.quiet || *name == plain_name(url) {
+            true => String::new(),
+            false => format!(" for {}", anonymous(url)),
+        };
         match outcome {
             Ok(Success::Saved { bytes }) => {
-                progress.say(&format!("saved   {name} ({})", HumanBytes(bytes)));
+                progress.say(&format!("saved   {name} ({}){source}", HumanBytes(bytes)));
             }
-            Ok(Success::AlreadyThere) => progress.say(&format!("kept    {name} (already there)")),
+            Ok(Success::AlreadyThere) => {
+                progress.say(&format!("kept    {name} (already there){source}"))
+            }
             Err(Failure::Cancelled) => {}
             Err(Failure::Passing { cause, .. } | Failure::Lasting(cause)) => {
                 progress.fail(&format!("{}: {cause}", anonymous(url)));

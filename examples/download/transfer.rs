@@ -36,8 +36,11 @@ impl Transfer<'_> {
     pub fn run(&self) -> Result<Success, Failure> {
         let whole = &self.paths.whole;
         let refuse = |why| Err(Failure::Lasting(format!("{} {why}", whole.display())));
+        let is_half_replaced = || self.options.overwrite && self.paths.partial.exists();
         match whole.symlink_metadata() {
-            Ok(_) if self.options.resume && whole.is_file() => return Ok(Success::AlreadyThere),
+            Ok(_) if self.options.resume && whole.is_file() && !is_half_replaced() => {
+                return Ok(Success::AlreadyThere);
+            }
             Ok(found) if !found.is_file() => return refuse("exists and is not a plain file"),
             Ok(_) if !self.options.overwrite => return refuse("exists: use --overwrite, or -c"),
             _ => {}
@@ -46,23 +49,31 @@ impl Transfer<'_> {
         if self.options.resume {
             partial.adopt()?;
         }
-        self.within_max_time(|| self.with_retries(&mut partial))?;
+        self.within_max_time(&mut partial)?;
         let bytes = partial.length();
         partial.finish(self.options.overwrite)?;
         Ok(Success::Saved { bytes })
     }
 
-    fn within_max_time(&self, work: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+    fn within_max_time(&self, partial: &mut Partial) -> Result<(), Failure> {
+        let mut last_fault = None;
+        let mut work = || self.with_retries(partial, &mut last_fault);
         let Some(limit) = self.options.max_time else { return work() };
         let start = time::now();
-        timeout(limit, work).map_err(|failure| match time::now() - start >= limit {
-            true => Failure::Lasting(format!("timed out: not finished in {limit:?}")),
+        let outcome = timeout(limit, work);
+        let after = last_fault.map(|fault| format!(", after {fault}")).unwrap_or_default();
+        outcome.map_err(|failure| match time::now() - start >= limit {
+            true => Failure::Lasting(format!("timed out: not finished in {limit:?}{after}")),
             false => failure,
         })
     }
 
     /// Pauses for 1 s, 2 s, 4 s and so on up to 32 s, or as long as the server asks.
-    fn with_retries(&self, partial: &mut Partial) -> Result<(), Failure> {
+    fn with_retries(
+        &self,
+        partial: &mut Partial,
+        last_fault: &mut Option<String>,
+    ) -> Result<(), Failure> {
         for retries in 0..self.options.retry {
             let (cause, retry_after) = match self.attempt(partial) {
                 Err(Failure::Passing { cause, retry_after }) => (cause, retry_after),
@@ -75,9 +86,15 @@ impl Transfer<'_> {
                 return Err(Failure::Lasting(cause));
             }
             self.meter.pause(&cause, pause);
+            *last_fault = Some(cause);
             sleep(pause)?;
         }
-        self.attempt(partial)
+        self.attempt(partial).map_err(|failure| match (failure, self.options.retry) {
+            (Failure::Passing { cause, .. }, retries @ 1..) => {
+                Failure::Lasting(format!("{cause} ({} tries)", u64::from(retries) + 1))
+            }
+            (failure, _) => failure,
+        })
     }
 
     /// Makes requests until the file is whole. Each turn of the loop makes the file longer, or gives

@@ -34,6 +34,8 @@ pub struct Tcp {
     /// The `host:port` of a proxy that takes whole URLs. ureq itself knows only CONNECT, which most
     /// proxies refuse for plain HTTP.
     pub forwarder: Option<String>,
+    /// Whether every connection goes to a proxy, of either kind.
+    pub is_proxied: bool,
 }
 
 impl<Tunnel: Transport> Connector<Tunnel> for Tcp {
@@ -50,10 +52,13 @@ impl<Tunnel: Transport> Connector<Tunnel> for Tcp {
         let (scheme, authority) = details.uri.scheme().zip(details.uri.authority()).unzip();
         let server = scheme.zip(authority).and_then(|(s, a)| DefaultResolver::host_and_port(s, a));
         let peer = self.forwarder.as_ref().or(server.as_ref()).ok_or(Error::HostNotFound)?;
+        let role = if self.is_proxied { "the proxy " } else { "" };
         let stream =
             TcpStream::connect(peer).map_err(|error| match turnwise::is_cancelled(&error) {
                 true => error,
-                false => io::Error::new(error.kind(), format!("cannot connect to {peer}: {error}")),
+                false => {
+                    io::Error::new(error.kind(), format!("cannot connect to {role}{peer}: {error}"))
+                }
             })?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(self.stall_timeout))?;
@@ -138,6 +143,10 @@ impl<C: Connector> Connector for Outermost<C> {
         _: Option<()>,
     ) -> Result<Option<Self::Out>, Error> {
         match turnwise::timeout(self.connect_timeout, || self.layers.connect(details, None)) {
+            Err(Error::Io(error)) if error.kind() == ErrorKind::UnexpectedEof => {
+                let cause = "the connection closed during the handshake for TLS";
+                Err(io::Error::new(ErrorKind::ConnectionAborted, cause).into())
+            }
             Err(Error::Io(error)) => {
                 Err(name_timeout(error, "no connection in", self.connect_timeout))
             }

@@ -119,6 +119,7 @@ fn an_unwritable_folder_is_one_clear_error() {
         .download(&format!("-d plain/sub {}", server.url("x")))
         .exits(1)
         .says("cannot write to plain/sub");
+    folder.download(&format!("-d plain {}", server.url("x"))).exits(1).says("not a directory");
     assert!(server.requests().is_empty());
 }
 

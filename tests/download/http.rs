@@ -106,7 +106,7 @@ fn only_faults_that_may_pass_are_retried_three_times_with_growing_pauses() {
     Folder::new()
         .download(&format!("{} {}", busy.url("a"), gone.url("b")))
         .exits(1)
-        .says("HTTP 503");
+        .says("HTTP 503 Service Unavailable (4 tries)");
     let pauses =
         Vec::from_iter(busy.requests().windows(2).map(|pair| (pair[1].at - pair[0].at).as_secs()));
     assert!(
@@ -159,4 +159,11 @@ fn a_connection_that_the_server_has_closed_is_not_used_again() {
         _ => reply("200 OK", "x"),
     });
     Folder::new().download(&format!("--retry 1 {}", server.url("f"))).exits(0);
+}
+
+#[test]
+fn running_out_of_time_names_the_last_fault() {
+    let server = Server::new(|_| reply("503 Service Unavailable\nRetry-After: 200", ""));
+    let outcome = Folder::new().download(&format!("--max-time 3 {}", server.url("f")));
+    outcome.exits(1).says("not finished in 3s, after HTTP 503");
 }

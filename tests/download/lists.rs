@@ -70,3 +70,13 @@ fn a_list_past_the_limits_is_refused_before_any_request() {
     run(folder.command("-i -").stdin(File::open("/dev/zero").unwrap())).exits(2).says("128 MiB");
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn quotes_and_brackets_are_dropped_but_two_urls_or_an_odd_host_make_a_bad_line() {
+    let (folder, server) = (Folder::new(), Server::of_paths());
+    let url = server.url("");
+    let list = format!("\"{url}a\"\n<{url}b>\n{url}c {url}d\n\"{url}e\n");
+    let outcome = folder.download_list("", list).exits(1).says("2 failed");
+    outcome.says("line 3").says("more than one URL").says("line 4");
+    assert_eq!(folder.holds("a", "/a").names(), ["a", "b"]);
+}

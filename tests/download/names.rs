@@ -32,7 +32,7 @@ fn equal_names_are_numbered_in_input_order_and_avoid_temporary_files() {
     let paths = ["a/f", "b/f", "f.1", "f.turnwise-part", "c/f", "f.turnwise-resume"];
     let names = ["f", "f.1", "f.1.1", "f.turnwise-part.1", "f.2", "f.turnwise-resume.1"];
     let urls = paths.map(|path| server.url(path)).join(" ");
-    folder.download(&urls).exits(0);
+    folder.download(&urls).exits(0).says(&format!("f.1 (4 B) for {}", server.url("b/f")));
     fs::remove_file(folder.path("f.1")).unwrap();
     folder.download(&format!("-c {urls}")).exits(0);
     assert_eq!((folder.names().len(), server.requests().len()), (6, 7));

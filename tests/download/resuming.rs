@@ -139,3 +139,19 @@ fn after_kills_at_random_moments_a_rerun_ends_with_the_right_bytes() {
         assert_eq!(folder.names(), ["f"]);
     }
 }
+
+#[test]
+fn a_replacement_that_was_cut_short_is_continued_only_with_leave_to_overwrite() {
+    let server = Server::new(|request| match request.number {
+        0 => file(request, TAG, NEW).short(6, Then::Hang),
+        _ => file(request, TAG, NEW),
+    });
+    let (folder, url) = (Folder::new(), server.url("f"));
+    fs::write(folder.path("f"), OLD).unwrap();
+    let mut child = folder.start(&format!("--overwrite {url}"), "f", 4);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    folder.download(&format!("-c {url}")).exits(0);
+    folder.holds("f", OLD).download(&format!("-c --overwrite {url}")).exits(0);
+    assert_eq!(folder.holds("f", NEW).names(), ["f"]);
+    assert_eq!(server.seen("range"), "- bytes=4-");
+}

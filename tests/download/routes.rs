@@ -91,3 +91,22 @@ fn the_proxy_depends_on_the_scheme_and_on_no_proxy() {
         .exits(1)
         .says("not supported");
 }
+
+#[test]
+fn a_dead_proxy_and_a_broken_handshake_are_named() {
+    let (folder, listener) = (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let ((_server, url), address) = (secure(&folder), listener.local_addr().unwrap());
+    let child = folder.command(&format!("--retry 0 --cacert ca https://{address}/f")).spawn();
+    let (socket, _) = listener.accept().unwrap();
+    socket.shutdown(std::net::Shutdown::Write).unwrap();
+    finish(child.unwrap()).exits(1).says("during the handshake for TLS");
+
+    // A port that is bound but does not listen refuses, and no other test can take it.
+    let dead = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    dead.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let proxy = dead.local_addr().unwrap().as_socket().unwrap().to_string();
+    for url in [url.clone(), url.replace("https", "http")] {
+        let mut command = folder.command(&format!("--retry 0 --cacert ca {url}/f"));
+        run(command.env("all_proxy", &proxy)).exits(1).says(&format!("to the proxy {proxy}"));
+    }
+}
