@@ -68,7 +68,8 @@ impl Builder {
     ///
     /// Descriptors that are ready are served before it jumps, and it [holds](Self::hold_limit) for
     /// [`unblock`](crate::unblock) jobs and child processes. It does not wait for other threads or
-    /// machines. This implies [`Idle::Poll`].
+    /// machines. This implies [`Idle::Poll`], and `set_nodelay(true)` on each TCP connection that a
+    /// task makes or accepts.
     ///
     /// ```
     /// use std::time::Duration;

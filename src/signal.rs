@@ -12,7 +12,7 @@ use crate::sys::signal::{self as sys, Relay};
 
 static KIND: Kind = Kind { awaited: ["a signal"; 2], is_socket: true, holds_clock: false };
 
-/// A signal that a program can wait for.
+/// A signal that a program can wait for or send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Signal {
@@ -37,7 +37,7 @@ pub enum Signal {
 }
 
 impl Signal {
-    fn number(self) -> c_int {
+    pub(crate) fn number(self) -> c_int {
         match self {
             Signal::Interrupt => sys::SIGINT,
             Signal::Terminate => sys::SIGTERM,

@@ -49,7 +49,7 @@ pub fn sleep_until(deadline: Instant) -> io::Result<()> {
 ///
 /// An `Ok` always stands. An `Err` becomes "timed out" if this deadline made one of the calls inside
 /// fail. Those calls see plain cancellation, so an inner loop that retries on `TimedOut` cannot
-/// outlive an outer deadline.
+/// outlive an outer deadline. The new error replaces the old one whole, so add context outside.
 ///
 /// ```
 /// use std::{io, time::Duration};
@@ -125,6 +125,12 @@ impl Interval {
     /// An interval whose first tick is one `period` from now.
     pub fn new(period: Duration) -> Interval {
         Interval { next: clock::later(now(), period), period }
+    }
+
+    /// When the next tick is due. In a [`select!`](crate::select), pass this to a `sleep_until` arm and
+    /// call [`tick`](Interval::tick) in its body.
+    pub fn due(&self) -> Instant {
+        self.next
     }
 
     /// Waits for the next tick, and returns the time for which it was planned.

@@ -11,6 +11,7 @@ use super::connect;
 use super::methods::{CONNECTION, LISTENER, data_socket, socket};
 use crate::io::methods::{forward, reading_half, writing_half};
 use crate::io::source::{Source, zero_timeout};
+use crate::scheduler::current;
 use crate::sys::descriptor::Direction;
 use crate::sys::socket as sys;
 
@@ -43,9 +44,14 @@ impl TcpListener {
     /// before the next call.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let (socket, peer) = self.source.perform(Direction::Read, sys::accept)?;
+        self.source.perform(Direction::Read, |_| self.try_accept())
+    }
+
+    /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
+    pub fn try_accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        let (socket, peer) = sys::accept(self.source.get())?;
         let peer = peer.as_socket().ok_or_else(|| io::Error::other("not an internet socket"))?;
-        Ok((TcpStream { source: Source::new(socket.into(), &CONNECTION) }, peer))
+        Ok((TcpStream::established(Source::new(socket.into(), &CONNECTION))?, peer))
     }
 
     /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.
@@ -85,7 +91,7 @@ impl TcpStream {
     /// The last failure, if every address fails.
     #[track_caller]
     pub fn connect(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
-        Ok(TcpStream { source: connect::to_any(lookup_host(address)?)? })
+        TcpStream::established(connect::to_any(lookup_host(address)?)?)
     }
 
     /// Connects to one address, or fails with `TimedOut`. A limit of zero is `InvalidInput`.
@@ -94,7 +100,15 @@ impl TcpStream {
         if limit.is_zero() {
             return Err(zero_timeout());
         }
-        Ok(TcpStream { source: connect::to_one(*address, Some(limit))? })
+        TcpStream::established(connect::to_one(*address, Some(limit))?)
+    }
+
+    /// The kernel holds small writes back for a real time, during which a virtual clock would jump.
+    fn established(source: Source<net::TcpStream>) -> io::Result<TcpStream> {
+        if current::with_scheduler(|scheduler| scheduler.clock.is_virtual()) == Some(true) {
+            source.get().set_nodelay(true)?;
+        }
+        Ok(TcpStream { source })
     }
 
     forward! {

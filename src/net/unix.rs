@@ -39,7 +39,12 @@ impl UnixListener {
     /// Waits for a connection, and returns it with the peer's address.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
-        let (stream, peer) = self.source.perform(Direction::Read, net::UnixListener::accept)?;
+        self.source.perform(Direction::Read, |_| self.try_accept())
+    }
+
+    /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
+    pub fn try_accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
+        let (stream, peer) = self.source.get().accept()?;
         Ok((UnixStream { source: Source::adopt(stream, &CONNECTION)? }, peer))
     }
 

@@ -10,7 +10,8 @@ use crate::cancel::shield;
 use crate::io::source::{Kind, Source};
 use crate::io::{PipeReader, PipeWriter};
 use crate::scheduler::wait::{SYSTEM_CALL, checkpoint, on_behalf_of_caller};
-use crate::sys::child::exit_descriptor;
+use crate::signal::Signal;
+use crate::sys::child::{exit_descriptor, send_signal};
 use crate::sys::descriptor::Direction;
 use crate::task;
 
@@ -65,9 +66,19 @@ impl Child {
         self.process.id
     }
 
-    /// Sends SIGKILL, unless the child has been reaped. It does not wait.
+    /// Sends SIGKILL, unless the child has been reaped. It does not wait, and spares the child's own
+    /// children.
     pub fn kill(&mut self) -> io::Result<()> {
         running(&mut self.process.inner).kill()
+    }
+
+    /// As [`kill`](Child::kill), with a signal that the child can catch.
+    pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
+        let child = running(&mut self.process.inner);
+        match child.try_wait()? {
+            Some(_) => Ok(()),
+            None => send_signal(child, signal.number()),
+        }
     }
 
     /// The exit status if the child has exited. It never switches tasks.

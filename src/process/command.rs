@@ -139,7 +139,7 @@ impl Command {
     }
 
     /// Runs the child to its end, and collects what it writes. Unless chosen, its input is empty.
-    /// If the wait is cancelled, the child is killed.
+    /// If the wait is cancelled, the child is [killed](Child::kill) and its output is dropped.
     ///
     /// # Panics
     ///

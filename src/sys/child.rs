@@ -1,10 +1,16 @@
-//! A descriptor that turns readable when a child process has exited.
+//! Signalling a child process, and a descriptor that turns readable when it has exited.
 
 use std::os::fd::OwnedFd;
 use std::process::Child;
 use std::{io, mem, thread};
 
 use super::{check, explain};
+
+/// `child` must not have been reaped yet, or its id could be another process's.
+pub(crate) fn send_signal(child: &Child, signal: libc::c_int) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    check(unsafe { libc::kill(child.id() as libc::pid_t, signal) }).map(drop)
+}
 
 /// Watches `child`, which must not have been reaped yet, and does not reap it.
 pub(crate) fn exit_descriptor(child: &Child) -> io::Result<OwnedFd> {

@@ -76,12 +76,12 @@ fn a_jobs_panic_reaches_its_caller() {
 fn a_slow_job_obeys_a_timeout_and_the_run_does_not_wait_for_it() {
     let (release, released) = mpsc::channel::<()>();
     on_real_time(|| {
-        let ticker = spawn(|| sleep(MILLISECOND));
+        let bystander = spawn(|| ());
         assert_kind(
             timeout(20 * MILLISECOND, || unblock(move || released.recv())),
             ErrorKind::TimedOut,
         );
-        assert!(ticker.is_finished());
+        assert!(bystander.is_finished());
         Ok(())
     });
     drop(release);

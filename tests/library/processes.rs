@@ -1,6 +1,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 
 use turnwise::process::{Command, Stdio};
+use turnwise::signal::Signal;
 use turnwise::{run, scope, spawn};
 
 use crate::support::*;
@@ -108,5 +109,16 @@ fn five_hundred_children_run_at_once_and_leave_no_zombie() {
             assert_eq!(any.unwrap_err(), rustix::io::Errno::CHILD);
             Ok(())
         });
+    });
+}
+
+#[test]
+fn a_child_can_be_asked_to_stop_and_a_reaped_one_is_left_alone() {
+    use std::os::unix::process::ExitStatusExt;
+    on_real_time(|| {
+        let mut child = Command::new("sleep").arg("600").spawn()?;
+        child.signal(Signal::Terminate)?;
+        assert_eq!(child.wait()?.signal(), Some(libc::SIGTERM));
+        child.signal(Signal::Terminate)
     });
 }

@@ -283,3 +283,18 @@ fn a_unix_connect_waits_for_room_in_the_backlog() {
         clients.join()?
     });
 }
+
+#[test]
+fn try_accept_takes_only_what_is_waiting() {
+    on_real_time(|| {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("socket");
+        let (tcp, unix) = (TcpListener::bind("127.0.0.1:0")?, UnixListener::bind(&path)?);
+        assert_kind(tcp.try_accept(), ErrorKind::WouldBlock);
+        assert_kind(unix.try_accept(), ErrorKind::WouldBlock);
+        let clients = (TcpStream::connect(tcp.local_addr()?)?, UnixStream::connect(&path)?);
+        tcp.readable()?;
+        assert_eq!(tcp.try_accept()?.1, clients.0.local_addr()?);
+        unix.try_accept().map(drop)
+    });
+}

@@ -142,3 +142,36 @@ fn the_hold_on_virtual_time_is_bounded() {
         Ok(())
     });
 }
+
+#[test]
+fn the_virtual_clock_does_not_jump_over_tcp_traffic_between_tasks() {
+    on_virtual_time(|| {
+        let ((near, far), start) = (tcp_pair()?, time::now());
+        let echo = spawn(move || io::copy(&mut &far, &mut &far));
+        timeout(HOUR, || {
+            for _ in 0..20 {
+                [b"a", b"b", b"c"].iter().try_for_each(|piece| (&near).write_all(*piece))?;
+                (&near).read_exact(&mut [0; 3])?;
+            }
+            io::Result::Ok(())
+        })?;
+        drop(near);
+        assert_eq!((echo.join()??, time::now()), (60, start));
+        Ok(())
+    });
+}
+
+#[test]
+fn an_interval_keeps_its_rate_in_a_select() {
+    on_virtual_time(|| {
+        let (mut interval, start, mut ticks) = (Interval::new(HOUR), time::now(), Vec::new());
+        while ticks.len() < 3 {
+            turnwise::select! {
+                sleep_until(interval.due()) => ticks.push(interval.tick()? - start),
+                sleep(7 * 60 * SECOND) => {}
+            }?;
+        }
+        assert_eq!(ticks, [HOUR, 2 * HOUR, 3 * HOUR]);
+        Ok(())
+    });
+}
