@@ -12,6 +12,7 @@ use turnwise::{scope, task};
 use url::Url;
 
 use crate::client::{Client, host_and_port};
+use crate::empty::EmptyFolder;
 use crate::list;
 use crate::naming::{NameLimit, Names, Paths};
 use crate::options::Options;
@@ -67,11 +68,11 @@ pub fn download(options: &Options) -> io::Result<Verdict> {
     }));
     drop(names);
 
+    let empty = EmptyFolder::at(&folder);
     let finished = run_all(Queue::new(jobs, options.per_host), width, &progress, |job| {
         let (paths, meter) = (Paths::new(folder.join(&job.name), limit), progress.meter(&job.name));
-        let url = &job.url;
-        let outcome =
-            Transfer { options, client: &client, url, paths: &paths, meter: &meter }.run();
+        let (client, url, empty) = (&client, &job.url, empty.as_ref());
+        let outcome = Transfer { options, client, url, paths: &paths, empty, meter: &meter }.run();
         meter.end(url, outcome);
     });
     let all_succeeded = progress.conclude(options.overwrite);

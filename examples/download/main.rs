@@ -7,6 +7,7 @@
 mod batch;
 mod client;
 mod demo;
+mod empty;
 mod failure;
 mod list;
 mod naming;

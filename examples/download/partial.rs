@@ -1,7 +1,7 @@
 //! A file on its way to the disk.
 //!
 //! Whenever the process dies, this holds: if the resume record is whole, the partial file is a prefix
-//! of the version that it names. The final name appears only by a rename of a whole file.
+//! of the version that it names. The final name appears only when the file is whole.
 //!
 //! Writes go to the page cache straight from the task, which is quicker than a trip to another thread.
 
@@ -13,6 +13,7 @@ use std::path::Path;
 use tempfile::TempPath;
 use url::Url;
 
+use crate::empty::EmptyFolder;
 use crate::failure::Failure;
 use crate::naming::Paths;
 use crate::resume::Version;
@@ -20,6 +21,9 @@ use crate::resume::Version;
 pub struct Partial<'a> {
     paths: &'a Paths,
     url: &'a Url,
+    empty: Option<&'a EmptyFolder<'a>>,
+    /// The length of a body that is yet to begin. If it comes in one piece, `file` is never needed.
+    announced: Option<u64>,
     /// Locked. It is not created until a good response has come.
     file: Option<File>,
     length: u64,
@@ -28,8 +32,9 @@ pub struct Partial<'a> {
 }
 
 impl<'a> Partial<'a> {
-    pub fn new(paths: &'a Paths, url: &'a Url) -> Partial<'a> {
-        Partial { paths, url, file: None, length: 0, version: None, is_recorded: false }
+    pub fn new(paths: &'a Paths, url: &'a Url, empty: Option<&'a EmptyFolder<'a>>) -> Partial<'a> {
+        let (announced, file, version) = Default::default();
+        Partial { paths, url, empty, announced, file, length: 0, version, is_recorded: false }
     }
 
     /// Takes over what an earlier run left, if it left anything that can be continued.
@@ -59,18 +64,25 @@ impl<'a> Partial<'a> {
         self.version = None;
     }
 
-    /// Empties the file, for the first bytes of `version`.
-    pub fn restart(&mut self, version: Option<Version>) -> Result<(), Failure> {
-        self.open().map_err(blame(&self.paths.partial))?;
-        self.remove_record()?;
-        if let Some(file) = self.file.as_ref().filter(|_| self.length > 0) {
-            file.set_len(0).map_err(blame(&self.paths.partial))?;
-        }
-        (self.length, self.version) = (0, version);
-        Ok(())
+    /// Gets ready for the first bytes of `version`.
+    pub fn restart(
+        &mut self,
+        version: Option<Version>,
+        length: Option<u64>,
+    ) -> Result<(), Failure> {
+        self.version = version;
+        self.announced = length.filter(|&n| n > 0 && self.empty.is_some() && self.file.is_none());
+        if self.announced.is_some() { Ok(()) } else { self.clear() }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        if let Some((length, folder)) = self.announced.take().zip(self.empty) {
+            if length == bytes.len() as u64 && folder.save(&self.paths.whole, bytes) {
+                self.length = length;
+                return Ok(());
+            }
+            self.clear()?;
+        }
         let end = self.length + bytes.len() as u64;
         // A file that comes in one piece needs no record.
         if let Some(version) = &self.version
@@ -89,9 +101,11 @@ impl<'a> Partial<'a> {
         Ok(())
     }
 
-    /// Gives the file its final name.
+    /// Gives the file its final name, unless it was saved in one piece.
     pub fn finish(mut self, overwrite: bool) -> Result<(), Failure> {
-        if self.is_recorded {
+        if self.file.is_none() && self.length > 0 {
+            return Ok(());
+        } else if self.is_recorded {
             self.remove_record()?;
         }
         let Paths { partial, whole, .. } = self.paths;
@@ -101,6 +115,16 @@ impl<'a> Partial<'a> {
         });
         renamed.map_err(blame(whole))?;
         self.file = None;
+        Ok(())
+    }
+
+    fn clear(&mut self) -> Result<(), Failure> {
+        self.open().map_err(blame(&self.paths.partial))?;
+        self.remove_record()?;
+        if let Some(file) = self.file.as_ref().filter(|_| self.length > 0) {
+            file.set_len(0).map_err(blame(&self.paths.partial))?;
+        }
+        self.length = 0;
         Ok(())
     }
 

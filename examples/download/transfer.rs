@@ -9,6 +9,7 @@ use ureq::http::{StatusCode, header};
 use url::Url;
 
 use crate::client::{Client, discard};
+use crate::empty::EmptyFolder;
 use crate::failure::Failure;
 use crate::naming::Paths;
 use crate::options::Options;
@@ -29,6 +30,7 @@ pub struct Transfer<'a> {
     pub client: &'a Client<'a>,
     pub url: &'a Url,
     pub paths: &'a Paths,
+    pub empty: Option<&'a EmptyFolder<'a>>,
     pub meter: &'a Meter<'a>,
 }
 
@@ -37,15 +39,15 @@ impl Transfer<'_> {
         let whole = &self.paths.whole;
         let refuse = |why| Err(Failure::Lasting(format!("{} {why}", whole.display())));
         let is_half_replaced = || self.options.overwrite && self.paths.partial.exists();
-        match whole.symlink_metadata() {
-            Ok(_) if self.options.resume && whole.is_file() && !is_half_replaced() => {
+        match self.empty.is_none().then(|| whole.symlink_metadata().ok()).flatten() {
+            Some(_) if self.options.resume && whole.is_file() && !is_half_replaced() => {
                 return Ok(Success::AlreadyThere);
             }
-            Ok(found) if !found.is_file() => return refuse("exists and is not a plain file"),
-            Ok(_) if !self.options.overwrite => return refuse("exists: use --overwrite, or -c"),
+            Some(found) if !found.is_file() => return refuse("exists and is not a plain file"),
+            Some(_) if !self.options.overwrite => return refuse("exists: use --overwrite, or -c"),
             _ => {}
         }
-        let mut partial = Partial::new(self.paths, self.url);
+        let mut partial = Partial::new(self.paths, self.url, self.empty);
         if self.options.resume {
             partial.adopt()?;
         }
@@ -132,7 +134,7 @@ impl Transfer<'_> {
                 }
                 (status, ..) if status.is_success() => {
                     let length = response.body().content_length();
-                    partial.restart(Version::of(&response, length))?;
+                    partial.restart(Version::of(&response, length), length)?;
                     return self.receive(response.into_body(), partial, length);
                 }
                 _ => {

@@ -125,6 +125,29 @@ fn an_unwritable_folder_is_one_clear_error() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn small_files_come_out_the_same_where_an_unnamed_file_cannot_be_named() {
+    let server = Server::of_paths();
+    let (usual, old_kernel) = (Folder::new(), Folder::new());
+    let urls = ["a", "b"].map(|name| server.url(name)).join(" ");
+    usual.download(&urls).exits(0);
+    let mut command = old_kernel.command(&urls);
+    // SAFETY: the hook makes two system calls.
+    unsafe {
+        command.pre_exec(|| {
+            crate::seccomp::fail(libc::SYS_linkat, None, libc::ENOENT);
+            Ok(())
+        })
+    };
+    run(&mut command).exits(0);
+    let modes = [usual, old_kernel].map(|folder| {
+        assert_eq!(folder.holds("a", "/a").holds("b", "/b").names(), ["a", "b"]);
+        folder.path("a").metadata().unwrap().permissions()
+    });
+    assert_eq!((&modes[0], server.requests().len()), (&modes[1], 4));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_full_disk_is_a_clear_error_and_is_not_retried() {
     let (folder, server) = (Folder::new(), Server::of_paths());
     let mut command = folder.command(&server.url("x"));

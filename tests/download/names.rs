@@ -71,7 +71,11 @@ fn a_file_that_appears_meanwhile_is_kept_too() {
     let server =
         Server::new(move |_| (fs::write(&path, "mine").unwrap(), reply("200 OK", "theirs")).1);
     folder.download(&server.url("f")).exits(1).says("exists");
-    folder.holds("f", "mine");
+    for name in folder.holds("f", "mine").names() {
+        fs::remove_file(folder.path(&name)).unwrap();
+    }
+    folder.download(&format!("--overwrite {}", server.url("f"))).exits(0);
+    assert_eq!(folder.holds("f", "theirs").names(), ["f"]);
 }
 
 #[test]
