@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use url::Url;
 
 use crate::failure::Failure;
@@ -15,7 +15,7 @@ use crate::naming::plain_name;
 use crate::text::printable;
 use crate::transfer::Success;
 
-const TOTAL: &str = "{prefix:<22.bold} {wide_bar} {pos}/{len} files, {msg}, {eta} left";
+const TOTAL: &str = "{prefix:<22.bold} {wide_bar} {pos}/{len} files, {msg}";
 const SIZED: &str = "{prefix:<22!} {wide_bar} {total_bytes:>10} {bytes_per_sec:>12} {eta:>3} left";
 const UNSIZED: &str = "{prefix:<22!} {spinner} {bytes:>10} {bytes_per_sec:>12}";
 const WAITING: &str = "{prefix:<22!} {spinner} {wide_msg}";
@@ -60,7 +60,11 @@ impl Progress {
                 }
                 bar.tick();
             }
-            self.total.set_message(self.volume());
+            // The estimate goes by files, so there is none until one has ended.
+            self.total.set_message(match self.total.position() {
+                0 => self.volume(),
+                _ => format!("{}, {:#} left", self.volume(), HumanDuration(self.total.eta())),
+            });
             turnwise::sleep(Duration::from_millis(100))?;
         }
     }
