@@ -41,20 +41,28 @@ pub(crate) enum Blocker {
 }
 
 impl Blocker {
-    /// Records this for the running task's wait, until [`Blocker::clear`].
-    #[inline]
+    /// Records this for the running task's wait, until it is cleared.
+    #[inline(always)]
     pub fn set(self, token: Token) {
         current::with_task(|scheduler, task| {
             if token.is_sole() {
-                task.extras().blocker.replace(Some(self));
+                match self {
+                    Blocker::Task(slot) => task.joins.set(Some(slot)),
+                    Blocker::Group(group) => drop(task.extras().awaits.replace(Some(group))),
+                }
                 scheduler.chores.cycle_suspected.set(true);
             }
         });
     }
 
+    #[inline(always)]
+    pub fn clear_task() {
+        current::with_task(|_, task| task.joins.set(None));
+    }
+
     #[inline]
-    pub fn clear() {
-        current::with_task(|_, task| task.extras_if_any().map(|extras| extras.blocker.take()));
+    pub fn clear_group() {
+        current::with_task(|_, task| task.extras_if_any().map(|extras| extras.awaits.take()));
     }
 
     /// A group is one vertex, so that n waiters on m holders make n + m edges.
@@ -68,7 +76,8 @@ impl Blocker {
 
 impl Task {
     pub(super) fn blocker(&self) -> Option<Blocker> {
-        self.extras_if_any().filter(|_| self.is_waiting())?.blocker.borrow().clone()
+        let group = || self.extras_if_any()?.awaits.borrow().clone().map(Blocker::Group);
+        self.joins.get().map(Blocker::Task).or_else(group).filter(|_| self.is_waiting())
     }
 }
 

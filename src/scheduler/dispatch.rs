@@ -9,10 +9,11 @@ use crate::sys::fibre::{Pause, Switch};
 impl Scheduler {
     /// Runs until every task has ended.
     pub(super) fn dispatch(&self) {
+        let is_debugging = self.shuffled || self.watchdog.is_some();
         loop {
             // A round is the tasks that are ready as it starts, or the first few of a busy crowd.
             let turns = self.pacer.round(self.run_list.len());
-            if self.shuffled || self.watchdog.is_some() {
+            if is_debugging {
                 self.debugging_round(turns);
             } else {
                 for _ in 0..turns {

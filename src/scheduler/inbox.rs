@@ -115,6 +115,7 @@ impl Sleeper {
 pub(crate) struct Expecting(());
 
 impl Expecting {
+    #[inline]
     pub fn new() -> Expecting {
         current::with_scheduler(|scheduler| scheduler.remote_waits.update(|waits| waits + 1));
         Expecting(())
@@ -122,6 +123,7 @@ impl Expecting {
 }
 
 impl Drop for Expecting {
+    #[inline]
     fn drop(&mut self) {
         current::with_scheduler(|scheduler| scheduler.remote_waits.update(|waits| waits - 1));
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::cycles::Blocker;
+use super::cycles::Group;
 use super::lifecycle::{Family, Job};
 use super::queue::Waiters;
 use super::token::{Gate, NOT_WAITING, Reason};
@@ -73,6 +73,8 @@ pub(crate) struct Task {
     pub(super) wait: Cell<u64>,
     /// Why the last wait ended.
     pub(super) reason: Cell<Reason>,
+    /// The task that this one waits for. Joins are too common to keep it among the extras.
+    pub(super) joins: Cell<Option<Slot>>,
     /// What the last wait was for, and where.
     pub(super) waits_for: Cell<(&'static str, Site)>,
     /// Zero while the record is vacant.
@@ -92,7 +94,8 @@ pub(crate) struct Extras {
     pub family: RefCell<Option<(Rc<Family>, usize)>>,
     /// Each value with the address of its key.
     pub locals: RefCell<Vec<Local>>,
-    pub(super) blocker: RefCell<Option<Blocker>>,
+    /// The tasks that this one waits for.
+    pub(super) awaits: RefCell<Option<Rc<Group>>>,
     /// The user's line, while a call that is made of several waits is under way.
     pub(super) caller: Cell<Option<Site>>,
     pub(super) gate: RefCell<Option<Gate>>,
@@ -198,6 +201,7 @@ impl Tasks {
             body: RefCell::new(Body::Vacant),
             wait: Cell::new(NOT_WAITING),
             reason: Cell::new(Reason::EVENT),
+            joins: Cell::new(None),
             waits_for: Cell::new(("", site)),
             id: Cell::new(0),
             spawned_at: Cell::new(site),

@@ -86,7 +86,7 @@ impl From<GaveUp> for io::Error {
 #[inline(always)]
 #[track_caller]
 pub(crate) fn wait<E: Event>(event: &mut E) -> Result<E::Output, GaveUp> {
-    wait_within(event, None)
+    wait_against(event, None)
 }
 
 /// Waits for `event`, and for no longer than `limit`. The event is always attempted first.
@@ -96,8 +96,17 @@ pub(crate) fn wait_within<E: Event>(
     event: &mut E,
     limit: Option<Duration>,
 ) -> Result<E::Output, GaveUp> {
+    wait_against(event, limit.map(Alarm::after).as_mut())
+}
+
+/// The timer comes by reference, as the compiler then drops all trace of it from a plain wait.
+#[inline(always)]
+#[track_caller]
+fn wait_against<E: Event>(
+    event: &mut E,
+    mut timer: Option<&mut Alarm>,
+) -> Result<E::Output, GaveUp> {
     let site = Location::caller();
-    let mut timer = limit.map(Alarm::after);
     checkpoint(event.cost())?;
     loop {
         if let Some(output) = event.attempt() {
@@ -113,7 +122,7 @@ pub(crate) fn wait_within<E: Event>(
                 if task.cancelled.get() | thread::panicking() {
                     refuse_to_park(scheduler, task)?;
                 }
-                match park(scheduler, task, event, timer.as_mut(), site) {
+                match park(scheduler, task, event, timer.as_deref_mut(), site) {
                     (Some(output), _) => Ok(Some(output)),
                     (None, Reason::CANCELLED) => Err(cancelled(task)),
                     (None, Reason::TIMED_OUT) => Err(GaveUp::TimedOut),
@@ -123,7 +132,7 @@ pub(crate) fn wait_within<E: Event>(
         );
         let handed_over = match parked {
             Some(outcome) => outcome?,
-            None => event.block_thread(timer.as_mut().map(Alarm::deadline)),
+            None => event.block_thread(timer.as_deref_mut().map(Alarm::deadline)),
         };
         if let Some(output) = handed_over {
             return Ok(output);

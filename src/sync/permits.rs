@@ -125,7 +125,7 @@ impl Event for Acquiring<'_> {
 
     fn delist(&mut self, reason: Reason) -> Option<()> {
         self.permits.waiters.borrow_mut().remove(self.key);
-        Blocker::clear();
+        Blocker::clear_group();
         // A waiter that gives up may have stood before others who want fewer.
         self.permits.release(0);
         (reason == Reason::EVENT).then_some(())

@@ -206,7 +206,7 @@ impl Event for Finishing<'_> {
     #[inline(always)]
     fn delist(&mut self, reason: Reason) -> Option<()> {
         self.with_joiners(|joiners, key| joiners.remove(*key).1);
-        Blocker::clear();
+        Blocker::clear_task();
         (reason == Reason::EVENT).then_some(())
     }
 }

@@ -170,7 +170,7 @@ impl Event for Emptying<'_> {
 
     fn delist(&mut self, _: Reason) -> Option<()> {
         self.0.waiter.set(None);
-        Blocker::clear();
+        Blocker::clear_group();
         None
     }
 }
