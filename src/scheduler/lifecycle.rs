@@ -71,6 +71,7 @@ impl Scheduler {
         });
         self.stacks.set_tended(false);
         mem::forget(guard);
+        self.reactor.into_inner().close();
         main.map(|()| self.deadlock.take())
     }
 

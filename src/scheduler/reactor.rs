@@ -63,6 +63,10 @@ impl Reactor {
         }
     }
 
+    pub(super) fn close(self) {
+        self.poller.close();
+    }
+
     pub(super) fn has_waiters(&self) -> bool {
         self.waiters > 0
     }

@@ -96,6 +96,15 @@ impl Poller {
         Ok(Arc::new(Poller { inner: polling::Poller::new()?, watched: Mutex::default() }))
     }
 
+    /// Closes its descriptors before it returns. Another thread that notifies, or drops a watched
+    /// descriptor, holds the poller for the length of one system call.
+    pub fn close(mut self: Arc<Self>) {
+        while let Err(shared) = Arc::try_unwrap(self) {
+            self = shared;
+            std::thread::sleep(Duration::from_micros(10));
+        }
+    }
+
     /// Reports `source` whenever it is ready in one of the directions, from now on.
     pub fn watch<T>(self: &Arc<Self>, source: &Pollable<T>, interest: Interest) -> io::Result<()> {
         let Membership { id, fd, ref pollers } = source.membership;

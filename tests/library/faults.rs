@@ -185,3 +185,19 @@ fn a_reset_at_each_stage_is_an_error_of_that_connection_alone() {
         Ok(())
     });
 }
+
+#[test]
+fn a_run_closes_its_descriptors_though_the_thread_that_woke_it_lags() {
+    isolated(|| {
+        // On one core, the woken dispatcher often ends before its waker's call has returned.
+        let mut core = rustix::thread::CpuSet::new();
+        core.set(rustix::thread::sched_getcpu());
+        rustix::thread::sched_setaffinity(None, &core).unwrap();
+        let open = || std::fs::read_dir("/dev/fd").unwrap().count();
+        let before = open();
+        for _ in 0..2000 {
+            turnwise::run(|| unblock(thread::yield_now)).unwrap();
+            assert_eq!(open(), before);
+        }
+    });
+}
