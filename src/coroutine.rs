@@ -9,12 +9,12 @@ use std::panic::{self, Location};
 use std::rc::Rc;
 use std::{fmt, io, mem, thread};
 
-use crate::scheduler::cancel::Graft;
-use crate::scheduler::report::{self, Payload, catch, contain, report};
+use crate::logging::write_log;
+use crate::panics::{self, Payload, catch, ignore_panic};
+use crate::scheduler::cancel::Region;
 use crate::scheduler::wait::{GaveUp, is_panic_foreign};
-use crate::sys::fibre::{Fibre, Suspender, Switch};
-use crate::sys::pool::{self, Pool};
-use crate::sys::stack::Owner;
+use crate::sys::stack::fibre::{Fibre, Suspender, Switch};
+use crate::sys::stack::{DEFAULT_STACK_SIZE, Owner, StackPool};
 
 /// How often a dropped coroutine may ignore the failure of `suspend` before it is made to panic.
 const IGNORED_FAILURES: u32 = 1000;
@@ -80,10 +80,11 @@ pub struct Coroutine<In, Out, Ret> {
     /// `None` once it has finished. Its input is `None` when it is being dropped.
     fibre: Option<Fibre<Option<In>, Out, Ending<Ret>>>,
     started: bool,
-    /// On the heap, since a store behind `&mut self` that `resume` undoes may be optimised away.
+    /// Whether the body is running. It is on the heap because the compiler may drop a store to `self`
+    /// that the same call undoes.
     running: Rc<Cell<bool>>,
-    graft: Graft,
-    pool: Rc<Pool>,
+    region: Region,
+    pool: Rc<StackPool>,
 }
 
 impl<In: 'static, Out: 'static, Ret: 'static> Coroutine<In, Out, Ret> {
@@ -94,7 +95,7 @@ impl<In: 'static, Out: 'static, Ret: 'static> Coroutine<In, Out, Ret> {
     /// If no stack can be had.
     #[track_caller]
     pub fn new(body: impl FnOnce(&Yielder<In, Out>, In) -> Ret + 'static) -> Self {
-        match Coroutine::with_stack_size(pool::DEFAULT_SIZE, body) {
+        match Coroutine::with_stack_size(DEFAULT_STACK_SIZE, body) {
             Ok(coroutine) => coroutine,
             Err(error) => panic!("failed to make a coroutine: {error}"),
         }
@@ -110,7 +111,7 @@ impl<In: 'static, Out: 'static, Ret: 'static> Coroutine<In, Out, Ret> {
         bytes: usize,
         body: impl FnOnce(&Yielder<In, Out>, In) -> Ret + 'static,
     ) -> io::Result<Self> {
-        let pool = Pool::current();
+        let pool = StackPool::current();
         let stack = pool.take(pool.reserve(bytes)?);
         let owner = Owner { kind: &"coroutine", name: None, site: Location::caller() };
         let fibre = Fibre::new(stack, owner, move |suspender, first: Option<In>| {
@@ -122,7 +123,7 @@ impl<In: 'static, Out: 'static, Ret: 'static> Coroutine<In, Out, Ret> {
             fibre: Some(fibre),
             started: false,
             running: Rc::default(),
-            graft: Graft::new(),
+            region: Region::for_coroutine(),
             pool,
         })
     }
@@ -159,7 +160,7 @@ impl<In, Out, Ret> Coroutine<In, Out, Ret> {
         self.started = true;
         let fibre = self.fibre.as_mut().expect("it has not finished");
         self.running.set(true);
-        let switch = self.graft.around(
+        let switch = self.region.resume_inside(
             #[inline(always)]
             || fibre.resume(input),
         );
@@ -176,18 +177,18 @@ impl<In, Out, Ret> Drop for Coroutine<In, Out, Ret> {
         // `process::exit` in the body runs the destructor of a thread-local that owns the coroutine.
         // Whatever the body uses is then leaked, as a fibre always is.
         if self.running.get() {
-            return mem::forget(mem::replace(&mut self.graft, Graft::new()));
+            return mem::forget(mem::replace(&mut self.region, Region::for_coroutine()));
         }
         if self.fibre.is_none() {
             return;
         }
-        self.graft.cancel();
+        self.region.cancel();
         // From here on `suspend` does not switch, so one resume reaches the end.
         let Switch::Ended(ending) = self.switch(None) else { return };
         if let Err(payload) = ending.and_then(|value| catch(|| drop(value))) {
-            let message = report::message(&payload).unwrap_or("(no message)");
-            report!(Error, "a coroutine panicked while it was dropped: {message}");
-            contain(|| drop(payload));
+            let message = panics::message(&payload).unwrap_or("(no message)");
+            write_log!(Error, "a coroutine panicked while it was dropped: {message}");
+            ignore_panic(|| drop(payload));
         }
     }
 }
@@ -218,7 +219,7 @@ pub struct Yielder<In, Out> {
     suspender: Suspender<Option<In>, Out>,
     /// How often `suspend` has reported that the coroutine was dropped.
     failures: Cell<u32>,
-    /// If so, `thread::panicking()` says nothing about the body.
+    /// Whether the resumer was already panicking. If so, `thread::panicking()` says nothing about the body.
     resumed_in_panic: Cell<bool>,
 }
 
@@ -258,7 +259,7 @@ impl<In, Out> Yielder<In, Out> {
     #[track_caller]
     fn fail(&self) -> io::Error {
         self.failures.update(|failures| failures.saturating_add(1));
-        // Only once: a second panic could come from a destructor that the first one runs.
+        // It panics only once, since the next call could come from a destructor that this panic runs.
         assert!(
             self.failures.get() != IGNORED_FAILURES,
             "a coroutine keeps suspending although it was dropped; return when `suspend` fails"

@@ -6,9 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 
-use crate::scheduler::inbox::{Expecting, Sleeper};
-use crate::scheduler::token::{Reason, Token};
-use crate::scheduler::wait::{Event, checkpoint, wait};
+use crate::scheduler::wait::{Event, Reason, Sleeper, Token, checkpoint, claim, wait};
 use crate::sys::lock;
 
 /// Parks the task until `future` is ready. Any thread may wake it.
@@ -27,56 +25,56 @@ use crate::sys::lock;
 #[track_caller]
 pub fn block_on<F: IntoFuture>(future: F) -> io::Result<F::Output> {
     let mut future = pin!(future.into_future());
-    let bell = Arc::new(Bell::default());
-    let waker = Waker::from(bell.clone());
+    let flag = Arc::new(WakeFlag::default());
+    let waker = Waker::from(flag.clone());
     checkpoint(1)?;
     loop {
         // Polled outside the wait, since a `poll` may itself park.
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Ok(output);
         }
-        wait(&mut Ringing::new(&bell, 2, "a future"))?;
+        wait(&mut FlagSet::new(&flag, 2, "a future"))?;
     }
 }
 
 /// A flag that any thread can set, and that stays set until its one waiter has seen it.
 #[derive(Default)]
-pub(crate) struct Bell(Mutex<BellState>);
+pub(crate) struct WakeFlag(Mutex<WakeFlagState>);
 
 #[derive(Default)]
-struct BellState {
-    rung: bool,
+struct WakeFlagState {
+    is_set: bool,
     sleeper: Option<Sleeper>,
 }
 
-impl Wake for Bell {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
         let before =
-            std::mem::replace(&mut *lock(&self.0), BellState { rung: true, sleeper: None });
-        before.sleeper.iter().for_each(Sleeper::wake);
+            std::mem::replace(&mut *lock(&self.0), WakeFlagState { is_set: true, sleeper: None });
+        before.sleeper.into_iter().for_each(Sleeper::wake);
     }
 }
 
-/// The event of a [`Bell`] having rung.
-pub(crate) struct Ringing<'a> {
-    bell: &'a Arc<Bell>,
-    /// How many references to the bell the waiter itself holds. With no others it can never ring.
+/// The event of a [`WakeFlag`] being set.
+pub(crate) struct FlagSet<'a> {
+    flag: &'a Arc<WakeFlag>,
+    /// How many references to the flag the waiter itself holds. With no others it can never be set, and the
+    /// wait may be part of a deadlock.
     own_references: usize,
     label: &'static str,
-    expecting: Option<Expecting>,
 }
 
-impl<'a> Ringing<'a> {
-    pub fn new(bell: &'a Arc<Bell>, own_references: usize, label: &'static str) -> Self {
-        Ringing { bell, own_references, label, expecting: None }
+impl<'a> FlagSet<'a> {
+    pub fn new(flag: &'a Arc<WakeFlag>, own_references: usize, label: &'static str) -> Self {
+        FlagSet { flag, own_references, label }
     }
 }
 
-impl Event for Ringing<'_> {
+impl Event for FlagSet<'_> {
     type Output = ();
 
     fn label(&self) -> &'static str {
@@ -84,28 +82,26 @@ impl Event for Ringing<'_> {
     }
 
     fn attempt(&mut self) -> Option<()> {
-        std::mem::take(&mut lock(&self.bell.0).rung).then_some(())
+        std::mem::take(&mut lock(&self.flag.0).is_set).then_some(())
     }
 
     fn enlist(&mut self, token: Token) {
-        let mut state = lock(&self.bell.0);
-        if state.rung {
-            token.claim();
-        } else if Arc::strong_count(self.bell) > self.own_references {
+        let mut state = lock(&self.flag.0);
+        if state.is_set {
+            claim(token);
+        } else if Arc::strong_count(self.flag) > self.own_references {
             state.sleeper = Some(Sleeper::task(token));
-            self.expecting = Some(Expecting::new());
         }
     }
 
     fn delist(&mut self, _: Reason) -> Option<()> {
-        lock(&self.bell.0).sleeper = None;
-        self.expecting = None;
+        lock(&self.flag.0).sleeper = None;
         None
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
-        let mut state = lock(&self.bell.0);
-        if !state.rung {
+        let mut state = lock(&self.flag.0);
+        if !state.is_set {
             state.sleeper = Some(Sleeper::this_thread());
             drop(state);
             Sleeper::block_thread(until);

@@ -1,7 +1,8 @@
 //! Seeing what a scheduler is doing, in any build and with no set-up.
 
-pub use crate::scheduler::dump::{Dump, ScopeDump, State, TaskDump};
-use crate::scheduler::{Scheduler, current};
+pub use crate::scheduler::debug::Stats;
+pub use crate::scheduler::debug::snapshot::{Dump, ScopeDump, State, TaskDump};
+use crate::scheduler::{debug, needs_task};
 use crate::sys::stack;
 
 /// Every task, with what it waits for and at which line. Taking it disturbs no wait.
@@ -22,40 +23,14 @@ use crate::sys::stack;
 /// Outside [`run`](crate::run).
 #[track_caller]
 pub fn dump() -> Dump {
-    inspect(|scheduler| scheduler.dump(false))
+    inside_run(debug::dump(false))
 }
 
 /// As [`dump`], with each task's backtrace. That finds the user's code when a task waits inside a
 /// library. It is slow, and shows files and lines only in a build with debug information.
 #[track_caller]
 pub fn dump_with_backtraces() -> Dump {
-    inspect(|scheduler| scheduler.dump(true))
-}
-
-/// A scheduler's counters. See [`stats`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Tasks that have been spawned and have not ended, `main` included.
-    pub tasks: usize,
-    /// Tasks spawned since the run began.
-    pub spawned: u64,
-    /// Turns given to tasks, up to the end of the last round.
-    pub resumes: u64,
-    /// Calls of the poller's wait.
-    pub poller_waits: u64,
-    /// Times that another thread had to interrupt that wait.
-    pub notifications: u64,
-    /// Timers that are set, timeouts included.
-    pub timers: usize,
-    /// Waits on descriptors.
-    pub descriptor_waits: usize,
-    /// Stacks that this thread's tasks and coroutines are using.
-    pub stacks: usize,
-    /// Stacks kept for reuse that still have their memory.
-    pub idle_stacks: usize,
-    /// The sizes of both kinds of stack, added up. Only their touched pages take memory.
-    pub stack_bytes: usize,
+    inside_run(debug::dump(true))
 }
 
 /// The current scheduler's counters. It takes constant time.
@@ -70,21 +45,7 @@ pub struct Stats {
 /// Outside [`run`](crate::run).
 #[track_caller]
 pub fn stats() -> Stats {
-    inspect(|scheduler| {
-        let (reactor, stacks) = (scheduler.reactor.borrow(), scheduler.stacks.usage());
-        Stats {
-            tasks: scheduler.tasks.alive(),
-            spawned: scheduler.tasks.spawned(),
-            resumes: scheduler.resumes.get(),
-            poller_waits: reactor.waits,
-            notifications: scheduler.inbox.notifications(),
-            timers: scheduler.timers.borrow().len(),
-            descriptor_waits: reactor.waiters,
-            stacks: stacks.in_use,
-            idle_stacks: stacks.warm,
-            stack_bytes: stacks.bytes,
-        }
-    })
+    inside_run(debug::stats())
 }
 
 /// Runs `work`, and returns the most stack that the task used meanwhile, in bytes.
@@ -105,12 +66,12 @@ pub fn stats() -> Stats {
 /// Outside a task or coroutine.
 #[track_caller]
 pub fn peak_stack<T>(work: impl FnOnce() -> T) -> (T, usize) {
-    let Some(measured) = stack::measure(work) else { current::needs_task("measuring a stack") };
+    let Some(measured) = stack::measure_peak(work) else { needs_task("measuring a stack") };
     measured
 }
 
 #[track_caller]
-fn inspect<T>(read: impl FnOnce(&Scheduler) -> T) -> T {
-    let Some(value) = current::with_scheduler(read) else { current::needs_task("inspecting") };
-    value
+fn inside_run<T>(answer: Option<T>) -> T {
+    let Some(answer) = answer else { needs_task("inspecting") };
+    answer
 }

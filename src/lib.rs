@@ -22,6 +22,8 @@
 //! task runs until it waits, yields or ends, and never changes thread. A call that could wait but
 //! succeeds at once spends some of the task's budget, and a spent budget yields.
 //!
+//! Those who wait for the same thing are served in order of arrival, and a newcomer queues behind them.
+//!
 //! # Cancellation
 //!
 //! Cancellation is an error, never an unwind. It comes from [`JoinHandle::cancel`],
@@ -57,6 +59,10 @@ cfg_if::cfg_if! {
         any(target_arch = "x86_64", target_arch = "aarch64"),
     ))] {
         // The layers, lowest first. Imports only point to earlier ones.
+        mod logging;
+        mod panics;
+        mod steps;
+
         mod sys;
 
         mod scheduler;
@@ -86,7 +92,7 @@ cfg_if::cfg_if! {
         pub use coroutine::Coroutine;
         pub use future::block_on;
         pub use runner::{Builder, RunError, run};
-        pub use scheduler::Idle;
+        pub use scheduler::settings::Idle;
         #[doc(hidden)]
         pub use select::__select;
         #[doc(inline)]

@@ -4,11 +4,12 @@ use std::panic::{self, Location};
 use std::time::Duration;
 use std::{error, fmt, io};
 
-use crate::scheduler::dump::Dump;
-use crate::scheduler::lifecycle::Options;
-use crate::scheduler::report::{catch, contain};
-use crate::scheduler::{Idle, Scheduler, Settings, current};
-use crate::task::packet;
+use crate::panics::{catch, ignore_panic};
+use crate::scheduler::debug::snapshot::Dump;
+use crate::scheduler::settings::{Idle, Settings};
+use crate::scheduler::task::Options;
+use crate::scheduler::{self, shutdown};
+use crate::task::job;
 
 /// Runs `main` as the first task on this thread, and returns when every task has ended.
 ///
@@ -121,27 +122,26 @@ impl Builder {
     #[track_caller]
     pub fn run<T>(self, main: impl FnOnce() -> T) -> Result<T, RunError> {
         assert!(
-            current::with_scheduler(|_| ()).is_none(),
+            !scheduler::in_run(),
             "`turnwise::run` was called inside a task; use `spawn` or `scope` there"
         );
-        let scheduler = Scheduler::new(&self.0).map_err(RunError::Setup)?;
         let site = Location::caller();
         let mut main = Some(main);
         let mut outcome = None;
         let body = || {
             outcome = main.take().map(catch);
             if let Some(Err(_)) = outcome {
-                current::with_scheduler(Scheduler::shut_down);
+                shutdown::shut_down();
             }
         };
         let options = Options { name: Some("main".into()), ..Options::default() };
         #[allow(unsafe_code)]
-        // SAFETY: `Scheduler::run` neither returns nor unwinds until every task has ended, and what
+        // SAFETY: the scheduler's `run` neither returns nor unwinds until every task has ended, and what
         // `body` borrows outlives that call.
-        let spawn = || unsafe { packet::spawn(body, options, None, site) }.map(drop);
-        match (scheduler.run(spawn).map_err(RunError::Setup)?, outcome) {
+        let spawn = || unsafe { job::spawn(body, options, None, site) }.map(drop);
+        match (scheduler::run::run(self.0, spawn).map_err(RunError::Setup)?, outcome) {
             (Some(dump), outcome) => {
-                contain(|| drop(outcome));
+                ignore_panic(|| drop(outcome));
                 Err(RunError::Deadlock(dump))
             }
             (None, Some(Ok(value))) => Ok(value),

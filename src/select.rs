@@ -17,6 +17,9 @@
 /// `send_from` leaves it in the `Option`, which must not be empty. A body runs after the wait is over,
 /// and may wait, `break` or `return`.
 ///
+/// A `sleep` arm counts from each `select!` anew, so beside a busy arm it may never be ready. For a
+/// deadline or a steady beat in a loop, use `sleep_until`.
+///
 /// Among arms that are ready together the choice is random, but the same in each run of the program.
 /// Start with `biased;` to prefer them in the order written. No task is spawned.
 ///
@@ -50,8 +53,8 @@ macro_rules! select {
     ($($arms:tt)+) => { $crate::__select_arms!([false] [] [] $($arms)+) };
 }
 
-/// Parses one arm at a time. The state is `[biased] [arms so far] [default]`. Each step's `source`,
-/// `value`, `arm` and `output` are new names, by macro hygiene.
+/// Parses one arm at a time. The state is `[biased] [arms so far] [default]`. Macro hygiene gives each
+/// arm its own `source`, `value`, `arm` and `output`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __select_arms {
@@ -135,17 +138,15 @@ pub mod __select {
     use std::io;
     use std::time::{Duration, Instant};
 
-    use crate::scheduler::alarm::Alarm;
-    use crate::scheduler::any::{Any, Kept};
-    use crate::scheduler::current;
-    use crate::scheduler::wait::{Event, checkpoint, wait};
+    use crate::scheduler::time::alarm::Alarm;
+    use crate::scheduler::wait::{self, Event, Select, checkpoint, wait};
 
-    pub struct Arm<E: Event>(Kept<E>);
+    pub struct Arm<E: Event>(wait::Arm<E>);
 
     impl<E: Event> Arm<E> {
         #[inline]
         pub fn new(event: E) -> Self {
-            Arm(Kept::new(event))
+            Arm(wait::Arm::new(event))
         }
 
         #[inline]
@@ -155,16 +156,18 @@ pub mod __select {
 
         #[inline]
         pub fn into_output(self) -> Option<E::Output> {
-            self.0.output
+            self.0.into_output()
         }
     }
 
+    #[inline]
     pub fn sleep(duration: Duration) -> impl Event<Output = ()> {
-        Alarm::after(duration)
+        Alarm::after(duration).ready_if_due()
     }
 
+    #[inline]
     pub fn sleep_until(deadline: Instant) -> impl Event<Output = ()> {
-        Alarm::at(deadline)
+        Alarm::at(deadline).ready_if_due()
     }
 
     #[inline(always)]
@@ -174,19 +177,15 @@ pub mod __select {
         biased: bool,
         has_default: bool,
     ) -> io::Result<()> {
-        // A shuffle, since a random start would favour the arm after one that is never ready.
         if !biased {
-            current::with_scheduler(|scheduler| {
-                (1..arms.len())
-                    .for_each(|index| arms.swap(index, scheduler.random.below(index + 1)));
-            });
+            wait::shuffle(arms);
         }
-        let mut any = Any::new("an arm of a select", arms);
+        let mut select = Select::new("an arm of a select", arms);
         if has_default {
-            checkpoint(any.cost())?;
-            any.attempt();
+            checkpoint(select.cost())?;
+            select.attempt();
         } else {
-            wait(&mut any)?;
+            wait(&mut select)?;
         }
         Ok(())
     }

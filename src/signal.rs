@@ -5,12 +5,13 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::{ffi::c_int, fmt};
 
-use crate::io::source::{Kind, Source};
+use crate::io::operation::{Effect, Kind};
+use crate::io::source::Source;
 use crate::scheduler::wait::{Event, wait};
 use crate::sys::descriptor::Direction;
 use crate::sys::signal::{self as sys, Relay};
 
-static KIND: Kind = Kind { awaited: ["a signal"; 2], is_socket: true, holds_clock: false };
+static KIND: Kind = Kind { labels: ["a signal"; 2], is_socket: true, holds_clock: false };
 
 /// A signal that a program can wait for or send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,7 +101,7 @@ impl Signals {
 
     #[doc(hidden)]
     pub fn __recv(&self) -> impl Event<Output = io::Result<Signal>> {
-        self.source.operation(Direction::Read, |mut receiver| {
+        self.source.operation(Direction::Read, Effect::Takes, |mut receiver| {
             let mut tag = [0];
             receiver.read_exact(&mut tag)?;
             let (signal, relay) = &self.relays[usize::from(tag[0])];

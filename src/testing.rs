@@ -3,7 +3,9 @@
 use std::env;
 
 use crate::Builder;
-use crate::scheduler::report::{self, catch};
+use crate::panics::{self, catch};
+use crate::scheduler::shutdown;
+use crate::task::unjoined;
 
 const REPLAY_VARIABLE: &str = "TURNWISE_SEED";
 
@@ -12,7 +14,7 @@ const REPLAY_VARIABLE: &str = "TURNWISE_SEED";
 ///
 /// If the environment variable `TURNWISE_SEED` is set, only that seed runs. Tasks switch only where
 /// they wait or yield, and a seed cannot fix the timing of real sockets, threads or processes. Another
-/// task's panic fails the test only if it reaches `test`, so join tasks or use a scope.
+/// task's panic fails the test only if it reaches `test`; [`explore_strict`] fails on the others too.
 ///
 /// ```
 /// use turnwise::sync::Mutex;
@@ -34,6 +36,37 @@ const REPLAY_VARIABLE: &str = "TURNWISE_SEED";
 /// replay it. Also if there is no seed, or `TURNWISE_SEED` is not a number.
 #[track_caller]
 pub fn explore(seeds: impl IntoIterator<Item = u64>, mut test: impl FnMut()) {
+    for_each_seed(seeds, |seed| failure_under(seed, &mut test));
+}
+
+/// As [`explore`], but a panic in any task fails the test unless a `join` or a scope takes it.
+///
+/// That holds to the end of the run, so a daemon must not unwrap the error that cancels it.
+///
+/// ```should_panic
+/// turnwise::testing::explore_strict(0..10, || {
+///     turnwise::spawn(|| assert_eq!(1 + 1, 3)); // Nobody joins it.
+/// });
+/// ```
+///
+/// # Panics
+///
+/// As [`explore`] does, and on such a panic. The message then names the task.
+#[track_caller]
+pub fn explore_strict(seeds: impl IntoIterator<Item = u64>, mut test: impl FnMut()) {
+    for_each_seed(seeds, |seed| {
+        let (failure, mut causes) = unjoined::collect(|| failure_under(seed, &mut test));
+        causes.extend(failure);
+        (!causes.is_empty()).then(|| causes.join("\n"))
+    });
+}
+
+/// Panics at the first seed for which `find_failure` gives a cause.
+#[track_caller]
+fn for_each_seed(
+    seeds: impl IntoIterator<Item = u64>,
+    mut find_failure: impl FnMut(u64) -> Option<String>,
+) {
     let replay = env::var_os(REPLAY_VARIABLE).map(|text| {
         let seed = text.to_str().and_then(|text| text.trim().parse::<u64>().ok());
         seed.unwrap_or_else(|| panic!("{REPLAY_VARIABLE} must be a whole number, not {text:?}"))
@@ -42,21 +75,21 @@ pub fn explore(seeds: impl IntoIterator<Item = u64>, mut test: impl FnMut()) {
         replay.into_iter().chain(seeds.into_iter().take_while(|_| replay.is_none())).peekable();
     assert!(seeds.peek().is_some(), "`explore` was given no seed, so it would test nothing");
     for seed in seeds {
-        let cause = match Builder::new()
-            .virtual_time()
-            .seed(seed)
-            .run(|| catch(&mut test).map_err(fail_fast))
-        {
-            Ok(Ok(())) => continue,
-            Ok(Err(message)) => message,
-            Err(error) => error.to_string(),
-        };
-        panic!("failed with seed {seed}; replay it with {REPLAY_VARIABLE}={seed}\n{cause}");
+        if let Some(cause) = find_failure(seed) {
+            panic!("failed with seed {seed}; replay it with {REPLAY_VARIABLE}={seed}\n{cause}");
+        }
     }
 }
 
+/// Runs `test` once, and says why it failed if it did.
+#[track_caller]
+fn failure_under(seed: u64, test: impl FnOnce()) -> Option<String> {
+    let outcome = Builder::new().virtual_time().seed(seed).run(|| catch(test).map_err(fail_fast));
+    outcome.map_or_else(|error| Some(error.to_string()), Result::err)
+}
+
 /// Ends the run as a panic in `main` would, and keeps the message.
-fn fail_fast(payload: report::Payload) -> String {
-    crate::scheduler::current::with_scheduler(|scheduler| scheduler.shut_down());
-    report::message(&payload).unwrap_or("a panic without a message").to_owned()
+fn fail_fast(payload: panics::Payload) -> String {
+    shutdown::shut_down();
+    panics::message(&payload).unwrap_or("a panic without a message").to_owned()
 }

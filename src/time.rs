@@ -7,17 +7,16 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use crate::scheduler::alarm::Alarm;
-use crate::scheduler::cancel::Region;
+use crate::scheduler::time::alarm::Alarm;
+use crate::scheduler::time::{self, later};
 use crate::scheduler::wait::{GaveUp, wait};
-use crate::scheduler::{clock, current};
 
 /// The scheduler's time. Outside [`run`](crate::run) it is `Instant::now()`.
 ///
 /// Measure with `now() - start`: `Instant::elapsed` does not know of virtual time.
 #[inline]
 pub fn now() -> Instant {
-    clock::now()
+    time::now()
 }
 
 /// Parks the task for at least `duration`. Even a zero duration lets other tasks run.
@@ -68,7 +67,7 @@ pub fn timeout<T, E: TimeoutError>(
     limit: Duration,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    timeout_at(clock::later(now(), limit), work)
+    timeout_at(later(now(), limit), work)
 }
 
 /// Runs `work`, and cancels it at `deadline`. See [`timeout`].
@@ -78,11 +77,7 @@ pub fn timeout_at<T, E: TimeoutError>(
     deadline: Instant,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    let Some(region) = Region::until(deadline) else { current::needs_task("a timeout") };
-    let result = work();
-    let struck = region.has_struck();
-    drop(region);
-    result.map_err(|error| if struck { error.timed_out() } else { error })
+    time::cancel_at(deadline, work, E::timed_out)
 }
 
 /// An error that [`timeout`] can turn into "timed out".
@@ -124,7 +119,7 @@ pub struct Interval {
 impl Interval {
     /// An interval whose first tick is one `period` from now.
     pub fn new(period: Duration) -> Interval {
-        Interval { next: clock::later(now(), period), period }
+        Interval { next: later(now(), period), period }
     }
 
     /// When the next tick is due. In a [`select!`](crate::select), pass this to a `sleep_until` arm and
@@ -144,7 +139,7 @@ impl Interval {
         sleep_until(planned)?;
         let now = now();
         let late = (now - planned).as_nanos().checked_rem(self.period.as_nanos()).unwrap_or(0);
-        self.next = clock::later(now - Duration::from_nanos(late as u64), self.period);
+        self.next = later(now - Duration::from_nanos(late as u64), self.period);
         Ok(planned)
     }
 }

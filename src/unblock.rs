@@ -8,10 +8,10 @@ use std::task::Wake;
 use std::time::Duration;
 use std::{io, panic, thread};
 
-use crate::future::{Bell, Ringing};
-use crate::scheduler::clock::Hold;
-use crate::scheduler::current;
-use crate::scheduler::report::{catch, contain};
+use crate::future::{FlagSet, WakeFlag};
+use crate::panics::{catch, ignore_panic};
+use crate::scheduler::in_task;
+use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{GaveUp, can_park, checkpoint, wait};
 use crate::sys::{explain, lock};
 
@@ -21,7 +21,7 @@ const MOST_THREADS: usize = 128;
 /// How long a thread waits for work before it ends.
 const KEEP_ALIVE: Duration = Duration::from_secs(3);
 
-struct Pool {
+struct Workers {
     /// By ticket, so that the oldest comes first and any can be withdrawn.
     queue: BTreeMap<u64, Box<dyn FnOnce() + Send>>,
     last_ticket: u64,
@@ -30,8 +30,8 @@ struct Pool {
     free: usize,
 }
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { queue: BTreeMap::new(), last_ticket: 0, threads: 0, free: 0 });
+static POOL: Mutex<Workers> =
+    Mutex::new(Workers { queue: BTreeMap::new(), last_ticket: 0, threads: 0, free: 0 });
 static WORK: Condvar = Condvar::new();
 
 /// Runs `work` on another thread, and parks the task until it is done.
@@ -58,20 +58,20 @@ static WORK: Condvar = Condvar::new();
 #[track_caller]
 pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     checkpoint(1)?;
-    if !current::in_task() {
+    if !in_task() {
         return Ok(work());
     } else if !can_park() {
         return Err(GaveUp::Cancelled.into());
     }
-    let (bell, outcome) = (Arc::new(Bell::default()), Arc::new(Mutex::new(None)));
-    let (done, place) = (bell.clone(), outcome.clone());
+    let (flag, outcome) = (Arc::new(WakeFlag::default()), Arc::new(Mutex::new(None)));
+    let (done, place) = (flag.clone(), outcome.clone());
     let ticket = submit(Box::new(move || {
         let result = catch(work);
         *lock(&place) = Some(result);
         done.wake();
     }))?;
-    let hold = Hold::new();
-    let waited = wait(&mut Ringing::new(&bell, 1, "an unblock job"));
+    let hold = ClockHold::new();
+    let waited = wait(&mut FlagSet::new(&flag, 1, "an unblock job"));
     drop(hold);
     let _withdrawn = waited.is_err().then(|| lock(&POOL).queue.remove(&ticket));
     let outcome = lock(&outcome).take();
@@ -112,8 +112,8 @@ fn serve() {
             return;
         };
         drop(pool);
-        // The destructor of an abandoned result runs in here.
-        contain(job);
+        // The job catches its own panic, but not one from dropping a result that nobody waits for.
+        ignore_panic(job);
         pool = lock(&POOL);
         pool.free += 1;
     }

@@ -1,4 +1,4 @@
-//! The public face that local and shared channels have in common.
+//! The public types and methods that local and shared channels have in common.
 
 /// Defines the constructors, `Sender`, `Receiver` and its iterators over one kind of channel.
 macro_rules! ends {

@@ -78,7 +78,7 @@ impl<T> TrySendError<T> {
 
     /// What a `try_send` means to a wait: its result, or `None` with the value put back in `place`.
     #[inline(always)]
-    pub(super) fn settle(
+    pub(super) fn as_attempt(
         tried: Result<(), Self>,
         place: &mut Option<T>,
     ) -> Option<Result<(), SendError<T>>> {
@@ -106,7 +106,7 @@ impl RecvError {
 impl TryRecvError {
     /// What a `try_recv` means to a wait.
     #[inline(always)]
-    pub(super) fn settle<T>(tried: Result<T, Self>) -> Option<Result<T, RecvError>> {
+    pub(super) fn as_attempt<T>(tried: Result<T, Self>) -> Option<Result<T, RecvError>> {
         match tried {
             Ok(value) => Some(Ok(value)),
             Err(Self::Disconnected) => Some(Err(RecvError::Disconnected)),

@@ -7,10 +7,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
 
-use super::{RecvError, SendError, Side, TryRecvError, TrySendError};
-use crate::scheduler::queue::{Key, Waiters};
-use crate::scheduler::token::{Reason, Token};
-use crate::scheduler::wait::Event;
+use super::{RecvError, SendError, Side, TryRecvError, TrySendError, share_with_others};
+use crate::scheduler::wait::{Event, Key, Reason, Token, Waiters};
+use crate::steps;
 
 pub(super) struct Channel<T>(RefCell<State<T>>);
 
@@ -61,10 +60,14 @@ impl<T> Channel<T> {
         if !state.senders.is_empty() {
             state.admit_sender();
         }
-        state.buffer.pop_front().ok_or(match state.ends[Side::Sending as usize] {
-            0 => TryRecvError::Disconnected,
-            _ => TryRecvError::Empty,
-        })
+        match state.buffer.pop_front() {
+            Some(value) => {
+                steps::halve_if_sparse(&mut state.buffer);
+                Ok(value)
+            }
+            None if state.ends[Side::Sending as usize] == 0 => Err(TryRecvError::Disconnected),
+            None => Err(TryRecvError::Empty),
+        }
     }
 
     pub fn add_end(&self, side: Side) {
@@ -79,7 +82,7 @@ impl<T> Channel<T> {
             Side::Sending => state.receivers.claim_all(),
             Side::Receiving => {
                 state.senders.claim_all();
-                // Their destructors may use this channel.
+                // The values are dropped after the borrow has ended, as their destructors may use this channel.
                 let _values = mem::take(&mut state.buffer);
                 drop(state);
             }
@@ -122,7 +125,7 @@ impl<T> Event for Sending<'_, T> {
 
     #[inline(always)]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TrySendError::settle(self.channel.try_send(self.value.take()?), self.value)
+        TrySendError::as_attempt(self.channel.try_send(self.value.take()?), self.value)
     }
 
     #[inline]
@@ -132,7 +135,9 @@ impl<T> Event for Sending<'_, T> {
 
     #[inline]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        *self.value = self.channel.0.borrow_mut().senders.remove(self.key).1;
+        let senders = &mut self.channel.0.borrow_mut().senders;
+        *self.value = senders.remove(self.key).1;
+        share_with_others(senders.has_only_served() && self.value.is_none());
         self.value.is_none().then_some(Ok(()))
     }
 }
@@ -152,7 +157,7 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline(always)]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TryRecvError::settle(self.channel.try_recv())
+        TryRecvError::as_attempt(self.channel.try_recv())
     }
 
     #[inline(always)]
@@ -162,6 +167,9 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        self.channel.0.borrow_mut().receivers.remove(self.key).1.map(Ok)
+        let receivers = &mut self.channel.0.borrow_mut().receivers;
+        let value = receivers.remove(self.key).1?;
+        share_with_others(receivers.has_only_served());
+        Some(Ok(value))
     }
 }

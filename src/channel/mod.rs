@@ -1,7 +1,8 @@
 //! Channels between the tasks of one scheduler. For other threads, see [`shared`].
 //!
-//! Both ends can be cloned, and waiters are served first come, first served. Once every sender is
-//! gone, receivers get the values still queued and then `Disconnected`. Once every receiver is gone,
+//! Both ends can be cloned. Waiters are served first come, first served, and tasks that keep sending or
+//! receiving get even shares. Once every sender is gone,
+//! receivers get the values still queued and then `Disconnected`. Once every receiver is gone,
 //! the queued values are dropped and senders get their value back.
 //!
 //! ```
@@ -36,4 +37,22 @@ ends::ends!(std::rc::Rc<local::Channel>);
 enum Side {
     Sending,
     Receiving,
+}
+
+impl Side {
+    fn opposite(self) -> Side {
+        if self == Side::Sending { Side::Receiving } else { Side::Sending }
+    }
+}
+
+/// A waiter that has been served calls this when it runs again, with whether others on its side have been
+/// served too and are yet to run.
+///
+/// It then lets them go before its next call. Otherwise the same task would be the first to run after
+/// every wait, and would use the whole buffer each time.
+#[inline(always)]
+fn share_with_others(others_were_served: bool) {
+    if others_were_served {
+        crate::scheduler::wait::yield_at_next_call();
+    }
 }

@@ -5,11 +5,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::{fmt, io};
 
 use super::methods::{readiness, reading_half, writing_half};
-use super::source::{Kind, Source};
+use super::operation::Kind;
+use super::source::Source;
 use crate::sys::descriptor::{self, Direction};
 
 static KIND: Kind = Kind {
-    awaited: ["data on a descriptor", "room in a descriptor"],
+    labels: ["data on a descriptor", "room in a descriptor"],
     is_socket: false,
     holds_clock: false,
 };
@@ -33,7 +34,7 @@ static KIND: Kind = Kind {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Fd<T> {
-    /// A duplicate: nothing obliges `T` to keep its own descriptor open.
+    /// It holds a duplicate, because nothing obliges `T` to keep its own descriptor open.
     source: Source<File>,
     was_nonblocking: bool,
     inner: T,
@@ -74,15 +75,17 @@ impl<T> Fd<T> {
 
     /// Calls `call`, and again each time the descriptor turns readable, until it gives something
     /// other than `WouldBlock` or `Interrupted`.
+    ///
+    /// If several tasks wait, they try in order until one would block. If the very first would, all try.
     #[track_caller]
     pub fn read_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.source.perform(Direction::Read, |_| call(&self.inner))
+        self.source.perform_users(Direction::Read, |_| call(&self.inner))
     }
 
     /// Like [`read_with`](Fd::read_with), but waits for the descriptor to turn writable.
     #[track_caller]
     pub fn write_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.source.perform(Direction::Write, |_| call(&self.inner))
+        self.source.perform_users(Direction::Write, |_| call(&self.inner))
     }
 
     readiness!(Read);

@@ -23,7 +23,7 @@ impl<S: Write> Write for Plain<S> {
     }
 }
 
-/// Overrides std's compound calls with themselves, so that a dump shows the caller's line.
+/// Wraps std's calls that are made of several reads or writes, so that a dump shows the caller's line.
 macro_rules! compound_calls {
     (Read) => {
         $crate::io::methods::compound_calls! {

@@ -5,9 +5,10 @@
 //!
 //! Files cannot be polled: use `std::fs` inside [`unblock`](crate::unblock).
 
-pub(crate) mod baton;
+pub(crate) mod fair_lock;
 mod fd;
 pub(crate) mod methods;
+pub(crate) mod operation;
 mod pipe;
 pub(crate) mod source;
 mod stdin;

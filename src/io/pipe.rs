@@ -5,14 +5,15 @@ use std::os::fd::OwnedFd;
 use std::process::Stdio;
 
 use super::methods::{descriptor_traits, readiness, reading_half, writing_half};
-use super::source::{Kind, Source};
+use super::operation::Kind;
+use super::source::Source;
 use crate::sys::descriptor;
 
 static PIPE: Kind =
-    Kind { awaited: ["data on a pipe", "room in a pipe"], is_socket: false, holds_clock: false };
+    Kind { labels: ["data on a pipe", "room in a pipe"], is_socket: false, holds_clock: false };
 
 static CHILD: Kind = Kind {
-    awaited: ["a child's output", "a child to read its input"],
+    labels: ["a child's output", "a child to read its input"],
     is_socket: false,
     holds_clock: true,
 };

@@ -1,36 +1,22 @@
-//! The one adapter between a non-blocking descriptor and the wait primitive.
-//!
-//! [`Operation`] holds the only retry loop of the crate's I/O: try the call; on `WouldBlock`, wait
-//! for a hint and try again.
+//! The one adapter that makes a non-blocking descriptor behave as a blocking one.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::scheduler::clock::{self, Hold};
-use crate::scheduler::current;
-use crate::scheduler::queue::Key;
-use crate::scheduler::token::{Reason, Token};
-use crate::scheduler::wait::{Event, SYSTEM_CALL, can_park, checkpoint, wait_within};
+use super::operation::{Effect, Kind, Operation};
+use crate::scheduler::driver::{Standing, WaitingLine};
+use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
 use crate::sys::descriptor::{self, Direction};
-use crate::sys::poller::Pollable;
+use crate::sys::pollable::{KeepsDescriptor, Pollable};
 use crate::sys::socket;
 
-/// A short read of this much suggests a bulk transfer, where more has probably come by the next.
+/// A read of this much suggests a bulk transfer, so even if it was short, more will have come by the next.
 const BULK: usize = 16 << 10;
 
-/// What sets one kind of descriptor apart.
-pub(crate) struct Kind {
-    /// What a reader and a writer wait for, in a dump.
-    pub awaited: [&'static str; 2],
-    pub is_socket: bool,
-    /// Whether a virtual clock stands still during a wait.
-    pub holds_clock: bool,
-}
-
-/// Socket options that this crate carries out itself. Clones share them, as they do the kernel's.
+/// Socket options that this crate carries out itself. Clones share them, as they share the kernel's.
 #[derive(Default)]
 struct Options {
     /// In nanoseconds, by direction. Zero means none.
@@ -47,7 +33,7 @@ pub(crate) struct Source<T> {
     drained: AtomicBool,
 }
 
-impl<T: AsFd> Source<T> {
+impl<T: KeepsDescriptor> Source<T> {
     /// The descriptor must be non-blocking already, or every call must check that it is ready.
     pub fn new(inner: T, kind: &'static Kind) -> Source<T> {
         let pollable = Pollable::new(inner);
@@ -113,16 +99,22 @@ impl<T: AsFd> Source<T> {
 
     /// The event of `call` giving anything but `WouldBlock`.
     #[inline(always)]
-    pub fn operation<R, F>(&self, direction: Direction, call: F) -> Operation<'_, T, F>
+    pub fn operation<R, F>(
+        &self,
+        direction: Direction,
+        effect: Effect,
+        call: F,
+    ) -> Operation<'_, T, F>
     where
         F: FnMut(&T) -> io::Result<R>,
     {
-        Operation { source: self, direction, call, state: State::Untried, hold: None }
+        Operation::new(&self.pollable, self.kind, direction, effect, call)
     }
 
     /// The event of being ready, which consumes nothing.
     pub fn readiness(&self, direction: Direction) -> impl Event<Output = io::Result<()>> {
-        self.operation(direction, move |inner| descriptor::require_ready(inner.as_fd(), direction))
+        let check = move |inner: &T| descriptor::require_ready(inner.as_fd(), direction);
+        self.operation(direction, Effect::Looks, check)
     }
 
     /// Waits until the descriptor is ready, even in non-blocking mode.
@@ -131,7 +123,7 @@ impl<T: AsFd> Source<T> {
         wait_within(&mut self.readiness(direction), self.timeout(direction))?
     }
 
-    /// Makes `call` behave as it would on a blocking descriptor.
+    /// Makes a system call that takes data or room behave as it would on a blocking descriptor.
     #[inline(always)]
     #[track_caller]
     pub fn perform<R>(
@@ -139,50 +131,64 @@ impl<T: AsFd> Source<T> {
         direction: Direction,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        self.complete(self.operation(direction, call))
+        self.perform_as(direction, Effect::Takes, call)
     }
 
+    /// As [`Source::perform`], for a call with any effect.
     #[inline(always)]
     #[track_caller]
-    fn complete<R, F>(&self, mut operation: Operation<'_, T, F>) -> io::Result<R>
-    where
-        F: FnMut(&T) -> io::Result<R>,
-    {
+    pub fn perform_as<R>(
+        &self,
+        direction: Direction,
+        effect: Effect,
+        mut call: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
         if self.is_nonblocking() {
             checkpoint(SYSTEM_CALL)?;
-            return (operation.call)(self.get());
+            return call(self.get());
         }
-        let limit = self.timeout(operation.direction);
-        wait_within(&mut operation, limit)?
+        wait_within(&mut self.operation(direction, effect, call), self.timeout(direction))?
     }
 
-    /// Whether the poller will report the descriptor without a further system call.
-    fn is_watched(&self) -> bool {
-        current::with_scheduler(|scheduler| {
-            scheduler.reactor.borrow().is_watching(&self.pollable, Direction::Read)
-        }) == Some(true)
+    /// As [`Source::perform`], for a call of the user's. That cannot simply queue, as it might succeed
+    /// without the descriptor. So if others wait, the first of them gets a try, and then this call does.
+    #[track_caller]
+    pub fn perform_users<R>(
+        &self,
+        direction: Direction,
+        call: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        let line = WaitingLine { descriptor: self.pollable.registrations(), direction };
+        if line.standing() == Standing::BehindOthers {
+            line.wake_next();
+            wait::yield_at_next_call();
+        }
+        self.perform_as(direction, Effect::Unknown, call)
     }
+}
+
+/// The effect of reading or writing so many bytes of a stream.
+#[inline(always)]
+fn effect_of(bytes: usize) -> Effect {
+    if bytes == 0 { Effect::Unknown } else { Effect::Takes }
 }
 
 pub(crate) fn zero_timeout() -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, "a timeout must be longer than zero")
 }
 
-impl<T: AsFd> Source<T>
+impl<T: KeepsDescriptor> Source<T>
 where
     for<'a> &'a T: Read,
 {
     /// After a short read the next would most likely find nothing, so it parks without trying.
-    /// That is safe in level mode: the poller reports whatever is there.
     #[inline]
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
-        let mut operation = self.operation(Direction::Read, |mut inner| inner.read(buffer));
-        if self.drained.load(Relaxed) && room > 0 && self.is_watched() && can_park() {
-            operation.state = State::Hopeless;
-        }
-        let result = self.complete(operation);
+        let is_drained = room > 0 && self.drained.load(Relaxed);
+        let effect = if is_drained { Effect::TakesWhenReported } else { effect_of(room) };
+        let result = self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer));
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
         self.drained.store(short, Relaxed);
         result
@@ -190,11 +196,12 @@ where
 
     #[track_caller]
     pub fn read_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        self.perform(Direction::Read, |mut inner| inner.read_vectored(buffers))
+        let effect = effect_of(buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0));
+        self.perform_as(Direction::Read, effect, |mut inner| inner.read_vectored(buffers))
     }
 }
 
-impl<T: AsFd> Source<T>
+impl<T: KeepsDescriptor> Source<T>
 where
     for<'a> &'a T: Write,
 {
@@ -207,95 +214,15 @@ where
     #[inline]
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.perform(Direction::Write, |_| self.try_write(bytes))
+        self.perform_as(Direction::Write, effect_of(bytes.len()), |_| self.try_write(bytes))
     }
 
     #[track_caller]
     pub fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.perform(Direction::Write, |mut inner| match self.kind.is_socket {
+        let effect = effect_of(slices.iter().map(|slice| slice.len()).max().unwrap_or(0));
+        self.perform_as(Direction::Write, effect, |mut inner| match self.kind.is_socket {
             true => socket::send_vectored(inner, slices),
             false => inner.write_vectored(slices),
         })
-    }
-}
-
-pub(crate) struct Operation<'a, T, F> {
-    source: &'a Source<T>,
-    direction: Direction,
-    call: F,
-    state: State,
-    hold: Option<Hold>,
-}
-
-enum State {
-    Untried,
-    /// The next attempt is skipped.
-    Hopeless,
-    Enlisted(Key),
-    /// The poller would not take the descriptor.
-    Refused(io::Error),
-}
-
-impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
-    type Output = io::Result<R>;
-
-    fn label(&self) -> &'static str {
-        self.source.kind.awaited[self.direction as usize]
-    }
-
-    #[inline(always)]
-    fn cost(&self) -> u8 {
-        SYSTEM_CALL
-    }
-
-    #[inline(always)]
-    fn attempt(&mut self) -> Option<io::Result<R>> {
-        if matches!(self.state, State::Hopeless) {
-            self.state = State::Untried;
-            return None;
-        }
-        loop {
-            match (self.call)(self.source.get()) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                result => return Some(result),
-            }
-        }
-    }
-
-    fn enlist(&mut self, token: Token) {
-        self.hold = self.source.kind.holds_clock.then(Hold::new).flatten();
-        current::with_scheduler(|scheduler| {
-            let mut reactor = scheduler.reactor.borrow_mut();
-            self.state = match reactor.enlist(&self.source.pollable, self.direction, token) {
-                Ok(key) => State::Enlisted(key),
-                Err(error) => {
-                    token.claim();
-                    State::Refused(error)
-                }
-            };
-        });
-    }
-
-    fn delist(&mut self, reason: Reason) -> Option<io::Result<R>> {
-        self.hold = None;
-        match std::mem::replace(&mut self.state, State::Untried) {
-            State::Enlisted(key) => {
-                let (fd, _) = self.source.pollable.key();
-                current::with_scheduler(|scheduler| {
-                    scheduler.reactor.borrow_mut().delist(fd, self.direction, key);
-                });
-                None
-            }
-            State::Refused(error) if reason == Reason::EVENT => {
-                Some(Err(crate::sys::explain("the poller refused the descriptor", error)))
-            }
-            _ => None,
-        }
-    }
-
-    fn block_thread(&mut self, until: Option<Instant>) -> Option<io::Result<R>> {
-        let limit = until.map(|until| until.saturating_duration_since(clock::now()));
-        descriptor::poll(self.source.as_fd(), self.direction, limit).err().map(Err)
     }
 }

@@ -5,16 +5,18 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 use std::{fmt, str};
 
-use super::baton::{Baton, Held};
+use super::fair_lock::{FairLock, FairLockGuard};
 use super::methods::compound_calls;
-use super::source::{Kind, Source};
+use super::operation::Kind;
+use super::source::Source;
+use crate::steps;
 use crate::sys::descriptor::{self, Direction};
 
 const CHUNK: usize = 8 << 10;
 
-static KIND: Kind = Kind { awaited: ["standard input"; 2], is_socket: false, holds_clock: false };
+static KIND: Kind = Kind { labels: ["standard input"; 2], is_socket: false, holds_clock: false };
 static SOURCE: LazyLock<Source<io::Stdin>> = LazyLock::new(|| Source::new(io::stdin(), &KIND));
-static UNREAD: LazyLock<Baton<Unread>> = LazyLock::new(|| Baton::new(Unread::default()));
+static UNREAD: LazyLock<FairLock<Unread>> = LazyLock::new(|| FairLock::new(Unread::default()));
 
 /// Input that has been read from the descriptor but not yet by the program.
 #[derive(Default)]
@@ -38,6 +40,7 @@ impl Unread {
         })?;
         self.bytes.drain(..std::mem::take(&mut self.start));
         self.bytes.extend(&chunk[..count]);
+        while steps::shrink(&mut self.bytes) == steps::Progress::More {}
         Ok(count)
     }
 
@@ -116,7 +119,7 @@ impl AsFd for Stdin {
 
 /// Sole use of standard input, from [`Stdin::lock`].
 pub struct StdinLock {
-    unread: Option<Held<'static, Unread>>,
+    unread: Option<FairLockGuard<'static, Unread>>,
 }
 
 impl StdinLock {
@@ -124,7 +127,7 @@ impl StdinLock {
     fn unread(&mut self) -> io::Result<&mut Unread> {
         let held = match self.unread.take() {
             Some(held) => held,
-            None => UNREAD.take()?,
+            None => UNREAD.lock()?,
         };
         Ok(self.unread.insert(held))
     }

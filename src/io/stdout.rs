@@ -5,41 +5,43 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 
-use super::baton::Baton;
-use super::source::{Kind, Source};
-use crate::scheduler::current;
+use super::fair_lock::FairLock;
+use super::operation::Kind;
+use super::source::Source;
 use crate::scheduler::wait::on_behalf_of_caller;
+use crate::scheduler::{in_run, in_task};
 use crate::sys::descriptor::{self, ATOMIC_WRITE, Direction};
+use crate::sys::pollable::StandardOutput;
 
 static KIND: Kind =
-    Kind { awaited: ["room in a standard stream"; 2], is_socket: false, holds_clock: false };
+    Kind { labels: ["room in a standard stream"; 2], is_socket: false, holds_clock: false };
 
 struct Output {
-    source: Source<Box<dyn AsFd + Send + Sync>>,
+    source: Source<StandardOutput>,
     /// Whether a write could block, and so must be small and wait until there is room.
     may_block: bool,
     /// Held for a whole `write_all`, so that lines do not mingle.
-    turn: Baton<()>,
+    lock: FairLock<()>,
 }
 
 impl Output {
-    fn new(stream: impl AsFd + Send + Sync + 'static) -> Output {
-        // A terminal that polls writable may have room for just one byte.
+    fn new(stream: StandardOutput) -> Output {
+        // A terminal that polls writable may have room for just one byte, so it needs non-blocking writes.
         let terminal = descriptor::reopen_terminal(stream.as_fd());
         let is_file = descriptor::is_storage(stream.as_fd()).unwrap_or(false);
         let may_block = terminal.is_none() && !is_file;
-        let inner: Box<dyn AsFd + Send + Sync> = match terminal {
-            Some(terminal) => Box::new(terminal),
-            None => Box::new(stream),
-        };
-        Output { source: Source::new(inner, &KIND), may_block, turn: Baton::new(()) }
+        let inner = terminal.map_or(stream, StandardOutput::Terminal);
+        Output { source: Source::new(inner, &KIND), may_block, lock: FairLock::new(()) }
     }
 
     #[track_caller]
-    fn in_turn<T>(&self, mut call: impl FnMut(&mut &Output) -> io::Result<T>) -> io::Result<T> {
+    fn while_locked<T>(
+        &self,
+        mut call: impl FnMut(&mut &Output) -> io::Result<T>,
+    ) -> io::Result<T> {
         // The dispatcher gets here through a logger. It must not wait for a task that it would resume.
-        let in_dispatcher = current::with_scheduler(|_| !current::in_task()) == Some(true);
-        let _turn = if in_dispatcher { self.turn.try_take() } else { Some(self.turn.take()?) };
+        let in_dispatcher = in_run() && !in_task();
+        let _guard = if in_dispatcher { self.lock.try_lock() } else { Some(self.lock.lock()?) };
         on_behalf_of_caller(|| call(&mut &*self))
     }
 }
@@ -64,7 +66,7 @@ macro_rules! output_stream {
     ($(#[$doc:meta])+ $function:ident -> $name:ident) => {
         $(#[$doc])+
         pub fn $function() -> $name {
-            static OUTPUT: LazyLock<Output> = LazyLock::new(|| Output::new(io::$function()));
+            static OUTPUT: LazyLock<Output> = LazyLock::new(|| Output::new(StandardOutput::$name(io::$function())));
             $name(&OUTPUT)
         }
 
@@ -90,12 +92,12 @@ macro_rules! output_stream {
         impl Write for $type {
             #[track_caller]
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.0.in_turn(|output| output.write(bytes))
+                self.0.while_locked(|output| output.write(bytes))
             }
 
             #[track_caller]
             fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-                self.0.in_turn(|output| output.write_all(bytes))
+                self.0.while_locked(|output| output.write_all(bytes))
             }
 
             /// Formats first, since a `Display` may itself print.

@@ -9,10 +9,10 @@ use socket2::Domain;
 
 use super::address::{first_that_works, no_address};
 use super::methods::CONNECTION;
+use crate::io::operation::Effect;
 use crate::io::source::Source;
-use crate::scheduler::any::{Any, Kept};
-use crate::scheduler::current;
-use crate::scheduler::wait::{GaveUp, SYSTEM_CALL, checkpoint, wait_within};
+use crate::scheduler::in_task;
+use crate::scheduler::wait::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, wait_within};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket;
 
@@ -23,7 +23,7 @@ type Attempt = Source<TcpStream>;
 
 #[track_caller]
 pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<Attempt> {
-    if !current::in_task() {
+    if !in_task() {
         return first_that_works(addresses, |address| to_one(address, None));
     }
     checkpoint(SYSTEM_CALL)?;
@@ -55,7 +55,7 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
 pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
     checkpoint(SYSTEM_CALL)?;
     let attempt = start(address)?;
-    wait_within(&mut attempt.operation(Direction::Write, outcome), limit)??;
+    wait_within(&mut attempt.operation(Direction::Write, Effect::Takes, outcome), limit)??;
     Ok(attempt)
 }
 
@@ -77,10 +77,14 @@ fn first_outcome(
     attempts: &[Attempt],
     limit: Option<Duration>,
 ) -> Result<(usize, io::Result<()>), GaveUp> {
-    let events = attempts.iter().map(|attempt| attempt.operation(Direction::Write, outcome));
-    let mut events: Vec<_> = events.map(|event| Box::new(Kept::new(event))).collect();
-    let index = wait_within(&mut Any::new("a connection to be made", &mut events), limit)?;
-    Ok((index, events[index].output.take().expect("the event that happened has an output")))
+    let events =
+        attempts.iter().map(|attempt| attempt.operation(Direction::Write, Effect::Takes, outcome));
+    let mut events: Vec<_> = events.map(|event| Box::new(Arm::new(event))).collect();
+    let index = wait_within(&mut Select::new("a connection to be made", &mut events), limit)?;
+    Ok((
+        index,
+        events.swap_remove(index).into_output().expect("the event that happened has an output"),
+    ))
 }
 
 /// Keeps the resolver's order within IPv4 and IPv6, but takes the two in turn, so that a family

@@ -1,12 +1,12 @@
 //! The methods that sockets have in common.
 
-use crate::io::source::Kind;
+use crate::io::operation::Kind;
 
 pub(super) static CONNECTION: Kind =
-    Kind { awaited: ["data on a socket", "room in a socket"], is_socket: true, holds_clock: false };
+    Kind { labels: ["data on a socket", "room in a socket"], is_socket: true, holds_clock: false };
 
 pub(super) static LISTENER: Kind =
-    Kind { awaited: ["a connection to accept"; 2], is_socket: true, holds_clock: false };
+    Kind { labels: ["a connection to accept"; 2], is_socket: true, holds_clock: false };
 
 /// What every socket has.
 macro_rules! socket {
@@ -92,7 +92,11 @@ macro_rules! data_socket {
             /// Waits for data and copies it, leaving it to be read.
             #[track_caller]
             pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-                self.source.perform(Direction::Read, |_| self.try_peek(buffer))
+                self.source.perform_as(
+                    Direction::Read,
+                    $crate::io::operation::Effect::Looks,
+                    |_| self.try_peek(buffer),
+                )
             }
 
             /// Copies what is there, or fails with `WouldBlock`. It never switches tasks.

@@ -3,8 +3,12 @@
 //! A call that would block parks only its task, and fails on [cancellation](crate#cancellation).
 //! Outside a task it blocks the thread. A socket's own timeouts give `ErrorKind::TimedOut`.
 //!
-//! Sockets are `Send` and `Sync`. Any number of tasks may wait on one, on any threads, and dropping
-//! one never waits. Writing to a closed socket is an error, never a SIGPIPE.
+//! Sockets are `Send` and `Sync`, and dropping one never waits. Writing to a closed socket is an error,
+//! never a SIGPIPE.
+//!
+//! Any number of tasks may wait on one socket, on any threads. The tasks of a thread that use the same
+//! handle are served in order, and an event wakes only as many as it can satisfy. Each thread, and each
+//! handle from `try_clone`, has a line of its own. Calls that cannot wait, such as `try_read`, join none.
 //!
 //! ```
 //! use std::io::{self, Write};
@@ -22,6 +26,7 @@
 
 mod address;
 mod connect;
+mod full_peer;
 mod methods;
 mod tcp;
 mod udp;

@@ -11,7 +11,7 @@ use super::connect;
 use super::methods::{CONNECTION, LISTENER, data_socket, socket};
 use crate::io::methods::{forward, reading_half, writing_half};
 use crate::io::source::{Source, zero_timeout};
-use crate::scheduler::current;
+use crate::scheduler::time;
 use crate::sys::descriptor::Direction;
 use crate::sys::socket as sys;
 
@@ -105,7 +105,7 @@ impl TcpStream {
 
     /// The kernel holds small writes back for a real time, during which a virtual clock would jump.
     fn established(source: Source<net::TcpStream>) -> io::Result<TcpStream> {
-        if current::with_scheduler(|scheduler| scheduler.clock.is_virtual()) == Some(true) {
+        if time::is_virtual() {
             source.get().set_nodelay(true)?;
         }
         Ok(TcpStream { source })

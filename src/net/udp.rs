@@ -6,6 +6,7 @@ use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::address::{ToSocketAddrs, lookup_host, no_address};
 use super::methods::datagram_socket;
 use crate::io::methods::forward;
+use crate::io::operation::Effect;
 use crate::io::source::Source;
 use crate::sys::descriptor::Direction;
 
@@ -51,7 +52,7 @@ impl UdpSocket {
     /// Like `recv_from`, but leaves the datagram to be received.
     #[track_caller]
     pub fn peek_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.source.perform(Direction::Read, |socket| socket.peek_from(buffer))
+        self.source.perform_as(Direction::Read, Effect::Looks, |socket| socket.peek_from(buffer))
     }
 
     forward! {

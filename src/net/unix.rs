@@ -1,22 +1,18 @@
 //! Unix domain sockets.
 
-use std::ffi::OsStr;
 use std::net::Shutdown;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
-use std::time::Duration;
 use std::{io, iter};
 
-use socket2::{Domain, SockAddr};
+use socket2::Domain;
 
+use super::full_peer::until_peer_has_room;
 use super::methods::{CONNECTION, data_socket, datagram_socket, socket};
 use crate::io::methods::{forward, reading_half, writing_half};
 use crate::io::source::Source;
-use crate::scheduler::wait::{SYSTEM_CALL, checkpoint};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket as sys;
-use crate::time;
 
 /// A Unix server's socket. Dropping it leaves its file in place, as with std's.
 pub struct UnixListener {
@@ -90,8 +86,8 @@ impl UnixStream {
     /// Connects to `address`, which on Linux may be abstract.
     #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
-        let (socket, address) = (sys::stream(Domain::UNIX)?, raw_address(address)?);
-        until_peer_has_room(None, || socket.connect(&address))?;
+        let (socket, address) = (sys::stream(Domain::UNIX)?, sys::unix_address(address)?);
+        until_peer_has_room(&address, None, || socket.connect(&address))?;
         Ok(UnixStream { source: Source::new(socket.into(), &CONNECTION) })
     }
 
@@ -158,7 +154,8 @@ impl UnixDatagram {
         if self.source.is_nonblocking() {
             return self.source.perform(Direction::Write, send);
         }
-        until_peer_has_room(self.source.timeout(Direction::Write), || send(self.source.get()))
+        let limit = self.source.timeout(Direction::Write);
+        until_peer_has_room(&sys::unix_address(address)?, limit, || send(self.source.get()))
     }
 
     forward! {
@@ -171,34 +168,4 @@ impl UnixDatagram {
         /// Closes one direction or both.
         fn shutdown(how: Shutdown) -> ();
     }
-}
-
-/// A socket that is not connected polls writable even when its peer is full, so there is nothing to
-/// wait for but time.
-#[track_caller]
-fn until_peer_has_room<T>(
-    limit: Option<Duration>,
-    mut call: impl FnMut() -> io::Result<T>,
-) -> io::Result<T> {
-    checkpoint(SYSTEM_CALL)?;
-    let (start, mut pause) = (time::now(), Duration::from_micros(100));
-    loop {
-        match call() {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            result => return result,
-        }
-        match limit.unwrap_or(Duration::MAX).saturating_sub(time::now() - start) {
-            Duration::ZERO => return Err(io::ErrorKind::TimedOut.into()),
-            left => time::sleep(pause.min(left))?,
-        }
-        pause = (2 * pause).min(Duration::from_millis(20));
-    }
-}
-
-fn raw_address(address: &SocketAddr) -> io::Result<SockAddr> {
-    #[cfg(target_os = "linux")]
-    if let Some(name) = std::os::linux::net::SocketAddrExt::as_abstract_name(address) {
-        return SockAddr::unix(OsStr::from_bytes(&[b"\0", name].concat()));
-    }
-    SockAddr::unix(address.as_pathname().unwrap_or(OsStr::from_bytes(b"").as_ref()))
 }

@@ -7,7 +7,8 @@ use std::process::{self, ExitStatus, Output};
 
 use super::reaper;
 use crate::cancel::shield;
-use crate::io::source::{Kind, Source};
+use crate::io::operation::Kind;
+use crate::io::source::Source;
 use crate::io::{PipeReader, PipeWriter};
 use crate::scheduler::wait::{SYSTEM_CALL, checkpoint, on_behalf_of_caller};
 use crate::signal::Signal;
@@ -15,7 +16,7 @@ use crate::sys::child::{exit_descriptor, send_signal};
 use crate::sys::descriptor::Direction;
 use crate::task;
 
-static EXIT: Kind = Kind { awaited: ["a child to exit"; 2], is_socket: false, holds_clock: true };
+static EXIT: Kind = Kind { labels: ["a child to exit"; 2], is_socket: false, holds_clock: true };
 
 /// The pipe to a child's standard input.
 pub type ChildStdin = PipeWriter;

@@ -6,8 +6,8 @@ use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
 use std::{fmt, io};
 
 use super::Child;
-use crate::scheduler::current;
 use crate::scheduler::wait::checkpoint;
+use crate::scheduler::{in_task, needs_task};
 
 /// Starting a child holds the thread for some tenths of a millisecond: half a turn's budget.
 const SPAWN_COST: u8 = 64;
@@ -146,8 +146,8 @@ impl Command {
     /// Outside a task.
     #[track_caller]
     pub fn output(&mut self) -> io::Result<Output> {
-        if !current::in_task() {
-            current::needs_task("`Command::output`");
+        if !in_task() {
+            needs_task("`Command::output`");
         }
         self.start(Stdio::null(), Stdio::piped)?.wait_with_output()
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::{Child, ChildStdin, ChildStdout, Command};
 use crate::io::methods::compound_calls;
-use crate::scheduler::clock;
+use crate::scheduler::time;
 use crate::sync::Semaphore;
 use crate::time::timeout_at;
 
@@ -89,7 +89,7 @@ impl Pool {
     ///
     /// Outside a task.
     pub fn shutdown(self, grace: Duration) {
-        let deadline = clock::later(clock::now(), grace);
+        let deadline = time::later(time::now(), grace);
         let workers = self.idle.into_inner().into_iter();
         // The outputs stay open, so that a worker's last words do not kill it.
         let closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));

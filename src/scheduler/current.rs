@@ -1,11 +1,12 @@
 //! Finds the scheduler and the task that the calling code runs in.
 //!
-//! The thread-local holds only pointers, so `process::exit`, which runs thread-local destructors on
-//! a task's stack, frees nothing under it.
+//! The thread-locals hold only pointers. `process::exit` runs thread-local destructors on the calling
+//! task's stack, and they must not free that stack.
 //!
-//! **A closure given to this module must not call user code.** User code can suspend a coroutine,
-//! which may be resumed after the task or the whole run has ended. Pausing the task is fine: the
-//! task and its scheduler outlive every frame that is paused with it.
+//! A closure that is given to this module must not call user code, because user code can suspend a
+//! coroutine, and resume it after the task or the whole run has ended. That is why nothing outside the
+//! scheduler can call these functions. A closure may pause the task: the task and its scheduler outlive
+//! every frame that is paused with it.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +14,7 @@ use std::cell::Cell;
 use std::ptr;
 
 use super::Scheduler;
-use super::tasks::Task;
+use super::task::record::Task;
 
 thread_local! {
     static SCHEDULER: Cell<*const Scheduler> = const { Cell::new(ptr::null()) };
@@ -40,7 +41,7 @@ pub(super) fn enter_task<T>(task: &Task, turn: impl FnOnce() -> T) -> T {
 
 /// Calls `work` if this thread is inside `run`, in a task or not.
 #[inline(always)]
-pub(crate) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T> {
+pub(super) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T> {
     // SAFETY: the pointer is set only while `enter` borrows the scheduler, and by the module's rule
     // `work` ends before that does.
     let scheduler = unsafe { SCHEDULER.get().as_ref() }?;
@@ -49,7 +50,7 @@ pub(crate) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T>
 
 /// Calls `work` if a task is running.
 #[inline(always)]
-pub(crate) fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> Option<T> {
+pub(super) fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> Option<T> {
     // SAFETY: the task is set only within `enter`, and the table keeps its record until its fibre
     // has ended. By the module's rule `work` ends before that.
     let (scheduler, task) = unsafe {
@@ -57,6 +58,11 @@ pub(crate) fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> Option<
         (&*SCHEDULER.get(), task)
     };
     Some(work(scheduler, task))
+}
+
+/// Whether this thread is inside `run`. The dispatcher is, and so is a `log` back end that it calls.
+pub(crate) fn in_run() -> bool {
+    !SCHEDULER.get().is_null()
 }
 
 #[inline(always)]

@@ -1,68 +1,86 @@
-//! The dispatcher: run a round; if every task is blocked, wait.
+//! The dispatcher: give each ready task a turn, and when every task is blocked, rest.
 
+use std::io;
 use std::rc::Rc;
 
-use super::tasks::{Body, Task};
-use super::{Scheduler, current, wait};
-use crate::sys::fibre::{Pause, Switch};
+use super::debug::snapshot::Dump;
+use super::debug::watchdog::Watchdog;
+use super::task::lifecycle;
+use super::task::record::Task;
+use super::upkeep::Upkeep;
+use super::{Scheduler, current, idle, shutdown};
+use crate::sys::stack::fibre::{Pause, Switch};
 
-impl Scheduler {
-    /// Runs until every task has ended.
-    pub(super) fn dispatch(&self) {
-        let is_debugging = self.shuffled || self.watchdog.is_some();
+pub(super) struct Dispatcher<'a> {
+    scheduler: &'a Scheduler,
+    watchdog: Option<Watchdog>,
+}
+
+impl Dispatcher<'_> {
+    pub fn new(scheduler: &Scheduler) -> io::Result<Dispatcher<'_>> {
+        let watchdog = scheduler.settings.watchdog.map(Watchdog::start).transpose()?;
+        Ok(Dispatcher { scheduler, watchdog })
+    }
+
+    /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
+    pub fn dispatch(self) -> Option<Dump> {
+        let scheduler @ Scheduler { tasks, pacer, .. } = self.scheduler;
+        let is_debugging = scheduler.settings.seed.is_some() || self.watchdog.is_some();
+        let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
         loop {
-            // A round is the tasks that are ready as it starts, or the first few of a busy crowd.
-            let turns = self.pacer.round(self.run_list.len());
+            let turns = pacer.round_length(tasks.ready());
             if is_debugging {
                 self.debugging_round(turns);
             } else {
                 for _ in 0..turns {
-                    self.turn(self.run_list.pop());
+                    turn(scheduler, tasks.next_ready());
                 }
             }
-            self.resumes.update(|resumes| resumes + turns as u64);
-            self.forget_foreign_panic();
+            tasks.count_turns(turns);
+            scheduler.unwinding.refresh();
 
-            if self.run_list.len() > 0 {
-                if self.pacer.is_due(turns) {
-                    self.look();
+            if tasks.ready() > 0 {
+                if pacer.is_look_due(turns) {
+                    idle::look(scheduler, &mut upkeep);
                 }
-            } else if self.tasks.alive() > 0 {
-                self.rest();
+            } else if tasks.alive() == 0 {
+                return deadlock;
+            } else if idle::can_anyone_wake(scheduler) {
+                idle::rest(scheduler, &mut upkeep);
             } else {
-                return;
+                shutdown::break_deadlock(scheduler, &mut deadlock);
             }
-        }
-    }
-
-    /// Lets one task run until it yields, parks or ends.
-    #[inline(always)]
-    fn turn(&self, task: Rc<Task>) {
-        task.budget.set(wait::BUDGET);
-        let mut body = task.body.borrow_mut();
-        let fibre = match &mut *body {
-            Body::Started(fibre) => fibre,
-            new => self.start(&task, new),
-        };
-        let switch = current::enter_task(&task, || fibre.resume());
-        drop(body);
-        match switch {
-            Switch::Suspended(Pause::Yielded) => self.run_list.push(task),
-            Switch::Suspended(Pause::Parked) => {}
-            Switch::Ended(()) => self.finish(task),
         }
     }
 
     /// A round with a seed or a watchdog, kept apart so that the usual round pays for neither.
     #[inline(never)]
     fn debugging_round(&self, turns: usize) {
+        let scheduler @ Scheduler { tasks, random, .. } = self.scheduler;
         for _ in 0..turns {
-            if self.shuffled {
-                self.run_list.move_to_front(self.random.below(self.run_list.len()));
+            if scheduler.settings.seed.is_some() {
+                tasks.move_to_front(random.below(tasks.ready()));
             }
-            let task = self.run_list.pop();
+            let task = tasks.next_ready();
             let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
-            self.turn(task);
+            turn(scheduler, task);
         }
+    }
+}
+
+/// Lets one task run until it yields, parks or ends.
+#[inline(always)]
+fn turn(scheduler: &Scheduler, task: Rc<Task>) {
+    task.budget.refill();
+    let switch = task.body.with_fibre(
+        #[inline(always)]
+        |job, stack| lifecycle::start(scheduler, &task, job, stack),
+        #[inline(always)]
+        |fibre| current::enter_task(&task, || fibre.resume()),
+    );
+    match switch {
+        Switch::Suspended(Pause::Yielded) => scheduler.tasks.requeue(task),
+        Switch::Suspended(Pause::Parked) => {}
+        Switch::Ended(()) => lifecycle::finish(scheduler, task),
     }
 }

@@ -1,99 +1,100 @@
-//! Between rounds: looking at the outside world, and resting until it has something to say.
+//! Between rounds: hearing from the world outside the scheduler.
 //!
-//! Descriptors and the inbox always come before timers, so what arrived in time beats its deadline.
+//! A *look* wakes the tasks whose event has come, and does not wait. A *rest* waits for such an event.
+//! Both serve descriptors and the inbox before timers, so what arrived in time beats its deadline.
 
 use std::time::{Duration, Instant};
 
-use super::reactor::Reactor;
-use super::report::report;
-use super::timers::Action;
-use super::token::Token;
-use super::{Idle, Scheduler};
+use super::driver::inbox::Mail;
+use super::upkeep::Upkeep;
+use super::{Scheduler, time};
+use crate::logging::write_log;
 
-impl Scheduler {
-    /// Wakes the tasks whose event has come, without waiting.
-    pub(super) fn look(&self) {
-        let now = self.now_if_timers();
-        self.serve_descriptors(|reactor, claim| reactor.look(claim));
-        self.serve_inbox_and_timers(now);
-        self.do_chores();
+/// Whether anything but another task could wake a parked one.
+pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
+    scheduler.descriptors.waiters() > 0
+        || !scheduler.timers.is_empty()
+        || scheduler.tasks.has_gated_waits()
+}
+
+pub(super) fn look(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+    // The time is read first, so that whatever came before it is found below.
+    let now = now_if_timers(scheduler);
+    serve_descriptors(scheduler, || scheduler.descriptors.look(&scheduler.tasks));
+    serve_inbox_and_timers(scheduler, now);
+    upkeep.work_now_and_then(scheduler);
+}
+
+/// Call this when every task is blocked. It returns when one might not be.
+pub(super) fn rest(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+    scheduler.pacer.note_rest();
+    if scheduler.settings.spins() {
+        return look(scheduler, upkeep);
     }
-
-    /// Every task is blocked: waits until one might not be.
-    pub(super) fn rest(&self) {
-        let timer = self.timers.borrow_mut().next();
-        if timer.is_none() && !self.reactor.borrow().has_waiters() && self.remote_waits.get() == 0 {
-            return self.break_deadlock();
-        }
-        match timer {
-            _ if self.idle == Idle::Spin => self.look(),
-            Some(timer) if self.clock.is_virtual() => self.skip_to(timer),
-            _ => {
-                let batch = self.timers.borrow_mut().next_batch();
-                self.sleep_until(batch);
-            }
-        }
+    match scheduler.timers.next() {
+        Some(timer) if scheduler.clock.is_virtual() => skip_to(scheduler, upkeep, timer),
+        Some(_) => sleep_until(scheduler, upkeep, scheduler.timers.next_wake_up()),
+        None => sleep_until(scheduler, upkeep, None),
     }
+}
 
-    /// Makes one `polling` wait. `until` is in real time.
-    fn sleep_until(&self, until: Option<Instant>) {
-        let until = until.into_iter().chain(self.plan_chores()).min();
-        let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
-        report!(Trace, "all {} tasks are blocked; waiting up to {limit:?}", self.tasks.alive());
-        // A `log` back end may have woken a task.
-        if limit == Some(Duration::ZERO) || self.run_list.len() > 0 || !self.inbox.fall_asleep() {
-            return self.look();
-        }
-        self.serve_descriptors(|reactor, claim| reactor.wait(limit, claim));
-        self.inbox.wake_up();
-        self.serve_inbox_and_timers(self.now_if_timers());
-        self.do_chores();
+/// Makes one `polling` wait. `until` is in real time.
+fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
+    let Scheduler { tasks, inbox, descriptors, .. } = scheduler;
+    let until = until.into_iter().chain(upkeep.next_due(scheduler)).min();
+    let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
+    if limit == Some(Duration::ZERO) {
+        upkeep.work(scheduler);
+        return look(scheduler, upkeep);
     }
-
-    /// Moves the virtual clock to `timer`, unless something real comes first or holds it.
-    fn skip_to(&self, timer: Instant) {
-        self.look();
-        self.report_cycles_if_suspected();
-        if self.run_list.len() > 0 {
-            return;
-        }
-        match self.clock.held_until() {
-            Some(until) => self.sleep_until(Some(until)),
-            None => {
-                self.clock.skip_to(timer);
-                self.serve_inbox_and_timers(Some(timer));
-            }
-        }
+    write_log!(Trace, "all {} tasks are blocked; waiting up to {limit:?}", tasks.alive());
+    // The `log` back end may have woken a task.
+    if tasks.ready() > 0 || !inbox.fall_asleep() {
+        return look(scheduler, upkeep);
     }
+    serve_descriptors(scheduler, || descriptors.wait(limit, tasks));
+    inbox.wake_up();
+    serve_inbox_and_timers(scheduler, now_if_timers(scheduler));
+}
 
-    fn serve_descriptors(&self, serve: impl FnOnce(&mut Reactor, &dyn Fn(Token) -> bool)) {
-        let before = self.run_list.len();
-        serve(&mut self.reactor.borrow_mut(), &|token| self.claim(token));
-        if self.run_list.len() > before {
-            self.pacer.owe(self.run_list.len());
+/// Moves the virtual clock on to `timer`, unless a real event comes first or the clock is held.
+fn skip_to(scheduler: &Scheduler, upkeep: &mut Upkeep, timer: Instant) {
+    look(scheduler, upkeep);
+    upkeep.before_clock_skips(scheduler);
+    if scheduler.tasks.ready() > 0 {
+        return;
+    }
+    match scheduler.clock.held_until() {
+        Some(until) => sleep_until(scheduler, upkeep, Some(until)),
+        None => {
+            scheduler.clock.skip_to(timer);
+            serve_inbox_and_timers(scheduler, Some(timer));
         }
     }
+}
 
-    fn now_if_timers(&self) -> Option<Instant> {
-        (self.timers.borrow().len() > 0).then(|| self.clock.now())
+#[inline(always)]
+fn serve_descriptors(scheduler: &Scheduler, serve: impl FnOnce()) {
+    let before = scheduler.tasks.ready();
+    serve();
+    if scheduler.tasks.ready() > before {
+        scheduler.pacer.put_off_look(scheduler.tasks.ready());
     }
+}
 
-    fn serve_inbox_and_timers(&self, now: Option<Instant>) {
-        self.inbox.drain(|token| self.claim(token));
-        if let Some(now) = now {
-            self.fire_timers(now);
+#[inline(always)]
+fn now_if_timers(scheduler: &Scheduler) -> Option<Instant> {
+    (!scheduler.timers.is_empty()).then(|| scheduler.clock.now())
+}
+
+#[inline(always)]
+fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
+    while let Some(mail) = scheduler.inbox.take() {
+        match mail {
+            Mail::Wake(token) => drop(scheduler.tasks.claim(token)),
         }
     }
-
-    pub(super) fn fire_timers(&self, now: Instant) {
-        while let Some(action) = { self.timers.borrow_mut().pop_due(now) } {
-            match action {
-                Action::Wake(token) => drop(self.claim(token)),
-                Action::Cancel(node) => {
-                    node.timer.set(None);
-                    self.apply(node.cancel());
-                }
-            }
-        }
+    if let Some(now) = now {
+        time::fire_timers(scheduler, now);
     }
 }

@@ -1,138 +1,121 @@
-//! The scheduler: one for each thread that is inside `run`, owned by that call's frame.
+//! The scheduler. There is one for each thread that is inside `run`, and that call's frame owns it.
 //!
-//! The data structures here only hand out tokens. [`wait`] parks tasks on them and `dispatch`
-//! resumes tasks from them. No borrow of any of them is held while user code runs, and user code
-//! includes destructors, wakers and `log` back ends.
+//! # A task's states
+//!
+//! ```text
+//!             admit               next_ready                retire
+//!   (none) ----------> Ready ------------------> Running ----------> (none)
+//!                      ^   ^                      |   |
+//!                      |   '------- requeue ------'   |
+//!                      |                              | open_wait
+//!                      '------ claim ---- Parked <----'
+//! ```
+//!
+//! Each arrow is the method of that name on [`Tasks`], and nothing else changes a task's state.
+//!
+//! | Arrow | What causes it |
+//! |---|---|
+//! | `admit` | A spawn. The task has reserved a stack, and takes it on its first turn. |
+//! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. |
+//! | `requeue` | The task yields, or has spent its budget. |
+//! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. |
+//! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. |
+//! | `retire` | The task's code has returned, and its fibre has ended. |
+//!
+//! Being cancelled is not a state. It is a flag that makes the task's waits fail.
+//!
+//! # Who may touch what
+//!
+//! [`Scheduler`] and a task's record cannot be named outside this module. The layers above call the
+//! narrow operations in `task`, `wait`, `cancel`, `time`, `driver` and `debug`, and none of those calls
+//! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
+//! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers and
+//! `log` back ends.
+//!
+//! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
+//! scheduler. The operations join them together.
 
-pub(crate) mod alarm;
-pub(crate) mod any;
 pub(crate) mod cancel;
-mod chores;
-pub(crate) mod clock;
-pub(crate) mod current;
-pub(crate) mod cycles;
+mod current;
+pub(crate) mod debug;
 mod dispatch;
-pub(crate) mod dump;
+pub(crate) mod driver;
 mod idle;
-pub(crate) mod inbox;
-pub(crate) mod lifecycle;
 mod pacer;
-pub(crate) mod queue;
 mod random;
-pub(crate) mod reactor;
-pub(crate) mod report;
+mod reclaim;
+pub(crate) mod run;
 mod run_list;
-pub(crate) mod tasks;
-mod timers;
-pub(crate) mod token;
-pub(crate) mod tree;
+pub(crate) mod settings;
+pub(crate) mod shutdown;
+pub(crate) mod task;
+pub(crate) mod time;
+mod upkeep;
 pub(crate) mod wait;
-mod watchdog;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::sys::explain;
 use crate::sys::poller::Poller;
-use crate::sys::pool::{self, Pool};
+use crate::sys::stack::StackPool;
+use cancel::spare::SpareNodes;
+pub(crate) use current::{in_run, in_task, needs_task};
+use driver::descriptors::Descriptors;
+use driver::inbox::Inbox;
+use pacer::Pacer;
+use random::Random;
+use settings::Settings;
+use task::tasks::Tasks;
+use time::action::Action;
+use time::clock::Clock;
+use time::timers::Timers;
+use wait::unwinding::Unwinding;
 
-/// What the dispatcher does when no task can run.
-///
-/// A program gives the same results under both. Choose one with
-/// [`Builder::idle`](crate::Builder::idle).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Idle {
-    /// Sleep in the kernel until an event or the next timer, and resume only the tasks concerned.
-    #[default]
-    Poll,
-    /// Never sleep: each round, every task that is blocked on a descriptor tries its call again.
-    /// This burns a core, and wakes a few tasks sooner.
-    Spin,
-}
-
-/// What `Builder` collects.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub idle: Idle,
-    pub stack_size: usize,
-    pub virtual_time: bool,
-    pub hold_limit: Duration,
-    pub seed: Option<u64>,
-    pub watchdog: Option<Duration>,
-}
-
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings {
-            idle: Idle::Poll,
-            stack_size: pool::DEFAULT_SIZE,
-            virtual_time: false,
-            hold_limit: Duration::from_secs(1),
-            seed: None,
-            watchdog: None,
-        }
-    }
-}
-
-pub(crate) struct Scheduler {
-    run_list: run_list::RunList,
-    pub tasks: tasks::Tasks,
-    pub timers: RefCell<timers::Timers>,
-    pub clock: clock::Clock,
-    pub reactor: RefCell<reactor::Reactor>,
-    pub inbox: Arc<inbox::Inbox>,
-    pub stacks: Rc<Pool>,
-    pub stack_size: usize,
+struct Scheduler {
+    settings: Settings,
+    tasks: Tasks,
+    stacks: Rc<StackPool>,
+    spare_nodes: SpareNodes,
+    clock: Clock,
+    timers: Timers<Action>,
+    descriptors: Descriptors,
+    inbox: Arc<Inbox>,
+    pacer: Pacer,
     /// Orders the arms of `select!`, and the run list if there is a seed.
-    pub random: random::Random,
-    pub resumes: Cell<u64>,
-    idle: Idle,
-    pacer: pacer::Pacer,
-    chores: chores::Chores,
-    shuffled: bool,
-    watchdog: Option<watchdog::Watchdog>,
-    /// The number of the latest wait.
-    last_wait: Cell<u64>,
-    /// How many waits another thread could end.
-    remote_waits: Cell<usize>,
-    spare_nodes: RefCell<Vec<Rc<tree::Node>>>,
-    phase: Cell<lifecycle::Phase>,
-    deadlock: RefCell<Option<dump::Dump>>,
-    /// Whether `thread::panicking()` may speak of someone other than the running task.
-    foreign_panic: Cell<bool>,
+    random: Random,
+    unwinding: Unwinding,
+    phase: Cell<Phase>,
+}
+
+/// How far a run is on its way out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    /// Every task is cancelled, but shields still hold.
+    ShuttingDown,
+    /// Tasks have deadlocked even so, and shields no longer hold.
+    OverridingShields,
 }
 
 impl Scheduler {
-    pub fn new(settings: &Settings) -> io::Result<Scheduler> {
-        // Spinning tasks never all wait, so the virtual clock would never move.
-        let idle = if settings.virtual_time { Idle::Poll } else { settings.idle };
-        let repeatable = settings.virtual_time || settings.seed.is_some();
+    fn new(settings: Settings) -> io::Result<Scheduler> {
         let poller = Poller::new().map_err(|error| explain("no poller can be had", error))?;
         Ok(Scheduler {
-            run_list: Default::default(),
-            tasks: Default::default(),
-            timers: Default::default(),
-            clock: clock::Clock::new(settings.virtual_time, settings.hold_limit),
-            inbox: inbox::Inbox::new(&poller),
-            reactor: RefCell::new(reactor::Reactor::new(poller, idle)),
-            stacks: Pool::current(),
-            stack_size: settings.stack_size,
-            random: random::Random::new(settings.seed.unwrap_or(0)),
-            resumes: Cell::new(0),
-            idle,
-            pacer: pacer::Pacer::new(repeatable || idle == Idle::Spin),
-            chores: Default::default(),
-            shuffled: settings.seed.is_some(),
-            watchdog: settings.watchdog.map(watchdog::Watchdog::start).transpose()?,
-            last_wait: Cell::new(0),
-            remote_waits: Cell::new(0),
-            spare_nodes: Default::default(),
-            phase: Default::default(),
-            deadlock: Default::default(),
-            foreign_panic: Cell::new(std::thread::panicking()),
+            tasks: Tasks::default(),
+            stacks: StackPool::current(),
+            spare_nodes: SpareNodes::default(),
+            clock: Clock::new(settings.virtual_time, settings.hold_limit),
+            timers: Timers::default(),
+            inbox: Inbox::new(Arc::downgrade(&poller)),
+            descriptors: Descriptors::new(poller, settings.spins()),
+            pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
+            random: Random::new(settings.seed.unwrap_or(0)),
+            unwinding: Unwinding::new(),
+            phase: Cell::new(Phase::Running),
+            settings,
         })
     }
 }

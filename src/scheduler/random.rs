@@ -1,8 +1,8 @@
-//! SplitMix64. Written out here so that a seed means the same order in every build.
+//! Random numbers by SplitMix64. It is written out here so that a seed means the same in every build.
 
 use std::cell::Cell;
 
-pub(crate) struct Random(Cell<u64>);
+pub(super) struct Random(Cell<u64>);
 
 impl Random {
     pub fn new(seed: u64) -> Random {

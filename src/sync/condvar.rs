@@ -5,10 +5,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::MutexGuard;
-use crate::scheduler::clock;
-use crate::scheduler::queue::{Key, Waiters};
-use crate::scheduler::token::{Reason, Token};
-use crate::scheduler::wait::{Event, GaveUp, wait_within};
+use crate::scheduler::time;
+use crate::scheduler::wait::{Event, GaveUp, Key, Reason, Token, Waiters, wait_within};
 
 /// Lets tasks wait until another has changed the data under a [`Mutex`](super::Mutex).
 ///
@@ -104,9 +102,9 @@ impl Condvar {
         limit: Duration,
         mut condition: impl FnMut(&mut T) -> bool,
     ) -> io::Result<(MutexGuard<'a, T>, WaitTimeoutResult)> {
-        let deadline = clock::later(clock::now(), limit);
+        let deadline = time::later(time::now(), limit);
         while condition(&mut guard) {
-            match deadline.saturating_duration_since(clock::now()) {
+            match deadline.saturating_duration_since(time::now()) {
                 Duration::ZERO => return Ok((guard, WaitTimeoutResult(true))),
                 left => guard = self.wait_timeout(guard, left)?.0,
             }

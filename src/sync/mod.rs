@@ -4,6 +4,9 @@
 //! an `Rc`. Waiters are served first come, first served. There is no poisoning, so the only error is
 //! [cancellation](crate#cancellation). Data that is never borrowed across a wait needs only a
 //! `RefCell`.
+//!
+//! Dumps and reports of cycles assume that a guard stays with the task that took the lock. Moving one to
+//! another task works, but may bring a report of a cycle that then ends by itself.
 
 mod condvar;
 mod mutex;

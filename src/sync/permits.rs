@@ -6,18 +6,17 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
-use crate::scheduler::current;
-use crate::scheduler::cycles::{Blocker, Group};
-use crate::scheduler::queue::{Key, Waiters};
-use crate::scheduler::token::{Reason, Token};
-use crate::scheduler::wait::{Event, wait};
+use crate::scheduler::task::Group;
+use crate::scheduler::wait::{self, Event, Key, Reason, Token, Waiters, wait_within};
 
 pub(super) struct Permits {
     free: Cell<usize>,
     /// Each with the number that it wants.
     waiters: RefCell<Waiters<usize>>,
-    /// Who took the permits. A semaphore has none: anyone can add to it, so it closes no cycle.
+    /// The tasks that took the permits. A semaphore keeps no such list: anyone can add permits to it, so
+    /// a wait on one is never part of a cycle.
     holders: Option<OnceCell<Rc<Group>>>,
 }
 
@@ -25,7 +24,8 @@ pub(super) struct Permits {
 pub(super) struct Held<'a> {
     permits: &'a Permits,
     pub count: usize,
-    holder: Option<usize>,
+    /// The taker's key among the holders.
+    holder: Option<Key>,
 }
 
 impl Permits {
@@ -48,7 +48,18 @@ impl Permits {
     #[inline]
     #[track_caller]
     pub fn acquire(&self, count: usize, label: &'static str) -> io::Result<Held<'_>> {
-        wait(&mut Acquiring { permits: self, count, label, key: Key::default() })?;
+        self.acquire_within(count, label, None)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn acquire_within(
+        &self,
+        count: usize,
+        label: &'static str,
+        limit: Option<Duration>,
+    ) -> io::Result<Held<'_>> {
+        wait_within(&mut Acquiring { permits: self, count, label, key: Key::default() }, limit)?;
         Ok(self.held(count))
     }
 
@@ -66,22 +77,22 @@ impl Permits {
     }
 
     fn holders(&self) -> Option<&Rc<Group>> {
-        Some(self.holders.as_ref()?.get_or_init(Rc::default))
+        Some(self.holders.as_ref()?.get_or_init(|| Rc::new(Group::of_lock_holders())))
     }
 
     fn held(&self, count: usize) -> Held<'_> {
-        let holder = self.holders().and_then(|group| current::with_task(|_, task| group.add(task)));
+        let holder = self.holders().and_then(|group| wait::join_group(group));
         Held { permits: self, count, holder }
     }
 
     pub fn release(&self, count: usize) {
         self.free.update(|free| free.saturating_add(count));
         let mut waiters = self.waiters.borrow_mut();
-        while let Some(&(token, wanted)) =
-            { waiters.iter().next() }.filter(|(_, n)| *n <= self.free.get())
+        while let Some(&mut (token, wanted)) =
+            waiters.first().filter(|(_, n)| *n <= self.free.get())
         {
             waiters.serve();
-            if token.claim() {
+            if wait::claim(token) {
                 self.free.update(|free| free - wanted);
             }
         }
@@ -119,13 +130,13 @@ impl Event for Acquiring<'_> {
     fn enlist(&mut self, token: Token) {
         self.key = self.permits.waiters.borrow_mut().push((token, self.count));
         if let Some(holders) = self.permits.holders() {
-            Blocker::Group(holders.clone()).set(token);
+            wait::note_blocked_by(holders, token);
         }
     }
 
     fn delist(&mut self, reason: Reason) -> Option<()> {
         self.permits.waiters.borrow_mut().remove(self.key);
-        Blocker::clear_group();
+        wait::note_unblocked();
         // A waiter that gives up may have stood before others who want fewer.
         self.permits.release(0);
         (reason == Reason::EVENT).then_some(())

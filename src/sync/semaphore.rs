@@ -1,5 +1,6 @@
 //! A limit on how many tasks do something at once.
 
+use std::time::Duration;
 use std::{fmt, io};
 
 use super::permits::{Held, Permits};
@@ -45,6 +46,16 @@ impl Semaphore {
     #[track_caller]
     pub fn acquire_many(&self, count: usize) -> io::Result<SemaphorePermit<'_>> {
         self.0.acquire(count, "a semaphore").map(SemaphorePermit)
+    }
+
+    /// Waits for one permit for no longer than `limit`. `label` says what for, in a dump.
+    #[track_caller]
+    pub(crate) fn acquire_within(
+        &self,
+        limit: Duration,
+        label: &'static str,
+    ) -> io::Result<SemaphorePermit<'_>> {
+        self.0.acquire_within(1, label, Some(limit)).map(SemaphorePermit)
     }
 
     /// Takes one permit if one is free and nobody waits. It never switches tasks.

@@ -1,22 +1,18 @@
-//! The only users of corosensei, `polling` and raw system calls. Nothing here knows of tasks.
+//! Everything that depends on the system or the processor. Nothing here knows of tasks.
+//!
+//! Only this layer uses corosensei, `polling` and raw system calls.
 
 #![allow(unsafe_code)]
 
-pub(crate) mod child;
-pub(crate) mod descriptor;
-pub(crate) mod fibre;
-mod guard;
-mod mapping;
-mod overflow;
-pub(crate) mod poller;
-pub(crate) mod pool;
-pub(crate) mod signal;
-pub(crate) mod socket;
 pub(crate) mod stack;
+pub(crate) mod sync;
 pub(crate) mod ticks;
+mod unix;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use unix::{child, descriptor, heap, memory, pollable, poller, signal, socket};
 
 /// Turns a system call's -1 into the error in `errno`.
 fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
@@ -28,7 +24,7 @@ pub(crate) fn explain(what: impl std::fmt::Display, error: io::Error) -> io::Err
     io::Error::new(error.kind(), format!("{what}: {error}"))
 }
 
-/// Locks a mutex whose data no panic can leave half changed.
+/// Locks a mutex and ignores poisoning. Use it for data that no panic can leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

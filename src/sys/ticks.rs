@@ -1,4 +1,5 @@
-//! The processor's own counter: a clock too rough to tell the time, at a third of the price.
+//! The processor's tick counter. It is too rough to tell the time by, but reading it costs a third as
+//! much as reading the clock.
 
 /// A count that rises steadily. It may jump when the thread changes core.
 #[inline]

@@ -3,8 +3,8 @@
 use std::io;
 use std::panic::Location;
 
-use super::{JoinHandle, Scope, ScopedJoinHandle, packet};
-use crate::scheduler::lifecycle::Options;
+use super::{JoinHandle, Scope, ScopedJoinHandle, job};
+use crate::scheduler::task::Options;
 
 /// Spawns a task with a name, a stack size or as a daemon, and returns failure as an error.
 ///
@@ -44,6 +44,9 @@ impl Builder {
 
     /// Makes the task one that does not keep the run going: when only daemons remain, they are
     /// cancelled and run to their end. A daemon's scoped children are daemons too.
+    ///
+    /// A [scoped](Builder::spawn_scoped) child that is marked as a daemon does not keep its scope going
+    /// either. It is cancelled once the scope's body has returned and only such children remain.
     pub fn daemon(self, daemon: bool) -> Builder {
         Builder(Options { daemon, ..self.0 })
     }
@@ -65,7 +68,7 @@ impl Builder {
     ) -> io::Result<JoinHandle<T>> {
         #[allow(unsafe_code)]
         // SAFETY: the closure and its result are `'static`.
-        unsafe { packet::spawn(work, self.0, None, Location::caller()) }.map(JoinHandle)
+        unsafe { job::spawn(work, self.0, None, Location::caller()) }.map(JoinHandle)
     }
 
     /// As [`Builder::spawn`], for a child of `scope`.
@@ -76,9 +79,9 @@ impl Builder {
         work: impl FnOnce() -> T + 'scope,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
         #[allow(unsafe_code)]
-        // SAFETY: the task joins the scope's family. `scope` neither returns nor unwinds until that
-        // is empty, and `'scope` lasts until then.
-        unsafe { packet::spawn(work, self.0, Some(&scope.family), Location::caller()) }
+        // SAFETY: the task is a child of the scope. `scope` neither returns nor unwinds until all its
+        // children have ended, and `'scope` lasts until then.
+        unsafe { job::spawn(work, self.0, Some(scope.inner.state()), Location::caller()) }
             .map(ScopedJoinHandle)
     }
 }

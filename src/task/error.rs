@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{error, fmt, io};
 
 use super::Identity;
-use crate::scheduler::report::{self, Payload};
+use crate::panics::{self, Payload};
 use crate::scheduler::wait::GaveUp;
 use crate::time::TimeoutError;
 
@@ -42,7 +42,7 @@ struct Details {
 
 impl Panic {
     pub(super) fn new(task: Identity, payload: Payload) -> Panic {
-        let message = report::message(&payload).map(str::to_owned);
+        let message = panics::message(&payload).map(str::to_owned);
         Panic(Box::new(Details { task, message, payload: Mutex::new(payload) }))
     }
 

@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use super::JoinError;
-use super::packet::Shared;
+use super::job::JobRef;
 use crate::scheduler::wait::Event;
 
 /// A spawned task. Dropping the handle lets the task run on.
@@ -29,10 +29,10 @@ use crate::scheduler::wait::Event;
 ///     std::thread::spawn(move || task.is_finished());
 /// });
 /// ```
-pub struct JoinHandle<T>(pub(super) Shared<'static, T>);
+pub struct JoinHandle<T>(pub(super) JobRef<'static, T>);
 
 /// A child of a [`scope`](super::scope). It has the methods of [`JoinHandle`].
-pub struct ScopedJoinHandle<'scope, T>(pub(super) Shared<'scope, T>);
+pub struct ScopedJoinHandle<'scope, T>(pub(super) JobRef<'scope, T>);
 
 macro_rules! handle_methods {
     ($name:ident $(<$lifetime:lifetime>)?) => {
@@ -73,7 +73,7 @@ macro_rules! handle_methods {
 
             #[doc(hidden)]
             pub fn __finished(&self) -> impl Event<Output = ()> {
-                self.0.finishing()
+                self.0.end()
             }
         }
 

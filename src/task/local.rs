@@ -4,7 +4,7 @@ use std::any::Any;
 use std::rc::Rc;
 use std::{fmt, ptr};
 
-use crate::scheduler::current;
+use crate::scheduler::{in_task, needs_task, task};
 
 /// Declares a [`LocalKey`]: a value of which each task has its own, as `thread_local!` does for
 /// threads.
@@ -54,28 +54,20 @@ impl<T> LocalKey<T> {
     pub fn with<R>(&'static self, work: impl FnOnce(&T) -> R) -> R {
         match self.try_with(work) {
             Some(result) => result,
-            None if current::in_task() => panic!("a task-local value was used after its drop"),
-            None => current::needs_task("a task-local value"),
+            None if in_task() => panic!("a task-local value was used after its drop"),
+            None => needs_task("a task-local value"),
         }
     }
 
     /// As [`LocalKey::with`], but `None` where that would panic.
     pub fn try_with<R>(&'static self, work: impl FnOnce(&T) -> R) -> Option<R> {
         let key = ptr::from_ref(self).addr();
-        let find = || {
-            current::with_task(|_, task| {
-                let locals = task.extras().locals.borrow();
-                locals.iter().find(|(other, _)| *other == key).map(|(_, value)| value.clone())
-            })
-        };
         // `work` gets its own `Rc`, since a coroutine that is suspended in it can outlive the task.
-        let value = find()?.unwrap_or_else(|| {
+        let value = in_task().then(|| task::local(key))?.unwrap_or_else(|| {
             let value: Rc<dyn Any> = Rc::new((self.init)());
-            current::with_task(|_, task| {
-                task.extras().locals.borrow_mut().push((key, Some(value.clone())))
-            });
+            task::add_local(key, &value);
             // The initialiser may itself have set the value. The first one stands.
-            find().flatten().unwrap_or(Some(value))
+            task::local(key).unwrap_or(Some(value))
         })?;
         Some(work(value.downcast_ref().expect("a key has one type")))
     }
@@ -85,18 +77,4 @@ impl<T> fmt::Debug for LocalKey<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LocalKey").finish_non_exhaustive()
     }
-}
-
-/// Takes out the running task's newest value. Its key stays behind until all have been taken, so
-/// that a destructor cannot make the value anew without end.
-#[inline(always)]
-pub(super) fn pop() -> Option<Rc<dyn Any>> {
-    current::with_task(|_, task| {
-        let mut locals = task.extras_if_any()?.locals.borrow_mut();
-        let newest = locals.iter_mut().rev().find_map(|(_, value)| value.take());
-        if newest.is_none() {
-            locals.clear();
-        }
-        newest
-    })?
 }

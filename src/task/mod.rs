@@ -5,9 +5,10 @@
 mod builder;
 mod error;
 mod handle;
+pub(crate) mod job;
 mod local;
-pub(crate) mod packet;
 mod scope;
+pub(crate) mod unjoined;
 
 use std::io;
 
@@ -17,8 +18,8 @@ pub use handle::{JoinHandle, ScopedJoinHandle};
 pub use local::LocalKey;
 pub use scope::{Scope, scope};
 
-pub use crate::scheduler::tasks::Identity;
-use crate::scheduler::{current, wait};
+pub use crate::scheduler::task::Identity;
+use crate::scheduler::{task, wait};
 
 /// Appends a task to the run list. The caller goes on without a switch.
 ///
@@ -78,5 +79,5 @@ fn yield_thread() -> Result<(), wait::GaveUp> {
 /// assert_eq!((main.id, main.name.as_deref()), (1, Some("main")));
 /// ```
 pub fn current() -> Option<Identity> {
-    current::with_task(|_, task| task.identity())
+    task::identity()
 }

@@ -1,7 +1,7 @@
 //! Scopes: children that borrow from their caller.
 //!
-//! The borrows are sound because `scope` neither returns nor unwinds while its family has a member,
-//! and a member leaves only when its fibre has ended. If a coroutine that is suspended inside a scope
+//! The borrows are sound because `scope` neither returns nor unwinds until the fibre of each
+//! child has ended. If a coroutine that is suspended inside a scope
 //! is forgotten, its stack is leaked, so what the children borrow stays valid then too.
 
 use std::cell::Cell;
@@ -10,19 +10,15 @@ use std::panic::{self, Location};
 use std::rc::Rc;
 use std::{fmt, mem};
 
-use super::{Builder, ScopedJoinHandle, spawned};
-use crate::scheduler::cancel::{self, Branch};
-use crate::scheduler::current;
-use crate::scheduler::cycles::Blocker;
-use crate::scheduler::lifecycle::Family;
-use crate::scheduler::report::{AbortOnUnwind, catch, contain};
-use crate::scheduler::token::{Reason, Token};
-use crate::scheduler::wait::{Event, wait_regardless};
+use super::{Builder, ScopedJoinHandle, spawned, unjoined};
+use crate::panics::{AbortOnUnwind, catch, ignore_panic};
+use crate::scheduler::{needs_task, task};
 
 /// Runs `body`, which can spawn children that borrow the caller's locals, and waits for them all.
 ///
 /// Children inherit the caller's [cancellation](crate#cancellation) and deadline. They have all
-/// ended when this returns, even if the caller is cancelled or their handles were forgotten.
+/// ended when this returns, even if the caller is cancelled or their handles were forgotten. Children
+/// that are [daemons](Builder::daemon) are cancelled once the body and all other children have ended.
 ///
 /// ```
 /// turnwise::run(|| {
@@ -77,38 +73,25 @@ use crate::scheduler::wait::{Event, wait_regardless};
 /// tasks see `thread::panicking()` as true, so a std lock taken before and released then is poisoned.
 #[track_caller]
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
-    let Some((owner, daemon)) = current::with_task(|_, task| (task.identity(), task.daemon.get()))
-    else {
-        current::needs_task("a scope")
-    };
-    let branch = Branch::for_scope();
-    let family = Rc::new(Family {
-        node: branch.0.clone(),
-        members: Rc::default(),
-        waiter: Cell::new(None),
-        panics: Default::default(),
-        owner,
-        opened_at: Location::caller(),
-        daemon,
-    });
-    let scope = Scope { family, scope: PhantomData, env: PhantomData };
-    let family = &scope.family;
+    let Some(inner) = task::Scope::open(Location::caller()) else { needs_task("a scope") };
+    let scope = Scope { inner, scope: PhantomData, env: PhantomData };
 
     let guard = AbortOnUnwind("a scope could not wait for children that borrow from it");
     let value = catch(|| body(&scope)).map_err(|payload| {
-        family.panics.borrow_mut().push(Rc::new(Cell::new(Some((family.owner.clone(), payload)))));
-        scope.cancel();
+        let owner = scope.inner.state().owner().clone();
+        scope.inner.report_panic(Rc::new(Cell::new(Some((owner, payload)))));
     });
-    wait_regardless(&mut Emptying(family));
+    let caught = scope.inner.wait_for_children();
     mem::forget(guard);
 
-    let mut panics = family.panics.take().into_iter().filter_map(|panic| panic.take());
+    let not_joined = caught.into_iter().filter_map(|panic| panic.take());
+    let mut panics = not_joined.inspect(|(task, _)| unjoined::forget(task.id));
     match (panics.next(), value) {
         (None, Ok(value)) => value,
         (None, Err(())) => unreachable!("no join can take the body's panic"),
         (Some((_, first)), value) => {
-            panics.for_each(|later| contain(|| drop(later)));
-            contain(|| drop(value));
+            panics.for_each(|later| ignore_panic(|| drop(later)));
+            ignore_panic(|| drop(value));
             panic::resume_unwind(first)
         }
     }
@@ -116,7 +99,7 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
 
 /// Spawns and cancels the children of a [`scope`]. A child can use it to spawn siblings.
 pub struct Scope<'scope, 'env: 'scope> {
-    pub(super) family: Rc<Family>,
+    pub(super) inner: task::Scope,
     /// Both lifetimes are invariant, so neither can be shrunk to let a shorter borrow in.
     scope: PhantomData<&'scope mut &'scope ()>,
     env: PhantomData<&'env mut &'env ()>,
@@ -139,38 +122,14 @@ impl<'scope> Scope<'scope, '_> {
     /// [Cancels](crate#cancellation) the children, present and future. The body is not cancelled,
     /// and can still join them.
     pub fn cancel(&self) {
-        cancel::cancel(&self.family.node);
+        self.inner.cancel();
     }
 }
 
 impl fmt::Debug for Scope<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scope").field("opened_at", self.family.opened_at).finish_non_exhaustive()
-    }
-}
-
-/// The event of a family's last member ending.
-struct Emptying<'a>(&'a Family);
-
-impl Event for Emptying<'_> {
-    type Output = ();
-
-    fn label(&self) -> &'static str {
-        "the children of a scope"
-    }
-
-    fn attempt(&mut self) -> Option<()> {
-        self.0.members.is_empty().then_some(())
-    }
-
-    fn enlist(&mut self, token: Token) {
-        self.0.waiter.set(Some(token));
-        Blocker::Group(self.0.members.clone()).set(token);
-    }
-
-    fn delist(&mut self, _: Reason) -> Option<()> {
-        self.0.waiter.set(None);
-        Blocker::clear_group();
-        None
+        f.debug_struct("Scope")
+            .field("opened_at", self.inner.state().opened_at())
+            .finish_non_exhaustive()
     }
 }

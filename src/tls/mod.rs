@@ -29,14 +29,15 @@ use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerCon
 pub use transport::Transport;
 use transport::{Incoming, Outgoing, Sealed};
 
-use crate::io::baton::Baton;
+use crate::io::fair_lock::FairLock;
 use crate::io::methods::{Plain, compound_calls};
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::lock;
 
 /// A TLS connection whose handshake is complete.
 ///
-/// `&TlsStream` is `Read` and `Write` too, so one task can read while another writes.
+/// `&TlsStream` is `Read` and `Write` too, so one task can read while another writes. Several readers, or
+/// several writers, take turns in order of arrival.
 ///
 /// A read gives 0 once the peer has closed cleanly, and `UnexpectedEof` if the stream beneath just
 /// ends. Dropping never waits and so sends no closing alert: end with [`close`](TlsStream::close).
@@ -47,8 +48,8 @@ pub struct TlsStream<S> {
     stream: S,
     /// Never locked across a wait.
     connection: Mutex<Connection>,
-    incoming: Baton<Incoming>,
-    outgoing: Baton<Outgoing>,
+    incoming: FairLock<Incoming>,
+    outgoing: FairLock<Outgoing>,
     alpn_protocol: Option<Vec<u8>>,
 }
 
@@ -100,8 +101,8 @@ impl<S: Transport> TlsStream<S> {
             stream,
             alpn_protocol: connection.alpn_protocol().map(Vec::from),
             connection: Mutex::new(connection),
-            incoming: Baton::new(incoming),
-            outgoing: Baton::new(outgoing),
+            incoming: FairLock::new(incoming),
+            outgoing: FairLock::new(outgoing),
         })
     }
 
@@ -125,7 +126,7 @@ impl<S: Transport> TlsStream<S> {
     }
 
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut incoming = self.incoming.take()?;
+        let mut incoming = self.incoming.lock()?;
         loop {
             let mut connection = lock(&self.connection);
             match connection.reader().read(buffer) {
@@ -140,7 +141,7 @@ impl<S: Transport> TlsStream<S> {
     }
 
     fn send(&self, bytes: &[u8]) -> io::Result<usize> {
-        let mut outgoing = self.outgoing.take()?;
+        let mut outgoing = self.outgoing.lock()?;
         if outgoing.closed {
             return Err(io::Error::new(ErrorKind::BrokenPipe, "the TLS stream was shut down"));
         }
@@ -155,7 +156,7 @@ impl<S: Transport> TlsStream<S> {
     }
 
     fn send_queued(&self, close: bool) -> io::Result<()> {
-        let mut outgoing = self.outgoing.take()?;
+        let mut outgoing = self.outgoing.lock()?;
         let mut connection = lock(&self.connection);
         if close {
             connection.send_close_notify();

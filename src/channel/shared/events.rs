@@ -2,67 +2,67 @@
 
 use std::time::Instant;
 
-use super::state::{Channel, Party};
+use super::state::Channel;
 use super::{RecvError, SendError, Side, TryRecvError, TrySendError};
-use crate::scheduler::inbox::{Expecting, Sleeper};
-use crate::scheduler::queue::Key;
-use crate::scheduler::token::{Gate, Reason, Token};
-use crate::scheduler::wait::Event;
+use crate::channel::share_with_others;
+use crate::scheduler::wait::{self, Event, Key, Reason, Sleeper, Token};
 
 impl<T> Channel<T> {
     #[inline]
     pub fn sending<'a>(&'a self, value: &'a mut Option<T>) -> Sending<'a, T> {
-        Sending { seat: Seat { channel: self, side: Side::Sending, key: None }, value }
+        Sending { place: Place::new(self, Side::Sending), value }
     }
 
     #[inline]
     pub fn receiving(&self) -> Receiving<'_, T> {
-        Receiving { seat: Seat { channel: self, side: Side::Receiving, key: None }, value: None }
+        Receiving { place: Place::new(self, Side::Receiving), value: None }
     }
 }
 
-/// A place among a channel's waiters. In a rendezvous, `value` goes in with it and comes out changed.
-struct Seat<'a, T> {
+/// A place in one of a channel's lines. Each method takes the caller's `value`: a sender's is empty
+/// afterwards if it has been sent, and a receiver's is full if one has come.
+struct Place<'a, T> {
     channel: &'a Channel<T>,
     side: Side,
-    key: Option<(Key, Expecting)>,
+    key: Option<Key>,
+    /// Whether the channel has woken this waiter before. If it must wait again, it is still the first.
+    was_woken: bool,
 }
 
-impl<T> Seat<'_, T> {
-    fn take(&mut self, sleeper: Sleeper, gate: Option<Gate>, value: &mut Option<T>) -> Option<Key> {
-        let party = Party { sleeper, value: value.take_if(|_| gate.is_some()), gate };
-        self.channel.enlist(self.side, party).map_err(|back| *value = back.or(value.take())).ok()
+impl<'a, T> Place<'a, T> {
+    #[inline]
+    fn new(channel: &'a Channel<T>, side: Side) -> Self {
+        Place { channel, side, key: None, was_woken: false }
     }
 
-    fn leave(&mut self, key: Key, will_attempt: bool, value: &mut Option<T>) {
-        *value = self.channel.delist(self.side, key, will_attempt).or(value.take());
-    }
-
+    #[inline]
     fn enlist(&mut self, token: Token, value: &mut Option<T>) {
-        let (gate, remote) = self.channel.is_rendezvous().then(|| token.gated()).unzip();
-        match self.take(Sleeper::task(remote.unwrap_or(token)), gate, value) {
-            Some(key) => self.key = Some((key, Expecting::new())),
-            None => drop(token.claim()),
+        self.key = self.channel.enlist(self.side, Sleeper::task(token), value, self.was_woken);
+        if self.key.is_none() {
+            wait::claim(token);
         }
     }
 
+    #[inline]
     fn delist(&mut self, reason: Reason, value: &mut Option<T>) {
-        if let Some((key, _expecting)) = self.key.take() {
-            self.leave(key, reason == Reason::EVENT, value);
-        }
+        let Some(key) = self.key.take() else { return };
+        let departure = self.channel.delist(self.side, key);
+        (*value, self.was_woken) = (departure.value, reason == Reason::EVENT);
+        share_with_others(self.was_woken && departure.others_were_served);
     }
 
     fn block_thread(&mut self, until: Option<Instant>, value: &mut Option<T>) {
-        let gate = self.channel.is_rendezvous().then(Gate::default);
-        if let Some(key) = self.take(Sleeper::this_thread(), gate, value) {
-            Sleeper::block_thread(until);
-            self.leave(key, true, value);
+        let sleeper = Sleeper::this_thread();
+        if let Some(key) = self.channel.enlist(self.side, sleeper, value, self.was_woken) {
+            // A thread can wake for no reason, and that must not cost it its place.
+            while Sleeper::block_thread(until) && !self.channel.has_woken(self.side, key) {}
+            (*value, self.was_woken) = (self.channel.delist(self.side, key).value, true);
         }
     }
 }
 
 pub(super) struct Sending<'a, T> {
-    seat: Seat<'a, T>,
+    place: Place<'a, T>,
     value: &'a mut Option<T>,
 }
 
@@ -75,26 +75,26 @@ impl<T> Event for Sending<'_, T> {
 
     #[inline]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TrySendError::settle(self.seat.channel.try_send(self.value.take()?), self.value)
+        TrySendError::as_attempt(self.place.channel.try_send(self.value.take()?), self.value)
     }
 
     fn enlist(&mut self, token: Token) {
-        self.seat.enlist(token, self.value);
+        self.place.enlist(token, self.value);
     }
 
     fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
-        self.seat.delist(reason, self.value);
+        self.place.delist(reason, self.value);
         self.value.is_none().then_some(Ok(()))
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<Self::Output> {
-        self.seat.block_thread(until, self.value);
+        self.place.block_thread(until, self.value);
         self.value.is_none().then_some(Ok(()))
     }
 }
 
 pub(super) struct Receiving<'a, T> {
-    seat: Seat<'a, T>,
+    place: Place<'a, T>,
     value: Option<T>,
 }
 
@@ -107,20 +107,20 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TryRecvError::settle(self.seat.channel.try_recv())
+        TryRecvError::as_attempt(self.place.channel.try_recv())
     }
 
     fn enlist(&mut self, token: Token) {
-        self.seat.enlist(token, &mut self.value);
+        self.place.enlist(token, &mut self.value);
     }
 
     fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
-        self.seat.delist(reason, &mut self.value);
+        self.place.delist(reason, &mut self.value);
         self.value.take().map(Ok)
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<Self::Output> {
-        self.seat.block_thread(until, &mut self.value);
+        self.place.block_thread(until, &mut self.value);
         self.value.take().map(Ok)
     }
 }

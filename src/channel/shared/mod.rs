@@ -1,8 +1,9 @@
 //! Channels between schedulers and plain threads, in any direction.
 //!
 //! They have the methods of the [local](super) ones, and their ends are `Send + Sync`. A call parks
-//! its task or, outside one, blocks the thread. Waiters are woken in order of arrival, but a caller
-//! that has not waited may get in before them. A bounded channel allocates its capacity at once.
+//! its task or, outside one, blocks the thread. Tasks and threads are served in order of arrival, and
+//! nobody overtakes a waiter, not even with `try_send` or `try_recv`. A bounded channel allocates its
+//! capacity at once.
 //!
 //! ```
 //! use turnwise::channel::shared;
@@ -14,6 +15,8 @@
 //! ```
 
 mod events;
+#[cfg(all(test, turnwise_loom))]
+mod models;
 mod state;
 
 use super::Side;

@@ -1,21 +1,19 @@
 //! A channel that any thread can use.
 //!
-//! With a buffer, values pass without a lock and a waiter only gets a hint. No hint is lost: a waiter
-//! enlists and then looks at the buffer, the other side changes the buffer and then looks for
-//! waiters, and a fence lies between the two steps of each. With no buffer, the value changes hands
-//! under the lock, and only after the waiter's gate has been passed.
-
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
-
-use crossbeam_queue::{ArrayQueue, SegQueue};
+//! While nobody waits, values pass through the buffer without a lock. Waiters stand in two lines, under
+//! a lock, and whoever changes the buffer then *serves* them: it moves a value into or out of the buffer
+//! on the first waiter's behalf. A caller that finds a line on its own side goes behind it.
+//!
+//! No waiter is overlooked. A waiter raises its side's flag and then looks at the buffer; everyone else
+//! changes the buffer and then looks at the flag; and a fence lies between the two steps of each.
+//!
+//! With no buffer, a value goes straight from one side to the other, under the lock.
 
 use super::{Side, TryRecvError, TrySendError};
-use crate::scheduler::inbox::Sleeper;
-use crate::scheduler::queue::{Key, Queue};
-use crate::scheduler::token::Gate;
-use crate::sys::lock;
+use crate::scheduler::wait::{Key, Queue, Sleeper};
+use crate::sys::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use crate::sys::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use crate::sys::sync::{ArrayQueue, Mutex, MutexGuard, SegQueue, lock};
 
 enum Buffer<T> {
     None,
@@ -23,24 +21,63 @@ enum Buffer<T> {
     Unbounded(SegQueue<T>),
 }
 
-/// One waiter. The gate and the value are used only when there is no buffer.
-pub(super) struct Party<T> {
-    pub sleeper: Sleeper,
-    pub gate: Option<Gate>,
+impl<T> Buffer<T> {
+    #[inline(always)]
+    fn push(&self, value: T) -> Result<(), T> {
+        match self {
+            Buffer::None => return Err(value),
+            Buffer::Bounded(queue) => queue.push(value)?,
+            Buffer::Unbounded(queue) => queue.push(value),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> Option<T> {
+        match self {
+            Buffer::None => None,
+            Buffer::Bounded(queue) => queue.pop(),
+            Buffer::Unbounded(queue) => queue.pop(),
+        }
+    }
+
+    /// Whether a call from `side` would succeed now.
+    #[inline]
+    fn is_ready(&self, side: Side) -> bool {
+        match (self, side) {
+            (Buffer::None, _) => false,
+            (Buffer::Bounded(queue), Side::Sending) => !queue.is_full(),
+            (Buffer::Bounded(queue), Side::Receiving) => !queue.is_empty(),
+            (Buffer::Unbounded(queue), _) => side == Side::Sending || !queue.is_empty(),
+        }
+    }
+}
+
+struct Waiter<T> {
+    /// `None` once the wait has been ended from here.
+    sleeper: Option<Sleeper>,
+    /// What a sender offers, or what a receiver has been handed.
+    value: Option<T>,
+}
+
+/// By [`Side`].
+type Lines<T> = [Queue<Waiter<T>>; 2];
+
+/// What a waiter learns as it leaves its line.
+pub(super) struct Departure<T> {
     pub value: Option<T>,
+    /// Whether others on its side have been served too, and have not run since.
+    pub others_were_served: bool,
 }
 
 /// The arrays are indexed by [`Side`].
 pub(super) struct Channel<T> {
     buffer: Buffer<T>,
+    /// How many ends each side has.
     ends: [AtomicUsize; 2],
-    parties: Mutex<[Queue<Party<T>>; 2]>,
-    /// Whether a side has waiters. Written under the lock, read without.
-    waiting: [AtomicBool; 2],
-}
-
-fn opposite(side: Side) -> Side {
-    if side == Side::Sending { Side::Receiving } else { Side::Sending }
+    lines: Mutex<Lines<T>>,
+    /// Whether a side has a line. It is written under the lock, and read without.
+    has_line: [AtomicBool; 2],
 }
 
 impl<T> Channel<T> {
@@ -52,8 +89,8 @@ impl<T> Channel<T> {
                 None => Buffer::Unbounded(SegQueue::new()),
             },
             ends: [AtomicUsize::new(1), AtomicUsize::new(1)],
-            parties: Mutex::default(),
-            waiting: Default::default(),
+            lines: Mutex::default(),
+            has_line: Default::default(),
         }
     }
 
@@ -65,7 +102,7 @@ impl<T> Channel<T> {
         }
     }
 
-    pub fn is_rendezvous(&self) -> bool {
+    fn is_rendezvous(&self) -> bool {
         matches!(self.buffer, Buffer::None)
     }
 
@@ -73,69 +110,124 @@ impl<T> Channel<T> {
         self.ends[side as usize].load(Acquire) == 0
     }
 
+    #[inline]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
         if self.is_gone(Side::Receiving) {
             return Err(TrySendError::Disconnected(value));
+        } else if self.is_rendezvous() {
+            let unsent = self.swap_with_first(Side::Receiving, Some(value));
+            return unsent.map_or(Ok(()), |value| Err(TrySendError::Full(value)));
+        } else if self.is_behind_others(Side::Sending) {
+            return Err(TrySendError::Full(value));
         }
-        match &self.buffer {
-            Buffer::Bounded(queue) => queue.push(value).map_err(TrySendError::Full)?,
-            Buffer::Unbounded(queue) => queue.push(value),
-            Buffer::None => {
-                let mut value = Some(value);
-                self.wake_one(Side::Receiving, &mut value);
-                return value.map_or(Ok(()), |value| Err(TrySendError::Full(value)));
-            }
-        }
-        self.hint(Side::Receiving);
+        self.buffer.push(value).map_err(TrySendError::Full)?;
+        self.serve_if_any(Side::Receiving);
         Ok(())
     }
 
+    #[inline]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        match self.pop() {
+        match self.take_next() {
             Some(value) => Ok(value),
             // The last sender may have sent once more before it went.
-            None if self.is_gone(Side::Sending) => self.pop().ok_or(TryRecvError::Disconnected),
+            None if self.is_gone(Side::Sending) => {
+                self.buffer.pop().ok_or(TryRecvError::Disconnected)
+            }
             None => Err(TryRecvError::Empty),
         }
     }
 
-    fn pop(&self) -> Option<T> {
-        match &self.buffer {
-            Buffer::Bounded(queue) => queue.pop().inspect(|_| self.hint(Side::Sending)),
-            Buffer::Unbounded(queue) => queue.pop(),
-            Buffer::None => {
-                let mut value = None;
-                self.wake_one(Side::Sending, &mut value);
-                value
-            }
+    #[inline(always)]
+    fn take_next(&self) -> Option<T> {
+        if self.is_rendezvous() {
+            return self.swap_with_first(Side::Sending, None);
+        } else if self.is_behind_others(Side::Receiving) {
+            return None;
         }
+        let value = self.buffer.pop()?;
+        if let Buffer::Bounded(_) = self.buffer {
+            self.serve_if_any(Side::Sending);
+        }
+        Some(value)
     }
 
-    /// Tells one waiter that the buffer has changed.
-    #[inline]
-    fn hint(&self, side: Side) {
+    /// Whether `side` has a line even when all who can be served have been.
+    #[inline(always)]
+    fn is_behind_others(&self, side: Side) -> bool {
+        self.has_line[side as usize].load(Relaxed) && self.serve(lock(&self.lines), side)
+    }
+
+    /// Call this after a change to the buffer that `side` may be waiting for.
+    #[inline(always)]
+    fn serve_if_any(&self, side: Side) {
         fence(SeqCst);
-        if self.waiting[side as usize].load(Relaxed) {
-            self.wake_one(side, &mut None);
+        if self.has_line[side as usize].load(Relaxed) {
+            self.serve(lock(&self.lines), side);
         }
     }
 
-    /// Wakes the longest waiter that can still be claimed, and swaps `value` with its own.
-    fn wake_one(&self, side: Side, value: &mut Option<T>) {
-        let mut parties = lock(&self.parties);
-        let queue = &mut parties[side as usize];
-        let mut sleeper = None;
-        while let Some(party) = queue.serve() {
-            if party.gate.as_ref().is_none_or(Gate::pass) {
-                std::mem::swap(&mut party.value, value);
-                sleeper = Some(party.sleeper.clone());
-                break;
+    /// Serves both lines for as long as the buffer allows, and returns whether `side` still has one.
+    fn serve<'a>(&'a self, mut lines: MutexGuard<'a, Lines<T>>, side: Side) -> bool {
+        let mut next = self.side_to_serve(&lines);
+        while let Some(served) = next {
+            let sleeper = self.serve_first(&mut lines[served as usize], served);
+            self.update_flag(&lines, served);
+            next = self.side_to_serve(&lines);
+            if let Some(sleeper) = sleeper {
+                let has_line = !lines[side as usize].is_empty();
+                // A thread that was woken under the lock could run straight into it.
+                drop(lines);
+                sleeper.wake();
+                if next.is_none() {
+                    return has_line;
+                }
+                lines = lock(&self.lines);
+                next = self.side_to_serve(&lines);
             }
         }
-        self.waiting[side as usize].store(!queue.is_empty(), Relaxed);
-        // Woken under the lock, a thread on this core would run straight into it.
-        drop(parties);
-        sleeper.iter().for_each(Sleeper::wake);
+        !lines[side as usize].is_empty()
+    }
+
+    #[inline(always)]
+    fn side_to_serve(&self, lines: &Lines<T>) -> Option<Side> {
+        let can_serve = |side| !lines[side as usize].is_empty() && self.buffer.is_ready(side);
+        [Side::Receiving, Side::Sending].into_iter().find(|&side| can_serve(side))
+    }
+
+    /// Makes the first waiter's call for it. Returns whom the caller must then wake.
+    ///
+    /// The call can fail, if a rival that set out before there was a line gets to the buffer first. The
+    /// waiter's wait has been ended by then, so it is woken all the same, but it stays first in line.
+    #[inline(always)]
+    fn serve_first(&self, line: &mut Queue<Waiter<T>>, side: Side) -> Option<Sleeper> {
+        let waiter = reserve_first(line)?;
+        waiter.value = match waiter.value.take() {
+            Some(offer) => self.buffer.push(offer).err(),
+            None => self.buffer.pop(),
+        };
+        let sleeper = waiter.sleeper.take();
+        if waiter.value.is_some() == (side == Side::Receiving) {
+            line.serve();
+        }
+        sleeper
+    }
+
+    /// For a rendezvous: swaps `value` with that of the first waiter on `side`, if there is one.
+    fn swap_with_first(&self, side: Side, mut value: Option<T>) -> Option<T> {
+        let mut lines = lock(&self.lines);
+        let sleeper = reserve_first(&mut lines[side as usize]).and_then(|waiter| {
+            std::mem::swap(&mut waiter.value, &mut value);
+            waiter.sleeper.take()
+        });
+        lines[side as usize].serve();
+        drop(lines);
+        sleeper.into_iter().for_each(Sleeper::wake);
+        value
+    }
+
+    #[inline(always)]
+    fn update_flag(&self, lines: &Lines<T>, side: Side) {
+        self.has_line[side as usize].store(!lines[side as usize].is_empty(), Relaxed);
     }
 
     pub fn add_end(&self, side: Side) {
@@ -146,50 +238,65 @@ impl<T> Channel<T> {
         if self.ends[side as usize].fetch_sub(1, AcqRel) > 1 {
             return;
         }
-        let mut parties = lock(&self.parties);
-        while let Some(party) = parties[opposite(side) as usize].serve() {
-            if party.gate.as_ref().is_none_or(Gate::pass) {
-                party.sleeper.wake();
-            }
+        let mut lines = lock(&self.lines);
+        while let Some(waiter) = lines[side.opposite() as usize].serve() {
+            waiter.sleeper.take().into_iter().for_each(Sleeper::wake);
         }
-        drop(parties);
-        if side == Side::Receiving && !self.is_rendezvous() {
-            while self.pop().is_some() {}
+        self.update_flag(&lines, side.opposite());
+        drop(lines);
+        if side == Side::Receiving {
+            while self.buffer.pop().is_some() {}
         }
     }
 
-    /// Adds a waiter, or gives its value back if an attempt has become worthwhile meanwhile.
-    pub fn enlist(&self, side: Side, party: Party<T>) -> Result<Key, Option<T>> {
-        let mut parties = lock(&self.parties);
-        self.waiting[side as usize].store(true, Relaxed);
+    /// Joins a line with `value`, at the back or `at_front`. If another attempt is needed instead,
+    /// `value` stays where it is.
+    pub fn enlist(
+        &self,
+        side: Side,
+        sleeper: Sleeper,
+        value: &mut Option<T>,
+        at_front: bool,
+    ) -> Option<Key> {
+        let mut lines = lock(&self.lines);
+        // A select that both sends and receives is no partner for itself.
+        let is_partner =
+            |other: &Waiter<T>| other.sleeper.as_ref().is_some_and(|it| !it.is_same_task(&sleeper));
+        if self.is_gone(side.opposite())
+            || self.is_rendezvous() && lines[side.opposite() as usize].iter().any(is_partner)
+        {
+            return None;
+        }
+        let (line, waiter) =
+            (&mut lines[side as usize], Waiter { sleeper: Some(sleeper), value: value.take() });
+        let key = if at_front { line.push_front(waiter) } else { line.push(waiter) };
+        self.has_line[side as usize].store(true, Relaxed);
         fence(SeqCst);
-        let ready = match (&self.buffer, side) {
-            (Buffer::Bounded(queue), Side::Sending) => !queue.is_full(),
-            (Buffer::Bounded(queue), Side::Receiving) => !queue.is_empty(),
-            (Buffer::Unbounded(queue), _) => !queue.is_empty(),
-            // A select that both sends and receives is no partner for itself.
-            (Buffer::None, _) => {
-                parties[opposite(side) as usize].iter().any(|other| other.gate != party.gate)
-            }
-        };
-        if ready || self.is_gone(opposite(side)) {
-            self.waiting[side as usize].store(!parties[side as usize].is_empty(), Relaxed);
-            return Err(party.value);
+        if self.buffer.is_ready(side) {
+            self.serve(lines, side);
         }
-        Ok(parties[side as usize].push(party))
+        Some(key)
     }
 
-    /// Removes a waiter and returns its value. A hint that it will not act on goes to the next.
-    pub fn delist(&self, side: Side, key: Key, will_attempt: bool) -> Option<T> {
-        let mut parties = lock(&self.parties);
-        let queue = &mut parties[side as usize];
-        let wasted_hint = queue.was_served(key) && !will_attempt && !self.is_rendezvous();
-        let party = queue.remove(key);
-        self.waiting[side as usize].store(!queue.is_empty(), Relaxed);
-        drop(parties);
-        if wasted_hint {
-            self.hint(side);
-        }
-        party.value
+    /// Whether the wait has been ended from here.
+    pub fn has_woken(&self, side: Side, key: Key) -> bool {
+        lock(&self.lines)[side as usize].get(key).sleeper.is_none()
     }
+
+    pub fn delist(&self, side: Side, key: Key) -> Departure<T> {
+        let mut lines = lock(&self.lines);
+        let value = lines[side as usize].remove(key).value;
+        self.update_flag(&lines, side);
+        Departure { value, others_were_served: lines[side as usize].has_only_served() }
+    }
+}
+
+/// The first waiter whose wait can be ended from here, and from now on from nowhere else. Those before it
+/// have been cancelled or have chosen another arm, and leave the line.
+#[inline(always)]
+fn reserve_first<T>(line: &mut Queue<Waiter<T>>) -> Option<&mut Waiter<T>> {
+    while !line.first()?.sleeper.as_mut().is_none_or(Sleeper::reserve) {
+        line.serve();
+    }
+    line.first()
 }

@@ -1,0 +1,169 @@
+//! The event of a call on a non-blocking descriptor succeeding. It is the only retry loop of the crate's
+//! I/O: try the call; on `WouldBlock`, wait in line for the descriptor and try again.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::time::Instant;
+
+use crate::scheduler::driver::{Departure, News, Place, Standing, WaitingLine};
+use crate::scheduler::time::{self, ClockHold};
+use crate::scheduler::wait::{self, Event, Reason, SYSTEM_CALL, Token};
+use crate::sys::descriptor::{self, Direction};
+use crate::sys::explain;
+use crate::sys::pollable::Pollable;
+
+/// What sets one kind of descriptor apart.
+pub(crate) struct Kind {
+    /// What a reader and a writer wait for, in a dump.
+    pub labels: [&'static str; 2],
+    pub is_socket: bool,
+    /// Whether a virtual clock stands still during a wait.
+    pub holds_clock: bool,
+}
+
+/// What a call does, as far as the other tasks in line are concerned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// It uses up data or room, so it queues behind those who came before.
+    Takes,
+    /// As `Takes`, and it would most likely block, so it is tried only once the poller reports something.
+    TakesWhenReported,
+    /// It only looks, but its task will probably go on to take what it saw.
+    Looks,
+    /// It is the user's own, or it moves no byte. It may succeed or block whatever the descriptor's state,
+    /// so it is always tried once.
+    Unknown,
+}
+
+pub(crate) struct Operation<'a, T, F> {
+    pollable: &'a Pollable<T>,
+    kind: &'static Kind,
+    direction: Direction,
+    effect: Effect,
+    call: F,
+    state: State,
+    hold: Option<ClockHold>,
+}
+
+enum State {
+    /// It has no place in line.
+    Arriving,
+    InLine(Place),
+    /// It was woken to try its call.
+    Woken(Departure),
+    /// The poller would not take the descriptor.
+    Refused(io::Error),
+}
+
+impl<'a, T, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
+    #[inline(always)]
+    pub fn new(
+        pollable: &'a Pollable<T>,
+        kind: &'static Kind,
+        direction: Direction,
+        effect: Effect,
+        call: F,
+    ) -> Self {
+        Operation { pollable, kind, direction, effect, call, state: State::Arriving, hold: None }
+    }
+
+    #[inline(always)]
+    fn line(&self) -> WaitingLine<'a> {
+        WaitingLine { descriptor: self.pollable.registrations(), direction: self.direction }
+    }
+
+    /// Whether to join the line without trying the call first. That loses nothing, since the poller
+    /// reports whatever is there already.
+    #[inline]
+    fn should_queue(&self) -> bool {
+        let should_queue = match self.effect {
+            Effect::Unknown => false,
+            Effect::TakesWhenReported => self.line().standing() != Standing::First,
+            Effect::Takes | Effect::Looks => self.line().standing() == Standing::BehindOthers,
+        };
+        should_queue && wait::can_park()
+    }
+}
+
+/// After a woken task has tried its call, decides what those behind it hear.
+#[cold]
+fn tell_those_behind(line: WaitingLine<'_>, effect: Effect, news: Option<News>, succeeded: bool) {
+    match effect {
+        Effect::Looks if succeeded => line.wake_next_but_keep_turn(),
+        _ if succeeded => line.wake_next(),
+        // The event was not for this call, or the call has read something on behalf of the others.
+        Effect::Unknown if news == Some(News::Fresh) => line.wake_all(),
+        _ => {}
+    }
+}
+
+impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
+    type Output = io::Result<R>;
+
+    #[inline(always)]
+    fn label(&self) -> &'static str {
+        self.kind.labels[self.direction as usize]
+    }
+
+    #[inline(always)]
+    fn cost(&self) -> u8 {
+        SYSTEM_CALL
+    }
+
+    #[inline]
+    fn attempt(&mut self) -> Option<io::Result<R>> {
+        if matches!(self.state, State::Arriving) && self.should_queue() {
+            return None;
+        }
+        let result = loop {
+            match (self.call)(self.pollable.get()) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break None,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => break Some(result),
+            }
+        };
+        if let State::Woken(Departure { news, others_wait: true }) = self.state {
+            tell_those_behind(self.line(), self.effect, news, result.is_some());
+        }
+        result
+    }
+
+    #[inline]
+    fn enlist(&mut self, token: Token) {
+        if self.kind.holds_clock {
+            self.hold = ClockHold::new();
+        }
+        // Those who are woken all at once keep their order by joining at the back, one after another.
+        let was_first = matches!(self.state, State::Woken(it) if it.news != Some(News::ForAll));
+        self.state = match self.line().enlist(token, was_first) {
+            Ok(place) => State::InLine(place),
+            Err(error) => {
+                wait::claim(token);
+                State::Refused(error)
+            }
+        };
+    }
+
+    #[inline]
+    fn delist(&mut self, reason: Reason) -> Option<io::Result<R>> {
+        self.hold = None;
+        match std::mem::replace(&mut self.state, State::Arriving) {
+            State::InLine(place) => {
+                let departure = self.line().delist(place);
+                if departure.news.is_some() {
+                    self.state = State::Woken(departure);
+                }
+                None
+            }
+            State::Refused(error) if reason == Reason::EVENT => {
+                Some(Err(explain("the poller refused the descriptor", error)))
+            }
+            _ => None,
+        }
+    }
+
+    fn block_thread(&mut self, until: Option<Instant>) -> Option<io::Result<R>> {
+        let limit = until.map(|until| until.saturating_duration_since(time::now()));
+        descriptor::poll(self.pollable.get().as_fd(), self.direction, limit).err().map(Err)
+    }
+}

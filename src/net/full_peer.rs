@@ -1,0 +1,84 @@
+//! Waiting for room at a Unix socket that the caller is not connected to.
+//!
+//! The caller's own socket polls writable even when that peer is full, so there is nothing to wait for
+//! but time. The tasks of a thread that wait for one peer stand in line, and only the first keeps trying.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use socket2::SockAddr;
+
+use crate::scheduler::in_task;
+use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint};
+use crate::sync::Semaphore;
+use crate::time;
+
+/// The pause between tries doubles from the first to the last.
+const FIRST_PAUSE: Duration = Duration::from_micros(100);
+const LAST_PAUSE: Duration = Duration::from_millis(20);
+
+thread_local! {
+    /// The peers that tasks wait for. Whoever holds the one permit is first in line.
+    static LINES: RefCell<HashMap<SockAddr, Rc<Semaphore>>> = RefCell::default();
+}
+
+/// A share in the line for one peer. The last to go removes the line.
+struct Line<'a>(&'a SockAddr, Rc<Semaphore>);
+
+impl Line<'_> {
+    fn exists(peer: &SockAddr) -> bool {
+        LINES.try_with(|lines| lines.borrow().contains_key(peer)) == Ok(true)
+    }
+
+    fn join(peer: &SockAddr) -> Line<'_> {
+        let new = || Rc::new(Semaphore::new(1));
+        let line =
+            LINES.try_with(|it| it.borrow_mut().entry(peer.clone()).or_insert_with(new).clone());
+        Line(peer, line.unwrap_or_else(|_thread_is_ending| new()))
+    }
+}
+
+impl Drop for Line<'_> {
+    fn drop(&mut self) {
+        if Rc::strong_count(&self.1) == 2 {
+            let _ = LINES.try_with(|lines| lines.borrow_mut().remove(self.0));
+        }
+    }
+}
+
+/// Repeats `call` until it gives anything but `WouldBlock`, or `limit` has passed.
+#[track_caller]
+pub(super) fn until_peer_has_room<T>(
+    peer: &SockAddr,
+    limit: Option<Duration>,
+    mut call: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    checkpoint(SYSTEM_CALL)?;
+    let mut attempt =
+        || Some(call()).filter(|it| !matches!(it, Err(e) if e.kind() == ErrorKind::WouldBlock));
+    if !(can_park() && Line::exists(peer))
+        && let Some(result) = attempt()
+    {
+        return result;
+    }
+    let (start, limit) = (time::now(), limit.unwrap_or(Duration::MAX));
+    let line = in_task().then(|| Line::join(peer));
+    let _first = line
+        .as_ref()
+        .map(|line| line.1.acquire_within(limit, "room at a Unix socket"))
+        .transpose()?;
+    let mut pause = FIRST_PAUSE;
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        match limit.saturating_sub(time::now() - start) {
+            Duration::ZERO => return Err(ErrorKind::TimedOut.into()),
+            left => time::sleep(pause.min(left))?,
+        }
+        pause = (2 * pause).min(LAST_PAUSE);
+    }
+}

@@ -1,0 +1,261 @@
+//! Cancellation: which node of the cancel tree the running code is in, and whom a cancel wakes.
+//!
+//! To cancel is to mark a node. That marks the tasks below it and ends their waits. Each of their calls
+//! that could wait then fails, and blames the node that caused it.
+
+pub(super) mod spare;
+pub(super) mod tree;
+
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::task::identity::Slot;
+use super::task::record::Task;
+use super::time::action::Action;
+use super::time::timers::TimerKey;
+use super::wait::event::GaveUp;
+use super::{Phase, Scheduler, current};
+use tree::{Changes, Kind, Link, Node};
+
+thread_local! {
+    /// The innermost node of code that runs outside any task. It is empty again before the thread ends.
+    static OUTSIDE: ManuallyDrop<Link> = const { ManuallyDrop::new(Link::new()) };
+}
+
+/// Owns one node of the tree, and takes it out again when it is dropped.
+///
+/// It remembers neither a task nor a scheduler, because a coroutine can carry it from one task to
+/// another, or out of its run.
+pub(crate) struct Region {
+    /// `Some` until the drop.
+    node: Option<Rc<Node>>,
+    /// Whether the code that made the region is inside it.
+    is_entered: bool,
+    timer: Option<TimerKey>,
+    /// The node that a suspended coroutine was in.
+    suspended_in: Option<Rc<Node>>,
+}
+
+impl Region {
+    #[inline(always)]
+    fn new(node: Rc<Node>, is_entered: bool) -> Region {
+        Region { node: Some(node), is_entered, timer: None, suspended_in: None }
+    }
+
+    /// Holds off cancellation from outside, for the calling code.
+    pub fn shield() -> Region {
+        let phase = current::with_scheduler(|scheduler| scheduler.phase.get());
+        let holds = phase != Some(Phase::OverridingShields);
+        let node = new_node(if holds { Kind::Shield } else { Kind::Plain }, innermost());
+        move_to(Some(node.clone()));
+        Region::new(node, true)
+    }
+
+    /// Cancels the calling code at `deadline`. `None` outside a task.
+    #[inline(always)]
+    pub(super) fn until(deadline: Instant) -> Option<Region> {
+        current::with_task(
+            #[inline(always)]
+            |scheduler, task| {
+                let node = scheduler.spare_nodes.take();
+                node.enter(Kind::Plain, Some(node_of(scheduler, task)));
+                node.set_has_timer(true);
+                let timer = Some(scheduler.timers.set(deadline, Action::Cancel(node.clone())));
+                task.position.move_to(task.slot(), Some(node.clone()));
+                Region { node: Some(node), is_entered: true, timer, suspended_in: None }
+            },
+        )
+    }
+
+    /// For a scope's children. They inherit the caller's cancellation, but the caller stays outside.
+    pub(super) fn for_scope() -> Region {
+        Region::new(new_node(Kind::Scope, innermost()), false)
+    }
+
+    /// For a coroutine. It is part of the tree only during [`Region::resume_inside`].
+    pub fn for_coroutine() -> Region {
+        let node = new_node(Kind::Coroutine, None);
+        Region {
+            suspended_in: Some(node.clone()),
+            node: Some(node),
+            is_entered: false,
+            timer: None,
+        }
+    }
+
+    /// Lets a coroutine inherit the caller's cancellation while `resume` runs it. That must not unwind.
+    #[inline(always)]
+    pub fn resume_inside<T>(&mut self, resume: impl FnOnce() -> T) -> T {
+        tell_tasks_if_any(self.node().move_under(innermost()));
+        let resumer = move_to(self.suspended_in.take());
+        let value = resume();
+        self.suspended_in = move_to(resumer);
+        tell_tasks_if_any(self.node().move_under(None));
+        value
+    }
+
+    pub fn cancel(&self) {
+        cancel_node(self.node());
+    }
+
+    /// Whether a call inside has failed because this region, and none further out, was cancelled.
+    #[inline(always)]
+    pub(super) fn is_blamed(&self) -> bool {
+        self.node().is_blamed()
+    }
+
+    #[inline(always)]
+    pub(super) fn node(&self) -> &Rc<Node> {
+        self.node.as_ref().expect("only the drop takes the node")
+    }
+}
+
+impl Drop for Region {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Some(node) = self.node.take() else { return };
+        let parent = node.leave();
+        if self.is_entered {
+            move_to(parent);
+        }
+        current::with_scheduler(
+            #[inline(always)]
+            |scheduler| {
+                // A timer that is still set belongs to this run, as a run fires all of its own as it ends.
+                if let Some(timer) = self.timer.filter(|_| node.set_has_timer(false)) {
+                    scheduler.timers.remove(timer);
+                }
+                scheduler.spare_nodes.put(node);
+            },
+        );
+    }
+}
+
+/// Cancels `node`, and all below it that no shield protects.
+pub(super) fn cancel_node(node: &Rc<Node>) {
+    tell_tasks_if_any(node.cancel());
+}
+
+/// Cancels a living task of the current scheduler, with the children of its scopes.
+pub(crate) fn cancel_task(slot: Slot) {
+    current::with_scheduler(|scheduler| {
+        cancel_whole_task(scheduler, &scheduler.tasks.table().living(slot));
+    });
+}
+
+fn cancel_whole_task(scheduler: &Scheduler, task: &Task) {
+    match outermost_node(task) {
+        Some(node) => tell_tasks(scheduler, node.cancel()),
+        None => tell_task(scheduler, task, true),
+    }
+}
+
+/// For a shutdown: cancels `task`, unless it is the child of a scope inside a shield.
+pub(super) fn cancel_unless_shielded(scheduler: &Scheduler, task: &Task) {
+    if !outermost_node(task).is_some_and(|node| node.is_cancelled() || node.is_spared_by_shutdown())
+    {
+        cancel_whole_task(scheduler, task);
+    }
+}
+
+/// For a shutdown that has deadlocked: cancels each of the task's nodes, shields included.
+pub(super) fn cancel_through_shields(scheduler: &Scheduler, task: &Task) {
+    node_of(scheduler, task).path_in_task().for_each(|node| tell_tasks(scheduler, node.cancel()));
+}
+
+#[inline(always)]
+fn tell_tasks_if_any(changes: Changes) {
+    if !changes.is_empty() {
+        current::with_scheduler(|scheduler| tell_tasks(scheduler, changes));
+    }
+}
+
+/// The oldest task is told first, and so runs first.
+fn tell_tasks(scheduler: &Scheduler, mut changes: Changes) {
+    let table = scheduler.tasks.table();
+    changes.sort_by_cached_key(|&(slot, _)| table.living(slot).id());
+    for (slot, is_cancelled) in changes {
+        tell_task(scheduler, &table.living(slot), is_cancelled);
+    }
+}
+
+#[inline]
+fn tell_task(scheduler: &Scheduler, task: &Task, is_cancelled: bool) {
+    task.position.set_cancelled(is_cancelled);
+    if is_cancelled {
+        scheduler.tasks.interrupt(task);
+    }
+}
+
+/// Code outside any task can be cancelled too: a dropped coroutine is.
+#[inline]
+pub(super) fn is_caller_cancelled() -> bool {
+    current::with_task(|_, task| task.position.is_cancelled())
+        .unwrap_or_else(|| OUTSIDE.with(|node| node.get()).is_some_and(|node| node.is_cancelled()))
+}
+
+/// The error of a call that fails because its task is cancelled. It notes which node is to blame.
+#[cold]
+pub(super) fn fail_call() -> GaveUp {
+    current::with_task(|_, task| task.position.node().inspect(Node::blame));
+    GaveUp::Cancelled
+}
+
+/// Puts a new task under its scope's node.
+pub(super) fn adopt(scheduler: &Scheduler, task: &Task, scope: &Rc<Node>) {
+    let node = scheduler.spare_nodes.take();
+    node.enter(Kind::Task, Some(scope.clone()));
+    task.position.move_to(task.slot(), Some(node));
+}
+
+/// Takes the node of a task that has ended out of the tree.
+#[inline(always)]
+pub(super) fn leave_tree(scheduler: &Scheduler, task: &Task) {
+    if let Some(node) = task.position.move_to(task.slot(), None) {
+        node.leave().inspect(|scope| scope.shrink());
+        scheduler.spare_nodes.put(node);
+    }
+}
+
+fn new_node(kind: Kind, parent: Option<Rc<Node>>) -> Rc<Node> {
+    let node =
+        current::with_scheduler(|scheduler| scheduler.spare_nodes.take()).unwrap_or_default();
+    node.enter(kind, parent);
+    node
+}
+
+/// The task's innermost node, which is made now if it has none.
+#[inline(always)]
+fn node_of(scheduler: &Scheduler, task: &Task) -> Rc<Node> {
+    task.position.node().unwrap_or_else(|| first_node_of(scheduler, task))
+}
+
+#[cold]
+fn first_node_of(scheduler: &Scheduler, task: &Task) -> Rc<Node> {
+    let node = new_node(Kind::Task, None);
+    if task.position.is_cancelled() {
+        tell_tasks(scheduler, node.cancel());
+    }
+    task.position.move_to(task.slot(), Some(node.clone()));
+    node
+}
+
+fn outermost_node(task: &Task) -> Option<Rc<Node>> {
+    task.position.node()?.path_in_task().last()
+}
+
+/// The node that the calling code is in.
+#[inline(always)]
+fn innermost() -> Option<Rc<Node>> {
+    current::with_task(node_of).or_else(|| OUTSIDE.with(|node| node.get()))
+}
+
+/// Puts the calling code in `node`, and returns the node that it was in.
+#[inline(always)]
+fn move_to(node: Option<Rc<Node>>) -> Option<Rc<Node>> {
+    match current::in_task() {
+        true => current::with_task(|_, task| task.position.move_to(task.slot(), node))?,
+        false => OUTSIDE.with(|outside| outside.replace(node)),
+    }
+}

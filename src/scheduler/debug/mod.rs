@@ -1,0 +1,59 @@
+//! The scheduler's account of itself: dumps, counters, cycles and stalls.
+
+pub(super) mod cycles;
+pub(super) mod dump;
+pub(crate) mod snapshot;
+pub(super) mod watchdog;
+
+use super::current;
+use snapshot::Dump;
+
+/// A scheduler's counters. See [`stats`](crate::inspect::stats).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Tasks that have been spawned and have not ended, `main` included.
+    pub tasks: usize,
+    /// Tasks spawned since the run began.
+    pub spawned: u64,
+    /// Turns given to tasks, up to the end of the last round.
+    pub resumes: u64,
+    /// Calls of the poller's wait.
+    pub poller_waits: u64,
+    /// Times that another thread had to interrupt that wait.
+    pub notifications: u64,
+    /// Timers that are set, timeouts included.
+    pub timers: usize,
+    /// Waits on descriptors.
+    pub descriptor_waits: usize,
+    /// Stacks that this thread's tasks and coroutines are using.
+    pub stacks: usize,
+    /// Stacks kept for reuse that still have their memory.
+    pub idle_stacks: usize,
+    /// The sizes of both kinds of stack, added up. Only their touched pages take memory.
+    pub stack_bytes: usize,
+}
+
+/// `None` outside `run`.
+pub(crate) fn stats() -> Option<Stats> {
+    current::with_scheduler(|scheduler| {
+        let stacks = scheduler.stacks.usage();
+        Stats {
+            tasks: scheduler.tasks.alive(),
+            spawned: scheduler.tasks.spawned(),
+            resumes: scheduler.tasks.turns(),
+            poller_waits: scheduler.descriptors.poller_waits(),
+            notifications: scheduler.inbox.notifications(),
+            timers: scheduler.timers.len(),
+            descriptor_waits: scheduler.descriptors.waiters(),
+            stacks: stacks.in_use,
+            idle_stacks: stacks.warm,
+            stack_bytes: stacks.bytes,
+        }
+    })
+}
+
+/// `None` outside `run`.
+pub(crate) fn dump(with_backtraces: bool) -> Option<Dump> {
+    current::with_scheduler(|scheduler| dump::take(scheduler.tasks.table(), with_backtraces))
+}

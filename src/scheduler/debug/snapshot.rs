@@ -1,0 +1,119 @@
+//! A snapshot of every task, as data and as text.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::Location;
+
+use crate::scheduler::task::identity::Identity;
+
+/// How many names or holders are listed before "...".
+pub(super) const LISTED: usize = 4;
+
+/// Every task of a scheduler at one moment. See [`dump`](crate::inspect::dump).
+///
+/// As text, tasks that were spawned at the same line and stand at the same line make one entry.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Dump {
+    /// In order of spawning.
+    pub tasks: Vec<TaskDump>,
+}
+
+/// One task in a [`Dump`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskDump {
+    /// Its number, name and spawn site.
+    pub identity: Identity,
+    /// The scope that it is a child of.
+    pub scope: Option<ScopeDump>,
+    /// Whether the run may end without waiting for it to finish by itself.
+    pub daemon: bool,
+    /// Whether its waits now fail.
+    pub cancelled: bool,
+    /// What it is doing.
+    pub state: State,
+    /// Up to four of the tasks that hold the lock it wants, or whose end it awaits. A guard is assumed
+    /// to stay with the task that took the lock.
+    pub blocked_by: Vec<Identity>,
+    /// Its call stack, if that was asked for and the task has started.
+    pub backtrace: Option<String>,
+}
+
+/// The scope that a task belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScopeDump {
+    /// The task that called [`scope`](crate::scope).
+    pub owner: Identity,
+    /// That call.
+    pub opened_at: &'static Location<'static>,
+}
+
+/// What a task is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// It is the one that took the dump.
+    Running,
+    /// It is on the run list.
+    Ready,
+    /// It is parked.
+    #[non_exhaustive]
+    Waiting {
+        /// What for, in words meant for people, such as "a mutex".
+        what: &'static str,
+        /// The call that parked it.
+        at: &'static Location<'static>,
+    },
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut groups: Vec<Vec<&TaskDump>> = Vec::new();
+        let mut places = HashMap::new();
+        for task in &self.tasks {
+            let scope = task.scope.as_ref().map(|scope| scope.opened_at);
+            let marks = (task.daemon, task.cancelled);
+            let place = (task.identity.spawned_at, scope, marks, task.state, &task.backtrace);
+            let index = *places.entry(place).or_insert(groups.len());
+            groups.resize_with(groups.len().max(index + 1), Vec::new);
+            groups[index].push(task);
+        }
+        let plural = if self.tasks.len() == 1 { "" } else { "s" };
+        write!(f, "{} task{plural}", self.tasks.len())?;
+        groups.iter().try_for_each(|group| write_group(f, group))
+    }
+}
+
+fn write_group(f: &mut fmt::Formatter<'_>, group: &[&TaskDump]) -> fmt::Result {
+    let first = group[0];
+    if group.len() == 1 {
+        write!(f, "\n\n{}", first.identity)?;
+    } else {
+        write!(f, "\n\n{} tasks (spawned at {}):", group.len(), first.identity.spawned_at)?;
+        for (index, TaskDump { identity, .. }) in group.iter().take(LISTED).enumerate() {
+            write!(f, "{} {}", if index == 0 { "" } else { "," }, identity.id)?;
+            identity.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
+        }
+        f.write_str(if group.len() > LISTED { ", ..." } else { "" })?;
+    }
+    f.write_str(if first.daemon { " [daemon]" } else { "" })?;
+    f.write_str(if first.cancelled { " [cancelled]" } else { "" })?;
+    if let Some(scope) = &first.scope {
+        write!(f, "\n  in the scope at {}", scope.opened_at)?;
+        if group.iter().all(|task| task.scope == first.scope) {
+            write!(f, " of task {}", scope.owner.id)?;
+        }
+    }
+    match first.state {
+        State::Running => write!(f, "\n  running")?,
+        State::Ready => write!(f, "\n  ready to run")?,
+        State::Waiting { what, at } => write!(f, "\n  waits for {what} at {at}")?,
+    }
+    if group.iter().all(|task| task.blocked_by == first.blocked_by) {
+        first.blocked_by.iter().try_for_each(|task| write!(f, "\n  blocked by {task}"))?;
+    }
+    let mut frames = first.backtrace.iter().flat_map(|backtrace| backtrace.lines());
+    frames.try_for_each(|line| write!(f, "\n  {line}"))
+}

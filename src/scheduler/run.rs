@@ -1,0 +1,35 @@
+//! A whole run, from making its scheduler to closing it.
+
+use std::{io, mem};
+
+use super::debug::snapshot::Dump;
+use super::dispatch::Dispatcher;
+use super::settings::Settings;
+use super::{Scheduler, current, time};
+use crate::panics::AbortOnUnwind;
+
+/// Calls `spawn_main`, and runs until every task has ended. It neither returns nor unwinds before that.
+/// Gives the dump of a deadlock, if there was one.
+pub(crate) fn run(
+    settings: Settings,
+    spawn_main: impl FnOnce() -> io::Result<()>,
+) -> io::Result<Option<Dump>> {
+    let scheduler = Scheduler::new(settings)?;
+    let dispatcher = Dispatcher::new(&scheduler)?;
+    let guard = AbortOnUnwind("the dispatcher failed while tasks may borrow from its caller");
+    scheduler.stacks.begin_upkeep();
+    let outcome = current::enter(&scheduler, || {
+        let spawned = spawn_main();
+        let deadlock = dispatcher.dispatch();
+        // The timers that are left belong to timeouts in suspended coroutines. No later run would
+        // fire them.
+        while let Some(next) = scheduler.timers.next() {
+            time::fire_timers(&scheduler, next);
+        }
+        spawned.map(|()| deadlock)
+    });
+    scheduler.stacks.end_upkeep();
+    mem::forget(guard);
+    scheduler.descriptors.close();
+    outcome
+}

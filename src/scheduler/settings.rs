@@ -1,0 +1,55 @@
+//! What a scheduler can be told before it starts.
+
+use std::time::Duration;
+
+use crate::sys::stack::DEFAULT_STACK_SIZE;
+
+/// What the dispatcher does when no task can run.
+///
+/// A program gives the same results under both. Choose one with
+/// [`Builder::idle`](crate::Builder::idle).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Idle {
+    /// Sleep in the kernel until an event or the next timer, and resume only the tasks concerned.
+    #[default]
+    Poll,
+    /// Never sleep: each round, the first task that is blocked on each descriptor tries its call
+    /// again. This burns a core, and wakes a few tasks sooner.
+    Spin,
+}
+
+/// What `Builder` collects. Its methods of the same names explain the fields.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub idle: Idle,
+    pub stack_size: usize,
+    pub virtual_time: bool,
+    pub hold_limit: Duration,
+    pub seed: Option<u64>,
+    pub watchdog: Option<Duration>,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            idle: Idle::Poll,
+            stack_size: DEFAULT_STACK_SIZE,
+            virtual_time: false,
+            hold_limit: Duration::from_secs(1),
+            seed: None,
+            watchdog: None,
+        }
+    }
+}
+
+impl Settings {
+    /// Virtual time rules spinning out: tasks that spin never all wait, so its clock would never move.
+    pub fn spins(&self) -> bool {
+        self.idle == Idle::Spin && !self.virtual_time
+    }
+
+    /// Whether the order of turns must not depend on real time.
+    pub fn is_repeatable(&self) -> bool {
+        self.virtual_time || self.seed.is_some()
+    }
+}

@@ -1,0 +1,261 @@
+//! What the scheduler keeps for each task. A record is reused once its task has ended.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::body::Body;
+use super::group::{Group, Member};
+use super::identity::{Identity, Site, Slot};
+use super::scope_state::{Membership, ScopeState};
+use crate::scheduler::cancel::tree::Position;
+use crate::scheduler::driver::inbox::{Address, Inbox};
+use crate::scheduler::wait::budget::Budget;
+use crate::scheduler::wait::queue::{Key, Queue};
+use crate::scheduler::wait::token::{Token, WaitState};
+use crate::sys::stack::StackPool;
+
+/// The public fields are parts that guard their own state. Those that every turn touches come first,
+/// so that they lie close together in the cache.
+#[repr(C)]
+pub(in crate::scheduler) struct Task {
+    pub budget: Budget,
+    is_daemon: Cell<bool>,
+    slot: Slot,
+    pub position: Position,
+    pub body: Body,
+    pub wait: WaitState,
+    /// Zero while the record has no task.
+    id: Cell<u64>,
+    spawned_at: Cell<Site>,
+    /// The task whose end this one waits for. Joins are too common to keep this among the extras.
+    joins: Cell<Option<Slot>>,
+    /// The number of the wait during which the stack's dead pages were last given back.
+    trimmed_in: Cell<Option<u64>>,
+    extras: OnceCell<Box<Extras>>,
+}
+
+/// What many tasks never need, kept apart so that a million of them stay small.
+#[derive(Default)]
+struct Extras {
+    name: RefCell<Option<Arc<str>>>,
+    /// The tasks that wait for this one to end.
+    joiners: RefCell<Queue<Token>>,
+    membership: RefCell<Option<Membership>>,
+    locals: RefCell<Vec<Local>>,
+    /// The group that this task waits for.
+    awaits: RefCell<Option<Rc<Group>>>,
+    /// The user's line, while a call that is made of several waits is under way.
+    caller: Cell<Option<Site>>,
+    address: OnceCell<Arc<Address>>,
+}
+
+struct Local {
+    /// The address of the value's `LocalKey`.
+    key: usize,
+    /// `None` once the task's end has dropped it.
+    value: Option<Rc<dyn Any>>,
+}
+
+/// Whom a parked task cannot go on without.
+#[derive(Clone)]
+pub(in crate::scheduler) enum Blocker {
+    Task(Slot),
+    Group(Rc<Group>),
+}
+
+impl Task {
+    pub(super) fn new(slot: Slot, site: Site) -> Task {
+        Task {
+            budget: Budget::default(),
+            is_daemon: Cell::new(false),
+            slot,
+            position: Position::default(),
+            body: Body::default(),
+            wait: WaitState::new(site),
+            id: Cell::new(0),
+            spawned_at: Cell::new(site),
+            joins: Cell::new(None),
+            trimmed_in: Cell::new(None),
+            extras: OnceCell::new(),
+        }
+    }
+
+    /// Gives the record to a new task.
+    #[inline(always)]
+    pub(super) fn occupy(&self, id: u64, site: Site, is_daemon: bool) {
+        self.id.set(id);
+        self.spawned_at.set(site);
+        self.is_daemon.set(is_daemon);
+        self.position.set_cancelled(false);
+    }
+
+    #[inline(always)]
+    pub(super) fn vacate(&self) {
+        self.id.set(0);
+    }
+
+    #[inline(always)]
+    fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
+
+    // Who it is.
+
+    #[inline(always)]
+    pub fn slot(&self) -> Slot {
+        self.slot
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id.get()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.id.get() != 0
+    }
+
+    #[inline(always)]
+    pub fn is_daemon(&self) -> bool {
+        self.is_daemon.get()
+    }
+
+    #[inline(always)]
+    pub fn spawned_at(&self) -> Site {
+        self.spawned_at.get()
+    }
+
+    #[inline(always)]
+    pub fn name(&self) -> Option<Arc<str>> {
+        self.extras.get()?.name.borrow().clone()
+    }
+
+    pub(super) fn set_name(&self, name: Arc<str>) {
+        self.extras().name.replace(Some(name));
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { id: self.id(), name: self.name(), spawned_at: self.spawned_at() }
+    }
+
+    #[inline]
+    pub fn as_member(&self) -> Member {
+        Member { slot: self.slot, id: self.id() }
+    }
+
+    // Its scope.
+
+    pub fn scope(&self) -> Option<Rc<ScopeState>> {
+        Some(self.extras.get()?.membership.borrow().as_ref()?.scope().clone())
+    }
+
+    pub(super) fn set_membership(&self, membership: Membership) {
+        self.extras().membership.replace(Some(membership));
+    }
+
+    /// Forgets the name of a task that has ended, and returns its place in its scope.
+    #[inline(always)]
+    pub(super) fn clear_extras(&self) -> Option<Membership> {
+        let extras = self.extras.get()?;
+        extras.name.take();
+        extras.membership.take()
+    }
+
+    // Those who wait for it.
+
+    #[inline(always)]
+    pub(super) fn add_joiner(&self, token: Token) -> Key {
+        self.extras().joiners.borrow_mut().push(token)
+    }
+
+    pub(super) fn remove_joiner(&self, key: Key) {
+        self.extras().joiners.borrow_mut().remove(key);
+    }
+
+    /// Takes out the joiner that has waited longest. Its key must not be used again.
+    #[inline(always)]
+    pub(super) fn pop_joiner(&self) -> Option<Token> {
+        self.extras.get()?.joiners.borrow_mut().pop()
+    }
+
+    // What it waits for.
+
+    #[inline(always)]
+    pub fn set_joins(&self, task: Option<Slot>) {
+        self.joins.set(task);
+    }
+
+    #[inline]
+    pub fn set_awaits(&self, group: Option<Rc<Group>>) {
+        self.extras().awaits.replace(group);
+    }
+
+    pub fn blocker(&self) -> Option<Blocker> {
+        self.wait.number()?;
+        let group = || self.extras.get()?.awaits.borrow().clone().map(Blocker::Group);
+        self.joins.get().map(Blocker::Task).or_else(group)
+    }
+
+    /// The user's line that the task waits at.
+    pub fn waits_at(&self) -> Site {
+        self.caller().unwrap_or(self.wait.site())
+    }
+
+    pub fn caller(&self) -> Option<Site> {
+        self.extras.get()?.caller.get()
+    }
+
+    pub fn set_caller(&self, site: Option<Site>) {
+        self.extras().caller.set(site);
+    }
+
+    /// How other threads reach this task. `inbox` is its scheduler's.
+    #[inline]
+    pub fn address(&self, inbox: &Arc<Inbox>) -> &Arc<Address> {
+        self.extras().address.get_or_init(|| Arc::new(Address::new(inbox.clone())))
+    }
+
+    #[inline]
+    pub(super) fn address_if_any(&self) -> Option<&Address> {
+        self.extras.get()?.address.get().map(Arc::as_ref)
+    }
+
+    /// Gives back the stack pages that the task has touched but no longer uses. Returns false at once
+    /// if it has not run since the last time.
+    pub(super) fn discard_dead_pages(&self, pool: &StackPool) -> bool {
+        let wait = self.wait.number();
+        let has_run = self.is_alive() && (wait.is_none() || self.trimmed_in.replace(wait) != wait);
+        if has_run {
+            self.body.discard_dead_pages(pool);
+        }
+        has_run
+    }
+
+    // Its task-local values. Dropping one is user code, so that is left to the caller.
+
+    /// `None` if the value was never made, and `Some(None)` if it has been dropped.
+    pub(super) fn local(&self, key: usize) -> Option<Option<Rc<dyn Any>>> {
+        let locals = self.extras.get()?.locals.borrow();
+        locals.iter().find(|local| local.key == key).map(|local| local.value.clone())
+    }
+
+    pub(super) fn add_local(&self, key: usize, value: &Rc<dyn Any>) {
+        self.extras().locals.borrow_mut().push(Local { key, value: Some(value.clone()) });
+    }
+
+    /// The keys stay behind until every value has been taken, so that a destructor cannot make a value
+    /// anew without end.
+    #[inline(always)]
+    pub(super) fn take_newest_local(&self) -> Option<Rc<dyn Any>> {
+        let mut locals = self.extras.get()?.locals.borrow_mut();
+        if locals.is_empty() {
+            return None;
+        }
+        let newest = locals.iter_mut().rev().find_map(|local| local.value.take());
+        if newest.is_none() {
+            locals.clear();
+        }
+        newest
+    }
+}

@@ -1,0 +1,98 @@
+//! What a scope shares with its children.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::group::{Group, Member};
+use super::identity::{Identity, Site};
+use crate::panics::Payload;
+use crate::scheduler::cancel::tree::Node;
+use crate::scheduler::wait::queue::Key;
+use crate::scheduler::wait::token::Token;
+
+/// A task's panic. It goes to whoever takes it first: a join, or the end of the task's scope.
+pub(crate) type CaughtPanic = Rc<Cell<Option<(Identity, Payload)>>>;
+
+pub(crate) struct ScopeState {
+    /// The children's nodes in the cancel tree hang under this one.
+    node: Rc<Node>,
+    /// The children that run to their end, and those that were spawned as daemons.
+    groups: [Rc<Group>; 2],
+    /// The owner's token, while it waits for a group to become empty.
+    waiter: Cell<Option<Token>>,
+    /// In the order in which they were caught.
+    panics: RefCell<Vec<CaughtPanic>>,
+    owner: Identity,
+    is_owner_daemon: bool,
+    opened_at: Site,
+}
+
+/// A child's place in its scope.
+pub struct Membership {
+    scope: Rc<ScopeState>,
+    is_daemon: bool,
+    key: Key,
+}
+
+impl ScopeState {
+    pub(super) fn new(node: Rc<Node>, owner: Identity, is_owner_daemon: bool, site: Site) -> Self {
+        ScopeState {
+            node,
+            groups: [(); 2].map(|()| Rc::new(Group::of_children())),
+            waiter: Cell::new(None),
+            panics: RefCell::default(),
+            owner,
+            is_owner_daemon,
+            opened_at: site,
+        }
+    }
+
+    pub(super) fn node(&self) -> &Rc<Node> {
+        &self.node
+    }
+
+    pub(super) fn group(&self, of_daemons: bool) -> &Rc<Group> {
+        &self.groups[usize::from(of_daemons)]
+    }
+
+    pub fn owner(&self) -> &Identity {
+        &self.owner
+    }
+
+    pub(super) fn is_owner_daemon(&self) -> bool {
+        self.is_owner_daemon
+    }
+
+    pub fn opened_at(&self) -> Site {
+        self.opened_at
+    }
+
+    pub(super) fn add(self: &Rc<Self>, child: Member, is_daemon: bool) -> Membership {
+        Membership { scope: self.clone(), is_daemon, key: self.group(is_daemon).add(child) }
+    }
+
+    pub(super) fn set_waiter(&self, token: Option<Token>) {
+        self.waiter.set(token);
+    }
+
+    pub(super) fn add_panic(&self, panic: CaughtPanic) {
+        self.panics.borrow_mut().push(panic);
+    }
+
+    pub(super) fn take_panics(&self) -> Vec<CaughtPanic> {
+        self.panics.take()
+    }
+}
+
+impl Membership {
+    pub(in crate::scheduler) fn scope(&self) -> &Rc<ScopeState> {
+        &self.scope
+    }
+
+    /// Returns the owner's token if this was the last child of its group.
+    pub(super) fn leave(self) -> Option<Token> {
+        let group = self.scope.group(self.is_daemon);
+        group.remove(self.key);
+        group.is_empty().then(|| self.scope.waiter.take())?
+    }
+}

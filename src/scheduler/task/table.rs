@@ -1,0 +1,123 @@
+//! The table that owns every task's record, and keeps the spare ones for reuse.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::group::Member;
+use super::identity::{Site, Slot};
+use super::record::Task;
+use crate::steps::{self, Progress};
+use crate::sys::stack::StackPool;
+
+/// How many slots one step of upkeep visits.
+const SLOTS_PER_STEP: usize = 256;
+
+#[derive(Default)]
+pub(in crate::scheduler) struct Table {
+    /// By slot.
+    records: RefCell<Vec<Option<Rc<Task>>>>,
+    /// Every slot below this one has a record.
+    first_gap: Cell<usize>,
+    /// Records whose task has ended. They keep their slots.
+    spare: RefCell<Vec<Rc<Task>>>,
+}
+
+impl Table {
+    /// The record in `slot`. It may be spare, or belong to a later task than the caller means.
+    #[inline(always)]
+    pub fn get(&self, slot: Slot) -> Option<Rc<Task>> {
+        // An exclusive borrow is the cheaper kind, as it keeps no count.
+        self.records.borrow_mut().get(slot.index())?.clone()
+    }
+
+    /// The record of a task that the caller knows to be alive.
+    #[inline(always)]
+    pub fn living(&self, slot: Slot) -> Rc<Task> {
+        self.get(slot).expect("a living task has a record")
+    }
+
+    /// The member's record, if that task is still alive.
+    pub fn member(&self, member: Member) -> Option<Rc<Task>> {
+        self.get(member.slot).filter(|task| task.id() == member.id)
+    }
+
+    /// Every living task.
+    pub fn oldest_first(&self) -> Vec<Rc<Task>> {
+        let records = self.records.borrow();
+        let mut tasks =
+            Vec::from_iter(records.iter().flatten().filter(|it| it.is_alive()).cloned());
+        tasks.sort_by_key(|task| task.id());
+        tasks
+    }
+
+    /// One more than the highest slot.
+    pub fn slots(&self) -> usize {
+        self.records.borrow().len()
+    }
+
+    #[inline]
+    pub fn spare(&self) -> usize {
+        self.spare.borrow().len()
+    }
+
+    /// A record that has no task.
+    #[inline(always)]
+    pub(super) fn take_spare(&self, site: Site) -> Rc<Task> {
+        let spare = self.spare.borrow_mut().pop();
+        spare.unwrap_or_else(|| self.new_record(site))
+    }
+
+    #[cold]
+    fn new_record(&self, site: Site) -> Rc<Task> {
+        let mut records = self.records.borrow_mut();
+        let taken = records[self.first_gap.get()..].iter().take_while(|it| it.is_some()).count();
+        let index = self.first_gap.get() + taken;
+        if index == records.len() {
+            records.push(None);
+        }
+        self.first_gap.set(index + 1);
+        records[index].insert(Rc::new(Task::new(Slot::new(index), site))).clone()
+    }
+
+    #[inline(always)]
+    pub(super) fn put_spare(&self, task: Rc<Task>) {
+        self.spare.borrow_mut().push(task);
+    }
+
+    /// Gives back the dead stack pages of the next task from slot `start` on that may have any. Returns
+    /// the slot to go on from.
+    pub fn discard_dead_pages_from(&self, start: usize, pool: &StackPool) -> usize {
+        let records = self.records.borrow();
+        let mut slots = records.iter().skip(start).take(SLOTS_PER_STEP);
+        let found = slots.position(|it| it.as_ref().is_some_and(|it| it.discard_dead_pages(pool)));
+        start + found.map_or(SLOTS_PER_STEP, |skipped| skipped + 1)
+    }
+
+    /// Takes some records off the spare list, for [`Table::free_some_released`].
+    pub fn release_some_spares(&self) -> Progress {
+        let mut spare = self.spare.borrow_mut();
+        let left = spare.len().saturating_sub(SLOTS_PER_STEP);
+        spare.truncate(left);
+        Progress::done_if(left == 0)
+    }
+
+    /// Frees the released records in some of the slots below `end`. Returns the slot to go on from, and
+    /// how many it freed.
+    ///
+    /// Going by slot frees them about in order of address, so the allocator can merge them as they come.
+    pub fn free_some_released(&self, end: usize) -> (usize, usize) {
+        let mut records = self.records.borrow_mut();
+        let start = end.saturating_sub(SLOTS_PER_STEP);
+        let is_released = |task: &mut Rc<Task>| !task.is_alive() && Rc::strong_count(task) == 1;
+        let slots = records.iter_mut().take(end).skip(start);
+        let freed = slots.filter_map(|record| record.take_if(is_released)).count();
+        while records.len() > start && records.pop_if(|record| record.is_none()).is_some() {}
+        self.first_gap.update(|first| first.min(start));
+        (start, freed)
+    }
+
+    pub(super) fn shrink_some(&self) -> Progress {
+        let progress = steps::shrink(&mut *self.records.borrow_mut());
+        progress.then(|| steps::shrink(&mut *self.spare.borrow_mut()))
+    }
+}

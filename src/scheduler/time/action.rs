@@ -1,0 +1,13 @@
+//! What a timer does when its time comes.
+
+use std::rc::Rc;
+
+use crate::scheduler::cancel::tree::Node;
+use crate::scheduler::wait::token::Token;
+
+pub enum Action {
+    /// Ends a sleep, or a wait that has a limit of its own.
+    Wake(Token),
+    /// Cancels the code inside a timeout.
+    Cancel(Rc<Node>),
+}

@@ -1,0 +1,79 @@
+//! Time: reading the clock, firing timers, and timeouts.
+//!
+//! A timeout goes through three files:
+//!
+//! 1. Here, [`cancel_at`] runs the work in a region with a timer, and [`fire_timers`] cancels that
+//!    region's node when the time comes.
+//! 2. In `cancel/mod.rs`, `cancel_node` marks the tasks below the node and ends their waits.
+//! 3. In `wait/mod.rs`, each wait then fails, and has `cancel/mod.rs` blame the node.
+//!
+//! Back here, [`cancel_at`] finds its node blamed, and turns the work's error into "timed out".
+
+pub(super) mod action;
+pub(crate) mod alarm;
+pub(super) mod clock;
+pub(super) mod timers;
+
+use std::time::Instant;
+
+use super::cancel::{self, Region};
+use super::{Scheduler, current};
+use action::Action;
+pub(crate) use clock::later;
+
+/// Runs `work`, and cancels it at `deadline`. If that made a call inside fail, and the work fails,
+/// `timed_out` gives the error.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn cancel_at<T, E>(
+    deadline: Instant,
+    work: impl FnOnce() -> Result<T, E>,
+    timed_out: impl FnOnce(E) -> E,
+) -> Result<T, E> {
+    let Some(region) = Region::until(deadline) else { current::needs_task("a timeout") };
+    let result = work();
+    let is_blamed = region.is_blamed();
+    drop(region);
+    result.map_err(|error| if is_blamed { timed_out(error) } else { error })
+}
+
+/// Fires every timer that is due at `now`, earliest first.
+pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant) {
+    while let Some(action) = scheduler.timers.pop_due(now) {
+        match action {
+            Action::Wake(token) => drop(scheduler.tasks.claim(token)),
+            Action::Cancel(node) => {
+                node.set_has_timer(false);
+                cancel::cancel_node(&node);
+            }
+        }
+    }
+}
+
+/// The current scheduler's time, or the system's if there is none.
+#[inline]
+pub(crate) fn now() -> Instant {
+    current::with_scheduler(|scheduler| scheduler.clock.now()).unwrap_or_else(Instant::now)
+}
+
+pub(crate) fn is_virtual() -> bool {
+    current::with_scheduler(|scheduler| scheduler.clock.is_virtual()) == Some(true)
+}
+
+/// Keeps a virtual clock still, for a bounded real time, while a task awaits real work.
+///
+/// It must not be held across user code, which could carry it into another run.
+pub(crate) struct ClockHold(());
+
+impl ClockHold {
+    /// `None` if there is no virtual clock to hold.
+    pub fn new() -> Option<ClockHold> {
+        current::with_task(|scheduler, _| scheduler.clock.hold().then(|| ClockHold(())))?
+    }
+}
+
+impl Drop for ClockHold {
+    fn drop(&mut self) {
+        current::with_scheduler(|scheduler| scheduler.clock.release());
+    }
+}

@@ -1,0 +1,25 @@
+//! Keeping the user's line in dumps, where `#[track_caller]` cannot carry it.
+
+use std::panic::Location;
+
+use crate::scheduler::current;
+
+/// Runs a call that is made of several waits, so that dumps show its caller's line for them all. If such
+/// calls nest, the outermost wins.
+#[track_caller]
+pub(crate) fn on_behalf_of_caller<T>(call: impl FnOnce() -> T) -> T {
+    struct ForgetCaller;
+    impl Drop for ForgetCaller {
+        fn drop(&mut self) {
+            current::with_task(|_, task| task.set_caller(None));
+        }
+    }
+    let site = Location::caller();
+    let _outermost = current::with_task(|_, task| {
+        task.caller().is_none().then(|| {
+            task.set_caller(Some(site));
+            ForgetCaller
+        })
+    });
+    call()
+}

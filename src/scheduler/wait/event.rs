@@ -1,0 +1,77 @@
+//! What a task can wait for, and how a wait can fail.
+
+use std::time::Instant;
+use std::{error, fmt, io};
+
+use super::token::{Reason, Token};
+use crate::scheduler::current;
+
+/// Something that a task can wait for. Only `attempt` may run user code: from `enlist` to `delist` the
+/// wait is open, and user code could begin another.
+///
+/// It is `pub` for the sake of `select!`, but users have no path to it.
+pub trait Event {
+    type Output;
+
+    /// Completes "waits for ..." in a dump.
+    fn label(&self) -> &'static str;
+
+    /// The share of the budget that an attempt takes.
+    #[inline(always)]
+    fn cost(&self) -> u8 {
+        1
+    }
+
+    /// Does the operation if that needs no waiting.
+    fn attempt(&mut self) -> Option<Self::Output>;
+
+    /// Arranges for `token` to be claimed. It may claim it at once.
+    fn enlist(&mut self, token: Token);
+
+    /// Undoes `enlist`, and returns the result if the claim handed one over.
+    fn delist(&mut self, reason: Reason) -> Option<Self::Output>;
+
+    /// Outside a task: blocks the thread until another attempt is worthwhile, or `until`.
+    #[track_caller]
+    fn block_thread(&mut self, _until: Option<Instant>) -> Option<Self::Output> {
+        current::needs_task(&format!("waiting for {}", self.label()))
+    }
+}
+
+/// The end of some work that cannot be abandoned, only asked to stop.
+pub(crate) trait Stoppable: Event {
+    /// The event must still happen afterwards, to confirm that the work has stopped.
+    fn ask_to_stop(&mut self);
+}
+
+/// Why a wait gave up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GaveUp {
+    /// The task is cancelled, or is unwinding and so cannot park.
+    Cancelled,
+    /// The wait's own limit has passed.
+    TimedOut,
+}
+
+/// What the `io::Error` of a cancelled call holds.
+#[derive(Debug)]
+pub(crate) struct Cancelled;
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cancelled")
+    }
+}
+
+impl error::Error for Cancelled {}
+
+impl From<GaveUp> for io::Error {
+    #[cold]
+    fn from(cause: GaveUp) -> io::Error {
+        match cause {
+            // Not `Interrupted` or `WouldBlock`: std, rustls and tungstenite retry those.
+            GaveUp::Cancelled => io::Error::other(Cancelled),
+            GaveUp::TimedOut => io::ErrorKind::TimedOut.into(),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The one way to block: a wait on an [`Event`].
+//!
+//! A wait spends budget and checks for cancellation. Then it attempts the operation. If that cannot be
+//! done yet, it enlists a token with the event and parks the task. The first claim on the token decides
+//! how the wait ends. An event either hands its result over with the claim, or only wakes the task, which
+//! then makes another attempt.
+//!
+//! An event's methods are called with no part of the scheduler borrowed.
+
+mod blockers;
+pub(super) mod budget;
+mod call_site;
+pub(super) mod event;
+pub(super) mod gate;
+pub(super) mod queue;
+mod select;
+mod sleeper;
+pub(super) mod token;
+pub(super) mod unwinding;
+mod waiters;
+mod yielding;
+
+use std::panic::Location;
+use std::thread;
+use std::time::Duration;
+
+use super::task::identity::Site;
+use super::time::alarm::Alarm;
+use super::{cancel, current};
+use crate::sys::stack::fibre::{self, Pause};
+
+pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
+pub(crate) use budget::SYSTEM_CALL;
+pub(crate) use call_site::on_behalf_of_caller;
+pub use event::Event;
+pub(crate) use event::{Cancelled, GaveUp, Stoppable};
+pub(crate) use queue::{Key, Queue};
+pub(crate) use select::{Arm, Select, shuffle};
+pub(crate) use sleeper::Sleeper;
+pub use token::{Reason, Token};
+pub(crate) use waiters::{Waiters, claim};
+pub(crate) use yielding::{
+    can_park, checkpoint, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
+};
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn wait<E: Event>(event: &mut E) -> Result<E::Output, GaveUp> {
+    wait_against(event, None)
+}
+
+/// Waits for `event`, and for no longer than `limit`. The event is always attempted first.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn wait_within<E: Event>(
+    event: &mut E,
+    limit: Option<Duration>,
+) -> Result<E::Output, GaveUp> {
+    wait_against(event, limit.map(Alarm::after).as_mut())
+}
+
+/// The alarm comes by reference, because the compiler then leaves no trace of it in a plain wait.
+#[inline(always)]
+#[track_caller]
+fn wait_against<E: Event>(
+    event: &mut E,
+    mut alarm: Option<&mut Alarm>,
+) -> Result<E::Output, GaveUp> {
+    checkpoint(event.cost())?;
+    loop {
+        if let Some(output) = event.attempt() {
+            return Ok(output);
+        }
+        if alarm.as_mut().is_some_and(|alarm| alarm.attempt().is_some()) {
+            return Err(GaveUp::TimedOut);
+        }
+        let Some(token) = open_wait(event.label(), Location::caller()) else {
+            match event.block_thread(alarm.as_deref_mut().map(Alarm::deadline)) {
+                Some(output) => return Ok(output),
+                None => continue,
+            }
+        };
+        match park(event, alarm.as_deref_mut(), token?) {
+            (Some(output), _) => return Ok(output),
+            (None, Reason::CANCELLED) => return Err(cancel::fail_call()),
+            (None, Reason::TIMED_OUT) => return Err(GaveUp::TimedOut),
+            (None, _) => {}
+        }
+    }
+}
+
+/// Waits for work that must not outlive the call, such as tasks that borrow from the caller.
+///
+/// It returns only when the event has happened, even if the task is cancelled or unwinding. A
+/// cancellation asks the work to stop, once, and the wait goes on.
+#[track_caller]
+pub(crate) fn wait_to_end<E: Stoppable>(event: &mut E) -> E::Output {
+    let (site, mut has_asked) = (Location::caller(), false);
+    loop {
+        if let Some(output) = event.attempt() {
+            return output;
+        }
+        if !has_asked && cancel::is_caller_cancelled() {
+            has_asked = true;
+            event.ask_to_stop();
+            continue;
+        }
+        let label = event.label();
+        let token = current::with_task(|scheduler, task| {
+            scheduler.unwinding.note_parking();
+            scheduler.tasks.open_wait(task, label, site)
+        });
+        let Some(token) = token else { current::needs_task(&format!("waiting for {label}")) };
+        if let (Some(output), _) = park(event, None, token) {
+            return output;
+        }
+    }
+}
+
+/// Begins a wait of the running task, unless it may not park. `None` outside a task.
+#[inline(always)]
+fn open_wait(label: &'static str, site: Site) -> Option<Result<Token, GaveUp>> {
+    current::with_task(
+        #[inline(always)]
+        |scheduler, task| {
+            let is_cancelled = task.position.is_cancelled();
+            if (is_cancelled | thread::panicking())
+                && (is_cancelled || scheduler.unwinding.is_running_task())
+            {
+                return Err(cancel::fail_call());
+            }
+            Ok(scheduler.tasks.open_wait(task, label, site))
+        },
+    )
+}
+
+/// Pauses the task until `token` is claimed. Returns what was handed over, and why the wait ended.
+#[inline(always)]
+fn park<E: Event>(
+    event: &mut E,
+    mut alarm: Option<&mut Alarm>,
+    token: Token,
+) -> (Option<E::Output>, Reason) {
+    event.enlist(token);
+    if let Some(alarm) = &mut alarm {
+        alarm.enlist(token.because(Reason::TIMED_OUT));
+    }
+    fibre::pause(Pause::Parked);
+    let reason = current::with_task(|_, task| task.wait.reason()).expect("only a task parks");
+    if let Some(alarm) = alarm {
+        alarm.delist(reason);
+    }
+    (event.delist(reason), reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Builder, time, timeout};
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// Work that would take an hour, and takes a second to stop.
+    struct Slow {
+        end: Alarm,
+        asked: u32,
+    }
+
+    impl Event for Slow {
+        type Output = ();
+
+        fn label(&self) -> &'static str {
+            "slow work"
+        }
+
+        fn attempt(&mut self) -> Option<()> {
+            self.end.attempt()
+        }
+
+        fn enlist(&mut self, token: Token) {
+            self.end.enlist(token);
+        }
+
+        fn delist(&mut self, reason: Reason) -> Option<()> {
+            self.end.delist(reason)
+        }
+    }
+
+    impl Stoppable for Slow {
+        fn ask_to_stop(&mut self) {
+            (self.end, self.asked) = (Alarm::after(SECOND), self.asked + 1);
+        }
+    }
+
+    #[test]
+    fn a_timeout_asks_work_to_stop_and_the_wait_ends_only_when_it_has() {
+        let outcome = Builder::new().virtual_time().run(|| {
+            let (start, mut work) =
+                (time::now(), Slow { end: Alarm::after(3600 * SECOND), asked: 0 });
+            let wait = || std::io::Result::Ok((wait_to_end(&mut work), time::now() - start));
+            (timeout(5 * SECOND, wait).unwrap().1, work.asked)
+        });
+        assert_eq!(outcome.unwrap(), (6 * SECOND, 1));
+    }
+}

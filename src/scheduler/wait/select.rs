@@ -1,0 +1,121 @@
+//! A wait on several events, of which exactly one happens.
+
+use std::ops::DerefMut;
+
+use super::event::Event;
+use super::token::{Reason, Token};
+use crate::scheduler::current;
+
+/// Puts arms in a random order. A random starting point would not do: it would favour the arm after one
+/// that is never ready.
+#[inline(always)]
+pub(crate) fn shuffle<T>(arms: &mut [T]) {
+    current::with_scheduler(|scheduler| {
+        (1..arms.len()).for_each(|index| arms.swap(index, scheduler.random.below(index + 1)));
+    });
+}
+
+/// An event that keeps its own result, so that events of different types fit in one slice.
+pub(crate) struct Arm<E: Event> {
+    event: E,
+    output: Option<E::Output>,
+}
+
+impl<E: Event> Arm<E> {
+    pub fn new(event: E) -> Self {
+        Arm { event, output: None }
+    }
+
+    /// The result, if this arm's event has happened.
+    #[inline]
+    pub fn into_output(self) -> Option<E::Output> {
+        self.output
+    }
+
+    fn keep(&mut self, output: Option<E::Output>) -> Option<()> {
+        self.output = Some(output?);
+        Some(())
+    }
+}
+
+impl<E: Event> Event for Arm<E> {
+    type Output = ();
+
+    fn label(&self) -> &'static str {
+        self.event.label()
+    }
+
+    fn cost(&self) -> u8 {
+        self.event.cost()
+    }
+
+    fn attempt(&mut self) -> Option<()> {
+        // An arm that has its result must not park again: `delist` could then replace that result,
+        // and its destructor is user code.
+        if self.output.is_some() {
+            return Some(());
+        }
+        let output = self.event.attempt();
+        self.keep(output)
+    }
+
+    fn enlist(&mut self, token: Token) {
+        self.event.enlist(token);
+    }
+
+    fn delist(&mut self, reason: Reason) -> Option<()> {
+        let output = self.event.delist(reason);
+        self.keep(output)
+    }
+}
+
+/// Attempts its events in order, and gives the index of the one that happened.
+pub(crate) struct Select<'a, P> {
+    label: &'static str,
+    events: &'a mut [P],
+    /// The event that woke the task. It gets the first attempt, as others may be waiting behind it.
+    woken_by: Option<usize>,
+}
+
+impl<'a, P> Select<'a, P> {
+    pub fn new(label: &'static str, events: &'a mut [P]) -> Self {
+        Select { label, events, woken_by: None }
+    }
+}
+
+impl<P: DerefMut<Target: Event<Output = ()>>> Event for Select<'_, P> {
+    type Output = usize;
+
+    fn label(&self) -> &'static str {
+        self.label
+    }
+
+    fn cost(&self) -> u8 {
+        self.events.iter().map(|event| event.cost()).max().unwrap_or(1)
+    }
+
+    fn attempt(&mut self) -> Option<usize> {
+        let woken_by = self.woken_by.take();
+        let others = (0..self.events.len()).filter(|&index| Some(index) != woken_by);
+        woken_by.into_iter().chain(others).find(|&index| self.events[index].attempt().is_some())
+    }
+
+    fn enlist(&mut self, token: Token) {
+        for (index, event) in self.events.iter_mut().enumerate() {
+            event.enlist(token.because(Reason::arm(index)));
+        }
+    }
+
+    fn delist(&mut self, reason: Reason) -> Option<usize> {
+        let mut happened = None;
+        for (index, event) in self.events.iter_mut().enumerate() {
+            if reason == Reason::arm(index) {
+                self.woken_by = Some(index);
+                happened = event.delist(Reason::EVENT).map(|()| index);
+            } else {
+                event.delist(Reason::OTHER_EVENT);
+            }
+        }
+        happened
+    }
+}

@@ -1,0 +1,99 @@
+//! A parked task or a blocked thread that any thread can wake.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::token::Token;
+use crate::scheduler::driver::inbox::{Address, Mail};
+use crate::scheduler::{current, time};
+use crate::sys::sync::{self, Thread};
+
+pub(crate) struct Sleeper(Who);
+
+enum Who {
+    Task(Token, Arc<Address>),
+    Thread(Thread),
+}
+
+impl Sleeper {
+    /// The running task, which has just opened the wait that `token` ends. As another thread could now
+    /// wake it, there is no deadlock while that wait lasts.
+    #[inline]
+    pub fn task(token: Token) -> Sleeper {
+        let address = current::with_task(|scheduler, task| {
+            let address = task.address(&scheduler.inbox);
+            scheduler.tasks.open_gate(task, address);
+            address.clone()
+        });
+        Sleeper(Who::Task(token, address.expect("only a task has a token")))
+    }
+
+    pub fn this_thread() -> Sleeper {
+        Sleeper(Who::Thread(sync::current_thread()))
+    }
+
+    /// Blocks a thread that has left [`Sleeper::this_thread`] somewhere. It may return early. False if
+    /// `until` has passed already.
+    pub fn block_thread(until: Option<Instant>) -> bool {
+        match until.map(|until| until.saturating_duration_since(time::now())) {
+            Some(left) if left.is_zero() => return false,
+            Some(left) => sync::park_timeout(left),
+            None => sync::park(),
+        }
+        true
+    }
+
+    /// Makes sure that nothing else ends the wait. After a success, [`Sleeper::wake`] must follow. It
+    /// fails if the task has been cancelled, has timed out, or has chosen another arm.
+    #[inline]
+    pub fn reserve(&mut self) -> bool {
+        match &mut self.0 {
+            Who::Task(token, address) => token.pass(address.gate()).map(|it| *token = it).is_some(),
+            Who::Thread(_) => true,
+        }
+    }
+
+    /// Ends the wait, unless something else has.
+    #[inline]
+    pub fn wake(self) {
+        match self.0 {
+            Who::Thread(thread) => thread.unpark(),
+            Who::Task(token, address) => {
+                let claimed_here = current::with_scheduler(|scheduler| {
+                    Arc::ptr_eq(&scheduler.inbox, address.inbox())
+                        .then(|| scheduler.tasks.claim(token))
+                });
+                if claimed_here.flatten().is_none() {
+                    address.inbox().post(Mail::Wake(token));
+                }
+            }
+        }
+    }
+
+    /// Whether both stand for one task, as two arms of a select do.
+    pub fn is_same_task(&self, other: &Sleeper) -> bool {
+        matches!((&self.0, &other.0), (Who::Task(_, one), Who::Task(_, other)) if Arc::ptr_eq(one, other))
+    }
+}
+
+#[cfg(all(test, turnwise_loom))]
+impl Sleeper {
+    /// For models, which have no scheduler: one parked task, as each arm of its select stands for it.
+    pub fn arms_of_a_parked_task<const N: usize>() -> [Sleeper; N] {
+        use crate::scheduler::driver::inbox::Inbox;
+        use crate::scheduler::task::Slot;
+
+        let (site, poller) = (std::panic::Location::caller(), std::sync::Weak::new());
+        let (wait, address) =
+            (super::token::WaitState::new(site), Address::new(Inbox::new(poller)));
+        let (token, address) = (wait.open(1, Slot::new(0), "", site), Arc::new(address));
+        wait.put_behind(address.gate());
+        [(); N].map(|()| Sleeper(Who::Task(token, address.clone())))
+    }
+
+    /// How many times the task has been woken.
+    pub fn count_mail(&self) -> usize {
+        let Who::Task(_, address) = &self.0 else { panic!("a thread has no inbox") };
+        std::iter::from_fn(|| address.inbox().take()).count()
+    }
+}

@@ -1,0 +1,211 @@
+//! Tokens: the right to end one particular wait.
+//!
+//! Every wait has a number that is never used again. The first claim with that number wakes the
+//! task; later ones, and stale ones, are refused.
+
+use std::cell::Cell;
+
+use super::gate::Gate;
+use crate::scheduler::task::identity::{Site, Slot};
+
+/// Stands for the number while a task is not waiting.
+const NOT_WAITING: u64 = 0;
+
+/// Added to the number that a task keeps, while claims must pass its [`Gate`]. No token then equals that
+/// number, so the test that every claim makes anyway also finds the gate, and other waits pay nothing.
+const GATED: u64 = 1 << 63;
+
+/// Added to the number in the token of whoever has passed the gate.
+const HAS_PASSED: u64 = 1 << 62;
+
+/// Why a wait ended: the index of an arm of a select, or one of the constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reason(u32);
+
+impl Reason {
+    /// The event that is being told was claimed.
+    pub const EVENT: Reason = Reason(u32::MAX);
+    /// Another arm of the same select was.
+    pub const OTHER_EVENT: Reason = Reason(u32::MAX - 1);
+    pub const TIMED_OUT: Reason = Reason(u32::MAX - 2);
+    pub const CANCELLED: Reason = Reason(u32::MAX - 3);
+
+    #[inline(always)]
+    pub(super) fn arm(index: usize) -> Reason {
+        Reason(index as u32)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token {
+    number: u64,
+    slot: Slot,
+    reason: Reason,
+}
+
+impl Token {
+    #[inline(always)]
+    pub(in crate::scheduler) fn slot(self) -> Slot {
+        self.slot
+    }
+
+    /// A token for the same wait, whose claim gives `reason`.
+    #[inline(always)]
+    pub(in crate::scheduler) fn because(self, reason: Reason) -> Token {
+        Token { reason, ..self }
+    }
+
+    /// False if the event is an arm of a select.
+    #[inline(always)]
+    pub(in crate::scheduler) fn is_only_event(self) -> bool {
+        self.reason == Reason::EVENT
+    }
+
+    /// Tries to be the first through the gate of this token's wait. The token that comes back cannot be
+    /// refused, and must be claimed.
+    #[inline]
+    pub(super) fn pass(self, gate: &Gate) -> Option<Token> {
+        gate.pass(self.number).then_some(Token { number: self.number | HAS_PASSED, ..self })
+    }
+}
+
+/// A task's open wait, or how its last one ended.
+pub struct WaitState {
+    number: Cell<u64>,
+    reason: Cell<Reason>,
+    label: Cell<&'static str>,
+    site: Cell<Site>,
+}
+
+impl WaitState {
+    pub fn new(site: Site) -> WaitState {
+        WaitState {
+            number: Cell::new(NOT_WAITING),
+            reason: Cell::new(Reason::EVENT),
+            label: Cell::new(""),
+            site: Cell::new(site),
+        }
+    }
+
+    #[inline(always)]
+    pub(in crate::scheduler) fn open(
+        &self,
+        number: u64,
+        slot: Slot,
+        label: &'static str,
+        site: Site,
+    ) -> Token {
+        self.number.set(number);
+        self.label.set(label);
+        self.site.set(site);
+        Token { number, slot, reason: Reason::EVENT }
+    }
+
+    /// From now on, a claim on the open wait must pass `gate`. False if that is so already, or the wait
+    /// has ended.
+    #[inline]
+    pub fn put_behind(&self, gate: &Gate) -> bool {
+        let number = self.number.get();
+        let is_ungated = number != NOT_WAITING && number & GATED == 0;
+        if is_ungated {
+            self.number.set(number | GATED);
+            gate.open(number);
+        }
+        is_ungated
+    }
+
+    /// Ends the wait if it is the token's and has no gate.
+    #[inline(always)]
+    pub fn end(&self, token: Token) -> bool {
+        self.end_if(self.number.get() == token.number, token)
+    }
+
+    /// Ends the wait if it is the token's, and the token has passed the gate or passes it now.
+    pub fn end_gated(&self, token: Token, gate: &Gate) -> bool {
+        let is_same_wait = self.number.get() == token.number & !HAS_PASSED | GATED;
+        let has_passed = || token.number & HAS_PASSED != 0 || gate.pass(token.number);
+        self.end_if(is_same_wait && has_passed(), token)
+    }
+
+    #[inline(always)]
+    fn end_if(&self, is_first: bool, token: Token) -> bool {
+        if is_first {
+            self.number.set(NOT_WAITING);
+            self.reason.set(token.reason);
+        }
+        is_first
+    }
+
+    /// The number of the open wait.
+    pub fn number(&self) -> Option<u64> {
+        Some(self.number.get() & !GATED).filter(|&number| number != NOT_WAITING)
+    }
+
+    /// A token for the open wait of the task in `slot`.
+    pub(in crate::scheduler) fn token(&self, slot: Slot) -> Option<Token> {
+        Some(Token { number: self.number()?, slot, reason: Reason::EVENT })
+    }
+
+    /// Why the last wait ended.
+    #[inline(always)]
+    pub fn reason(&self) -> Reason {
+        self.reason.get()
+    }
+
+    /// What the task waits for.
+    pub fn label(&self) -> &'static str {
+        self.label.get()
+    }
+
+    /// The call that opened the wait.
+    pub fn site(&self) -> Site {
+        self.site.get()
+    }
+}
+
+/// The gate's model: a task's own thread and others race to end its waits.
+#[cfg(all(test, turnwise_loom))]
+mod models {
+    use std::panic::Location;
+    use std::sync::Arc;
+
+    use loom::thread;
+
+    use super::*;
+
+    fn open_gated(wait: &WaitState, gate: &Gate, number: u64) -> Token {
+        let token = wait.open(number, Slot::new(0), "", Location::caller());
+        assert!(wait.put_behind(gate));
+        token
+    }
+
+    #[test]
+    fn of_two_threads_and_a_cancellation_exactly_one_ends_the_wait() {
+        loom::model(|| {
+            let (wait, gate) = (WaitState::new(Location::caller()), Arc::new(Gate::default()));
+            let token = open_gated(&wait, &gate, 1);
+            let rivals = [0, 1].map(|arm| {
+                let gate = gate.clone();
+                thread::spawn(move || token.because(Reason::arm(arm)).pass(&gate))
+            });
+            let cancel = token.because(Reason::CANCELLED);
+            let cancelled = (wait.end(cancel) || wait.end_gated(cancel, &gate)).then_some(cancel);
+            let passed = Vec::from_iter(rivals.into_iter().filter_map(|it| it.join().unwrap()));
+            assert!(passed.iter().all(|&token| wait.end_gated(token, &gate)));
+            let winners = Vec::from_iter(passed.iter().chain(&cancelled).map(|token| token.reason));
+            assert_eq!((winners, wait.number()), (vec![wait.reason()], None));
+        });
+    }
+
+    #[test]
+    fn a_thread_that_is_late_for_one_wait_cannot_end_the_next() {
+        loom::model(|| {
+            let (wait, gate) = (WaitState::new(Location::caller()), Arc::new(Gate::default()));
+            let (first, shared) = (open_gated(&wait, &gate, 1), gate.clone());
+            let late = thread::spawn(move || first.pass(&shared).is_some());
+            let second = wait.end_gated(first, &gate).then(|| open_gated(&wait, &gate, 2));
+            assert_eq!(late.join().unwrap(), second.is_none());
+            assert!(second.is_none_or(|token| wait.end_gated(token, &gate)));
+        });
+    }
+}

@@ -1,0 +1,73 @@
+//! Giving up the thread without parking: on request, and when the budget is spent.
+
+use super::event::GaveUp;
+use crate::scheduler::{cancel, current};
+use crate::sys::stack::fibre::{self, Pause};
+
+/// Goes to the back of the run list. `None` outside a task.
+#[inline(always)]
+pub(crate) fn yield_now() -> Option<Result<(), GaveUp>> {
+    current::with_task(
+        #[inline(always)]
+        |scheduler, task| {
+            if scheduler.unwinding.is_running_task() {
+                return Err(GaveUp::Cancelled);
+            }
+            fibre::pause(Pause::Yielded);
+            if task.position.is_cancelled() { Err(cancel::fail_call()) } else { Ok(()) }
+        },
+    )
+}
+
+/// Spends `cost`, yields if the budget is gone, and fails if the caller is cancelled.
+#[inline(always)]
+pub(crate) fn checkpoint(cost: u8) -> Result<(), GaveUp> {
+    let may_go_on = current::with_task(
+        #[inline(always)]
+        |_, task| task.budget.spend(cost) & !task.position.is_cancelled(),
+    );
+    if may_go_on == Some(true) { Ok(()) } else { yield_and_check() }
+}
+
+/// A cancelled call yields too, so that a loop which ignores errors cannot freeze the other tasks.
+#[cold]
+fn yield_and_check() -> Result<(), GaveUp> {
+    end_turn();
+    if cancel::is_caller_cancelled() { Err(cancel::fail_call()) } else { Ok(()) }
+}
+
+/// Spends budget for a call that succeeds even when the caller is cancelled.
+#[inline(always)]
+pub(crate) fn spend_budget() {
+    if current::with_task(|_, task| task.budget.spend(1)) == Some(false) {
+        end_turn();
+    }
+}
+
+/// Makes the running task yield at its next call that could wait.
+#[cold]
+pub(crate) fn yield_at_next_call() {
+    current::with_task(|_, task| task.budget.spend_all());
+}
+
+#[cold]
+fn end_turn() {
+    current::with_task(|scheduler, _| {
+        if !scheduler.unwinding.is_running_task() {
+            scheduler.pacer.note_long_turn();
+            fibre::pause(Pause::Yielded);
+        }
+    });
+}
+
+/// Whether the caller is a task that is not unwinding.
+#[inline]
+pub(crate) fn can_park() -> bool {
+    current::with_task(|scheduler, _| !scheduler.unwinding.is_running_task()) == Some(true)
+}
+
+/// Whether `thread::panicking()` may speak of another task than the caller.
+#[cold]
+pub(crate) fn is_panic_foreign() -> bool {
+    current::with_scheduler(|scheduler| scheduler.unwinding.is_foreign()) == Some(true)
+}

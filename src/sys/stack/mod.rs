@@ -1,0 +1,14 @@
+//! Stacks, and the fibres that run on them.
+
+pub(crate) mod fibre;
+mod guard;
+mod overflow;
+mod peak;
+mod pointer;
+mod pool;
+mod size_class;
+mod slab;
+
+pub(crate) use peak::measure_peak;
+pub(crate) use pool::{DEFAULT_STACK_SIZE, Reservation, StackPool};
+pub(crate) use slab::Owner;

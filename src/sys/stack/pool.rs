@@ -1,0 +1,169 @@
+//! This thread's idle stacks, of every size.
+//!
+//! A stack is reserved when a task is spawned, so that a failure goes to the caller. It is taken only
+//! when the task starts, so that a batch of short tasks shares one stack.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+
+use super::overflow::{self, SignalStack};
+use super::size_class::SizeClass;
+use super::slab::Stack;
+use crate::steps::Progress;
+use crate::sys::explain;
+use crate::sys::memory::GRAIN;
+
+/// Debug builds of common crates were seen to need up to 354 KiB.
+pub(crate) const DEFAULT_STACK_SIZE: usize = 1 << 20;
+
+/// Warm stacks that are kept while no scheduler is there to free them later.
+const KEPT_WITHOUT_UPKEEP: usize = 16;
+
+thread_local! {
+    static POOL: Rc<StackPool> = Rc::default();
+}
+
+/// The promise of a stack, to be redeemed with [`StackPool::take`].
+pub(crate) struct Reservation {
+    class: usize,
+}
+
+/// What the pool has handed out and what it holds.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub in_use: usize,
+    /// Idle stacks that still have their memory.
+    pub warm: usize,
+    /// The sizes of both, added up.
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct StackPool {
+    classes: RefCell<Vec<SizeClass>>,
+    /// Whether a scheduler frees the surplus from time to time.
+    has_upkeep: Cell<bool>,
+    signal_stack: RefCell<Option<SignalStack>>,
+}
+
+impl StackPool {
+    /// This thread's pool, or a new one if the thread is ending.
+    pub fn current() -> Rc<StackPool> {
+        POOL.try_with(Rc::clone).unwrap_or_default()
+    }
+
+    /// Sets aside a stack of at least `size` bytes, and never under 64 KiB: a panic with a
+    /// backtrace alone needs 22.
+    #[inline(always)]
+    pub fn reserve(&self, size: usize) -> io::Result<Reservation> {
+        let size = size.clamp(1, usize::MAX / 2).next_multiple_of(GRAIN);
+        let mut classes = self.classes.borrow_mut();
+        let class = match classes.iter().position(|class| class.size() == size && class.has_spare())
+        {
+            Some(index) => index,
+            None => self.add_spare(&mut classes, size).map_err(|error| {
+                explain(format_args!("no stack of {} KiB can be had", size >> 10), error)
+            })?,
+        };
+        classes[class].reserve();
+        Ok(Reservation { class })
+    }
+
+    /// Returns the index of the class.
+    #[cold]
+    fn add_spare(&self, classes: &mut Vec<SizeClass>, size: usize) -> io::Result<usize> {
+        if self.signal_stack.borrow().is_none() {
+            let stack = overflow::watch_this_thread().map_err(|error| {
+                explain("out of address space (see `ulimit -v` and vm.max_map_count)", error)
+            })?;
+            self.signal_stack.replace(Some(stack));
+        }
+        let index = classes.iter().position(|class| class.size() == size).unwrap_or_else(|| {
+            classes.push(SizeClass::new(size));
+            classes.len() - 1
+        });
+        classes[index].add_spare(index).map(|()| index)
+    }
+
+    #[inline]
+    pub fn take(&self, reservation: Reservation) -> Stack {
+        self.classes.borrow_mut()[reservation.class].take()
+    }
+
+    #[inline(always)]
+    pub fn give_back(&self, stack: Stack) {
+        let class = &mut self.classes.borrow_mut()[stack.class()];
+        class.give_back(stack);
+        if !self.has_upkeep.get() && class.warm() > KEPT_WITHOUT_UPKEEP {
+            class.free_all_but(KEPT_WITHOUT_UPKEEP);
+        }
+    }
+
+    /// A scheduler starts, and will free the surplus from now on.
+    pub fn begin_upkeep(&self) {
+        self.has_upkeep.set(true);
+    }
+
+    /// The scheduler has ended, and every idle stack is freed.
+    pub fn end_upkeep(&self) {
+        self.has_upkeep.set(false);
+        self.classes.borrow_mut().iter_mut().for_each(|class| class.free_all_but(0));
+    }
+
+    /// Whether enough stacks lie idle to be worth freeing.
+    #[inline]
+    pub fn has_surplus(&self) -> bool {
+        self.classes.borrow().iter().any(SizeClass::has_surplus)
+    }
+
+    /// Starts to watch which stacks go unused.
+    pub fn mark(&self) {
+        self.classes.borrow_mut().iter_mut().for_each(SizeClass::mark);
+    }
+
+    /// Gives up some of the stacks that have lain unused since the mark. Their memory stays until
+    /// [`StackPool::free_some`], which can then free many neighbours with one system call.
+    pub fn retire_some(&self) -> Progress {
+        Progress::of_first_unfinished(self.classes.borrow_mut().iter_mut(), SizeClass::retire_some)
+    }
+
+    /// Frees some of the stacks that have been retired.
+    pub fn free_some(&self) -> Progress {
+        Progress::of_first_unfinished(self.classes.borrow_mut().iter_mut(), SizeClass::free_some)
+    }
+
+    /// Gives back the deep pages of one warm stack. `Done` if there is none at `position`.
+    pub fn discard_deep_pages(&self, mut position: usize) -> Progress {
+        for class in self.classes.borrow_mut().iter_mut() {
+            if position < class.warm() {
+                class.discard_deep_pages(position);
+                return Progress::More;
+            }
+            position -= class.warm();
+        }
+        Progress::Done
+    }
+
+    /// Gives back the pages that lie well below `deepest`, if that is in one of this pool's stacks.
+    ///
+    /// # Safety
+    ///
+    /// Whatever runs on that stack is stopped, and has nothing live more than a page below `deepest`.
+    pub(super) unsafe fn discard_below(&self, deepest: usize) {
+        if let Some(slab) = self.classes.borrow().iter().find_map(|it| it.slab_around(deepest)) {
+            // SAFETY: the caller's promise.
+            unsafe { slab.discard_below(deepest) };
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        for class in self.classes.borrow().iter() {
+            usage.in_use += class.in_use();
+            usage.warm += class.warm();
+            usage.bytes += (class.in_use() + class.warm()) * class.size();
+        }
+        usage
+    }
+}

@@ -1,0 +1,345 @@
+//! Guarded stacks, cut from large mappings so that a million of them need only a few.
+//!
+//! Such a mapping is a slab. It is a row of equal strides, and each can hold one stack:
+//!
+//! ```text
+//!  low                                                                   high
+//!  | guard |  <- frames grow down | header | offset | guard |  <- ...
+//!  '---------------------- one stride --------------'
+//! ```
+//!
+//! Each [`Stack`] keeps its slab mapped, and no two cover the same stride.
+
+use std::cell::{Cell, RefCell};
+use std::mem::{self, MaybeUninit};
+use std::ops::Range;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::{io, ptr};
+
+use corosensei::stack::StackPointer;
+use corosensei::stack::valgrind::ValgrindStackRegistration;
+
+use super::guard::{self, Guard};
+use crate::sys::memory::{self, Mapping};
+
+/// The tops of stacks are offset by up to this many cache lines. Were they all at a page's end, they
+/// would compete for the same few cache sets. Half a page leaves a shallow task within one page.
+const OFFSET_LINES: usize = 32;
+const CACHE_LINE: usize = 64;
+
+/// How much of a stack stays in memory below its deepest live frame. That covers the red zone and the
+/// frames of the switch itself, and spares ordinary calls a page fault.
+const KEPT_BELOW_FRAMES: usize = 8 << 10;
+
+/// The most address space that one call frees. Even if all of it was touched, that takes only a few
+/// milliseconds.
+const FREED_AT_ONCE: usize = 16 << 20;
+
+/// The address space that one page table covers. It is freed only by a call that covers all of that.
+const PAGE_TABLE_SPAN: usize = 2 << 20;
+
+thread_local! {
+    /// This thread's slabs, linked so that a signal handler can walk them without a lock.
+    static SLABS: Cell<*const StackSlab> = const { Cell::new(ptr::null()) };
+}
+
+/// Who runs on a stack, for the message about its overflow.
+pub(crate) struct Owner {
+    /// What to call it: "task" or "coroutine".
+    pub kind: &'static &'static str,
+    pub name: Option<Arc<str>>,
+    pub site: &'static Location<'static>,
+}
+
+/// Sits above a stack's first frame. On a fresh page it is all zeros, which means no owner.
+#[repr(C, align(16))]
+struct Header {
+    has_owner: bool,
+    /// Whether the stack's peak is being measured, which needs the pages that it has left behind.
+    is_measured: bool,
+    owner: MaybeUninit<Owner>,
+}
+
+enum Stride {
+    /// It has no guard and no memory.
+    Blank,
+    /// A [`Stack`] stands for it.
+    Cut { guard: Guard, _valgrind: ValgrindStackRegistration },
+    /// Its stack has been given up, but the guard and the memory are still there.
+    Retired { _guard: Guard },
+    /// It could not be made blank, and must never be used again.
+    Lost,
+}
+
+pub(super) struct StackSlab {
+    /// The usable bytes of each stack.
+    size: usize,
+    /// The index of the pool's size class that the stacks go back to.
+    class: usize,
+    strides: RefCell<Vec<Stride>>,
+    /// No stride before this one is blank.
+    first_blank: Cell<usize>,
+    cut: Cell<usize>,
+    retired: Cell<usize>,
+    mapping: Mapping,
+    next: Cell<*const StackSlab>,
+}
+
+impl StackSlab {
+    /// Maps room for `count` stacks. `size` is a multiple of the page size.
+    pub fn new(class: usize, size: usize, count: usize) -> io::Result<Rc<StackSlab>> {
+        let len = size.checked_add(guard::SIZE).and_then(|stride| stride.checked_mul(count));
+        let slab = Rc::new(StackSlab {
+            size,
+            class,
+            strides: RefCell::new((0..count).map(|_| Stride::Blank).collect()),
+            first_blank: Cell::new(0),
+            cut: Cell::new(0),
+            retired: Cell::new(0),
+            mapping: Mapping::new(len.ok_or(io::ErrorKind::OutOfMemory)?)?,
+            next: Cell::new(SLABS.get()),
+        });
+        SLABS.set(Rc::as_ptr(&slab));
+        Ok(slab)
+    }
+
+    pub fn start(&self) -> usize {
+        self.mapping.start()
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        self.mapping.contains(address)
+    }
+
+    /// Whether any stack that was cut from it has not been retired.
+    pub fn is_in_use(&self) -> bool {
+        self.cut.get() > 0
+    }
+
+    pub fn has_retired(&self) -> bool {
+        self.retired.get() > 0
+    }
+
+    /// Whether another stack can be cut.
+    pub fn has_room(&self) -> bool {
+        let rest = &self.strides.borrow()[self.first_blank.get()..];
+        let skipped = rest.iter().take_while(|stride| !matches!(stride, Stride::Blank)).count();
+        self.first_blank.update(|first| first + skipped);
+        skipped < rest.len()
+    }
+
+    /// Guards a blank stride and hands it out.
+    pub fn cut(self: &Rc<StackSlab>) -> io::Result<Stack> {
+        assert!(self.has_room());
+        let index = self.first_blank.get();
+        let place = self.place(index);
+        // SAFETY: the stride is inside the mapping, and nobody has it while it is blank.
+        let guard = unsafe { Guard::install(place.bottom - guard::SIZE)? };
+        let _valgrind = ValgrindStackRegistration::new(place.bottom as *mut u8, self.size);
+        self.strides.borrow_mut()[index] = Stride::Cut { guard, _valgrind };
+        self.cut.update(|cut| cut + 1);
+        Ok(Stack { slab: self.clone(), top: place.top })
+    }
+
+    /// Frees the memory, guards and page tables of the first few retired strides, in one call.
+    pub fn free_some_retired(&self) {
+        let mut strides = self.strides.borrow_mut();
+        let is_retired = |stride: &&Stride| matches!(stride, Stride::Retired { .. });
+        let is_blank = |stride: &&Stride| matches!(stride, Stride::Blank);
+        let Some(first) = strides.iter().position(|stride| is_retired(&stride)) else { return };
+        let most = FREED_AT_ONCE.div_ceil(self.stride_len());
+        let count = strides[first..].iter().take(most).take_while(is_retired).count();
+
+        // Blank neighbours are taken in, as they may share a page table with these.
+        let reach = PAGE_TABLE_SPAN.div_ceil(self.stride_len());
+        let before = strides[..first].iter().rev().take(reach).take_while(is_blank).count();
+        let after = strides[first + count..].iter().take(reach).take_while(is_blank).count();
+        let (start, end) = (first - before, first + count + after);
+
+        // SAFETY: no `Stack` stands for a retired or blank stride, and a lost one is never cut.
+        let freed = unsafe { self.mapping.reset(self.address_of(start)..self.address_of(end)) };
+        strides[start..end].fill_with(|| if freed.is_ok() { Stride::Blank } else { Stride::Lost });
+        self.retired.update(|retired| retired - count);
+        self.first_blank.update(|first| first.min(start));
+    }
+
+    /// Gives back the pages of one stack that lie well below its deepest live frame.
+    ///
+    /// # Safety
+    ///
+    /// `deepest` lies in a stack of this slab. Whatever runs on that stack is stopped, and has nothing
+    /// live more than a page below `deepest`.
+    pub unsafe fn discard_below(&self, deepest: usize) {
+        let place = self.place_around(deepest);
+        // SAFETY: the header is mapped, and only this thread uses it.
+        if !unsafe { (*place.header()).is_measured } {
+            // SAFETY: the caller vouches that nothing lives there.
+            unsafe { memory::discard(place.bottom..deepest - KEPT_BELOW_FRAMES) };
+        }
+    }
+
+    fn stride_len(&self) -> usize {
+        guard::SIZE + self.size
+    }
+
+    fn address_of(&self, index: usize) -> usize {
+        self.start() + index * self.stride_len()
+    }
+
+    fn index_of(&self, address: usize) -> usize {
+        (address - self.start()) / self.stride_len()
+    }
+
+    fn place(&self, index: usize) -> Place {
+        let bottom = self.address_of(index) + guard::SIZE;
+        let offset = index % OFFSET_LINES * CACHE_LINE;
+        Place { bottom, top: bottom + self.size - offset - size_of::<Header>(), size: self.size }
+    }
+
+    fn place_around(&self, address: usize) -> Place {
+        self.place(self.index_of(address))
+    }
+}
+
+impl Drop for StackSlab {
+    fn drop(&mut self) {
+        SLABS.with(|head| {
+            let mut link = head;
+            while !ptr::eq(link.get(), self) {
+                // SAFETY: a slab never leaves its thread and is listed from `new` until here, so
+                // every link before this slab points to a live one.
+                link = unsafe { &(*link.get()).next };
+            }
+            link.set(self.next.get());
+        });
+    }
+}
+
+/// The addresses of one stack.
+pub(super) struct Place {
+    /// The lowest usable byte. The guard lies below.
+    pub bottom: usize,
+    /// Where frames begin. The header lies above.
+    pub top: usize,
+    pub size: usize,
+}
+
+impl Place {
+    /// The stack of this thread whose stride holds `address`. Safe in a signal handler.
+    pub fn find(address: usize) -> Option<Place> {
+        let mut next = SLABS.get();
+        // SAFETY: a listed slab is alive, as its drop unlinks it first.
+        while let Some(slab) = unsafe { next.as_ref() } {
+            if slab.contains(address) {
+                return Some(slab.place_around(address));
+            }
+            next = slab.next.get();
+        }
+        None
+    }
+
+    fn header(&self) -> *mut Header {
+        self.top as *mut Header
+    }
+
+    /// Who runs on this stack.
+    ///
+    /// # Safety
+    ///
+    /// The stack stays mapped, and keeps its owner, while the result is in use.
+    pub unsafe fn owner(&self) -> Option<&Owner> {
+        // SAFETY: the header is mapped, and `has_owner` is true only while `owner` is written.
+        unsafe {
+            let header = &*self.header();
+            header.has_owner.then(|| header.owner.assume_init_ref())
+        }
+    }
+
+    /// Says whether the stack's peak is being measured, and returns whether it was.
+    ///
+    /// # Safety
+    ///
+    /// The caller runs on this stack.
+    pub unsafe fn set_measured(&self, is_measured: bool) -> bool {
+        // SAFETY: the header is mapped, and only this thread uses it.
+        unsafe { mem::replace(&mut (*self.header()).is_measured, is_measured) }
+    }
+}
+
+/// The sole right to one guarded stride of a slab. A fibre owns the stack that it runs on, so nothing
+/// runs on one that others can borrow.
+pub(crate) struct Stack {
+    slab: Rc<StackSlab>,
+    top: usize,
+}
+
+impl Stack {
+    /// The index of its size class in the pool.
+    #[inline(always)]
+    pub(super) fn class(&self) -> usize {
+        self.slab.class
+    }
+
+    #[inline]
+    pub(super) fn set_owner(&mut self, owner: Owner) {
+        let header = Header { has_owner: true, is_measured: false, owner: MaybeUninit::new(owner) };
+        // SAFETY: the header is aligned, mapped and ours alone.
+        unsafe { (self.top as *mut Header).write(header) };
+    }
+
+    #[inline]
+    pub(super) fn clear_owner(&mut self) {
+        // SAFETY: the header is ours alone, and is either zeros or what `set_owner` wrote.
+        let header = unsafe { &mut *(self.top as *mut Header) };
+        if mem::take(&mut header.has_owner) {
+            // SAFETY: it had an owner, and the cleared flag stops a second drop.
+            unsafe { header.owner.assume_init_drop() };
+        }
+    }
+
+    /// Gives the stack's memory back to the system. The guard stays.
+    pub(super) fn discard(&mut self) {
+        let place = self.slab.place_around(self.top);
+        // SAFETY: nothing runs on the stack.
+        unsafe { memory::discard(place.bottom..place.bottom + place.size) };
+    }
+
+    /// Gives back all of the stack's memory but the top, which its next owner is sure to need.
+    pub(super) fn discard_deep_pages(&mut self) {
+        let place = self.slab.place_around(self.top);
+        // SAFETY: nothing runs on the stack.
+        unsafe { memory::discard(place.bottom..place.top - KEPT_BELOW_FRAMES) };
+    }
+
+    /// Gives the stride back to its slab, for [`StackSlab::free_some_retired`].
+    pub(super) fn retire(self) {
+        let stride = &mut self.slab.strides.borrow_mut()[self.slab.index_of(self.top)];
+        if let Stride::Cut { guard, .. } = mem::replace(stride, Stride::Lost) {
+            *stride = Stride::Retired { _guard: guard };
+            self.slab.cut.update(|cut| cut - 1);
+            self.slab.retired.update(|retired| retired + 1);
+        }
+    }
+
+    /// A range that holds every frame on this stack and none on another.
+    pub(super) fn span(&self) -> Range<usize> {
+        self.top - self.slab.size..self.top
+    }
+}
+
+// SAFETY: `base` is 16-aligned, the range down to `limit` stays mapped as long as `self` lives, it
+// ends in a guard, and the pool makes no stack under corosensei's minimum.
+unsafe impl corosensei::stack::Stack for Stack {
+    #[inline]
+    fn base(&self) -> StackPointer {
+        // SAFETY: `top` lies above a guard in a mapping, so it is not zero.
+        unsafe { StackPointer::new_unchecked(self.top) }
+    }
+
+    fn limit(&self) -> StackPointer {
+        let guard = self.slab.place_around(self.top).bottom - guard::SIZE;
+        StackPointer::new(guard).expect("a mapping never starts at zero")
+    }
+}

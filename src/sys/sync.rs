@@ -1,0 +1,95 @@
+//! What the protocols between threads are built from.
+//!
+//! The loom models are compiled with `--cfg turnwise_loom`, which swaps in types that loom can watch.
+
+#[cfg(not(all(test, turnwise_loom)))]
+pub(crate) use {
+    super::lock,
+    crossbeam_queue::{ArrayQueue, SegQueue},
+    std::sync::{Mutex, MutexGuard, atomic},
+    std::thread::{Thread, current as current_thread, park, park_timeout},
+};
+#[cfg(all(test, turnwise_loom))]
+pub(crate) use {
+    loom::sync::{Mutex, MutexGuard, atomic},
+    loom::thread::{Thread, current as current_thread, park},
+    stand_ins::{ArrayQueue, SegQueue, lock, park_timeout},
+};
+
+#[cfg(all(test, turnwise_loom))]
+mod stand_ins {
+    use std::collections::VecDeque;
+    use std::time::Duration;
+
+    use loom::sync::atomic::AtomicUsize;
+    use loom::sync::atomic::Ordering::{AcqRel, Acquire};
+    use loom::sync::{Mutex, MutexGuard};
+
+    pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap()
+    }
+
+    pub fn park_timeout(_: Duration) {
+        loom::thread::yield_now();
+    }
+
+    /// A lock-free queue as loom sees it: only its length. Loom does not see the mutex round the
+    /// values, so that mutex cannot make up for a fence that the caller has left out.
+    pub struct ArrayQueue<T> {
+        len: AtomicUsize,
+        capacity: usize,
+        values: std::sync::Mutex<VecDeque<T>>,
+    }
+
+    impl<T> ArrayQueue<T> {
+        pub fn new(capacity: usize) -> Self {
+            ArrayQueue { len: AtomicUsize::new(0), capacity, values: Default::default() }
+        }
+
+        pub fn push(&self, value: T) -> Result<(), T> {
+            let longer = |len| (len < self.capacity).then_some(len + 1);
+            if self.len.fetch_update(AcqRel, Acquire, longer).is_err() {
+                return Err(value);
+            }
+            self.values.lock().unwrap().push_back(value);
+            Ok(())
+        }
+
+        pub fn pop(&self) -> Option<T> {
+            self.len.fetch_update(AcqRel, Acquire, |len| len.checked_sub(1)).ok()?;
+            self.values.lock().unwrap().pop_front()
+        }
+
+        pub fn len(&self) -> usize {
+            self.len.load(Acquire)
+        }
+
+        pub fn is_empty(&self) -> bool {
+            self.len() == 0
+        }
+
+        pub fn is_full(&self) -> bool {
+            self.len() == self.capacity
+        }
+    }
+
+    pub struct SegQueue<T>(ArrayQueue<T>);
+
+    impl<T> SegQueue<T> {
+        pub fn new() -> Self {
+            SegQueue(ArrayQueue::new(usize::MAX))
+        }
+
+        pub fn push(&self, value: T) {
+            assert!(self.0.push(value).is_ok());
+        }
+    }
+
+    impl<T> std::ops::Deref for SegQueue<T> {
+        type Target = ArrayQueue<T>;
+
+        fn deref(&self) -> &ArrayQueue<T> {
+            &self.0
+        }
+    }
+}

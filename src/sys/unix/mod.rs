@@ -1,0 +1,10 @@
+//! Linux and macOS.
+
+pub(crate) mod child;
+pub(crate) mod descriptor;
+pub(crate) mod heap;
+pub(crate) mod memory;
+pub(crate) mod pollable;
+pub(crate) mod poller;
+pub(crate) mod signal;
+pub(crate) mod socket;

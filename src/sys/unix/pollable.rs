@@ -1,0 +1,82 @@
+//! Descriptors that can be given to a poller.
+
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
+use std::{io, net};
+
+use super::poller::Registrations;
+
+/// A type that a [`Pollable`] can trust with a descriptor.
+///
+/// `AsFd` alone is not enough: it lends a descriptor only for the length of one borrow, and a poller
+/// keeps it for longer.
+///
+/// # Safety
+///
+/// `as_fd` always gives the same descriptor, and it stays open for as long as the value lives, whatever
+/// is done through a shared reference.
+pub(crate) unsafe trait KeepsDescriptor: AsFd {}
+
+macro_rules! keeps_descriptor {
+    ($($type:ty),+) => {$(
+        // SAFETY: each type either owns its descriptor and closes it only on drop, or stands for a
+        // standard stream, which std takes to be open for the life of the process.
+        unsafe impl KeepsDescriptor for $type {}
+    )+};
+}
+
+keeps_descriptor!(OwnedFd, File, io::PipeReader, io::PipeWriter, io::Stdin, StandardOutput);
+keeps_descriptor!(net::TcpListener, net::TcpStream, net::UdpSocket);
+keeps_descriptor!(UnixListener, UnixStream, UnixDatagram);
+
+/// Where standard output or standard error goes.
+pub(crate) enum StandardOutput {
+    Stdout(io::Stdout),
+    Stderr(io::Stderr),
+    /// The terminal behind one of them, opened anew.
+    Terminal(File),
+}
+
+impl AsFd for StandardOutput {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            StandardOutput::Stdout(stream) => stream.as_fd(),
+            StandardOutput::Stderr(stream) => stream.as_fd(),
+            StandardOutput::Terminal(terminal) => terminal.as_fd(),
+        }
+    }
+}
+
+/// Owns a descriptor, and takes it out of every poller before it closes.
+pub(crate) struct Pollable<T> {
+    /// Declared first, so that it is dropped while the descriptor is still open.
+    registrations: Registrations,
+    inner: T,
+}
+
+impl<T: KeepsDescriptor> Pollable<T> {
+    pub fn new(inner: T) -> Pollable<T> {
+        // SAFETY: `inner` keeps the descriptor open. It is only ever lent by shared reference, and
+        // `registrations` is dropped before it is dropped or given up.
+        let registrations = unsafe { Registrations::new(inner.as_fd().as_raw_fd()) };
+        Pollable { registrations, inner }
+    }
+}
+
+impl<T> Pollable<T> {
+    #[inline(always)]
+    pub fn get(&self) -> &T {
+        &self.inner
+    }
+
+    #[inline(always)]
+    pub fn registrations(&self) -> &Registrations {
+        &self.registrations
+    }
+
+    pub fn into_inner(self) -> T {
+        drop(self.registrations);
+        self.inner
+    }
+}

@@ -1,0 +1,233 @@
+//! `polling` in level mode, with a small key for each descriptor.
+//!
+//! Level mode works on every back end, and never hides an end of stream behind a short read.
+//!
+//! Every descriptor in a poller's table is open: its [`Registrations`] remove it, under the table's
+//! lock, before it closes. That may happen on any thread.
+
+use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+use std::{io, num::NonZeroUsize};
+
+use polling::{Event, PollMode};
+use slab::Slab;
+
+use super::descriptor::{self, Direction};
+use crate::sys::lock;
+
+/// A set of directions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Interest([bool; 2]);
+
+impl Interest {
+    #[inline]
+    pub fn has(self, direction: Direction) -> bool {
+        self.0[direction as usize]
+    }
+
+    pub fn with(mut self, direction: Direction, on: bool) -> Interest {
+        self.0[direction as usize] = on;
+        self
+    }
+}
+
+/// A descriptor's index in one poller's table. It is reused once the descriptor has closed.
+#[derive(Clone, Copy)]
+pub(crate) struct PollKey(usize);
+
+impl PollKey {
+    const NONE: usize = usize::MAX;
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+/// Tells a descriptor from every other that the process has had. The default is no descriptor's.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct DescriptorId(u64);
+
+/// One descriptor, and its key in each poller that knows it. Dropping it leaves them all.
+pub(crate) struct Registrations {
+    id: DescriptorId,
+    fd: RawFd,
+    /// The key that was last looked up. Most descriptors only ever have one.
+    latest_key: AtomicUsize,
+    keys: Mutex<Vec<(Weak<Poller>, PollKey)>>,
+}
+
+impl Registrations {
+    /// # Safety
+    ///
+    /// `fd` stays open until the result has been dropped.
+    pub(super) unsafe fn new(fd: RawFd) -> Registrations {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let id = DescriptorId(NEXT_ID.fetch_add(1, Relaxed));
+        Registrations {
+            id,
+            fd,
+            latest_key: AtomicUsize::new(PollKey::NONE),
+            keys: Mutex::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn id(&self) -> DescriptorId {
+        self.id
+    }
+
+    /// A guess that takes no lock. It may be the key in another thread's poller.
+    #[inline(always)]
+    pub fn likely_key(&self) -> PollKey {
+        PollKey(self.latest_key.load(Relaxed))
+    }
+
+    /// The key in `poller`, if it has one.
+    pub fn key_in(&self, poller: &Arc<Poller>) -> Option<PollKey> {
+        if self.likely_key().0 == PollKey::NONE {
+            return None;
+        }
+        let keys = lock(&self.keys);
+        let &(_, key) = keys.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(poller))?;
+        self.latest_key.store(key.0, Relaxed);
+        Some(key)
+    }
+
+    /// Gets a key in `poller`, with no interest yet.
+    pub fn add(&self, poller: &Arc<Poller>) -> PollKey {
+        let entry = Entry { id: self.id, fd: self.fd, is_watched: false };
+        let key = PollKey(lock(&poller.table).insert(entry));
+        let mut keys = lock(&self.keys);
+        keys.retain(|(poller, _)| poller.strong_count() > 0);
+        keys.push((Arc::downgrade(poller), key));
+        self.latest_key.store(key.0, Relaxed);
+        key
+    }
+}
+
+impl Drop for Registrations {
+    fn drop(&mut self) {
+        for (poller, key) in lock(&self.keys).iter() {
+            if let Some(poller) = poller.upgrade() {
+                let mut table = lock(&poller.table);
+                let _ = poller.change(&mut table[key.0], *key, Interest::default());
+                table.remove(key.0);
+            }
+        }
+    }
+}
+
+struct Entry {
+    id: DescriptorId,
+    fd: RawFd,
+    /// Whether `polling` holds the descriptor.
+    is_watched: bool,
+}
+
+pub(crate) struct Poller {
+    inner: polling::Poller,
+    table: Mutex<Slab<Entry>>,
+}
+
+impl Poller {
+    pub fn new() -> io::Result<Arc<Poller>> {
+        Ok(Arc::new(Poller { inner: polling::Poller::new()?, table: Mutex::default() }))
+    }
+
+    /// Closes the poller's own descriptors before it returns. It may have to wait for another thread
+    /// that is in the middle of one system call on it.
+    pub fn close(mut self: Arc<Self>) {
+        while let Err(shared) = Arc::try_unwrap(self) {
+            self = shared;
+            std::thread::sleep(Duration::from_micros(10));
+        }
+    }
+
+    /// From now on, reports the descriptor whenever it is ready in one of the directions. Does nothing
+    /// if the descriptor has closed.
+    pub fn watch(&self, key: PollKey, id: DescriptorId, interest: Interest) -> io::Result<()> {
+        match lock(&self.table).get_mut(key.0) {
+            Some(entry) if entry.id == id => self.change(entry, key, interest),
+            _ => Ok(()),
+        }
+    }
+
+    /// `entry` must be in the table, and so borrowed under its lock.
+    fn change(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
+        let event = Event::new(key.0, interest.0[0], interest.0[1]);
+        // SAFETY: a descriptor in the table stays open while the table is locked.
+        let fd = unsafe { BorrowedFd::borrow_raw(entry.fd) };
+        match (entry.is_watched, interest != Interest::default()) {
+            (false, false) => Ok(()),
+            (false, true) => {
+                // SAFETY: its `Registrations` delete the descriptor from `polling` before it closes.
+                unsafe { self.inner.add_with_mode(entry.fd, event, PollMode::Level) }?;
+                entry.is_watched = true;
+                Ok(())
+            }
+            (true, true) => self.inner.modify_with_mode(fd, event, PollMode::Level),
+            // A hang-up is reported whatever the interest, so an empty interest is not enough.
+            (true, false) => {
+                entry.is_watched = false;
+                self.inner.delete(fd)
+            }
+        }
+    }
+
+    /// Asks the system about one descriptor, watched or not.
+    pub fn is_ready(&self, key: PollKey, direction: Direction) -> bool {
+        lock(&self.table).get(key.0).is_some_and(|entry| descriptor::is_ready(entry.fd, direction))
+    }
+
+    /// False only if a wait would find nothing. This takes one system call, where a wait takes five.
+    pub fn may_have_events(&self) -> bool {
+        #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
+        return descriptor::require_ready(std::os::fd::AsFd::as_fd(&self.inner), Direction::Read)
+            .is_ok();
+        #[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+        true
+    }
+
+    /// Waits for events, a [`Poller::notify`] or the limit. It may return sooner.
+    pub fn wait(&self, events: &mut Events, limit: Option<Duration>) -> io::Result<()> {
+        // There is room for every event at once, so that no ready descriptor loses to a deadline.
+        // kqueue reports each direction apart, and `polling` has two descriptors of its own.
+        let room = 2 * lock(&self.table).len() + 2;
+        if events.0.capacity().get() < room {
+            let room = NonZeroUsize::MIN.saturating_add(2 * room);
+            events.0 = polling::Events::with_capacity(room);
+        }
+        events.0.clear();
+        // Some back ends refuse a limit of years.
+        let limit = limit.map(|limit| limit.min(Duration::from_secs(24 * 60 * 60)));
+        self.inner.wait(&mut events.0, limit).map(drop)
+    }
+
+    /// Ends the current or the next wait, from any thread.
+    pub fn notify(&self) {
+        // This fails only if the notifier is full, and then the wait ends anyway.
+        let _ = self.inner.notify();
+    }
+
+    /// If most keys are unused, frees those above the highest in use. Returns a number above every key.
+    pub fn shrink(&self) -> usize {
+        let mut table = lock(&self.table);
+        if table.len() < table.capacity() / 4 {
+            table.shrink_to_fit();
+        }
+        table.capacity()
+    }
+}
+
+/// What the last wait found.
+#[derive(Default)]
+pub(crate) struct Events(polling::Events);
+
+impl Events {
+    pub fn iter(&self) -> impl Iterator<Item = (PollKey, Interest)> {
+        self.0.iter().map(|event| (PollKey(event.key), Interest([event.readable, event.writable])))
+    }
+}

@@ -1,0 +1,77 @@
+//! Socket calls that differ between systems.
+
+use std::ffi::OsStr;
+use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::SocketAddr;
+
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+
+/// Makes a write to a closed socket an error even if SIGPIPE would kill. On macOS that is a socket
+/// option, which std and socket2 set.
+#[cfg(target_os = "linux")]
+const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
+#[cfg(not(target_os = "linux"))]
+const NO_SIGNAL: libc::c_int = 0;
+
+/// IOV_MAX on both systems. More slices would be an error, not a short write.
+const MOST_SLICES: usize = 1024;
+
+/// The kernel lowers this to its own limit, `net.core.somaxconn`. std asks for 128.
+pub(crate) const BACKLOG: libc::c_int = libc::c_int::MAX;
+
+/// A new non-blocking stream socket.
+pub(crate) fn stream(domain: Domain) -> io::Result<Socket> {
+    #[cfg(target_os = "linux")]
+    return Socket::new(domain, Type::STREAM.nonblocking(), None);
+    #[cfg(not(target_os = "linux"))]
+    Socket::new(domain, Type::STREAM, None).and_then(nonblocking)
+}
+
+/// Accepts a connection as a non-blocking socket.
+pub(crate) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
+    let listener = SockRef::from(listener);
+    #[cfg(target_os = "linux")]
+    return listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+    #[cfg(not(target_os = "linux"))]
+    listener.accept().and_then(|(socket, peer)| Ok((nonblocking(socket)?, peer)))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nonblocking(socket: Socket) -> io::Result<Socket> {
+    socket.set_nonblocking(true).map(|()| socket)
+}
+
+/// Begins to connect. The socket turns writable when the outcome is known.
+pub(crate) fn start_connect(socket: &Socket, address: &SockAddr) -> io::Result<()> {
+    match socket.connect(address) {
+        Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => Ok(()),
+        result => result,
+    }
+}
+
+/// A Unix socket's address as the system takes it. On Linux it may be abstract.
+pub(crate) fn unix_address(address: &SocketAddr) -> io::Result<SockAddr> {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = std::os::linux::net::SocketAddrExt::as_abstract_name(address) {
+        return SockAddr::unix(OsStr::from_bytes(&[b"\0", name].concat()));
+    }
+    SockAddr::unix(address.as_pathname().unwrap_or(OsStr::from_bytes(b"").as_ref()))
+}
+
+#[inline]
+pub(crate) fn send(socket: &impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    SockRef::from(socket).send_with_flags(bytes, NO_SIGNAL)
+}
+
+pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    let slices = &slices[..slices.len().min(MOST_SLICES)];
+    SockRef::from(socket).send_vectored_with_flags(slices, NO_SIGNAL)
+}
+
+pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
+    // SAFETY: the layouts are equal, and socket2 promises to write only initialised bytes.
+    let buffer = unsafe { &mut *(buffer as *mut [u8] as *mut [std::mem::MaybeUninit<u8>]) };
+    SockRef::from(socket).peek(buffer)
+}
