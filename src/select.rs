@@ -17,6 +17,8 @@
 /// `send_from` leaves it in the `Option`, which must not be empty. A body runs after the wait is over,
 /// and may wait, `break` or `return`.
 ///
+/// An arm queues behind tasks that already wait for the same thing, so it is not ready while they do.
+///
 /// A `sleep` arm counts from each `select!` anew, so beside a busy arm it may never be ready. For a
 /// deadline or a steady beat in a loop, use `sleep_until`.
 ///

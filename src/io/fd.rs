@@ -79,13 +79,13 @@ impl<T> Fd<T> {
     /// If several tasks wait, they try in order until one would block. If the very first would, all try.
     #[track_caller]
     pub fn read_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.source.perform_users(Direction::Read, |_| call(&self.inner))
+        self.source.perform_user_call(Direction::Read, |_| call(&self.inner))
     }
 
     /// Like [`read_with`](Fd::read_with), but waits for the descriptor to turn writable.
     #[track_caller]
     pub fn write_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.source.perform_users(Direction::Write, |_| call(&self.inner))
+        self.source.perform_user_call(Direction::Write, |_| call(&self.inner))
     }
 
     readiness!(Read);

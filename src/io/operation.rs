@@ -1,11 +1,11 @@
-//! The event of a call on a non-blocking descriptor succeeding. It is the only retry loop of the crate's
-//! I/O: try the call; on `WouldBlock`, wait in line for the descriptor and try again.
+//! The retry loop for every call on a descriptor: try the call; on `WouldBlock`, wait in line for the
+//! descriptor and try again.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::time::Instant;
 
-use crate::scheduler::driver::{Departure, News, Place, Standing, WaitingLine};
+use crate::scheduler::driver::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
 use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{self, Event, Reason, SYSTEM_CALL, Token};
 use crate::sys::descriptor::{self, Direction};
@@ -27,9 +27,9 @@ pub(crate) enum Effect {
     /// It uses up data or room, so it queues behind those who came before.
     Takes,
     /// As `Takes`, and it would most likely block, so it is tried only once the poller reports something.
-    TakesWhenReported,
-    /// It only looks, but its task will probably go on to take what it saw.
-    Looks,
+    TakesAfterEvent,
+    /// It takes nothing, but its task will probably go on to take what it saw.
+    Peeks,
     /// It is the user's own, or it moves no byte. It may succeed or block whatever the descriptor's state,
     /// so it is always tried once.
     Unknown,
@@ -48,14 +48,14 @@ pub(crate) struct Operation<'a, T, F> {
 enum State {
     /// It has no place in line.
     Arriving,
-    InLine(Place),
+    InLine(WaiterKey),
     /// It was woken to try its call.
     Woken(Departure),
     /// The poller would not take the descriptor.
     Refused(io::Error),
 }
 
-impl<'a, T, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
+impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
     #[inline(always)]
     pub fn new(
         pollable: &'a Pollable<T>,
@@ -72,28 +72,53 @@ impl<'a, T, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
         WaitingLine { descriptor: self.pollable.registrations(), direction: self.direction }
     }
 
-    /// Whether to join the line without trying the call first. That loses nothing, since the poller
+    /// Whether the call should count as blocked without being tried. If the task then parks, the poller
     /// reports whatever is there already.
     #[inline]
     fn should_queue(&self) -> bool {
         let should_queue = match self.effect {
             Effect::Unknown => false,
-            Effect::TakesWhenReported => self.line().standing() != Standing::First,
-            Effect::Takes | Effect::Looks => self.line().standing() == Standing::BehindOthers,
+            Effect::TakesAfterEvent => self.line().arrive() != Arrival::First,
+            Effect::Takes | Effect::Peeks => self.line().arrive() == Arrival::BehindOthers,
         };
         should_queue && wait::can_park()
     }
-}
 
-/// After a woken task has tried its call, decides what those behind it hear.
-#[cold]
-fn tell_those_behind(line: WaitingLine<'_>, effect: Effect, news: Option<News>, succeeded: bool) {
-    match effect {
-        Effect::Looks if succeeded => line.wake_next_but_keep_turn(),
-        _ if succeeded => line.wake_next(),
-        // The event was not for this call, or the call has read something on behalf of the others.
-        Effect::Unknown if news == Some(News::Fresh) => line.wake_all(),
-        _ => {}
+    /// `None` if the call would block.
+    #[inline]
+    fn try_call(&mut self) -> Option<io::Result<R>> {
+        loop {
+            match (self.call)(self.pollable.get()) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => return Some(result),
+            }
+        }
+    }
+
+    /// After a woken task has tried its call, decides who else is woken.
+    #[cold]
+    fn wake_those_behind(&self, woken_by: Option<WokenBy>, has_succeeded: bool) {
+        // The others' calls may succeed where this one did not, if the descriptor is ready in a way that
+        // this call cannot use. So they may if the user's call has read something on their behalf.
+        let others_may_succeed = || {
+            let is_ready =
+                || descriptor::require_ready(self.pollable.get().as_fd(), self.direction).is_ok();
+            woken_by == Some(WokenBy::Poller) && (self.effect == Effect::Unknown || is_ready())
+        };
+        match self.effect {
+            Effect::Peeks if has_succeeded => self.line().wake_next(LastCall::Peeked),
+            _ if has_succeeded => self.line().wake_next(LastCall::Took),
+            _ if others_may_succeed() => self.line().wake_all(),
+            _ => {}
+        }
+    }
+
+    /// For a wait whose deadline came while those ahead were being served. Its data may have come in time
+    /// too, and must then beat the deadline.
+    #[cold]
+    fn last_try(&mut self) -> Option<io::Result<R>> {
+        self.try_call()
     }
 }
 
@@ -115,15 +140,9 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
         if matches!(self.state, State::Arriving) && self.should_queue() {
             return None;
         }
-        let result = loop {
-            match (self.call)(self.pollable.get()) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break None,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                result => break Some(result),
-            }
-        };
-        if let State::Woken(Departure { news, others_wait: true }) = self.state {
-            tell_those_behind(self.line(), self.effect, news, result.is_some());
+        let result = self.try_call();
+        if let State::Woken(Departure { woken_by, others_wait: true, .. }) = self.state {
+            self.wake_those_behind(woken_by, result.is_some());
         }
         result
     }
@@ -134,7 +153,8 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
             self.hold = ClockHold::new();
         }
         // Those who are woken all at once keep their order by joining at the back, one after another.
-        let was_first = matches!(self.state, State::Woken(it) if it.news != Some(News::ForAll));
+        let was_first =
+            matches!(self.state, State::Woken(it) if it.woken_by != Some(WokenBy::Broadcast));
         self.state = match self.line().enlist(token, was_first) {
             Ok(place) => State::InLine(place),
             Err(error) => {
@@ -150,8 +170,10 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
         match std::mem::replace(&mut self.state, State::Arriving) {
             State::InLine(place) => {
                 let departure = self.line().delist(place);
-                if departure.news.is_some() {
+                if departure.woken_by.is_some() {
                     self.state = State::Woken(departure);
+                } else if departure.was_being_served && reason != Reason::OTHER_EVENT {
+                    return self.last_try();
                 }
                 None
             }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::operation::{Effect, Kind, Operation};
-use crate::scheduler::driver::{Standing, WaitingLine};
+use crate::scheduler::driver::{Arrival, LastCall, WaitingLine};
 use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::pollable::{KeepsDescriptor, Pollable};
@@ -114,7 +114,7 @@ impl<T: KeepsDescriptor> Source<T> {
     /// The event of being ready, which consumes nothing.
     pub fn readiness(&self, direction: Direction) -> impl Event<Output = io::Result<()>> {
         let check = move |inner: &T| descriptor::require_ready(inner.as_fd(), direction);
-        self.operation(direction, Effect::Looks, check)
+        self.operation(direction, Effect::Peeks, check)
     }
 
     /// Waits until the descriptor is ready, even in non-blocking mode.
@@ -153,14 +153,14 @@ impl<T: KeepsDescriptor> Source<T> {
     /// As [`Source::perform`], for a call of the user's. That cannot simply queue, as it might succeed
     /// without the descriptor. So if others wait, the first of them gets a try, and then this call does.
     #[track_caller]
-    pub fn perform_users<R>(
+    pub fn perform_user_call<R>(
         &self,
         direction: Direction,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
         let line = WaitingLine { descriptor: self.pollable.registrations(), direction };
-        if line.standing() == Standing::BehindOthers {
-            line.wake_next();
+        if line.arrive() == Arrival::BehindOthers {
+            line.wake_next(LastCall::Nothing);
             wait::yield_at_next_call();
         }
         self.perform_as(direction, Effect::Unknown, call)
@@ -187,7 +187,7 @@ where
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
         let is_drained = room > 0 && self.drained.load(Relaxed);
-        let effect = if is_drained { Effect::TakesWhenReported } else { effect_of(room) };
+        let effect = if is_drained { Effect::TakesAfterEvent } else { effect_of(room) };
         let result = self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer));
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
         self.drained.store(short, Relaxed);

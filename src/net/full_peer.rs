@@ -2,6 +2,9 @@
 //!
 //! The caller's own socket polls writable even when that peer is full, so there is nothing to wait for
 //! but time. The tasks of a thread that wait for one peer stand in line, and only the first keeps trying.
+//!
+//! A send also blocks when the caller's own buffer is full. Such a caller leaves the line and goes on
+//! trying by itself, as the peer may well have room for the others.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -49,11 +52,13 @@ impl Drop for Line<'_> {
     }
 }
 
-/// Repeats `call` until it gives anything but `WouldBlock`, or `limit` has passed.
+/// Repeats `call` until it gives anything but `WouldBlock`, or `limit` has passed. `is_own_buffer_full`
+/// tells why it blocked.
 #[track_caller]
 pub(super) fn until_peer_has_room<T>(
     peer: &SockAddr,
     limit: Option<Duration>,
+    is_own_buffer_full: impl Fn() -> bool,
     mut call: impl FnMut() -> io::Result<T>,
 ) -> io::Result<T> {
     checkpoint(SYSTEM_CALL)?;
@@ -66,7 +71,7 @@ pub(super) fn until_peer_has_room<T>(
     }
     let (start, limit) = (time::now(), limit.unwrap_or(Duration::MAX));
     let line = in_task().then(|| Line::join(peer));
-    let _first = line
+    let mut first_in_line = line
         .as_ref()
         .map(|line| line.1.acquire_within(limit, "room at a Unix socket"))
         .transpose()?;
@@ -75,6 +80,7 @@ pub(super) fn until_peer_has_room<T>(
         if let Some(result) = attempt() {
             return result;
         }
+        drop(first_in_line.take_if(|_| is_own_buffer_full()));
         match limit.saturating_sub(time::now() - start) {
             Duration::ZERO => return Err(ErrorKind::TimedOut.into()),
             left => time::sleep(pause.min(left))?,

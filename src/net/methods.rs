@@ -94,7 +94,7 @@ macro_rules! data_socket {
             pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
                 self.source.perform_as(
                     Direction::Read,
-                    $crate::io::operation::Effect::Looks,
+                    $crate::io::operation::Effect::Peeks,
                     |_| self.try_peek(buffer),
                 )
             }

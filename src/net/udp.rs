@@ -52,7 +52,7 @@ impl UdpSocket {
     /// Like `recv_from`, but leaves the datagram to be received.
     #[track_caller]
     pub fn peek_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.source.perform_as(Direction::Read, Effect::Looks, |socket| socket.peek_from(buffer))
+        self.source.perform_as(Direction::Read, Effect::Peeks, |socket| socket.peek_from(buffer))
     }
 
     forward! {

@@ -11,7 +11,7 @@ use super::full_peer::until_peer_has_room;
 use super::methods::{CONNECTION, data_socket, datagram_socket, socket};
 use crate::io::methods::{forward, reading_half, writing_half};
 use crate::io::source::Source;
-use crate::sys::descriptor::Direction;
+use crate::sys::descriptor::{self, Direction};
 use crate::sys::socket as sys;
 
 /// A Unix server's socket. Dropping it leaves its file in place, as with std's.
@@ -87,7 +87,7 @@ impl UnixStream {
     #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
         let (socket, address) = (sys::stream(Domain::UNIX)?, sys::unix_address(address)?);
-        until_peer_has_room(&address, None, || socket.connect(&address))?;
+        until_peer_has_room(&address, None, || false, || socket.connect(&address))?;
         Ok(UnixStream { source: Source::new(socket.into(), &CONNECTION) })
     }
 
@@ -155,7 +155,11 @@ impl UnixDatagram {
             return self.source.perform(Direction::Write, send);
         }
         let limit = self.source.timeout(Direction::Write);
-        until_peer_has_room(&sys::unix_address(address)?, limit, || send(self.source.get()))
+        let is_own_buffer_full =
+            || descriptor::require_ready(self.source.as_fd(), Direction::Write).is_err();
+        until_peer_has_room(&sys::unix_address(address)?, limit, is_own_buffer_full, || {
+            send(self.source.get())
+        })
     }
 
     forward! {

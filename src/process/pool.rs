@@ -91,7 +91,7 @@ impl Pool {
     pub fn shutdown(self, grace: Duration) {
         let deadline = time::later(time::now(), grace);
         let workers = self.idle.into_inner().into_iter();
-        // The outputs stay open, so that a worker's last words do not kill it.
+        // The outputs stay open, so that a worker's final write does not raise SIGPIPE.
         let closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));
         for (mut child, _output) in closed {
             if timeout_at(deadline, || child.wait()).is_err() {

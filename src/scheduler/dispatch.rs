@@ -1,4 +1,4 @@
-//! The dispatcher: give each ready task a turn, and when every task is blocked, rest.
+//! The dispatcher: give each ready task a turn, and when every task is blocked, wait.
 
 use std::io;
 use std::rc::Rc;
@@ -40,13 +40,13 @@ impl Dispatcher<'_> {
             scheduler.unwinding.refresh();
 
             if tasks.ready() > 0 {
-                if pacer.is_look_due(turns) {
-                    idle::look(scheduler, &mut upkeep);
+                if pacer.is_poll_due(turns) {
+                    idle::poll_events(scheduler, &mut upkeep);
                 }
             } else if tasks.alive() == 0 {
                 return deadlock;
             } else if idle::can_anyone_wake(scheduler) {
-                idle::rest(scheduler, &mut upkeep);
+                idle::wait_for_events(scheduler, &mut upkeep);
             } else {
                 shutdown::break_deadlock(scheduler, &mut deadlock);
             }

@@ -1,6 +1,7 @@
 //! Between rounds: hearing from the world outside the scheduler.
 //!
-//! A *look* wakes the tasks whose event has come, and does not wait. A *rest* waits for such an event.
+//! A poll wakes the tasks whose event has come, and does not wait. When every task is blocked, the
+//! dispatcher waits for such an event.
 //! Both serve descriptors and the inbox before timers, so what arrived in time beats its deadline.
 
 use std::time::{Duration, Instant};
@@ -17,19 +18,19 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
         || scheduler.tasks.has_gated_waits()
 }
 
-pub(super) fn look(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     // The time is read first, so that whatever came before it is found below.
     let now = now_if_timers(scheduler);
-    serve_descriptors(scheduler, || scheduler.descriptors.look(&scheduler.tasks));
+    serve_descriptors(scheduler, || scheduler.descriptors.poll(&scheduler.tasks));
     serve_inbox_and_timers(scheduler, now);
     upkeep.work_now_and_then(scheduler);
 }
 
 /// Call this when every task is blocked. It returns when one might not be.
-pub(super) fn rest(scheduler: &Scheduler, upkeep: &mut Upkeep) {
-    scheduler.pacer.note_rest();
+pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+    scheduler.pacer.note_idle();
     if scheduler.settings.spins() {
-        return look(scheduler, upkeep);
+        return poll_events(scheduler, upkeep);
     }
     match scheduler.timers.next() {
         Some(timer) if scheduler.clock.is_virtual() => skip_to(scheduler, upkeep, timer),
@@ -45,12 +46,12 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
     if limit == Some(Duration::ZERO) {
         upkeep.work(scheduler);
-        return look(scheduler, upkeep);
+        return poll_events(scheduler, upkeep);
     }
     write_log!(Trace, "all {} tasks are blocked; waiting up to {limit:?}", tasks.alive());
     // The `log` back end may have woken a task.
     if tasks.ready() > 0 || !inbox.fall_asleep() {
-        return look(scheduler, upkeep);
+        return poll_events(scheduler, upkeep);
     }
     serve_descriptors(scheduler, || descriptors.wait(limit, tasks));
     inbox.wake_up();
@@ -59,7 +60,7 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
 
 /// Moves the virtual clock on to `timer`, unless a real event comes first or the clock is held.
 fn skip_to(scheduler: &Scheduler, upkeep: &mut Upkeep, timer: Instant) {
-    look(scheduler, upkeep);
+    poll_events(scheduler, upkeep);
     upkeep.before_clock_skips(scheduler);
     if scheduler.tasks.ready() > 0 {
         return;
@@ -78,7 +79,7 @@ fn serve_descriptors(scheduler: &Scheduler, serve: impl FnOnce()) {
     let before = scheduler.tasks.ready();
     serve();
     if scheduler.tasks.ready() > before {
-        scheduler.pacer.put_off_look(scheduler.tasks.ready());
+        scheduler.pacer.put_off_poll(scheduler.tasks.ready());
     }
 }
 

@@ -1,6 +1,6 @@
-//! Decides when a busy dispatcher looks at descriptors, timers and the inbox.
+//! Decides when a busy dispatcher polls descriptors, timers and the inbox.
 //!
-//! A look costs as much as dozens of turns, so looks are spaced by elapsed time. Even the tick counter
+//! A poll costs as much as dozens of turns, so polls are spaced by elapsed time. Even the tick counter
 //! costs about one turn to read, so it is read only every few turns.
 
 use std::cell::Cell;
@@ -10,35 +10,35 @@ use crate::sys::ticks;
 /// Bounds the delay beside a task that computes for long between yields.
 const TURNS_PER_READING: isize = 4;
 
-/// One look in about 20 µs keeps a socket's latency low and takes a few per cent of the thread.
-const LOOKS_PER_SECOND: u64 = 50_000;
+/// One poll in about 20 µs keeps a socket's latency low and takes a few per cent of the thread.
+const POLLS_PER_SECOND: u64 = 50_000;
 
-/// Looks come only between rounds, so this bounds the delay beside many busy tasks.
+/// Polls come only between rounds, so this bounds the delay beside many busy tasks.
 const TURNS_PER_ROUND: usize = 16;
 
 pub(super) struct Pacer {
     turns_before_reading: Cell<isize>,
     turns_per_reading: isize,
-    /// Whether `turns_before_reading` comes from [`Pacer::put_off_look`].
+    /// Whether `turns_before_reading` comes from [`Pacer::put_off_poll`].
     is_put_off: Cell<bool>,
-    /// The tick of the last look.
-    last_look: Cell<u64>,
-    ticks_per_look: u64,
+    /// The tick of the last poll.
+    last_poll: Cell<u64>,
+    ticks_per_poll: u64,
 }
 
 impl Pacer {
-    /// With `ignores_time`, a look follows every round that has not been put off.
+    /// With `ignores_time`, a poll follows every round that has not been put off.
     pub fn new(ignores_time: bool) -> Pacer {
-        let (turns_per_reading, ticks_per_look) = match ignores_time {
+        let (turns_per_reading, ticks_per_poll) = match ignores_time {
             true => (0, 0),
-            false => (TURNS_PER_READING, ticks::per_second() / LOOKS_PER_SECOND),
+            false => (TURNS_PER_READING, ticks::per_second() / POLLS_PER_SECOND),
         };
         Pacer {
             turns_before_reading: Cell::new(turns_per_reading),
             turns_per_reading,
             is_put_off: Cell::new(false),
-            last_look: Cell::new(0),
-            ticks_per_look,
+            last_poll: Cell::new(0),
+            ticks_per_poll,
         }
     }
 
@@ -48,35 +48,35 @@ impl Pacer {
         ready.min(TURNS_PER_ROUND)
     }
 
-    /// Puts off the next look until the tasks that are `ready` have run. An earlier look would only
+    /// Puts off the next poll until the tasks that are `ready` have run. An earlier poll would only
     /// find the descriptors that have just woken them.
-    pub fn put_off_look(&self, ready: usize) {
+    pub fn put_off_poll(&self, ready: usize) {
         self.turns_before_reading.set(self.turns_per_reading.max(ready as isize));
         self.is_put_off.set(true);
     }
 
-    /// Notes that the run list is empty, so every task that a look was put off for has run.
-    pub fn note_rest(&self) {
+    /// Notes that the run list is empty, so every task that a poll was put off for has run.
+    pub fn note_idle(&self) {
         self.turns_before_reading.update(|left| left.min(self.turns_per_reading));
         self.is_put_off.set(false);
     }
 
     /// Notes that a task has used its whole budget, so the ticks are read after this round unless
-    /// the look has been put off.
+    /// the poll has been put off.
     pub fn note_long_turn(&self) {
         if !self.is_put_off.get() {
             self.turns_before_reading.set(0);
         }
     }
 
-    /// Counts a round of `turns`, and says whether to look now.
+    /// Counts a round of `turns`, and says whether to poll now.
     #[inline(always)]
-    pub fn is_look_due(&self, turns: usize) -> bool {
-        self.is_look_due_by(turns, ticks::now)
+    pub fn is_poll_due(&self, turns: usize) -> bool {
+        self.is_poll_due_by(turns, ticks::now)
     }
 
     #[inline(always)]
-    fn is_look_due_by(&self, turns: usize, read_ticks: impl FnOnce() -> u64) -> bool {
+    fn is_poll_due_by(&self, turns: usize, read_ticks: impl FnOnce() -> u64) -> bool {
         // This goes below zero in a round that is longer than the turns that were left.
         let left = self.turns_before_reading.get() - turns as isize;
         if left > 0 {
@@ -86,9 +86,9 @@ impl Pacer {
         self.turns_before_reading.set(self.turns_per_reading);
         self.is_put_off.set(false);
         let now = read_ticks();
-        let is_due = now.wrapping_sub(self.last_look.get()) >= self.ticks_per_look;
+        let is_due = now.wrapping_sub(self.last_poll.get()) >= self.ticks_per_poll;
         if is_due {
-            self.last_look.set(now);
+            self.last_poll.set(now);
         }
         is_due
     }
@@ -98,46 +98,46 @@ impl Pacer {
 mod tests {
     use super::*;
 
-    /// Gives single turns that each take `ticks_per_turn`, and counts them up to the next look.
-    fn turns_until_look(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
-        let start = pacer.last_look.get();
+    /// Gives single turns that each take `ticks_per_turn`, and counts them up to the next poll.
+    fn turns_until_poll(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
+        let start = pacer.last_poll.get();
         let after = |turns: u64| move || start.wrapping_add(turns * ticks_per_turn);
-        (1..).find(|&turns| pacer.is_look_due_by(1, after(turns))).unwrap()
+        (1..).find(|&turns| pacer.is_poll_due_by(1, after(turns))).unwrap()
     }
 
     #[test]
     fn short_turns_go_by_time_and_long_ones_by_count() {
-        let pacer = Pacer { ticks_per_look: 1000, ..Pacer::new(false) };
-        assert_eq!([1, 10, 1_000_000].map(|ticks| turns_until_look(&pacer, ticks)), [1000, 100, 4]);
+        let pacer = Pacer { ticks_per_poll: 1000, ..Pacer::new(false) };
+        assert_eq!([1, 10, 1_000_000].map(|ticks| turns_until_poll(&pacer, ticks)), [1000, 100, 4]);
     }
 
     #[test]
     fn a_long_turn_is_followed_by_a_reading() {
         let pacer = Pacer::new(false);
         pacer.note_long_turn();
-        assert_eq!(turns_until_look(&pacer, 1 << 40), 1);
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 1);
     }
 
     #[test]
-    fn a_look_is_put_off_until_the_woken_have_run_or_the_dispatcher_rests() {
+    fn a_poll_is_put_off_until_the_woken_have_run_or_the_dispatcher_is_idle() {
         let pacer = Pacer::new(false);
-        pacer.put_off_look(16);
-        assert_eq!(turns_until_look(&pacer, 1 << 40), 16);
-        pacer.put_off_look(16);
-        pacer.note_rest();
-        assert_eq!(turns_until_look(&pacer, 1 << 40), 4);
+        pacer.put_off_poll(16);
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 16);
+        pacer.put_off_poll(16);
+        pacer.note_idle();
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 4);
     }
 
     #[test]
-    fn ticks_that_jump_back_bring_a_look_at_once() {
+    fn ticks_that_jump_back_bring_a_poll_at_once() {
         let pacer = Pacer::new(false);
-        assert!(pacer.is_look_due_by(4, || 1 << 40) && pacer.is_look_due_by(4, || 1 << 30));
+        assert!(pacer.is_poll_due_by(4, || 1 << 40) && pacer.is_poll_due_by(4, || 1 << 30));
     }
 
     #[test]
-    fn without_time_every_round_has_a_look_and_none_is_long() {
+    fn without_time_every_round_has_a_poll_and_none_is_long() {
         let pacer = Pacer::new(true);
-        assert_eq!([0, 0].map(|ticks| turns_until_look(&pacer, ticks)), [1, 1]);
+        assert_eq!([0, 0].map(|ticks| turns_until_poll(&pacer, ticks)), [1, 1]);
         assert_eq!([3, 1000].map(|ready| pacer.round_length(ready)), [3, 16]);
     }
 }

@@ -21,24 +21,26 @@ const TASKS_PER_PAGE: u64 = 16;
 pub(super) struct Growth {
     /// The thread's page faults when stacks were last visited.
     faults_then: u64,
-    is_large: bool,
+    /// Whether there have been enough page faults since then to visit them again.
+    is_suspected: bool,
 }
 
 impl Growth {
     pub fn new() -> Growth {
-        Growth { faults_then: memory::page_faults(), is_large: false }
+        Growth { faults_then: memory::page_faults(), is_suspected: false }
     }
 
     /// It takes a system call.
     pub fn check(&mut self, scheduler: &Scheduler) {
         let least = LEAST_GROWTH + scheduler.tasks.alive() as u64 / TASKS_PER_PAGE;
         // A forked child starts to count from zero again.
-        self.is_large = self.is_large || memory::page_faults().abs_diff(self.faults_then) >= least;
+        self.is_suspected =
+            self.is_suspected || memory::page_faults().abs_diff(self.faults_then) >= least;
     }
 }
 
 /// Call this often while a crowd of tasks ends, so that the allocator's work does not pile up.
-pub(super) fn keep_heap_tidy(scheduler: &Scheduler) {
+pub(super) fn merge_freed_heap_blocks(scheduler: &Scheduler) {
     if scheduler.tasks.table().spare() > FEW_SPARES {
         heap::merge_freed_blocks();
     }
@@ -72,7 +74,7 @@ enum Stage {
 impl Reclaim {
     #[inline]
     pub fn is_worthwhile(scheduler: &Scheduler, growth: &Growth) -> bool {
-        growth.is_large
+        growth.is_suspected
             || scheduler.stacks.has_surplus()
             || scheduler.tasks.table().spare() > FEW_SPARES
     }
@@ -96,7 +98,7 @@ impl Reclaim {
             Stage::RetireIdleStacks => repeat_or(stacks.retire_some(), Stage::FreeIdleStacks),
             Stage::FreeIdleStacks => match stacks.free_some() {
                 Progress::More => stage,
-                Progress::Done if growth.is_large => {
+                Progress::Done if growth.is_suspected => {
                     *growth = Growth::new();
                     Stage::TrimWarmStack(0)
                 }

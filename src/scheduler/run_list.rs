@@ -64,7 +64,7 @@ impl<T> RunList<T> {
         ring.swap(first % ring.len(), (first + index) % ring.len());
     }
 
-    /// Frees the room that a crowd has left.
+    /// Frees the capacity that has been unused since a peak.
     pub fn shrink(&self) {
         let ring = &mut *self.ring.borrow_mut();
         if ring.len() > KEPT_SIZE && self.len() < KEPT_SIZE {

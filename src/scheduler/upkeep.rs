@@ -61,7 +61,7 @@ impl Upkeep {
         }
     }
 
-    /// For a busy dispatcher, at each look.
+    /// For a busy dispatcher, at each poll.
     #[inline]
     pub fn work_now_and_then(&mut self, scheduler: &Scheduler) {
         if self.is_check_due(scheduler) {
@@ -69,7 +69,7 @@ impl Upkeep {
         }
     }
 
-    /// For a dispatcher that is about to rest: when it should wake to call [`Upkeep::work`].
+    /// For a dispatcher that is about to wait: when it should wake to call [`Upkeep::work`].
     #[inline]
     pub fn next_due(&mut self, scheduler: &Scheduler) -> Option<Instant> {
         self.is_check_due(scheduler);
@@ -88,7 +88,7 @@ impl Upkeep {
         if is_due {
             self.last_check = now;
             self.growth.check(scheduler);
-            reclaim::keep_heap_tidy(scheduler);
+            reclaim::merge_freed_heap_blocks(scheduler);
         }
         is_due
     }

@@ -10,7 +10,8 @@ use crate::scheduler::wait::{Event, GaveUp, Key, Reason, Token, Waiters, wait_wi
 
 /// Lets tasks wait until another has changed the data under a [`Mutex`](super::Mutex).
 ///
-/// There are no spurious wake-ups.
+/// There are no spurious wake-ups, and notifications go to waiters in order of arrival. As with std's, a
+/// task that takes the lock first may still change the data before the notified one sees it.
 ///
 /// ```
 /// use turnwise::sync::{Condvar, Mutex};

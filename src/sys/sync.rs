@@ -12,21 +12,45 @@ pub(crate) use {
 #[cfg(all(test, turnwise_loom))]
 pub(crate) use {
     loom::sync::{Mutex, MutexGuard, atomic},
-    loom::thread::{Thread, current as current_thread, park},
-    stand_ins::{ArrayQueue, SegQueue, lock, park_timeout},
+    stand_ins::{ArrayQueue, SegQueue, Thread, current_thread, lock, park, park_timeout},
 };
 
 #[cfg(all(test, turnwise_loom))]
 mod stand_ins {
     use std::collections::VecDeque;
+    use std::sync::Arc;
     use std::time::Duration;
 
     use loom::sync::atomic::AtomicUsize;
     use loom::sync::atomic::Ordering::{AcqRel, Acquire};
-    use loom::sync::{Mutex, MutexGuard};
+    use loom::sync::{Condvar, Mutex, MutexGuard};
 
     pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         mutex.lock().unwrap()
+    }
+
+    /// Loom's own forgets an early `unpark` if the thread then blocks on a mutex. std's does not.
+    #[derive(Clone, Default)]
+    pub struct Thread(Arc<(Mutex<bool>, Condvar)>);
+
+    impl Thread {
+        pub fn unpark(&self) {
+            *lock(&self.0.0) = true;
+            self.0.1.notify_one();
+        }
+    }
+
+    pub fn current_thread() -> Thread {
+        loom::thread_local!(static CURRENT: Thread = Thread::default());
+        CURRENT.with(Thread::clone)
+    }
+
+    pub fn park() {
+        let thread = current_thread();
+        let mut is_unparked = lock(&thread.0.0);
+        while !std::mem::take(&mut *is_unparked) {
+            is_unparked = thread.0.1.wait(is_unparked).unwrap();
+        }
     }
 
     pub fn park_timeout(_: Duration) {

@@ -46,7 +46,8 @@ impl Builder {
     /// cancelled and run to their end. A daemon's scoped children are daemons too.
     ///
     /// A [scoped](Builder::spawn_scoped) child that is marked as a daemon does not keep its scope going
-    /// either. It is cancelled once the scope's body has returned and only such children remain.
+    /// either. Once the scope's body has returned and only such children remain, the scope is
+    /// [cancelled](Scope::cancel).
     pub fn daemon(self, daemon: bool) -> Builder {
         Builder(Options { daemon, ..self.0 })
     }

@@ -150,7 +150,7 @@ impl<S: Transport> TlsStream<S> {
         let count = connection.writer().write(bytes)?;
         outgoing.collect(&mut connection)?;
         drop(connection);
-        // The bytes cannot be taken back now. A lasting failure meets the next call.
+        // The bytes cannot be taken back now. If the error persists, the next call reports it.
         let _ = outgoing.send(&self.stream);
         Ok(count)
     }

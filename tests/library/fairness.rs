@@ -4,8 +4,10 @@ use std::thread;
 use std::time::Instant;
 
 use turnwise::channel::{self, shared};
+use turnwise::net::UnixStream;
 use turnwise::sync::Mutex;
-use turnwise::{inspect, scope, sleep, unblock, yield_now};
+use turnwise::time::{self, Interval};
+use turnwise::{inspect, scope, select, sleep, unblock, yield_now};
 
 use crate::support::*;
 
@@ -94,23 +96,63 @@ fn a_cancelled_loop_that_ignores_errors_lets_others_run() {
     });
 }
 
+/// Counts the turns of a millisecond each that pass before a ready socket is served.
+fn long_turns_until_served() -> io::Result<u32> {
+    let ((near, far), turns) = (UnixStream::pair()?, Cell::new(0));
+    scope(|scope| {
+        let reader = scope.spawn(|| (&near).read(&mut [0]).map(|_| turns.get()));
+        settle();
+        far.try_write(b"x")?;
+        while !reader.is_finished() {
+            let start = Instant::now();
+            while start.elapsed() < MILLISECOND {}
+            turns.update(|turns| turns + 1);
+            yield_now()?;
+        }
+        reader.join()?
+    })
+}
+
 #[test]
 fn a_ready_socket_is_served_within_five_long_turns() {
+    on_real_time(|| long_turns_until_served().map(|turns| assert!(turns <= 5, "{turns}")));
+}
+
+#[test]
+fn an_earlier_burst_does_not_delay_it() {
     on_real_time(|| {
-        let ((near, far), turns) = (turnwise::net::UnixStream::pair()?, Cell::new(0));
+        let pairs = (0..16).map(|_| UnixStream::pair()).collect::<io::Result<Vec<_>>>()?;
         scope(|scope| {
-            let reader = scope.spawn(|| (&near).read(&mut [0]).map(|_| turns.get()));
-            settle();
-            far.try_write(b"x")?;
-            while !reader.is_finished() {
-                let start = Instant::now();
-                while start.elapsed() < MILLISECOND {}
-                turns.update(|turns| turns + 1);
-                yield_now()?;
+            for (near, _) in &pairs {
+                scope.spawn(move || (&*near).read(&mut [0]).and_then(|_| sleep(HOUR)));
             }
-            assert!(reader.join()?? <= 5);
+            settle();
+            pairs.iter().try_for_each(|(_, far)| far.try_write(b"x").map(drop))?;
+            sleep(20 * MILLISECOND)?;
+            let turns = long_turns_until_served()?;
+            assert!(turns <= 5, "{turns}");
+            scope.cancel();
             Ok(())
         })
+    });
+}
+
+#[test]
+fn an_interval_loses_no_tick_to_a_busy_socket() {
+    in_both_idle_modes(|| {
+        let ((near, far), mut interval) = (UnixStream::pair()?, Interval::new(2 * MILLISECOND));
+        far.try_write(b"never read")?;
+        for _ in 0..20 {
+            // Once the tick is due, the socket can win only by the toss of a coin.
+            let mut losses = 0;
+            loop {
+                losses += u32::from(time::now() >= interval.due());
+                assert!(losses < 100);
+                select! { readable(near) => {}, sleep_until(interval.due()) => break }?;
+            }
+            interval.tick()?;
+        }
+        Ok(())
     });
 }
 

@@ -201,3 +201,100 @@ fn peak_stack_tells_a_deep_task_from_a_shallow_one() {
         turnwise::run(|| [inspect::peak_stack(deep).1, inspect::peak_stack(|| ()).1]);
     assert!((300_000..700_000).contains(&deep) && shallow < 16 << 10, "{deep} {shallow}");
 }
+
+#[test]
+fn the_report_of_a_cycle_says_that_a_guard_is_assumed_to_stay() {
+    isolated(|| {
+        let (log, lock) = (Log::start(LevelFilter::Error), Mutex::new(()));
+        on_virtual_time(|| {
+            scope(|scope| {
+                let guard = lock.lock()?;
+                scope.spawn(|| sleep(HOUR).map(|()| drop(guard)));
+                lock.lock().map(drop)
+            })
+        });
+        assert_has(log.text(), "a guard is assumed to stay with the task that took the lock");
+    });
+}
+
+#[test]
+fn each_cycle_in_a_busy_crowd_is_logged_once_and_nothing_else_is() {
+    isolated(|| {
+        let (log, busy) = (Log::start(LevelFilter::Error), Mutex::new(()));
+        let pairs = [(); 3].map(|()| (Mutex::new(()), Mutex::new(())));
+        let cycles = || log.text().matches("in a cycle").count();
+        on_real_time(|| {
+            scope(|scope| {
+                // These come and go between the steps of each search.
+                for _ in 0..3000 {
+                    scope.spawn(|| while busy.lock().and_then(|_guard| yield_now()).is_ok() {});
+                }
+                for (found, (a, b)) in pairs.iter().enumerate() {
+                    scope.spawn(|| lock_both(a, b));
+                    scope.spawn(|| lock_both(b, a));
+                    eventually(|| cycles() > found);
+                }
+                scope.cancel();
+            });
+            Ok(())
+        });
+        assert_eq!((cycles(), log.text().matches("waits for").count()), (3, 6), "{}", log.text());
+    });
+}
+
+#[test]
+fn a_cycle_is_logged_on_virtual_time_after_many_skips_of_the_clock() {
+    isolated(|| {
+        let (log, a, b) = (Log::start(LevelFilter::Error), Mutex::new(()), Mutex::new(()));
+        on_virtual_time(|| {
+            let nap = || a.lock().and_then(|_guard| sleep(SECOND));
+            scope(|scope| (0..2000).for_each(|_| drop(scope.spawn(nap))));
+            assert_eq!(log.text(), "");
+            scope(|scope| {
+                scope.spawn(|| lock_both(&a, &b));
+                scope.spawn(|| lock_both(&b, &a));
+                (0..1000).try_for_each(|_| sleep(HOUR)).map(|()| scope.cancel())
+            })
+        });
+        assert_eq!(log.text().matches("in a cycle").count(), 1);
+    });
+}
+
+#[test]
+fn locks_that_outlive_a_run_have_their_cycle_logged_in_the_next_too() {
+    isolated(|| {
+        let (log, a, b) = (Log::start(LevelFilter::Error), Mutex::new(()), Mutex::new(()));
+        for runs in 1..=3 {
+            on_virtual_time(|| {
+                scope(|scope| {
+                    scope.spawn(|| lock_both(&a, &b));
+                    scope.spawn(|| lock_both(&b, &a));
+                    sleep(HOUR).map(|()| scope.cancel())
+                })
+            });
+            assert_eq!(log.text().matches("in a cycle").count(), runs);
+        }
+    });
+}
+
+#[test]
+fn a_logger_can_take_a_dump_at_every_message() {
+    struct Dumper;
+    impl log::Log for Dumper {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, _: &log::Record) {
+            eprintln!("dumped {}", inspect::dump_with_backtraces().tasks.len());
+        }
+
+        fn flush(&self) {}
+    }
+    let errors = isolated(|| {
+        log::set_logger(&Dumper).unwrap();
+        log::set_max_level(LevelFilter::Trace);
+        turnwise::run(|| spawn(|| ()).join().unwrap());
+    });
+    assert!(errors.matches("dumped").count() == 4 && !errors.contains("panicked"), "{errors}");
+}

@@ -18,6 +18,7 @@ mod fairness;
 #[cfg(target_os = "linux")]
 mod faults;
 mod hangs;
+mod lines;
 mod locks;
 #[cfg(target_os = "linux")]
 mod memory;
@@ -28,6 +29,7 @@ mod processes;
 mod scopes;
 mod seeds;
 mod select;
+mod shares;
 mod signals;
 mod sockets;
 mod stacks;
@@ -37,3 +39,5 @@ mod tasks;
 mod timers;
 #[cfg(feature = "tls")]
 mod tls;
+#[cfg(target_os = "linux")]
+mod upkeep;

@@ -8,7 +8,7 @@ use turnwise::{channel, inspect, run, sleep, task};
 use crate::seccomp;
 use crate::support::*;
 
-const GUARD_ADVICE: u32 = 102;
+pub const GUARD_ADVICE: u32 = 102;
 
 /// Parks up to `count` tasks, lets them go, and returns how many there were and what stopped it.
 fn park(count: usize) -> (usize, Option<io::Error>) {

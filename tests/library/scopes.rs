@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::mem;
 
-use turnwise::{scope, shield, sleep, spawn, time, timeout, yield_now};
+use turnwise::{scope, shield, sleep, spawn, task, time, timeout, yield_now};
 
 use crate::support::*;
 
@@ -125,5 +125,58 @@ fn children_spawn_siblings() {
         scope(|scope| chain(scope, &count));
         assert_eq!(count.get(), 1000);
         io::Result::Ok(())
+    });
+}
+
+#[test]
+fn a_daemon_child_is_cancelled_once_the_body_and_the_other_children_have_ended() {
+    on_virtual_time(|| {
+        let (start, trace) = (time::now(), &Trace::default());
+        scope(|scope| {
+            let heartbeat = || {
+                while sleep(2 * SECOND).is_ok() {
+                    trace.note("beat");
+                }
+                // What it starts on its way out is waited for too.
+                scope.spawn(|| trace.note(shield(|| sleep(SECOND)).map_or("", |()| "farewell")));
+            };
+            task::Builder::new().daemon(true).spawn_scoped(scope, heartbeat)?;
+            sleep(3 * SECOND)?;
+            scope.spawn(|| sleep(2 * SECOND).map(|()| trace.note("done")));
+            io::Result::Ok(())
+        })?;
+        assert_eq!((&*trace.text(), time::now() - start), ("beat beat done farewell", 6 * SECOND));
+        yield_now()
+    });
+}
+
+#[test]
+fn a_daemon_still_waits_for_its_plain_children() {
+    on_virtual_time(|| {
+        let daemon = || scope(|scope| drop(scope.spawn(|| sleep(HOUR).unwrap())));
+        let start = time::now();
+        task::Builder::new().daemon(true).spawn(daemon)?.join()?;
+        assert_eq!(time::now() - start, HOUR);
+        Ok(())
+    });
+}
+
+#[test]
+fn only_the_deadline_that_struck_a_deep_chain_of_scopes_is_blamed() {
+    fn chain(depth: u32, timeouts: &Cell<u32>) -> io::Result<()> {
+        let limit = if depth == 1500 { SECOND } else { HOUR };
+        let rest = || match depth {
+            0 => sleep(2 * HOUR),
+            _ => scope(|scope| scope.spawn(|| chain(depth - 1, timeouts)).join()?),
+        };
+        timeout(limit, rest).inspect_err(|error| {
+            timeouts.update(|count| count + u32::from(error.kind() == ErrorKind::TimedOut));
+        })
+    }
+    on_virtual_time(|| {
+        let timeouts = Cell::new(0);
+        assert_kind(chain(2000, &timeouts), ErrorKind::TimedOut);
+        assert_eq!(timeouts.get(), 501);
+        Ok(())
     });
 }

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 
-use turnwise::testing::explore;
-use turnwise::{Builder, run, scope, yield_now};
+use turnwise::testing::{explore, explore_strict};
+use turnwise::{Builder, run, scope, spawn, task, yield_now};
 
 use crate::support::*;
 
@@ -49,4 +49,21 @@ fn explore_reports_a_deadlock_with_its_seed() {
     let message = panic_of(|| explore([7], || drop([lock.lock(), lock.lock()])));
     assert_has(&message, "seed 7");
     assert_has(&message, "waits for a mutex");
+}
+
+#[test]
+fn strict_exploring_fails_on_a_panic_that_nobody_took() {
+    let detached = || drop(task::Builder::new().name("checker").spawn(|| assert_eq!(1 + 1, 3)));
+    explore(0..3, detached);
+    let message = panic_of(|| explore_strict(5..8, detached));
+    for part in ["seed 5", "\"checker\"", "assertion"] {
+        assert_has(&message, part);
+    }
+    let only_waited_for = || spawn(|| panic!("unseen")).wait().unwrap();
+    assert_has(panic_of(|| explore_strict([0], only_waited_for)), "unseen");
+
+    explore_strict(0..3, || {
+        assert!(spawn(|| panic!("joined")).join().is_err());
+        panic_of(|| scope(|scope| drop([(); 2].map(|()| scope.spawn(|| panic!("resumed"))))));
+    });
 }

@@ -1,4 +1,5 @@
 use std::io::{self, Read};
+use std::time::Duration;
 
 use turnwise::channel::{self, RecvError, shared};
 use turnwise::{inspect, run, select, sleep, spawn, time};
@@ -159,6 +160,24 @@ fn an_arm_that_has_happened_does_not_wait_again() {
         let mut arm = Arm::new(receiver.__recv());
         (0..2).try_for_each(|_| choose(&mut [arm.erased()], true, false))?;
         assert_eq!(arm.into_output(), Some(Ok(1)));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_timer_arm_that_is_due_is_ready_at_once() {
+    on_virtual_time(|| {
+        let ((sender, busy), now) = (channel::unbounded(), time::now());
+        (0..2).try_for_each(|_| sender.send(()))?;
+        let timer_wins = [
+            select! { biased; sleep_until(now) => true, recv(busy) => false }?,
+            select! { biased; sleep(Duration::ZERO) => true, recv(busy) => false }?,
+            select! { sleep_until(now - SECOND) => true, default => false }?,
+            select! { biased; recv(busy) => false, sleep_until(now) => true }?,
+            select! { biased; sleep_until(now + SECOND) => true, recv(busy) => false }?,
+            select! { sleep(SECOND) => true, default => false }?,
+        ];
+        assert_eq!((timer_wins, time::now()), ([true, true, true, false, false, false], now));
         Ok(())
     });
 }

@@ -175,3 +175,30 @@ fn an_interval_keeps_its_rate_in_a_select() {
         Ok(())
     });
 }
+
+#[test]
+fn the_largest_instant_is_a_deadline_like_any_other() {
+    let (mut last, mut step) = (Instant::now(), Duration::MAX);
+    while !step.is_zero() {
+        match last.checked_add(step) {
+            Some(later) => last = later,
+            None => step /= 2,
+        }
+    }
+    let wait_in_each_way = || {
+        scope(|scope| {
+            let tasks = [
+                scope.spawn(|| time::sleep_until(last)),
+                scope.spawn(|| time::timeout_at(last, || time::sleep_until(last))),
+                scope.spawn(|| turnwise::select! { sleep_until(last) => {} }),
+            ];
+            // Meanwhile those timers are the only ones.
+            unblock(|| thread::sleep(20 * MILLISECOND))?;
+            scope.cancel();
+            tasks.into_iter().try_for_each(|task| task.join().map(assert_cancelled))?;
+            Ok(())
+        })
+    };
+    in_both_idle_modes(wait_in_each_way);
+    on_virtual_time(|| time::sleep_until(last).and_then(|()| sleep(HOUR)));
+}

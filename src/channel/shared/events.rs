@@ -10,18 +10,18 @@ use crate::scheduler::wait::{self, Event, Key, Reason, Sleeper, Token};
 impl<T> Channel<T> {
     #[inline]
     pub fn sending<'a>(&'a self, value: &'a mut Option<T>) -> Sending<'a, T> {
-        Sending { place: Place::new(self, Side::Sending), value }
+        Sending { waiting: Waiting::new(self, Side::Sending), value }
     }
 
     #[inline]
     pub fn receiving(&self) -> Receiving<'_, T> {
-        Receiving { place: Place::new(self, Side::Receiving), value: None }
+        Receiving { waiting: Waiting::new(self, Side::Receiving), value: None }
     }
 }
 
-/// A place in one of a channel's lines. Each method takes the caller's `value`: a sender's is empty
+/// One call's wait in one of a channel's lines. Each method takes the caller's `value`: a sender's is empty
 /// afterwards if it has been sent, and a receiver's is full if one has come.
-struct Place<'a, T> {
+struct Waiting<'a, T> {
     channel: &'a Channel<T>,
     side: Side,
     key: Option<Key>,
@@ -29,10 +29,10 @@ struct Place<'a, T> {
     was_woken: bool,
 }
 
-impl<'a, T> Place<'a, T> {
+impl<'a, T> Waiting<'a, T> {
     #[inline]
     fn new(channel: &'a Channel<T>, side: Side) -> Self {
-        Place { channel, side, key: None, was_woken: false }
+        Waiting { channel, side, key: None, was_woken: false }
     }
 
     #[inline]
@@ -62,7 +62,7 @@ impl<'a, T> Place<'a, T> {
 }
 
 pub(super) struct Sending<'a, T> {
-    place: Place<'a, T>,
+    waiting: Waiting<'a, T>,
     value: &'a mut Option<T>,
 }
 
@@ -75,26 +75,26 @@ impl<T> Event for Sending<'_, T> {
 
     #[inline]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TrySendError::as_attempt(self.place.channel.try_send(self.value.take()?), self.value)
+        TrySendError::as_attempt(self.waiting.channel.try_send(self.value.take()?), self.value)
     }
 
     fn enlist(&mut self, token: Token) {
-        self.place.enlist(token, self.value);
+        self.waiting.enlist(token, self.value);
     }
 
     fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
-        self.place.delist(reason, self.value);
+        self.waiting.delist(reason, self.value);
         self.value.is_none().then_some(Ok(()))
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<Self::Output> {
-        self.place.block_thread(until, self.value);
+        self.waiting.block_thread(until, self.value);
         self.value.is_none().then_some(Ok(()))
     }
 }
 
 pub(super) struct Receiving<'a, T> {
-    place: Place<'a, T>,
+    waiting: Waiting<'a, T>,
     value: Option<T>,
 }
 
@@ -107,20 +107,20 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TryRecvError::as_attempt(self.place.channel.try_recv())
+        TryRecvError::as_attempt(self.waiting.channel.try_recv())
     }
 
     fn enlist(&mut self, token: Token) {
-        self.place.enlist(token, &mut self.value);
+        self.waiting.enlist(token, &mut self.value);
     }
 
     fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
-        self.place.delist(reason, &mut self.value);
+        self.waiting.delist(reason, &mut self.value);
         self.value.take().map(Ok)
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<Self::Output> {
-        self.place.block_thread(until, &mut self.value);
+        self.waiting.block_thread(until, &mut self.value);
         self.value.take().map(Ok)
     }
 }

@@ -70,7 +70,7 @@ fn no_wake_up_is_lost_in_either_direction() {
 #[test]
 fn two_senders_each_get_their_value_through_once() {
     model(&[Some(0), Some(1)], |channel| {
-        [1, 2].map(|value| beside(&channel, move |channel| send(channel, value)));
+        (1..=2).for_each(|value| drop(beside(&channel, move |channel| send(channel, value))));
         assert_eq!(recv(&channel).unwrap() + recv(&channel).unwrap(), 3);
     });
 }
@@ -128,7 +128,7 @@ fn of_two_arms_that_are_fed_at_once_one_gets_a_value() {
         let keys = channels.each_ref().map(|channel| enlist(channel).unwrap());
         let senders =
             channels.each_ref().map(|channel| beside(channel, |channel| send(channel, 7)));
-        senders.map(|sender| sender.join().unwrap());
+        assert!(senders.into_iter().all(|sender| sender.join().unwrap()));
         let handed = [0, 1].map(|arm| channels[arm].delist(Side::Receiving, keys[arm]).value);
         assert_eq!(handed.iter().flatten().count(), 1);
         assert_eq!(

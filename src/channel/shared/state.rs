@@ -54,7 +54,7 @@ impl<T> Buffer<T> {
 }
 
 struct Waiter<T> {
-    /// `None` once the wait has been ended from here.
+    /// `None` once the channel has woken the waiter.
     sleeper: Option<Sleeper>,
     /// What a sender offers, or what a receiver has been handed.
     value: Option<T>,
@@ -175,7 +175,7 @@ impl<T> Channel<T> {
             next = self.side_to_serve(&lines);
             if let Some(sleeper) = sleeper {
                 let has_line = !lines[side as usize].is_empty();
-                // A thread that was woken under the lock could run straight into it.
+                // Unlock first, or the woken thread could block on this lock at once.
                 drop(lines);
                 sleeper.wake();
                 if next.is_none() {
@@ -196,8 +196,8 @@ impl<T> Channel<T> {
 
     /// Makes the first waiter's call for it. Returns whom the caller must then wake.
     ///
-    /// The call can fail, if a rival that set out before there was a line gets to the buffer first. The
-    /// waiter's wait has been ended by then, so it is woken all the same, but it stays first in line.
+    /// The call can fail, if a rival read `has_line` just before it was set and gets to the buffer first.
+    /// The waiter is reserved by then, so it is woken all the same, but it stays first in line.
     #[inline(always)]
     fn serve_first(&self, line: &mut Queue<Waiter<T>>, side: Side) -> Option<Sleeper> {
         let waiter = reserve_first(line)?;
@@ -278,7 +278,7 @@ impl<T> Channel<T> {
         Some(key)
     }
 
-    /// Whether the wait has been ended from here.
+    /// Whether the channel has woken the waiter.
     pub fn has_woken(&self, side: Side, key: Key) -> bool {
         lock(&self.lines)[side as usize].get(key).sleeper.is_none()
     }
@@ -291,7 +291,7 @@ impl<T> Channel<T> {
     }
 }
 
-/// The first waiter whose wait can be ended from here, and from now on from nowhere else. Those before it
+/// Reserves the first waiter that still waits, so that only this channel can end its wait. Those before it
 /// have been cancelled or have chosen another arm, and leave the line.
 #[inline(always)]
 fn reserve_first<T>(line: &mut Queue<Waiter<T>>) -> Option<&mut Waiter<T>> {

@@ -153,7 +153,8 @@ fn cancel_whole_task(scheduler: &Scheduler, task: &Task) {
 
 /// For a shutdown: cancels `task`, unless it is the child of a scope inside a shield.
 pub(super) fn cancel_unless_shielded(scheduler: &Scheduler, task: &Task) {
-    if !outermost_node(task).is_some_and(|node| node.is_cancelled() || node.is_spared_by_shutdown())
+    if !outermost_node(task)
+        .is_some_and(|node| node.is_cancelled() || node.is_shielded_from_shutdown())
     {
         cancel_whole_task(scheduler, task);
     }

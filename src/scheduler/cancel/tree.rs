@@ -36,7 +36,7 @@ pub struct Node {
     /// Whether a timer is set to cancel this node.
     has_timer: Cell<bool>,
     /// Whether a shutdown has found a shield above this node.
-    is_spared: Cell<bool>,
+    is_below_shield: Cell<bool>,
     /// What [`Node::has_deadline`] found, and for which search.
     deadline_memo: Cell<(u32, bool)>,
     /// The task whose innermost node this is.
@@ -82,7 +82,7 @@ impl Node {
         self.kind.set(kind);
         self.is_cancelled_itself.set(false);
         self.is_blamed.set(false);
-        self.is_spared.set(false);
+        self.is_below_shield.set(false);
         self.task.set(None);
         let inherits = kind != Kind::Shield && parent.as_ref().is_some_and(|it| it.is_cancelled());
         self.is_cancelled.set(inherits);
@@ -96,7 +96,7 @@ impl Node {
         self.detach()
     }
 
-    /// Frees the room that a crowd of children has left.
+    /// Frees the capacity that has been unused since a peak.
     #[inline]
     pub fn shrink(&self) {
         steps::halve_if_sparse(&mut *self.children.borrow_mut());
@@ -216,10 +216,10 @@ impl Node {
 
     /// Whether a shutdown must spare the task whose outermost node this is: the children of a scope
     /// inside a shield are part of the clean-up that it protects. The answer is kept for its own children.
-    pub fn is_spared_by_shutdown(self: &Rc<Node>) -> bool {
-        let spares = |node: Rc<Node>| node.kind.get() == Kind::Shield || node.is_spared.get();
-        self.is_spared.set(self.path_to_root().any(spares));
-        self.is_spared.get()
+    pub fn is_shielded_from_shutdown(self: &Rc<Node>) -> bool {
+        let spares = |node: Rc<Node>| node.kind.get() == Kind::Shield || node.is_below_shield.get();
+        self.is_below_shield.set(self.path_to_root().any(spares));
+        self.is_below_shield.get()
     }
 
     /// Whether a timer will cancel this node. Answers are kept for as long as `search` stays the same,
@@ -378,14 +378,14 @@ mod tests {
         assert_eq!(chain.show(|node| node.has_deadline(1)), ".xxx...");
         chain.0[1].set_has_timer(false);
         assert_eq!(chain.show(|node| node.has_deadline(2)), ".......");
-        assert_eq!([3, 6].map(|index| chain.0[index].is_spared_by_shutdown()), [false, true]);
+        assert_eq!([3, 6].map(|index| chain.0[index].is_shielded_from_shutdown()), [false, true]);
     }
 
     /// A walk to the top from each of these nodes would take hours.
     #[test]
     fn a_very_deep_chain_is_walked_neither_by_recursion_nor_again_and_again() {
         let chain = Chain::new([Shield].into_iter().chain(std::iter::repeat_n(Plain, 500_000)));
-        assert!(chain.0.iter().all(|node| node.is_spared_by_shutdown()));
+        assert!(chain.0.iter().all(|node| node.is_shielded_from_shutdown()));
         assert!(!chain.0.iter().rev().any(|node| node.has_deadline(1)));
         let _ = chain.0[1].cancel();
         chain.0[1..].iter().rev().for_each(|node| node.blame());

@@ -10,6 +10,7 @@
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::logging::write_log;
 use crate::scheduler::task::identity::Slot;
@@ -35,10 +36,12 @@ struct Visit {
     /// For a task, the number of its wait.
     wait: Option<u64>,
     /// The depth of the last task up to here whose wait no earlier search has covered, or zero.
-    last_new: usize,
+    deepest_new_wait: usize,
 }
 
 pub(in crate::scheduler) struct Search {
+    /// Tells this search's marks from those of others, also in other runs, since a lock can outlive its run.
+    number: u32,
     /// The numbers of the waits that began since the last search. A cycle of older ones has been logged.
     new_waits: RangeInclusive<u64>,
     /// By slot. Groups keep their own marks.
@@ -53,8 +56,19 @@ pub(in crate::scheduler) struct Search {
 
 impl Search {
     pub fn new(new_waits: RangeInclusive<u64>, table: &Table) -> Search {
+        static SEARCHES: AtomicU32 = AtomicU32::new(0);
+        // Zero is the number on what no search has marked.
+        let number = SEARCHES.fetch_add(1, Relaxed).wrapping_add(1).max(1);
         let marks = vec![UNSEEN; table.slots()];
-        Search { new_waits, marks, next_start: 0, path: Vec::new(), logged_depth: 0, visits: 0 }
+        Search {
+            number,
+            new_waits,
+            marks,
+            next_start: 0,
+            path: Vec::new(),
+            logged_depth: 0,
+            visits: 0,
+        }
     }
 
     /// A measure of the work so far.
@@ -75,11 +89,6 @@ impl Search {
             }
         }
         Progress::More
-    }
-
-    /// No other search of this run has the same number.
-    fn number(&self) -> u64 {
-        *self.new_waits.end()
     }
 
     fn follow_next_edge(&mut self, table: &Table) {
@@ -109,7 +118,7 @@ impl Search {
     fn reach(&mut self, vertex: Blocker, table: &Table) {
         let mark = match &vertex {
             Blocker::Task(slot) => self.marks.get(slot.index()).copied().unwrap_or(FINISHED),
-            Blocker::Group(group) => group.mark(self.number()),
+            Blocker::Group(group) => group.mark(self.number),
         };
         match mark {
             FINISHED => {}
@@ -120,41 +129,41 @@ impl Search {
 
     fn enter(&mut self, vertex: Blocker, table: &Table) {
         let wait = match &vertex {
-            Blocker::Task(slot) => match table.get(*slot).and_then(|task| self.endless_wait(&task))
-            {
-                None => return,
-                wait => wait,
-            },
+            Blocker::Task(slot) => {
+                match table.get(*slot).and_then(|task| self.wait_without_deadline(&task)) {
+                    None => return,
+                    wait => wait,
+                }
+            }
             Blocker::Group(_) => None,
         };
         let depth = self.path.len() + 1;
-        let last_new = match wait.is_some_and(|wait| self.new_waits.contains(&wait)) {
+        let deepest_new_wait = match wait.is_some_and(|wait| self.new_waits.contains(&wait)) {
             true => depth,
-            false => self.path.last().map_or(0, |visit| visit.last_new),
+            false => self.path.last().map_or(0, |visit| visit.deepest_new_wait),
         };
         self.set_mark(&vertex, depth as u32);
-        self.path.push(Visit { vertex, edges_done: 0, wait, last_new });
+        self.path.push(Visit { vertex, edges_done: 0, wait, deepest_new_wait });
     }
 
     /// The number of the task's wait, if this search covers it and only other tasks can end it.
-    fn endless_wait(&self, task: &Task) -> Option<u64> {
-        let wait = task.wait.number().filter(|&wait| wait <= self.number())?;
+    fn wait_without_deadline(&self, task: &Task) -> Option<u64> {
+        let wait = task.wait.number().filter(|&wait| wait <= *self.new_waits.end())?;
         task.blocker()?;
-        let memo = (self.number() as u32).max(1);
-        task.position.node().is_none_or(|node| !node.has_deadline(memo)).then_some(wait)
+        task.position.node().is_none_or(|node| !node.has_deadline(self.number)).then_some(wait)
     }
 
     fn set_mark(&mut self, vertex: &Blocker, mark: u32) {
         match vertex {
             Blocker::Task(slot) => self.marks[slot.index()] = mark,
-            Blocker::Group(group) => group.set_mark(self.number(), mark),
+            Blocker::Group(group) => group.set_mark(self.number, mark),
         }
     }
 
     /// The path's last vertex has an edge back to the one at `depth`.
     fn log_cycle_from(&mut self, depth: usize, table: &Table) {
-        let cycle = &self.path[depth - 1..];
-        let is_new = cycle.last().is_some_and(|visit| visit.last_new >= depth);
+        let cycle = self.path.get(depth - 1..).unwrap_or_default();
+        let is_new = cycle.last().is_some_and(|visit| visit.deepest_new_wait >= depth);
         if !is_new || cycle.len() > SHORT_CYCLE && depth <= self.logged_depth {
             return;
         }

@@ -1,13 +1,13 @@
 //! Which tasks wait on which descriptors.
 //!
 //! Each direction of a descriptor has a line of waiters. An event wakes only the first. If its call then
-//! succeeds, it passes the news on to the next, and so on until a call would block. So one connection costs
-//! a few turns however many tasks wait for it, and the end of a stream still reaches them all. News that
-//! is dropped on the way does no harm, as the poller goes on reporting a descriptor while it is ready.
+//! succeeds, it wakes the next, and so on until a call would block. So one connection costs a few turns
+//! however many tasks wait for it, and the end of a stream still reaches them all. If that chain breaks,
+//! the poller reports the descriptor again, to whoever is first by then.
 //!
 //! The poller watches a direction from the first time that a call would block, until an event finds
 //! nobody in line. A connection that reads in a loop therefore registers once. Under
-//! [`Idle::Spin`](crate::Idle::Spin) it watches nothing, and every look counts as an event.
+//! [`Idle::Spin`](crate::Idle::Spin) it watches nothing, and every poll counts as an event.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -23,25 +23,35 @@ use crate::sys::poller::{DescriptorId, Events, Interest, PollKey, Poller, Regist
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
 
-/// Why a waiter is asked to try its call.
+/// Who has woken a waiter to try its call.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum News {
-    /// The poller has reported the descriptor, and this waiter is the first to hear.
-    Fresh,
-    /// Another task thinks that the descriptor may be ready.
-    PassedOn,
-    /// Everyone in line is asked at once.
-    ForAll,
+pub(crate) enum WokenBy {
+    Poller,
+    /// A task that thinks that the descriptor may be ready.
+    OtherTask,
+    /// A task that has woken the whole line.
+    Broadcast,
 }
 
 /// What a task that has not waited yet finds at a descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Arrival {
     /// Others were there first.
     BehindOthers,
     /// Nobody is ahead, and a wait would need no system call to begin.
     FirstAndWatched,
     First,
+}
+
+/// What the call of the last waiter to be woken has done.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum LastCall {
+    /// It would have blocked, or it is yet to be made.
+    #[default]
+    Nothing,
+    Took,
+    /// It only peeked. The next call to arrive, most likely from the same task, may skip the line.
+    Peeked,
 }
 
 /// Names one line. It is good for as long as its descriptor is borrowed, in the same run.
@@ -51,9 +61,9 @@ pub(crate) struct LineKey {
     direction: Direction,
 }
 
-/// A waiter's place in a line.
+/// Names one waiter in a line.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct WaiterKey {
     line: LineKey,
     key: Key,
 }
@@ -62,42 +72,44 @@ pub(crate) struct Place {
 #[derive(Clone, Copy)]
 pub(crate) struct Departure {
     /// `None` if something else ended the wait.
-    pub news: Option<News>,
+    pub woken_by: Option<WokenBy>,
     pub others_wait: bool,
+    /// Whether the chain of wake-ups was on its way down the line.
+    pub was_being_served: bool,
 }
 
 struct Waiter {
     token: Token,
-    /// Set once the waiter has been woken. It stays in line until it runs, so that nobody overtakes it.
-    news: Option<News>,
+    /// A waiter that has been woken stays in line until it runs, so that nobody overtakes it.
+    woken_by: Option<WokenBy>,
 }
 
 #[derive(Default)]
 struct Line {
     waiters: Queue<Waiter>,
-    /// Whether the next newcomer goes first, because it has just had its turn and has only looked.
-    lets_one_pass: bool,
+    last_call: LastCall,
 }
 
 impl Line {
     /// Wakes the first waiter whose wait is still open, unless that has been done.
     #[inline]
-    fn wake_first(&mut self, news: News, tasks: &Tasks) {
-        while let Some(waiter) = self.waiters.first().filter(|waiter| waiter.news.is_none()) {
+    fn wake_first(&mut self, by: WokenBy, tasks: &Tasks) {
+        while let Some(waiter) = self.waiters.first().filter(|waiter| waiter.woken_by.is_none()) {
             if tasks.claim(waiter.token) {
-                waiter.news = Some(news);
-            } else {
-                self.waiters.serve();
+                waiter.woken_by = Some(by);
+                return;
             }
+            self.waiters.serve();
         }
     }
 
-    fn wake_all(&mut self, tasks: &Tasks) {
-        while let Some(waiter) = self.waiters.serve() {
-            if tasks.claim(waiter.token) {
-                waiter.news = Some(News::ForAll);
-            }
+    /// Whether the caller may skip the line, which only one caller may do after a peek.
+    fn lets_one_pass(&mut self) -> bool {
+        let lets_pass = self.last_call == LastCall::Peeked;
+        if lets_pass {
+            self.last_call = LastCall::Took;
         }
+        lets_pass
     }
 }
 
@@ -167,16 +179,16 @@ impl Descriptors {
     }
 
     #[inline]
-    pub fn standing(&self, descriptor: &Registrations, direction: Direction) -> Standing {
+    pub fn arrive(&self, descriptor: &Registrations, direction: Direction) -> Arrival {
         let state = &mut *self.state.borrow_mut();
-        let Some(key) = self.key_of(state, descriptor) else { return Standing::First };
+        let Some(key) = self.key_of(state, descriptor) else { return Arrival::First };
         let entry = &mut state.entries[key.index()];
         let line = &mut entry.lines[direction as usize];
         match line.waiters.is_empty() {
-            true if entry.interest.has(direction) => Standing::FirstAndWatched,
-            true => Standing::First,
-            false if mem::take(&mut line.lets_one_pass) => Standing::First,
-            false => Standing::BehindOthers,
+            true if entry.interest.has(direction) => Arrival::FirstAndWatched,
+            true => Arrival::First,
+            false if line.lets_one_pass() => Arrival::First,
+            false => Arrival::BehindOthers,
         }
     }
 
@@ -188,7 +200,7 @@ impl Descriptors {
         direction: Direction,
         token: Token,
         at_front: bool,
-    ) -> io::Result<Place> {
+    ) -> io::Result<WaiterKey> {
         let state = &mut *self.state.borrow_mut();
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
         let entry = &mut state.entries[key.index()];
@@ -202,10 +214,15 @@ impl Descriptors {
             }
         }
         state.waiters += 1;
-        let (waiters, waiter) =
-            (&mut entry.lines[direction as usize].waiters, Waiter { token, news: None });
-        let place = if at_front { waiters.push_front(waiter) } else { waiters.push(waiter) };
-        Ok(Place { line: LineKey { descriptor: key, direction }, key: place })
+        let (line, waiter) =
+            (&mut entry.lines[direction as usize], Waiter { token, woken_by: None });
+        let place = if at_front || line.waiters.is_empty() {
+            line.last_call = LastCall::Nothing;
+            line.waiters.push_front(waiter)
+        } else {
+            line.waiters.push(waiter)
+        };
+        Ok(WaiterKey { line: LineKey { descriptor: key, direction }, key: place })
     }
 
     #[cold]
@@ -220,39 +237,61 @@ impl Descriptors {
     }
 
     #[inline]
-    pub fn delist(&self, place: Place) -> Departure {
+    pub fn delist(&self, place: WaiterKey) -> Departure {
         let state = &mut *self.state.borrow_mut();
         state.waiters -= 1;
         let line = state.line(place.line);
-        line.lets_one_pass = false;
-        let news = line.waiters.remove(place.key).news;
-        Departure { news, others_wait: !line.waiters.is_empty() }
+        let woken_by = line.waiters.remove(place.key).woken_by;
+        let was_being_served = line.last_call != LastCall::Nothing;
+        if was_being_served {
+            line.last_call = LastCall::Took;
+        }
+        Departure { woken_by, others_wait: !line.waiters.is_empty(), was_being_served }
     }
 
-    /// Wakes the first in line, or all. With `lets_one_pass`, the next newcomer may still go first.
-    pub fn tell(
+    /// Wakes the first in line, on behalf of a task whose call has done `last_call`.
+    pub fn wake_next(
         &self,
         descriptor: &Registrations,
         direction: Direction,
-        news: News,
-        lets_one_pass: bool,
+        last_call: LastCall,
         tasks: &Tasks,
     ) {
+        self.with_line(descriptor, direction, |line| {
+            line.last_call = last_call;
+            line.wake_first(WokenBy::OtherTask, tasks);
+        });
+    }
+
+    pub fn wake_all(&self, descriptor: &Registrations, direction: Direction, tasks: &Tasks) {
+        self.with_line(descriptor, direction, |line| {
+            while let Some(waiter) = line.waiters.serve() {
+                if tasks.claim(waiter.token) {
+                    waiter.woken_by = Some(WokenBy::Broadcast);
+                }
+            }
+        });
+    }
+
+    fn with_line(
+        &self,
+        descriptor: &Registrations,
+        direction: Direction,
+        change: impl FnOnce(&mut Line),
+    ) {
         let state = &mut *self.state.borrow_mut();
-        let Some(descriptor) = self.key_of(state, descriptor) else { return };
-        let line = state.line(LineKey { descriptor, direction });
-        line.lets_one_pass = lets_one_pass;
-        match news {
-            News::ForAll => line.wake_all(tasks),
-            _ => line.wake_first(news, tasks),
+        if let Some(descriptor) = self.key_of(state, descriptor) {
+            change(state.line(LineKey { descriptor, direction }));
         }
     }
 
     /// Wakes those who should try again, without waiting.
     #[inline]
-    pub fn look(&self, tasks: &Tasks) {
+    pub fn poll(&self, tasks: &Tasks) {
         if self.waiters() == 0 {
-        } else if self.spins {
+            return;
+        }
+        if self.spins {
             self.wake_every_line(tasks);
         } else if self.poller.may_have_events() {
             self.wait(Some(Duration::ZERO), tasks);
@@ -264,12 +303,13 @@ impl Descriptors {
         spinning.retain(|&key| {
             let Some(entry) = entries.get_mut(key.index()) else { return false };
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
-                // While a select is awake it misses what its other arms are offered, so it is woken only
-                // for a descriptor that is really ready.
-                let only_waits_here = line.waiters.first().map(|first| first.token.is_only_event());
+                // A select that is woken leaves the lines of its other arms, and would miss what they are
+                // offered. So it is woken only for a descriptor that is really ready.
+                let only_waits_here =
+                    line.waiters.first().map(|first| first.token.is_outside_select());
                 if only_waits_here.is_some_and(|only| only || self.poller.is_ready(key, direction))
                 {
-                    line.wake_first(News::Fresh, tasks);
+                    line.wake_first(WokenBy::Poller, tasks);
                 }
             }
             entry.is_listed = entry.lines.iter().any(|line| !line.waiters.is_empty());
@@ -288,7 +328,7 @@ impl Descriptors {
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
                 match ready.has(direction) {
                     true if line.waiters.is_empty() => wanted = wanted.with(direction, false),
-                    true => line.wake_first(News::Fresh, tasks),
+                    true => line.wake_first(WokenBy::Poller, tasks),
                     false => {}
                 }
             }
@@ -300,7 +340,7 @@ impl Descriptors {
         }
     }
 
-    /// Frees a little of the room that a crowd of descriptors has left.
+    /// Frees some of the capacity that has been unused since a peak.
     pub fn shrink_some(&self) -> Progress {
         const ENTRIES_PER_STEP: usize = 1024;
         let state = &mut *self.state.borrow_mut();

@@ -1,6 +1,6 @@
 //! The only way from another thread into a scheduler.
 //!
-//! A dispatcher that is awake reads its mail at each look. One that is asleep must be notified, which
+//! A dispatcher that is awake reads its mail at each poll. One that is asleep must be notified, which
 //! takes a system call. So the sender posts and then checks for sleep, and the dispatcher announces sleep
 //! and then checks for mail. With a fence between the two steps of each, at least one sees the other.
 
@@ -113,7 +113,7 @@ mod models {
                 .map(|inbox| loom::thread::spawn(move || inbox.post(Mail::Wake(token))));
             let read = std::iter::from_fn(|| inbox.take()).count();
             let is_asleep = inbox.fall_asleep();
-            senders.map(|sender| sender.join().unwrap());
+            senders.into_iter().for_each(|sender| sender.join().unwrap());
             let unread = std::iter::from_fn(|| inbox.take()).count();
             assert_eq!(read + unread, 2);
             assert!(inbox.notifications() <= 1);

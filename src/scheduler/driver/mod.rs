@@ -9,7 +9,7 @@ use super::current;
 use super::wait::token::Token;
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::Registrations;
-pub(crate) use descriptors::{Departure, News, Place, Standing};
+pub(crate) use descriptors::{Arrival, Departure, LastCall, WaiterKey, WokenBy};
 
 /// The tasks of the current scheduler that wait on one direction of one descriptor.
 #[derive(Clone, Copy)]
@@ -21,17 +21,17 @@ pub(crate) struct WaitingLine<'a> {
 impl WaitingLine<'_> {
     /// What a newcomer finds. Outside a task there is no line.
     #[inline(always)]
-    pub fn standing(self) -> Standing {
+    pub fn arrive(self) -> Arrival {
         current::with_task(
             #[inline(always)]
-            |scheduler, _| scheduler.descriptors.standing(self.descriptor, self.direction),
+            |scheduler, _| scheduler.descriptors.arrive(self.descriptor, self.direction),
         )
-        .unwrap_or(Standing::First)
+        .unwrap_or(Arrival::First)
     }
 
     /// Joins the line. It fails if the poller refuses the descriptor.
     #[inline]
-    pub fn enlist(self, token: Token, at_front: bool) -> io::Result<Place> {
+    pub fn enlist(self, token: Token, at_front: bool) -> io::Result<WaiterKey> {
         current::with_scheduler(|scheduler| {
             scheduler.descriptors.enlist(self.descriptor, self.direction, token, at_front)
         })
@@ -39,35 +39,20 @@ impl WaitingLine<'_> {
     }
 
     #[inline]
-    pub fn delist(self, place: Place) -> Departure {
+    pub fn delist(self, place: WaiterKey) -> Departure {
         current::with_scheduler(|it| it.descriptors.delist(place)).expect("only a task has a place")
     }
 
-    /// Asks the next in line to try its call.
-    pub fn wake_next(self) {
-        self.tell(News::PassedOn, false);
-    }
-
-    /// As [`WaitingLine::wake_next`], for a caller that has had its turn and has only looked. It may
-    /// still make one call ahead of the line, to take what it saw.
-    pub fn wake_next_but_keep_turn(self) {
-        self.tell(News::PassedOn, true);
+    /// Asks the next in line to try its call, after one that has done `last_call`.
+    pub fn wake_next(self, last_call: LastCall) {
+        current::with_scheduler(|it| {
+            it.descriptors.wake_next(self.descriptor, self.direction, last_call, &it.tasks)
+        });
     }
 
     pub fn wake_all(self) {
-        self.tell(News::ForAll, false);
-    }
-
-    fn tell(self, news: News, lets_one_pass: bool) {
-        current::with_scheduler(|scheduler| {
-            let WaitingLine { descriptor, direction } = self;
-            scheduler.descriptors.tell(
-                descriptor,
-                direction,
-                news,
-                lets_one_pass,
-                &scheduler.tasks,
-            );
+        current::with_scheduler(|it| {
+            it.descriptors.wake_all(self.descriptor, self.direction, &it.tasks)
         });
     }
 }

@@ -16,7 +16,7 @@ pub(crate) struct Group {
     members: RefCell<Queue<Member>>,
     is_lock: bool,
     /// What the search for cycles has noted of this group.
-    mark: Cell<(u64, u32)>,
+    mark: Cell<(u32, u32)>,
 }
 
 impl Group {
@@ -62,12 +62,12 @@ impl Group {
     }
 
     /// The mark that the search with this number has set, or zero.
-    pub(in crate::scheduler) fn mark(&self, search: u64) -> u32 {
+    pub(in crate::scheduler) fn mark(&self, search: u32) -> u32 {
         let (set_by, mark) = self.mark.get();
         if set_by == search { mark } else { 0 }
     }
 
-    pub(in crate::scheduler) fn set_mark(&self, search: u64, mark: u32) {
+    pub(in crate::scheduler) fn set_mark(&self, search: u32, mark: u32) {
         self.mark.set((search, mark));
     }
 }

@@ -53,7 +53,7 @@ impl Event for TaskEnd<'_> {
             #[inline(always)]
             |scheduler, joiner| {
                 self.key = scheduler.tasks.table().living(slot).add_joiner(token);
-                if token.is_only_event() {
+                if token.is_outside_select() {
                     joiner.set_joins(Some(slot));
                     scheduler.tasks.note_blocked();
                 }

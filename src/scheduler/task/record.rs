@@ -154,11 +154,12 @@ impl Task {
         self.extras().membership.replace(Some(membership));
     }
 
-    /// Forgets the name of a task that has ended, and returns its place in its scope.
+    /// Forgets the name and the call site of a task that has ended, and returns its place in its scope.
     #[inline(always)]
     pub(super) fn clear_extras(&self) -> Option<Membership> {
         let extras = self.extras.get()?;
         extras.name.take();
+        extras.caller.set(None);
         extras.membership.take()
     }
 
@@ -221,8 +222,8 @@ impl Task {
         self.extras.get()?.address.get().map(Arc::as_ref)
     }
 
-    /// Gives back the stack pages that the task has touched but no longer uses. Returns false at once
-    /// if it has not run since the last time.
+    /// Gives back the stack pages that the task has touched but no longer uses. Returns whether it
+    /// tried, which it does only if the task has run since the last time.
     pub(super) fn discard_dead_pages(&self, pool: &StackPool) -> bool {
         let wait = self.wait.number();
         let has_run = self.is_alive() && (wait.is_none() || self.trimmed_in.replace(wait) != wait);

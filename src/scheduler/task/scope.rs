@@ -97,6 +97,6 @@ impl Event for GroupEnd<'_> {
 }
 
 impl Stoppable for GroupEnd<'_> {
-    /// The children have been told already: they inherit their owner's cancellation.
+    /// There is nothing to do, as the children inherit their owner's cancellation.
     fn ask_to_stop(&mut self) {}
 }

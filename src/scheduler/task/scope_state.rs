@@ -16,7 +16,7 @@ pub(crate) type CaughtPanic = Rc<Cell<Option<(Identity, Payload)>>>;
 pub(crate) struct ScopeState {
     /// The children's nodes in the cancel tree hang under this one.
     node: Rc<Node>,
-    /// The children that run to their end, and those that were spawned as daemons.
+    /// The ordinary children, and then those that were spawned as daemons.
     groups: [Rc<Group>; 2],
     /// The owner's token, while it waits for a group to become empty.
     waiter: Cell<Option<Token>>,

@@ -93,7 +93,8 @@ impl Table {
         start + found.map_or(SLOTS_PER_STEP, |skipped| skipped + 1)
     }
 
-    /// Takes some records off the spare list, for [`Table::free_some_released`].
+    /// Releases some spare records: they leave the spare list, but keep their slots until
+    /// [`Table::free_some_released`] comes by.
     pub fn release_some_spares(&self) -> Progress {
         let mut spare = self.spare.borrow_mut();
         let left = spare.len().saturating_sub(SLOTS_PER_STEP);

@@ -104,7 +104,7 @@ impl Tasks {
     /// Lets other threads end the running task's open wait, through the gate at its `address`.
     #[inline]
     pub fn open_gate(&self, task: &Task, address: &Address) {
-        if task.wait.put_behind(address.gate()) {
+        if task.wait.require_gate(address.gate()) {
             self.gated_waits.update(|waits| waits + 1);
         }
     }

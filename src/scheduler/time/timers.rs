@@ -103,7 +103,7 @@ impl<A> Timers<A> {
         (heap.sort()? <= now).then(|| heap.remove_at(0))
     }
 
-    /// Frees a little of the room that a crowd of timers has left.
+    /// Frees some of the capacity that has been unused since a peak.
     pub fn shrink_some(&self) -> Progress {
         let heap = &mut *self.0.borrow_mut();
         steps::shrink(&mut heap.entries).then(|| {

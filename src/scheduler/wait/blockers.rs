@@ -18,7 +18,7 @@ pub(crate) fn join_group(group: &Group) -> Option<Key> {
 #[inline]
 pub(crate) fn note_blocked_by(group: &Rc<Group>, token: Token) {
     current::with_task(|scheduler, task| {
-        if token.is_only_event() {
+        if token.is_outside_select() {
             task.set_awaits(Some(group.clone()));
             scheduler.tasks.note_blocked();
         }

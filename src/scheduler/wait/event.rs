@@ -6,8 +6,8 @@ use std::{error, fmt, io};
 use super::token::{Reason, Token};
 use crate::scheduler::current;
 
-/// Something that a task can wait for. Only `attempt` may run user code: from `enlist` to `delist` the
-/// wait is open, and user code could begin another.
+/// Something that a task can wait for. User code could begin another wait, so it must not run in
+/// `enlist`, nor in the `delist` of an arm of a select.
 ///
 /// It is `pub` for the sake of `select!`, but users have no path to it.
 pub trait Event {

@@ -5,6 +5,8 @@
 //! how the wait ends. An event either hands its result over with the claim, or only wakes the task, which
 //! then makes another attempt.
 //!
+//! [`wait`] gives up when its task is cancelled. [`wait_to_end`] does not.
+//!
 //! An event's methods are called with no part of the scheduler borrowed.
 
 mod blockers;

@@ -67,7 +67,8 @@ impl<T> Queue<T> {
         Key(index)
     }
 
-    /// For a waiter that was first in line, and was woken in vain.
+    /// Puts `value` ahead of all who are in line.
+    #[inline(always)]
     pub fn push_front(&mut self, value: T) -> Key {
         let index = self.occupy(value, NONE, self.first);
         match self.entries.get_mut(self.first as usize) {

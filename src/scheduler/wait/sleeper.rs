@@ -87,7 +87,7 @@ impl Sleeper {
         let (wait, address) =
             (super::token::WaitState::new(site), Address::new(Inbox::new(poller)));
         let (token, address) = (wait.open(1, Slot::new(0), "", site), Arc::new(address));
-        wait.put_behind(address.gate());
+        wait.require_gate(address.gate());
         [(); N].map(|()| Sleeper(Who::Task(token, address.clone())))
     }
 

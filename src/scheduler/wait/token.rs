@@ -11,11 +11,11 @@ use crate::scheduler::task::identity::{Site, Slot};
 /// Stands for the number while a task is not waiting.
 const NOT_WAITING: u64 = 0;
 
-/// Added to the number that a task keeps, while claims must pass its [`Gate`]. No token then equals that
-/// number, so the test that every claim makes anyway also finds the gate, and other waits pay nothing.
+/// Set in a task's wait number when other threads may end the wait. A claim then fails the plain comparison
+/// and takes the slower way through the [`Gate`], so waits without a gate pay nothing for it.
 const GATED: u64 = 1 << 63;
 
-/// Added to the number in the token of whoever has passed the gate.
+/// Set in the token of whoever has passed the gate.
 const HAS_PASSED: u64 = 1 << 62;
 
 /// Why a wait ended: the index of an arm of a select, or one of the constants.
@@ -23,9 +23,9 @@ const HAS_PASSED: u64 = 1 << 62;
 pub struct Reason(u32);
 
 impl Reason {
-    /// The event that is being told was claimed.
+    /// This event ended the wait.
     pub const EVENT: Reason = Reason(u32::MAX);
-    /// Another arm of the same select was.
+    /// The event is an arm of a select, and something else ended the wait.
     pub const OTHER_EVENT: Reason = Reason(u32::MAX - 1);
     pub const TIMED_OUT: Reason = Reason(u32::MAX - 2);
     pub const CANCELLED: Reason = Reason(u32::MAX - 3);
@@ -57,7 +57,7 @@ impl Token {
 
     /// False if the event is an arm of a select.
     #[inline(always)]
-    pub(in crate::scheduler) fn is_only_event(self) -> bool {
+    pub(in crate::scheduler) fn is_outside_select(self) -> bool {
         self.reason == Reason::EVENT
     }
 
@@ -104,7 +104,7 @@ impl WaitState {
     /// From now on, a claim on the open wait must pass `gate`. False if that is so already, or the wait
     /// has ended.
     #[inline]
-    pub fn put_behind(&self, gate: &Gate) -> bool {
+    pub fn require_gate(&self, gate: &Gate) -> bool {
         let number = self.number.get();
         let is_ungated = number != NOT_WAITING && number & GATED == 0;
         if is_ungated {
@@ -175,7 +175,7 @@ mod models {
 
     fn open_gated(wait: &WaitState, gate: &Gate, number: u64) -> Token {
         let token = wait.open(number, Slot::new(0), "", Location::caller());
-        assert!(wait.put_behind(gate));
+        assert!(wait.require_gate(gate));
         token
     }
 

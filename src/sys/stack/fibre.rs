@@ -157,9 +157,13 @@ impl Root {
         switch
     }
 
+    fn is_paused(&self) -> bool {
+        self.0.0.started() && !self.0.0.done()
+    }
+
     /// The backtrace of a paused root. None of its body's code runs.
     pub fn backtrace(&mut self) -> Option<Backtrace> {
-        if self.0.0.started() {
+        if self.is_paused() {
             self.0.resume(Request::Backtrace);
         }
         BACKTRACE.with(|backtrace| backtrace.take())
@@ -168,7 +172,7 @@ impl Root {
     /// Gives back the pages that a paused root has touched in calls that have since returned. None of
     /// its body's code runs.
     pub fn discard_dead_pages(&mut self, pool: &StackPool) {
-        if self.0.0.started() {
+        if self.is_paused() {
             self.0.resume(Request::StackPointer);
             // SAFETY: the root is paused just below that address, on its own stack or on that of a
             // fibre nested in it. Only the small frames of the switch lie deeper.
@@ -213,5 +217,30 @@ fn answer_requests(yielder: &Yielder<Request, Pause>, mut request: Request) {
             Request::StackPointer => PAUSED_AT.set(stack_pointer()),
         }
         request = yielder.suspend(Pause::Parked);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::{env, panic::Location, process::Command};
+
+    use super::*;
+
+    #[test]
+    fn a_suspender_cannot_outlive_its_fibre() {
+        const NAME: &str = "sys::stack::fibre::tests::a_suspender_cannot_outlive_its_fibre";
+        if env::var_os(NAME).is_some() {
+            let (pool, site) = (StackPool::current(), Location::caller());
+            let (stack, owner) =
+                (pool.take(pool.reserve(1).unwrap()), Owner { kind: &"", name: None, site });
+            Fibre::<(), (), _>::new(stack, owner, |suspender, ()| suspender).resume(());
+        } else {
+            let child = Command::new(env::current_exe().unwrap())
+                .args([NAME, "--exact"])
+                .env(NAME, "")
+                .output();
+            assert_eq!(child.unwrap().status.signal(), Some(libc::SIGABRT));
+        }
     }
 }

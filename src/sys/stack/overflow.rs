@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 use std::sync::{Once, OnceLock};
 use std::{io, mem, ptr};
 
-use super::slab::{Owner, Place};
+use super::slab::{Bounds, Owner};
 use crate::sys::check;
 use crate::sys::memory::{GRAIN, Mapping};
 
@@ -66,11 +66,11 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: the kernel passes a valid `siginfo_t` to an SA_SIGINFO handler.
     let address = unsafe { (*info).si_addr() } as usize;
     // The address decides: `si_code` differs between the two kinds of guard.
-    if let Some(place) = Place::find(address).filter(|place| address < place.bottom)
+    if let Some(bounds) = Bounds::find(address).filter(|bounds| address < bounds.bottom)
         // SAFETY: the only thread that could change the stack is stopped in this handler.
-        && let Some(owner) = unsafe { place.owner() }
+        && let Some(owner) = unsafe { bounds.owner() }
     {
-        let _ = describe(owner, place.size);
+        let _ = describe(owner, bounds.size);
         std::process::abort();
     }
     let Some(previous) = PREVIOUS[usize::from(signal != SIGNALS[0])].get() else { return };

@@ -4,7 +4,7 @@ use std::arch::asm;
 use std::hint;
 
 use super::pointer::stack_pointer;
-use super::slab::Place;
+use super::slab::Bounds;
 use crate::sys::memory;
 
 /// Runs `work` and measures how deep the current stack got. `None` if it is not one of ours.
@@ -14,17 +14,23 @@ pub(crate) fn measure_peak<T>(work: impl FnOnce() -> T) -> Option<(T, usize)> {
     fn call<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
-    let place = Place::find(stack_pointer())?;
-    // SAFETY: we run on this stack, so it is mapped and belongs to this thread.
-    let was_measured = unsafe { place.set_measured(true) };
-    zero_unused_part(&place);
+    let bounds = Bounds::find(stack_pointer())?;
+    /// Puts the stack's flag back as it was, even after a panic.
+    struct Restore<'a>(&'a Bounds, bool);
+    impl Drop for Restore<'_> {
+        fn drop(&mut self) {
+            // SAFETY: this value lives in a frame on that stack.
+            unsafe { self.0.set_measured(self.1) };
+        }
+    }
+    // SAFETY: we run on this stack.
+    let _restore = Restore(&bounds, unsafe { bounds.set_measured(true) });
+    zero_unused_part(&bounds);
     let value = hint::black_box(call(work));
     // SAFETY: the range is the mapped stack that we run on.
     let touched = |&word: &usize| unsafe { peek(word) } != 0;
-    let deepest = (place.bottom..place.top).step_by(size_of::<usize>()).find(touched);
-    // SAFETY: as above.
-    unsafe { place.set_measured(was_measured) };
-    Some((value, place.bottom + place.size - deepest.unwrap_or(place.top)))
+    let deepest = (bounds.bottom..bounds.top).step_by(size_of::<usize>()).find(touched);
+    Some((value, bounds.bottom + bounds.size - deepest.unwrap_or(bounds.top)))
 }
 
 /// Reads a word that may be uninitialised, which only assembly may do.
@@ -47,7 +53,7 @@ unsafe fn peek(address: usize) -> usize {
 
 /// Zeroes what earlier calls and earlier owners left on the current stack.
 #[inline(never)]
-fn zero_unused_part(place: &Place) {
+fn zero_unused_part(bounds: &Bounds) {
     // SAFETY: no frame lives there. A whole page is spared for the call itself.
-    unsafe { memory::discard(place.bottom..stack_pointer() - memory::page_size()) };
+    unsafe { memory::discard(bounds.bottom..stack_pointer() - memory::page_size()) };
 }

@@ -33,7 +33,7 @@ const CACHE_LINE: usize = 64;
 /// frames of the switch itself, and spares ordinary calls a page fault.
 const KEPT_BELOW_FRAMES: usize = 8 << 10;
 
-/// The most address space that one call frees. Even if all of it was touched, that takes only a few
+/// About how much address space one call frees, unless a single stack is larger. Even if all of it was touched, that takes only a few
 /// milliseconds.
 const FREED_AT_ONCE: usize = 16 << 20;
 
@@ -65,7 +65,7 @@ struct Header {
 enum Stride {
     /// It has no guard and no memory.
     Blank,
-    /// A [`Stack`] stands for it.
+    /// A [`Stack`] owns it.
     Cut { guard: Guard, _valgrind: ValgrindStackRegistration },
     /// Its stack has been given up, but the guard and the memory are still there.
     Retired { _guard: Guard },
@@ -134,13 +134,13 @@ impl StackSlab {
     pub fn cut(self: &Rc<StackSlab>) -> io::Result<Stack> {
         assert!(self.has_room());
         let index = self.first_blank.get();
-        let place = self.place(index);
+        let bounds = self.bounds(index);
         // SAFETY: the stride is inside the mapping, and nobody has it while it is blank.
-        let guard = unsafe { Guard::install(place.bottom - guard::SIZE)? };
-        let _valgrind = ValgrindStackRegistration::new(place.bottom as *mut u8, self.size);
+        let guard = unsafe { Guard::install(bounds.bottom - guard::SIZE)? };
+        let _valgrind = ValgrindStackRegistration::new(bounds.bottom as *mut u8, self.size);
         self.strides.borrow_mut()[index] = Stride::Cut { guard, _valgrind };
         self.cut.update(|cut| cut + 1);
-        Ok(Stack { slab: self.clone(), top: place.top })
+        Ok(Stack { slab: self.clone(), top: bounds.top })
     }
 
     /// Frees the memory, guards and page tables of the first few retired strides, in one call.
@@ -158,7 +158,7 @@ impl StackSlab {
         let after = strides[first + count..].iter().take(reach).take_while(is_blank).count();
         let (start, end) = (first - before, first + count + after);
 
-        // SAFETY: no `Stack` stands for a retired or blank stride, and a lost one is never cut.
+        // SAFETY: no `Stack` owns a retired or blank stride, and a lost one is never cut.
         let freed = unsafe { self.mapping.reset(self.address_of(start)..self.address_of(end)) };
         strides[start..end].fill_with(|| if freed.is_ok() { Stride::Blank } else { Stride::Lost });
         self.retired.update(|retired| retired - count);
@@ -172,11 +172,11 @@ impl StackSlab {
     /// `deepest` lies in a stack of this slab. Whatever runs on that stack is stopped, and has nothing
     /// live more than a page below `deepest`.
     pub unsafe fn discard_below(&self, deepest: usize) {
-        let place = self.place_around(deepest);
+        let bounds = self.bounds_around(deepest);
         // SAFETY: the header is mapped, and only this thread uses it.
-        if !unsafe { (*place.header()).is_measured } {
+        if !unsafe { (*bounds.header()).is_measured } {
             // SAFETY: the caller vouches that nothing lives there.
-            unsafe { memory::discard(place.bottom..deepest - KEPT_BELOW_FRAMES) };
+            unsafe { memory::discard(bounds.bottom..deepest - KEPT_BELOW_FRAMES) };
         }
     }
 
@@ -192,14 +192,14 @@ impl StackSlab {
         (address - self.start()) / self.stride_len()
     }
 
-    fn place(&self, index: usize) -> Place {
+    fn bounds(&self, index: usize) -> Bounds {
         let bottom = self.address_of(index) + guard::SIZE;
         let offset = index % OFFSET_LINES * CACHE_LINE;
-        Place { bottom, top: bottom + self.size - offset - size_of::<Header>(), size: self.size }
+        Bounds { bottom, top: bottom + self.size - offset - size_of::<Header>(), size: self.size }
     }
 
-    fn place_around(&self, address: usize) -> Place {
-        self.place(self.index_of(address))
+    fn bounds_around(&self, address: usize) -> Bounds {
+        self.bounds(self.index_of(address))
     }
 }
 
@@ -218,7 +218,7 @@ impl Drop for StackSlab {
 }
 
 /// The addresses of one stack.
-pub(super) struct Place {
+pub(super) struct Bounds {
     /// The lowest usable byte. The guard lies below.
     pub bottom: usize,
     /// Where frames begin. The header lies above.
@@ -226,14 +226,14 @@ pub(super) struct Place {
     pub size: usize,
 }
 
-impl Place {
+impl Bounds {
     /// The stack of this thread whose stride holds `address`. Safe in a signal handler.
-    pub fn find(address: usize) -> Option<Place> {
+    pub fn find(address: usize) -> Option<Bounds> {
         let mut next = SLABS.get();
         // SAFETY: a listed slab is alive, as its drop unlinks it first.
         while let Some(slab) = unsafe { next.as_ref() } {
             if slab.contains(address) {
-                return Some(slab.place_around(address));
+                return Some(slab.bounds_around(address));
             }
             next = slab.next.get();
         }
@@ -301,16 +301,16 @@ impl Stack {
 
     /// Gives the stack's memory back to the system. The guard stays.
     pub(super) fn discard(&mut self) {
-        let place = self.slab.place_around(self.top);
+        let bounds = self.slab.bounds_around(self.top);
         // SAFETY: nothing runs on the stack.
-        unsafe { memory::discard(place.bottom..place.bottom + place.size) };
+        unsafe { memory::discard(bounds.bottom..bounds.bottom + bounds.size) };
     }
 
     /// Gives back all of the stack's memory but the top, which its next owner is sure to need.
     pub(super) fn discard_deep_pages(&mut self) {
-        let place = self.slab.place_around(self.top);
+        let bounds = self.slab.bounds_around(self.top);
         // SAFETY: nothing runs on the stack.
-        unsafe { memory::discard(place.bottom..place.top - KEPT_BELOW_FRAMES) };
+        unsafe { memory::discard(bounds.bottom..bounds.top - KEPT_BELOW_FRAMES) };
     }
 
     /// Gives the stride back to its slab, for [`StackSlab::free_some_retired`].
@@ -339,7 +339,7 @@ unsafe impl corosensei::stack::Stack for Stack {
     }
 
     fn limit(&self) -> StackPointer {
-        let guard = self.slab.place_around(self.top).bottom - guard::SIZE;
+        let guard = self.slab.bounds_around(self.top).bottom - guard::SIZE;
         StackPointer::new(guard).expect("a mapping never starts at zero")
     }
 }

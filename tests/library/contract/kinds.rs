@@ -1,0 +1,324 @@
+//! Each kind of wait, set up for the cases.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+use std::mem;
+use std::sync::{Arc, OnceLock};
+
+use turnwise::channel::{self, shared};
+use turnwise::io::{pipe, stdin, stdout};
+use turnwise::net::{UdpSocket, UnixListener, UnixStream};
+use turnwise::process::{Command, Stdio};
+use turnwise::signal::{Signal, Signals};
+use turnwise::sync::{Condvar, Mutex, RwLock, Semaphore};
+use turnwise::{block_on, spawn, time, unblock, yield_now};
+
+use super::{Case, Style, Wait, Winner, keeps_the_contract, keeps_the_contract_holding};
+use crate::support::*;
+
+impl<'a> Wait<'a> {
+    fn new(style: Style, wait: &'a dyn Fn() -> io::Result<()>, fire: &'a dyn Fn()) -> Wait<'a> {
+        Wait { wait, fire, style, race: None, other: None }
+    }
+}
+
+macro_rules! channel_tests {
+    ($kind:ident, $make:path) => {
+        mod $kind {
+            use super::*;
+
+            #[test]
+            fn receive() {
+                for capacity in [1, 4] {
+                    keeps_the_contract(|case| {
+                        let (sender, receiver) = $make(capacity);
+                        let fire = || _ = sender.try_send(());
+                        case(&Wait {
+                            race: race!(recv(receiver)),
+                            ..Wait::new(Style::Claims, &|| Ok(receiver.recv()?), &fire)
+                        })
+                    });
+                }
+            }
+
+            #[test]
+            fn send() {
+                keeps_the_contract(|case| {
+                    let (sender, receiver) = $make(1);
+                    sender.send(())?;
+                    let fire = || _ = receiver.try_recv();
+                    case(&Wait {
+                        race: race!(send(sender, ())),
+                        ..Wait::new(Style::Claims, &|| Ok(sender.send(())?), &fire)
+                    })
+                });
+            }
+
+            /// If nobody waits yet, a new task waits for whoever comes.
+            #[test]
+            fn rendezvous_receive() {
+                keeps_the_contract(|case| {
+                    let (sender, receiver) = $make(0);
+                    let fire = || {
+                        if let (Err(_), sender) = (sender.try_send(()), sender.clone()) {
+                            spawn(move || sender.send(()));
+                        }
+                    };
+                    case(&Wait {
+                        race: race!(recv(receiver)),
+                        ..Wait::new(Style::Claims, &|| Ok(receiver.recv()?), &fire)
+                    })
+                });
+            }
+
+            #[test]
+            fn rendezvous_send() {
+                keeps_the_contract(|case| {
+                    let (sender, receiver) = $make(0);
+                    let fire = || {
+                        if let (Err(_), receiver) = (receiver.try_recv(), receiver.clone()) {
+                            spawn(move || receiver.recv());
+                        }
+                    };
+                    case(&Wait {
+                        race: race!(send(sender, ())),
+                        ..Wait::new(Style::Claims, &|| Ok(sender.send(())?), &fire)
+                    })
+                });
+            }
+        }
+    };
+}
+
+channel_tests!(local_channel, channel::bounded);
+channel_tests!(shared_channel, shared::bounded);
+
+/// A wait on a lock that `guard` holds. Whoever gets the lock keeps it until the next `fire`.
+fn lock_case<G, H>(case: Case, guard: G, acquire: impl Fn() -> io::Result<H>) -> io::Result<()> {
+    let (guard, won) = (RefCell::new(Some(guard)), RefCell::new(None));
+    let wait = || acquire().map(|guard| assert!(won.replace(Some(guard)).is_none()));
+    case(&Wait::new(Style::Claims, &wait, &|| drop((guard.take(), won.take()))))
+}
+
+#[test]
+fn mutex() {
+    let lock = Mutex::new(());
+    keeps_the_contract(|case| lock_case(case, lock.lock()?, || lock.lock()));
+}
+
+#[test]
+fn rwlock() {
+    let lock = RwLock::new(());
+    keeps_the_contract(|case| lock_case(case, lock.read()?, || lock.write()));
+}
+
+#[test]
+fn semaphore() {
+    let semaphore = Semaphore::new(3);
+    keeps_the_contract(|case| {
+        lock_case(case, semaphore.acquire_many(2)?, || semaphore.acquire_many(2))
+    });
+    assert_eq!(semaphore.available_permits(), 3);
+}
+
+#[test]
+fn condvar() {
+    keeps_the_contract(|case| {
+        let (ready, changed) = (Mutex::new(false), Condvar::new());
+        let wait = || changed.wait_while(ready.lock()?, |ready| !mem::take(ready)).map(drop);
+        let fire = || (*ready.try_lock().unwrap() = true, changed.notify_one()).1;
+        // It is notifications that go in order. The data goes to whoever has the lock.
+        let other = || changed.wait(ready.lock()?).map(drop);
+        case(&Wait { other: Some(&other), ..Wait::new(Style::Hints, &wait, &fire) })
+    });
+}
+
+#[test]
+fn join() {
+    keeps_the_contract(|case| {
+        let (sender, receiver) = channel::unbounded();
+        let task = spawn(move || receiver.recv());
+        let fire = || _ = sender.try_send(());
+        case(&Wait {
+            race: race!(finished(task)),
+            ..Wait::new(Style::Lasts, &|| task.wait(), &fire)
+        })
+    });
+}
+
+/// Nothing has to fire it, as its time comes by itself.
+#[test]
+fn timer() {
+    keeps_the_contract(|case| {
+        let deadline = time::now() + 1100 * MILLISECOND;
+        case(&Wait {
+            race: race!(sleep_until(deadline)),
+            other: Some(&yield_now),
+            ..Wait::new(Style::Lasts, &|| time::sleep_until(deadline), &|| ())
+        })
+    });
+}
+
+#[test]
+fn future() {
+    keeps_the_contract(|case| {
+        let (sender, receiver) = futures_channel::mpsc::unbounded();
+        let receiver = RefCell::new(receiver);
+        let wait = || block_on(receiver.borrow_mut().recv()).map(Result::unwrap);
+        let fire = || sender.unbounded_send(()).unwrap();
+        case(&Wait { other: Some(&|| block_on(async {})), ..Wait::new(Style::Hints, &wait, &fire) })
+    });
+}
+
+#[test]
+fn unblock_job() {
+    keeps_the_contract_holding(5 * SECOND, |case| {
+        let latch = Arc::new(OnceLock::new());
+        let wait = || {
+            let latch = latch.clone();
+            unblock(move || *latch.wait())
+        };
+        // The job ends only after the caller's next turn. If it ended sooner, its result would stand even
+        // for a caller that had been cancelled.
+        let fire = || {
+            let latch = latch.clone();
+            spawn(move || latch.set(()));
+        };
+        case(&Wait::new(Style::Lasts, &wait, &fire))
+    });
+}
+
+#[test]
+fn signal() {
+    isolated(|| {
+        keeps_the_contract(|case| {
+            let signals = Signals::new([Signal::User1])?;
+            // SAFETY: the signal is handled.
+            let fire = || assert_eq!(unsafe { libc::raise(libc::SIGUSR1) }, 0);
+            case(&Wait {
+                race: race!(recv(signals)),
+                ..Wait::new(Style::Hints, &|| signals.recv().map(drop), &fire)
+            })
+        });
+    });
+}
+
+#[test]
+fn socket_read() {
+    keeps_the_contract(|case| {
+        let (near, far) = tcp_pair()?;
+        far.set_nodelay(true)?;
+        let wait = || (&near).read(&mut [0; 8]).map(|count| assert_ne!(count, 0));
+        case(&Wait {
+            race: race!(readable(near) => near.try_read(&mut [0]).unwrap()),
+            ..Wait::new(Style::Hints, &wait, &|| assert_eq!(far.try_write(b"x").unwrap(), 1))
+        })
+    });
+}
+
+#[test]
+fn socket_write() {
+    keeps_the_contract(|case| {
+        let (near, far) = UnixStream::pair()?;
+        while near.try_write(&[0; 4096]).is_ok() {}
+        let fire = || while far.try_read(&mut [0; 4096]).is_ok() {};
+        case(&Wait {
+            race: race!(writable(near)),
+            ..Wait::new(Style::Lasts, &|| (&near).write(b"x").map(drop), &fire)
+        })
+    });
+}
+
+#[test]
+fn accept() {
+    keeps_the_contract(|case| {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path)?;
+        let fire = || drop(std::os::unix::net::UnixStream::connect(&path).unwrap());
+        case(&Wait {
+            race: race!(readable(listener) => listener.accept().unwrap()),
+            ..Wait::new(Style::Hints, &|| listener.accept().map(drop), &fire)
+        })
+    });
+}
+
+#[test]
+fn datagram() {
+    keeps_the_contract(|case| {
+        let socket = UdpSocket::bind("127.0.0.1:0")?;
+        socket.connect(socket.local_addr()?)?;
+        let fire = || assert_eq!(socket.try_send(b"x").unwrap(), 1);
+        case(&Wait {
+            race: race!(readable(socket) => socket.recv(&mut [0]).unwrap()),
+            ..Wait::new(Style::Hints, &|| socket.recv(&mut [0]).map(drop), &fire)
+        })
+    });
+}
+
+#[test]
+fn users_own_call() {
+    keeps_the_contract(|case| {
+        let (near, far) = std::os::unix::net::UnixDatagram::pair()?;
+        let near = turnwise::io::Fd::new(near)?;
+        let wait = || near.read_with(|socket| socket.recv(&mut [0])).map(drop);
+        case(&Wait::new(Style::Hints, &wait, &|| assert_eq!(far.send(b"x").unwrap(), 1)))
+    });
+}
+
+#[cfg(feature = "tls")]
+#[test]
+fn tls_read() {
+    keeps_the_contract(|case| {
+        let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+        let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
+        case(&Wait::new(Style::Hints, &|| (&near).read_exact(&mut [0]), &fire))
+    });
+}
+
+#[test]
+fn standard_input() {
+    isolated(|| {
+        let (reader, writer) = pipe().unwrap();
+        rustix::stdio::dup2_stdin(&reader).unwrap();
+        keeps_the_contract(|case| {
+            while reader.try_read(&mut [0; 64]).is_ok() {}
+            let wait = || stdin().read(&mut [0; 4096]).map(|count| assert_ne!(count, 0));
+            case(&Wait::new(Style::Hints, &wait, &|| {
+                assert_eq!(writer.try_write(b"x").unwrap(), 1)
+            }))
+        });
+    });
+}
+
+#[test]
+fn standard_output() {
+    isolated(|| {
+        let (reader, writer) = pipe().unwrap();
+        rustix::stdio::dup2_stdout(&writer).unwrap();
+        let drain = || while reader.try_read(&mut [0; 4096]).is_ok() {};
+        keeps_the_contract(|case| {
+            while writer.try_write(&[0; 4096]).is_ok() {}
+            case(&Wait::new(Style::Lasts, &|| stdout().write_all(b"x"), &drain))
+        });
+        drain();
+    });
+}
+
+#[test]
+fn child_exit() {
+    keeps_the_contract(|case| {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn()?;
+        let (input, id) = (RefCell::new(child.stdin.take()), child.id());
+        let child = RefCell::new(child);
+        let fire = || {
+            use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+            if input.take().map(drop).is_some() {
+                let id = WaitId::Pid(Pid::from_raw(id as i32).unwrap());
+                waitid(id, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+            }
+        };
+        let wait = || child.borrow_mut().wait().map(|status| assert!(status.success()));
+        case(&Wait { other: Some(&yield_now), ..Wait::new(Style::Lasts, &wait, &fire) })
+    });
+}

@@ -1,0 +1,241 @@
+//! Many tasks that wait on one descriptor.
+
+use std::cell::RefCell;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::net;
+
+use turnwise::io::{Fd, pipe};
+use turnwise::net::{TcpListener, UnixDatagram, UnixStream};
+use turnwise::{inspect, scope, select, sleep, timeout, yield_now};
+
+use crate::support::*;
+
+/// Parks a thousand tasks in `wait`. Each `fire` must serve the next of them, for a few resumes.
+fn assert_one_by_one(wait: impl Fn() -> io::Result<()>, fire: impl Fn()) -> io::Result<()> {
+    scope(|scope| {
+        let tasks = Vec::from_iter((0..1000).map(|_| scope.spawn(&wait)));
+        settle();
+        for task in tasks.into_iter().take(20) {
+            let before = inspect::stats().resumes;
+            fire();
+            task.join()??;
+            settle();
+            assert!(inspect::stats().resumes - before <= 20);
+        }
+        scope.cancel();
+        Ok(())
+    })
+}
+
+#[test]
+fn one_connection_wakes_one_of_a_thousand_acceptors() {
+    on_real_time(|| {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let connect =
+            || drop(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        assert_one_by_one(|| listener.accept().map(drop), connect)?;
+        // A task that has only looked keeps its turn for the call that follows.
+        let look_first = || select! { readable(listener) => listener.accept().map(drop), sleep(HOUR) => Ok(()) }?;
+        assert_one_by_one(look_first, connect)
+    });
+}
+
+#[test]
+fn one_message_wakes_one_of_a_thousand_readers() {
+    on_real_time(|| {
+        let (reader, writer) = pipe()?;
+        assert_one_by_one(
+            || (&reader).read_exact(&mut [0]),
+            || _ = writer.try_write(b"x").unwrap(),
+        )?;
+        let (near, far) = net::UnixDatagram::pair()?;
+        let near = Fd::new(near)?;
+        let receive = || near.read_with(|socket| socket.recv(&mut [0])).map(drop);
+        assert_one_by_one(receive, || _ = far.send(b"x").unwrap())
+    });
+}
+
+#[test]
+fn a_burst_is_served_in_order_and_the_end_of_the_stream_reaches_all() {
+    in_both_idle_modes(|| {
+        let (reader, mut writer) = pipe()?;
+        scope(|scope| {
+            let read = || {
+                let mut byte = [0];
+                ((&reader).read(&mut byte).unwrap() == 1).then_some(byte[0])
+            };
+            let tasks = Vec::from_iter((0..1000).map(|_| scope.spawn(read)));
+            sleep(MILLISECOND)?;
+            writer.write_all(&Vec::from_iter(0..200))?;
+            drop(writer);
+            let expected = (0..200).map(Some).chain([None; 800]);
+            assert!(tasks.into_iter().map(|task| task.join().unwrap()).eq(expected));
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn news_passes_over_waiters_that_have_given_up() {
+    on_virtual_time(|| {
+        let (reader, writer) = pipe()?;
+        scope(|scope| {
+            let tasks = [(); 4].map(|()| scope.spawn(|| (&reader).read_exact(&mut [0])));
+            settle();
+            writer.try_write(b"ab")?;
+            [0, 2].into_iter().for_each(|index| tasks[index].cancel());
+            assert_eq!(tasks.map(|task| task.join().unwrap().is_ok()), [false, true, false, true]);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn small_writes_do_not_starve_a_writer_that_waits() {
+    in_both_idle_modes(|| {
+        let (near, far) = UnixStream::pair()?;
+        while near.try_write(&[0; 100]).is_ok() {}
+        scope(|scope| {
+            let waiter = scope.spawn(|| (&near).write_all(b"!"));
+            yield_now()?;
+            // This would refill the socket long before it polls writable.
+            scope.spawn(|| while (&near).write_all(&[0; 100]).is_ok() {});
+            let is_served = |_| {
+                far.try_read(&mut [0; 100]).and_then(|_| yield_now()).is_err()
+                    || waiter.is_finished()
+            };
+            assert!((0..100_000).any(is_served));
+            waiter.join()??;
+            scope.cancel();
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn calls_that_need_no_data_do_not_queue() {
+    on_virtual_time(|| {
+        let (reader, _writer) = pipe()?;
+        let reader = Fd::new(reader)?;
+        scope(|scope| {
+            scope.spawn(|| (&reader).read(&mut [0]));
+            settle();
+            assert_eq!(timeout(SECOND, || (&reader).read(&mut []))?, 0);
+            assert_eq!(
+                timeout(SECOND, || reader.read_with(|_| Ok("from a buffer")))?,
+                "from a buffer"
+            );
+            scope.cancel();
+            Ok(())
+        })
+    });
+}
+
+/// As with a C library that has many requests under way on one connection.
+#[test]
+fn a_users_call_may_read_on_behalf_of_those_behind_it() {
+    in_both_idle_modes(|| {
+        let ((near, far), replies) = (net::UnixDatagram::pair()?, &RefCell::new(Vec::new()));
+        let near = &Fd::new(near)?;
+        let await_reply = |wanted| {
+            near.read_with(|socket| {
+                let mut reply = [0];
+                while socket.recv(&mut reply).is_ok() {
+                    replies.borrow_mut().push(reply[0]);
+                }
+                replies.borrow().contains(&wanted).then_some(()).ok_or(ErrorKind::WouldBlock.into())
+            })
+        };
+        scope(|scope| {
+            let mut tasks = Vec::from([0, 1, 2, 3].map(|id| scope.spawn(move || await_reply(id))));
+            while let Some(last) = tasks.pop() {
+                sleep(MILLISECOND)?;
+                far.send(&[tasks.len() as u8])?;
+                last.join()??;
+            }
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn senders_to_a_full_unix_socket_take_turns() {
+    on_virtual_time(|| {
+        let folder = tempfile::tempdir()?;
+        let path = &folder.path().join("socket");
+        let receiver = UnixDatagram::bind(path)?;
+        let send = |name: u8| UnixDatagram::unbound()?.send_to(&[name], path);
+        scope(|scope| {
+            scope.spawn(|| while send(b'g').is_ok() {});
+            sleep(SECOND)?;
+            let patient = scope.spawn(|| send(b'p'));
+            let hurried = UnixDatagram::unbound()?;
+            hurried.set_write_timeout(Some(SECOND))?;
+            assert_kind(hurried.send_to(b"h", path), ErrorKind::TimedOut);
+            for is_served in [false, true] {
+                receiver.recv(&mut [0])?;
+                sleep(SECOND)?;
+                assert_eq!(patient.is_finished(), is_served);
+            }
+            scope.cancel();
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_sender_whose_own_buffer_is_full_holds_up_nobody() {
+    on_virtual_time(|| {
+        let folder = tempfile::tempdir()?;
+        let [deaf, empty] = ["deaf", "empty"].map(|name| folder.path().join(name));
+        let _peers = (UnixDatagram::bind(&deaf)?, UnixDatagram::bind(&empty)?);
+        let stuck = UnixDatagram::unbound()?;
+        socket2::SockRef::from(&stuck).set_send_buffer_size(8 << 10)?;
+        while timeout(SECOND, || stuck.send_to(&[0; 8 << 10], &deaf)).is_ok() {}
+        scope(|scope| {
+            scope.spawn(|| assert_cancelled(stuck.send_to(b"x", &empty)));
+            sleep(SECOND)?;
+            let sent = timeout(SECOND, || UnixDatagram::unbound()?.send_to(b"x", &empty));
+            scope.cancel();
+            sent.map(drop)
+        })
+    });
+}
+
+#[test]
+fn data_that_came_in_time_beats_the_deadline_of_everyone_in_line() {
+    in_both_idle_modes(|| {
+        let (near, far) = UnixDatagram::pair()?;
+        let limit = 200 * MILLISECOND;
+        near.set_read_timeout(Some(limit))?;
+        scope(|scope| {
+            let tasks = [HOUR, limit / 2, HOUR, limit / 2, HOUR]
+                .map(|own_limit| (own_limit, &near))
+                .map(|(limit, near)| scope.spawn(move || timeout(limit, || near.recv(&mut [0]))));
+            scope.spawn(|| {
+                (0..4).for_each(|_| _ = far.try_send(b"x").unwrap());
+                std::thread::sleep(limit);
+            });
+            let received = tasks.into_iter().filter_map(|task| task.join().unwrap().ok());
+            assert_eq!(received.count(), 4);
+            Ok(())
+        })
+    });
+}
+
+/// An eventfd polls writable while it has room for 1, but a larger write may still block.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_first_waiter_that_cannot_use_the_event_does_not_hide_it() {
+    on_real_time(|| {
+        use rustix::event::{EventfdFlags, eventfd};
+        let counter = Fd::new(eventfd(10, EventfdFlags::CLOEXEC)?)?;
+        scope(|scope| {
+            scope.spawn(|| (&counter).write(&(u64::MAX - 5).to_ne_bytes()));
+            yield_now()?;
+            let written = timeout(60 * SECOND, || (&counter).write(&1_u64.to_ne_bytes()));
+            scope.cancel();
+            written.map(drop)
+        })
+    });
+}
