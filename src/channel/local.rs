@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
 
-use super::{RecvError, SendError, Side, TryRecvError, TrySendError, share_with_others};
+use super::{RecvError, SendError, Side, TryRecvError, TrySendError, let_others_go_first};
 use crate::scheduler::wait::{Event, Key, Reason, Token, Waiters};
 use crate::steps;
 
@@ -135,9 +135,11 @@ impl<T> Event for Sending<'_, T> {
 
     #[inline]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        let senders = &mut self.channel.0.borrow_mut().senders;
+        let State { senders, buffer, capacity, .. } = &mut *self.channel.0.borrow_mut();
         *self.value = senders.remove(self.key).1;
-        share_with_others(senders.has_only_served() && self.value.is_none());
+        if senders.has_only_served() && self.value.is_none() && buffer.len() < *capacity {
+            let_others_go_first();
+        }
         self.value.is_none().then_some(Ok(()))
     }
 }
@@ -167,9 +169,11 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        let receivers = &mut self.channel.0.borrow_mut().receivers;
+        let State { receivers, buffer, .. } = &mut *self.channel.0.borrow_mut();
         let value = receivers.remove(self.key).1?;
-        share_with_others(receivers.has_only_served());
+        if receivers.has_only_served() && !buffer.is_empty() {
+            let_others_go_first();
+        }
         Some(Ok(value))
     }
 }

@@ -45,14 +45,11 @@ impl Side {
     }
 }
 
-/// A waiter that has been served calls this when it runs again, with whether others on its side have been
-/// served too and are yet to run.
+/// For a waiter that has been served and runs again, while others on its side have been served too but are
+/// yet to run, and the buffer would let it go on.
 ///
-/// It then lets them go before its next call. Otherwise the same task would be the first to run after
-/// every wait, and would use the whole buffer each time.
-#[inline(always)]
-fn share_with_others(others_were_served: bool) {
-    if others_were_served {
-        crate::scheduler::wait::yield_at_next_call();
-    }
+/// It lets them go before its next call. Otherwise the same task would be the first to run after every
+/// wait, and would use the whole buffer each time.
+fn let_others_go_first() {
+    crate::scheduler::wait::yield_at_next_call();
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::state::Channel;
 use super::{RecvError, SendError, Side, TryRecvError, TrySendError};
-use crate::channel::share_with_others;
+use crate::channel::let_others_go_first;
 use crate::scheduler::wait::{self, Event, Key, Reason, Sleeper, Token};
 
 impl<T> Channel<T> {
@@ -48,7 +48,9 @@ impl<'a, T> Waiting<'a, T> {
         let Some(key) = self.key.take() else { return };
         let departure = self.channel.delist(self.side, key);
         (*value, self.was_woken) = (departure.value, reason == Reason::EVENT);
-        share_with_others(self.was_woken && departure.others_were_served);
+        if self.was_woken && departure.could_get_ahead {
+            let_others_go_first();
+        }
     }
 
     fn block_thread(&mut self, until: Option<Instant>, value: &mut Option<T>) {

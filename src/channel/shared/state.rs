@@ -66,8 +66,8 @@ type Lines<T> = [Queue<Waiter<T>>; 2];
 /// What a waiter learns as it leaves its line.
 pub(super) struct Departure<T> {
     pub value: Option<T>,
-    /// Whether others on its side have been served too, and have not run since.
-    pub others_were_served: bool,
+    /// Whether it could use the buffer ahead of others who have been served too, and have not run since.
+    pub could_get_ahead: bool,
 }
 
 /// The arrays are indexed by [`Side`].
@@ -287,7 +287,8 @@ impl<T> Channel<T> {
         let mut lines = lock(&self.lines);
         let value = lines[side as usize].remove(key).value;
         self.update_flag(&lines, side);
-        Departure { value, others_were_served: lines[side as usize].has_only_served() }
+        let could_get_ahead = lines[side as usize].has_only_served() && self.buffer.is_ready(side);
+        Departure { value, could_get_ahead }
     }
 }
 

@@ -17,8 +17,9 @@ use crate::sys::memory::GRAIN;
 /// Debug builds of common crates were seen to need up to 354 KiB.
 pub(crate) const DEFAULT_STACK_SIZE: usize = 1 << 20;
 
-/// Warm stacks that are kept while no scheduler is there to free them later.
-const KEPT_WITHOUT_UPKEEP: usize = 16;
+/// The most warm stacks while no scheduler is there to free them later. Half of them are freed together,
+/// which takes fewer system calls than one by one.
+const MOST_WITHOUT_UPKEEP: usize = 32;
 
 thread_local! {
     static POOL: Rc<StackPool> = Rc::default();
@@ -95,8 +96,8 @@ impl StackPool {
     pub fn give_back(&self, stack: Stack) {
         let class = &mut self.classes.borrow_mut()[stack.class()];
         class.give_back(stack);
-        if !self.has_upkeep.get() && class.warm() > KEPT_WITHOUT_UPKEEP {
-            class.free_all_but(KEPT_WITHOUT_UPKEEP);
+        if !self.has_upkeep.get() && class.warm() > MOST_WITHOUT_UPKEEP {
+            class.free_all_but(MOST_WITHOUT_UPKEEP / 2);
         }
     }
 
