@@ -99,8 +99,8 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
     /// After a woken task has tried its call, decides who else is woken.
     #[cold]
     fn wake_those_behind(&self, woken_by: Option<WokenBy>, has_succeeded: bool) {
-        // The others' calls may succeed where this one did not, if the descriptor is ready in a way that
-        // this call cannot use. So they may if the user's call has read something on their behalf.
+        // The others' calls may succeed where this one did not: the descriptor may be ready in a way that
+        // this call cannot use, or the user's call may have read something on their behalf.
         let others_may_succeed = || {
             let is_ready =
                 || descriptor::require_ready(self.pollable.get().as_fd(), self.direction).is_ok();

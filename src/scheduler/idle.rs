@@ -1,8 +1,8 @@
 //! Between rounds: hearing from the world outside the scheduler.
 //!
 //! A poll wakes the tasks whose event has come, and does not wait. When every task is blocked, the
-//! dispatcher waits for such an event.
-//! Both serve descriptors and the inbox before timers, so what arrived in time beats its deadline.
+//! dispatcher waits for such an event. Both serve descriptors and the inbox before timers, so what
+//! arrived in time beats its deadline.
 
 use std::time::{Duration, Instant};
 
@@ -32,11 +32,15 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     if scheduler.settings.spins() {
         return poll_events(scheduler, upkeep);
     }
-    match scheduler.timers.next() {
-        Some(timer) if scheduler.clock.is_virtual() => skip_to(scheduler, upkeep, timer),
-        Some(_) => sleep_until(scheduler, upkeep, scheduler.timers.next_wake_up()),
-        None => sleep_until(scheduler, upkeep, None),
-    }
+    let until = match scheduler.clock.is_virtual() {
+        _ if scheduler.timers.is_empty() => None,
+        false => scheduler.timers.next_wake_up(),
+        true => match skip_to_next_timer(scheduler, upkeep) {
+            None => return,
+            held_until => held_until,
+        },
+    };
+    sleep_until(scheduler, upkeep, until);
 }
 
 /// Makes one `polling` wait. `until` is in real time.
@@ -58,20 +62,18 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
     serve_inbox_and_timers(scheduler, now_if_timers(scheduler));
 }
 
-/// Moves the virtual clock on to `timer`, unless a real event comes first or the clock is held.
-fn skip_to(scheduler: &Scheduler, upkeep: &mut Upkeep, timer: Instant) {
+/// Moves the virtual clock on to the next timer, unless a real event comes first. If the clock is held,
+/// returns the real time until which it is.
+fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
     poll_events(scheduler, upkeep);
     upkeep.before_clock_skips(scheduler);
-    if scheduler.tasks.ready() > 0 {
-        return;
+    let timer = scheduler.timers.next().filter(|_| scheduler.tasks.ready() == 0)?;
+    let held_until = scheduler.clock.held_until();
+    if held_until.is_none() {
+        scheduler.clock.skip_to(timer);
+        serve_inbox_and_timers(scheduler, Some(timer));
     }
-    match scheduler.clock.held_until() {
-        Some(until) => sleep_until(scheduler, upkeep, Some(until)),
-        None => {
-            scheduler.clock.skip_to(timer);
-            serve_inbox_and_timers(scheduler, Some(timer));
-        }
-    }
+    held_until
 }
 
 #[inline(always)]

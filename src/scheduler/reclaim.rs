@@ -1,9 +1,15 @@
 //! Giving back the memory that tasks no longer use. No step takes more than a few milliseconds.
 
+use std::time::{Duration, Instant};
+
 use super::Scheduler;
+use super::task::identity::Slot;
 use crate::steps::Progress;
 use crate::sys::heap::{self, EmptiedBlock};
 use crate::sys::memory;
+
+/// A stack that lies unused for one whole period is freed, so at worst after two.
+const PERIOD: Duration = Duration::from_secs(3);
 
 /// Spare records or nodes that are too few to be worth freeing. If there are more, all are freed, since any
 /// that stayed would cut the free part of the heap into pieces.
@@ -12,30 +18,53 @@ const FEW_SPARES: usize = 4096;
 /// About what a task leaves on the heap: its record, its extras, its job and its nodes.
 const HEAP_PER_TASK: usize = 768;
 
-/// Stacks are visited once the thread has touched this many new pages, and one more for every few
-/// tasks. The visit then costs no more than a small multiple of what those page faults did.
-const LEAST_GROWTH: u64 = 256;
+/// Stacks are visited once this many pages may be dead, and one more for every few tasks. The visit then
+/// costs no more than a small multiple of what it took to touch those pages.
+const LEAST_PAGES: u64 = 256;
 const TASKS_PER_PAGE: u64 = 16;
 
-/// Watches for signs that stacks have grown. A stack can only grow by a page fault.
-pub(super) struct Growth {
-    /// The thread's page faults when stacks were last visited.
+/// A task that is paused with less on its stack than this leaves little behind when it returns.
+const DEEP_STACK: usize = 24 << 10;
+
+/// Watches for signs that stacks have dead pages. Such a page was either touched since the stacks were last
+/// visited, which took a page fault, or it was live then and its task has run since.
+pub(super) struct DeadPages {
+    /// The thread's page faults, and the turns given, when stacks were last visited.
     faults_then: u64,
-    /// Whether there have been enough page faults since then to visit them again.
+    turns_then: u64,
+    /// The live pages that this visit found on deep stacks.
+    deep_pages: u64,
     is_suspected: bool,
 }
 
-impl Growth {
-    pub fn new() -> Growth {
-        Growth { faults_then: memory::page_faults(), is_suspected: false }
+impl DeadPages {
+    /// Starts to watch from now, when so many `turns` have been given.
+    pub fn new(turns: u64) -> DeadPages {
+        DeadPages {
+            faults_then: memory::page_faults(),
+            turns_then: turns,
+            deep_pages: 0,
+            is_suspected: false,
+        }
     }
 
     /// It takes a system call.
     pub fn check(&mut self, scheduler: &Scheduler) {
-        let least = LEAST_GROWTH + scheduler.tasks.alive() as u64 / TASKS_PER_PAGE;
-        // A forked child starts to count from zero again.
-        self.is_suspected =
-            self.is_suspected || memory::page_faults().abs_diff(self.faults_then) >= least;
+        if !self.is_suspected && scheduler.tasks.turns() != self.turns_then {
+            // A forked child starts to count from zero again.
+            let pages = memory::page_faults().abs_diff(self.faults_then) + self.deep_pages;
+            self.is_suspected =
+                pages >= LEAST_PAGES + scheduler.tasks.alive() as u64 / TASKS_PER_PAGE;
+        }
+    }
+
+    /// Gives back the dead pages of the task in `slot`.
+    fn discard(&mut self, scheduler: &Scheduler, slot: Slot) {
+        let task = scheduler.tasks.table().get(slot);
+        let live = task.map_or(0, |task| task.discard_dead_pages(&scheduler.stacks));
+        if live >= DEEP_STACK {
+            self.deep_pages += (live / memory::page_size()) as u64;
+        }
     }
 }
 
@@ -49,6 +78,8 @@ pub(super) fn merge_freed_heap_blocks(scheduler: &Scheduler) {
 /// One pass over everything that can be given back.
 pub(super) struct Reclaim {
     stage: Stage,
+    /// When the pool began to watch which stacks go unused.
+    marked_at: Instant,
     freed_records: usize,
     emptied: Vec<EmptiedBlock>,
 }
@@ -57,6 +88,8 @@ pub(super) struct Reclaim {
 #[derive(Clone, Copy)]
 enum Stage {
     RetireIdleStacks,
+    /// The next period begins now, because the rest of a large pass can take seconds.
+    MarkForNextPass,
     FreeIdleStacks,
     /// Discards the deep pages of the warm stack at this position.
     TrimWarmStack(usize),
@@ -73,19 +106,29 @@ enum Stage {
 
 impl Reclaim {
     #[inline]
-    pub fn is_worthwhile(scheduler: &Scheduler, growth: &Growth) -> bool {
-        growth.is_suspected
+    pub fn is_worthwhile(scheduler: &Scheduler, dead_pages: &DeadPages) -> bool {
+        dead_pages.is_suspected
             || scheduler.stacks.has_surplus()
             || scheduler.tasks.table().spare() > FEW_SPARES
     }
 
-    /// The pass will free the stacks that lie unused from now until its first step.
-    pub fn plan(scheduler: &Scheduler) -> Reclaim {
+    /// Returns a pass and when it is due. It will free the stacks that lie unused until then.
+    pub fn plan(scheduler: &Scheduler) -> (Reclaim, Instant) {
         scheduler.stacks.mark();
-        Reclaim { stage: Stage::RetireIdleStacks, freed_records: 0, emptied: Vec::new() }
+        Reclaim::after(Instant::now())
     }
 
-    pub fn step(&mut self, scheduler: &Scheduler, growth: &mut Growth) -> Progress {
+    /// As [`Reclaim::plan`], for the pass that follows this finished one.
+    pub fn plan_next(&self) -> (Reclaim, Instant) {
+        Reclaim::after(self.marked_at)
+    }
+
+    fn after(marked_at: Instant) -> (Reclaim, Instant) {
+        let stage = Stage::RetireIdleStacks;
+        (Reclaim { stage, marked_at, freed_records: 0, emptied: Vec::new() }, marked_at + PERIOD)
+    }
+
+    pub fn step(&mut self, scheduler: &Scheduler, dead_pages: &mut DeadPages) -> Progress {
         let Scheduler { stacks, tasks, .. } = scheduler;
         let table = tasks.table();
         let stage = self.stage;
@@ -95,11 +138,16 @@ impl Reclaim {
             false => Stage::ShrinkLists,
         };
         self.stage = match stage {
-            Stage::RetireIdleStacks => repeat_or(stacks.retire_some(), Stage::FreeIdleStacks),
+            Stage::RetireIdleStacks => repeat_or(stacks.retire_some(), Stage::MarkForNextPass),
+            Stage::MarkForNextPass => {
+                stacks.mark();
+                self.marked_at = Instant::now();
+                Stage::FreeIdleStacks
+            }
             Stage::FreeIdleStacks => match stacks.free_some() {
                 Progress::More => stage,
-                Progress::Done if growth.is_suspected => {
-                    *growth = Growth::new();
+                Progress::Done if dead_pages.is_suspected => {
+                    *dead_pages = DeadPages::new(tasks.turns());
                     Stage::TrimWarmStack(0)
                 }
                 Progress::Done => after_stacks(),
@@ -109,7 +157,8 @@ impl Reclaim {
                 Progress::Done => Stage::TrimTask(0),
             },
             Stage::TrimTask(slot) if slot < table.slots() => {
-                Stage::TrimTask(table.discard_dead_pages_from(slot, stacks))
+                dead_pages.discard(scheduler, Slot::new(slot));
+                Stage::TrimTask(slot + 1)
             }
             Stage::TrimTask(_) => after_stacks(),
             Stage::FreeSpareNodes => {

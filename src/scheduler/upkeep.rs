@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Scheduler;
 use super::debug::cycles::Search;
-use super::reclaim::{self, Growth, Reclaim};
+use super::reclaim::{self, DeadPages, Reclaim};
 use crate::logging::{self, write_log};
 use crate::steps::Progress;
 use crate::sys::ticks;
@@ -17,9 +17,6 @@ const CHECKS_PER_SECOND: u64 = 1000;
 
 /// How long a chore works at a stretch. Beside busy tasks it gets one such slice at each check.
 const SLICE: Duration = Duration::from_micros(400);
-
-/// A stack that lies unused for one whole period is freed, so at worst after two.
-const RECLAIM_PERIOD: Duration = Duration::from_secs(3);
 
 /// A search for cycles visits every task, so the delay before it grows with their number.
 const SEARCH_DELAY: Duration = Duration::from_millis(50);
@@ -40,7 +37,7 @@ struct Planned<C> {
 pub(super) struct Upkeep {
     /// The tick of the last check.
     last_check: u64,
-    growth: Growth,
+    dead_pages: DeadPages,
     reclaim: Option<Planned<Reclaim>>,
     search: Option<Planned<Option<Search>>>,
     /// The number of the latest wait that a search for cycles has covered.
@@ -53,7 +50,7 @@ impl Upkeep {
     pub fn new() -> Upkeep {
         Upkeep {
             last_check: ticks::now(),
-            growth: Growth::new(),
+            dead_pages: DeadPages::new(0),
             reclaim: None,
             search: None,
             searched_up_to: 0,
@@ -87,7 +84,7 @@ impl Upkeep {
         let is_due = now.wrapping_sub(self.last_check) >= ticks::per_second() / CHECKS_PER_SECOND;
         if is_due {
             self.last_check = now;
-            self.growth.check(scheduler);
+            self.dead_pages.check(scheduler);
             reclaim::merge_freed_heap_blocks(scheduler);
         }
         is_due
@@ -95,9 +92,9 @@ impl Upkeep {
 
     #[inline(always)]
     fn plan(&mut self, scheduler: &Scheduler) {
-        if self.reclaim.is_none() && Reclaim::is_worthwhile(scheduler, &self.growth) {
-            let chore = Reclaim::plan(scheduler);
-            self.reclaim = Some(Planned { chore, due: Instant::now() + RECLAIM_PERIOD });
+        if self.reclaim.is_none() && Reclaim::is_worthwhile(scheduler, &self.dead_pages) {
+            let (chore, due) = Reclaim::plan(scheduler);
+            self.reclaim = Some(Planned { chore, due });
         }
         if self.search.is_none() && is_search_wanted(scheduler) {
             let delay = SEARCH_DELAY + SEARCH_DELAY_PER_TASK * scheduler.tasks.alive() as u32;
@@ -110,9 +107,12 @@ impl Upkeep {
     pub fn work(&mut self, scheduler: &Scheduler) {
         self.plan(scheduler);
         if let Some(Planned { chore, due }) = &mut self.reclaim
-            && work_for_a_slice(*due, || chore.step(scheduler, &mut self.growth)) == Progress::Done
+            && work_for_a_slice(*due, || chore.step(scheduler, &mut self.dead_pages))
+                == Progress::Done
         {
-            self.reclaim = None;
+            let next =
+                Reclaim::is_worthwhile(scheduler, &self.dead_pages).then(|| chore.plan_next());
+            self.reclaim = next.map(|(chore, due)| Planned { chore, due });
             write_log!(Debug, "gave back the memory that lay idle");
         }
         if let Some(Planned { chore, due }) = &mut self.search {

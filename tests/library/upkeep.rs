@@ -116,6 +116,26 @@ fn dead_stack_pages_go_back_whether_their_task_sleeps_or_ticks() {
 }
 
 #[test]
+fn pages_that_were_live_at_first_go_back_once_their_call_has_returned() {
+    #[inline(never)]
+    fn wait_on_a_deep_stack(signal: &channel::Receiver<()>) {
+        let frame = black_box([0_u8; 300 << 10]);
+        black_box((signal.recv().is_ok(), &frame));
+    }
+    isolated(|| {
+        let log = Log::start(log::LevelFilter::Debug);
+        assert_comes_back(8, || {
+            let (_go_on_drop, signal) = channel::unbounded();
+            for signal in vec![signal; 300] {
+                stay(move || (wait_on_a_deep_stack(&signal), sleep(HOUR)).1);
+            }
+            eventually(|| log.text().contains("gave back"));
+            footprint()
+        });
+    });
+}
+
+#[test]
 fn the_one_stack_that_is_kept_for_reuse_loses_its_deep_pages() {
     #[inline(never)]
     fn touch_much() {

@@ -92,7 +92,7 @@ struct Line {
 
 impl Line {
     /// Wakes the first waiter whose wait is still open, unless that has been done.
-    #[inline]
+    #[inline(always)]
     fn wake_first(&mut self, by: WokenBy, tasks: &Tasks) {
         while let Some(waiter) = self.waiters.first().filter(|waiter| waiter.woken_by.is_none()) {
             if tasks.claim(waiter.token) {

@@ -77,10 +77,12 @@ impl Body {
         }
     }
 
-    /// Gives back the stack pages that a paused task has touched but no longer uses.
-    pub(in crate::scheduler) fn discard_dead_pages(&self, pool: &StackPool) {
-        if let Stage::OnStack(fibre) = &mut *self.0.borrow_mut() {
-            fibre.discard_dead_pages(pool);
+    /// Gives back the stack pages that a paused task has touched but no longer uses. Returns how many bytes
+    /// it does use.
+    pub(in crate::scheduler) fn discard_dead_pages(&self, pool: &StackPool) -> usize {
+        match &mut *self.0.borrow_mut() {
+            Stage::OnStack(fibre) => fibre.discard_dead_pages(pool),
+            _ => 0,
         }
     }
 }

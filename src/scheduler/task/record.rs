@@ -31,8 +31,9 @@ pub(in crate::scheduler) struct Task {
     spawned_at: Cell<Site>,
     /// The task whose end this one waits for. Joins are too common to keep this among the extras.
     joins: Cell<Option<Slot>>,
-    /// The number of the wait during which the stack's dead pages were last given back.
-    trimmed_in: Cell<Option<u64>>,
+    /// The number of the wait during which the stack's dead pages were last given back, or zero, and how
+    /// many of its bytes were live then.
+    last_trim: Cell<(u64, usize)>,
     extras: OnceCell<Box<Extras>>,
 }
 
@@ -77,7 +78,7 @@ impl Task {
             id: Cell::new(0),
             spawned_at: Cell::new(site),
             joins: Cell::new(None),
-            trimmed_in: Cell::new(None),
+            last_trim: Cell::new((0, 0)),
             extras: OnceCell::new(),
         }
     }
@@ -222,15 +223,14 @@ impl Task {
         self.extras.get()?.address.get().map(Arc::as_ref)
     }
 
-    /// Gives back the stack pages that the task has touched but no longer uses. Returns whether it
-    /// tried, which it does only if the task has run since the last time.
-    pub(super) fn discard_dead_pages(&self, pool: &StackPool) -> bool {
-        let wait = self.wait.number();
-        let has_run = self.is_alive() && (wait.is_none() || self.trimmed_in.replace(wait) != wait);
-        if has_run {
-            self.body.discard_dead_pages(pool);
+    /// Gives back the stack pages that the task has touched but no longer uses, unless it has not run since
+    /// the last time. Returns how many bytes it does use.
+    pub fn discard_dead_pages(&self, pool: &StackPool) -> usize {
+        let (wait, (trimmed_in, _)) = (self.wait.number(), self.last_trim.get());
+        if wait != Some(trimmed_in) {
+            self.last_trim.set((wait.unwrap_or(0), self.body.discard_dead_pages(pool)));
         }
-        has_run
+        self.last_trim.get().1
     }
 
     // Its task-local values. Dropping one is user code, so that is left to the caller.

@@ -7,7 +7,6 @@ use super::group::Member;
 use super::identity::{Site, Slot};
 use super::record::Task;
 use crate::steps::{self, Progress};
-use crate::sys::stack::StackPool;
 
 /// How many slots one step of upkeep visits.
 const SLOTS_PER_STEP: usize = 256;
@@ -82,15 +81,6 @@ impl Table {
     #[inline(always)]
     pub(super) fn put_spare(&self, task: Rc<Task>) {
         self.spare.borrow_mut().push(task);
-    }
-
-    /// Gives back the dead stack pages of the next task from slot `start` on that may have any. Returns
-    /// the slot to go on from.
-    pub fn discard_dead_pages_from(&self, start: usize, pool: &StackPool) -> usize {
-        let records = self.records.borrow();
-        let mut slots = records.iter().skip(start).take(SLOTS_PER_STEP);
-        let found = slots.position(|it| it.as_ref().is_some_and(|it| it.discard_dead_pages(pool)));
-        start + found.map_or(SLOTS_PER_STEP, |skipped| skipped + 1)
     }
 
     /// Releases some spare records: they leave the spare list, but keep their slots until

@@ -170,14 +170,15 @@ impl Root {
     }
 
     /// Gives back the pages that a paused root has touched in calls that have since returned. None of
-    /// its body's code runs.
-    pub fn discard_dead_pages(&mut self, pool: &StackPool) {
-        if self.is_paused() {
-            self.0.resume(Request::StackPointer);
-            // SAFETY: the root is paused just below that address, on its own stack or on that of a
-            // fibre nested in it. Only the small frames of the switch lie deeper.
-            unsafe { pool.discard_below(PAUSED_AT.get()) };
+    /// its body's code runs. Returns how many bytes of its stack are live.
+    pub fn discard_dead_pages(&mut self, pool: &StackPool) -> usize {
+        if !self.is_paused() {
+            return 0;
         }
+        self.0.resume(Request::StackPointer);
+        // SAFETY: the root is paused just below that address, on its own stack or on that of a fibre
+        // nested in it. Only the small frames of the switch lie deeper.
+        unsafe { pool.discard_below(PAUSED_AT.get()) }
     }
 
     #[inline(always)]

@@ -147,15 +147,16 @@ impl StackPool {
     }
 
     /// Gives back the pages that lie well below `deepest`, if that is in one of this pool's stacks.
+    /// Returns how many bytes of that stack are live.
     ///
     /// # Safety
     ///
     /// Whatever runs on that stack is stopped, and has nothing live more than a page below `deepest`.
-    pub(super) unsafe fn discard_below(&self, deepest: usize) {
-        if let Some(slab) = self.classes.borrow().iter().find_map(|it| it.slab_around(deepest)) {
-            // SAFETY: the caller's promise.
-            unsafe { slab.discard_below(deepest) };
-        }
+    pub(super) unsafe fn discard_below(&self, deepest: usize) -> usize {
+        let classes = self.classes.borrow();
+        let slab = classes.iter().find_map(|class| class.slab_around(deepest));
+        // SAFETY: the caller's promise.
+        slab.map_or(0, |slab| unsafe { slab.discard_below(deepest) })
     }
 
     pub fn usage(&self) -> Usage {

@@ -165,19 +165,21 @@ impl StackSlab {
         self.first_blank.update(|first| first.min(start));
     }
 
-    /// Gives back the pages of one stack that lie well below its deepest live frame.
+    /// Gives back the pages of one stack that lie well below its deepest live frame. Returns how many bytes
+    /// are live.
     ///
     /// # Safety
     ///
     /// `deepest` lies in a stack of this slab. Whatever runs on that stack is stopped, and has nothing
     /// live more than a page below `deepest`.
-    pub unsafe fn discard_below(&self, deepest: usize) {
+    pub unsafe fn discard_below(&self, deepest: usize) -> usize {
         let bounds = self.bounds_around(deepest);
         // SAFETY: the header is mapped, and only this thread uses it.
         if !unsafe { (*bounds.header()).is_measured } {
             // SAFETY: the caller vouches that nothing lives there.
             unsafe { memory::discard(bounds.bottom..deepest - KEPT_BELOW_FRAMES) };
         }
+        bounds.top - deepest
     }
 
     fn stride_len(&self) -> usize {

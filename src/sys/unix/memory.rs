@@ -106,7 +106,7 @@ pub(in crate::sys) unsafe fn discard(range: Range<usize>) {
     let _ = unsafe { map(pages.start, pages.len(), libc::MAP_FIXED) };
 }
 
-pub(in crate::sys) fn page_size() -> usize {
+pub(crate) fn page_size() -> usize {
     // SAFETY: `sysconf` only reads a constant.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
