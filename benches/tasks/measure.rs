@@ -44,13 +44,11 @@ pub fn best_of(count: usize, mut measure: impl FnMut() -> f64) -> f64 {
     (0..rounds(count)).map(|_| measure()).fold(f64::MAX, f64::min)
 }
 
-/// Lets new tasks start. When counting, it also waits for the upkeep that they cause, which is done once
-/// and would otherwise fall into whichever loop is running three seconds later.
+/// Lets new tasks start, and waits for the upkeep that they cause. That is done once, and would otherwise
+/// fall into whichever loop is running three seconds later.
 pub fn let_crowd_settle() {
     yield_now().unwrap();
-    if *IS_COUNTING {
-        sleep(Duration::from_secs(8)).unwrap();
-    }
+    sleep(Duration::from_secs(8)).unwrap();
 }
 
 /// Runs `measure` beside `count` tasks that sleep until different times.

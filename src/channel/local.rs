@@ -101,6 +101,14 @@ impl<T> Channel<T> {
 }
 
 impl<T> State<T> {
+    /// Whether a call from `side` would find a value, room or a partner.
+    fn is_ready(&self, side: Side) -> bool {
+        match side {
+            Side::Sending => self.buffer.len() < self.capacity || !self.receivers.is_empty(),
+            Side::Receiving => !self.buffer.is_empty() || !self.senders.is_empty(),
+        }
+    }
+
     /// Queues the longest waiting sender's value, in the room that a receive is about to make.
     #[inline(never)]
     fn admit_sender(&mut self) {
@@ -135,9 +143,10 @@ impl<T> Event for Sending<'_, T> {
 
     #[inline]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        let State { senders, buffer, capacity, .. } = &mut *self.channel.0.borrow_mut();
-        *self.value = senders.remove(self.key).1;
-        if senders.has_only_served() && self.value.is_none() && buffer.len() < *capacity {
+        let state = &mut *self.channel.0.borrow_mut();
+        *self.value = state.senders.remove(self.key).1;
+        if state.senders.has_only_served() && self.value.is_none() && state.is_ready(Side::Sending)
+        {
             let_others_go_first();
         }
         self.value.is_none().then_some(Ok(()))
@@ -169,9 +178,9 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        let State { receivers, buffer, .. } = &mut *self.channel.0.borrow_mut();
-        let value = receivers.remove(self.key).1?;
-        if receivers.has_only_served() && !buffer.is_empty() {
+        let state = &mut *self.channel.0.borrow_mut();
+        let value = state.receivers.remove(self.key).1?;
+        if state.receivers.has_only_served() && state.is_ready(Side::Receiving) {
             let_others_go_first();
         }
         Some(Ok(value))

@@ -46,7 +46,7 @@ impl Side {
 }
 
 /// For a waiter that has been served and runs again, while others on its side have been served too but are
-/// yet to run, and the buffer would let it go on.
+/// yet to run, and its next call would succeed.
 ///
 /// It lets them go before its next call. Otherwise the same task would be the first to run after every
 /// wait, and would use the whole buffer each time.

@@ -66,7 +66,7 @@ type Lines<T> = [Queue<Waiter<T>>; 2];
 /// What a waiter learns as it leaves its line.
 pub(super) struct Departure<T> {
     pub value: Option<T>,
-    /// Whether it could use the buffer ahead of others who have been served too, and have not run since.
+    /// Whether its next call would succeed ahead of others who have been served too, and have not run since.
     pub could_get_ahead: bool,
 }
 
@@ -287,7 +287,8 @@ impl<T> Channel<T> {
         let mut lines = lock(&self.lines);
         let value = lines[side as usize].remove(key).value;
         self.update_flag(&lines, side);
-        let could_get_ahead = lines[side as usize].has_only_served() && self.buffer.is_ready(side);
+        let is_ready = || self.buffer.is_ready(side) || !lines[side.opposite() as usize].is_empty();
+        let could_get_ahead = lines[side as usize].has_only_served() && is_ready();
         Departure { value, could_get_ahead }
     }
 }
