@@ -113,8 +113,10 @@ impl<In, Out> Suspender<In, Out> {
     }
 }
 
-/// Why a root fibre stopped. This layer only passes it on.
+/// Why a root fibre stopped. This layer only passes it on. It fills a register, so the switch need not
+/// widen it.
 #[derive(Clone, Copy)]
+#[repr(usize)]
 pub(crate) enum Pause {
     Yielded,
     Parked,
