@@ -182,10 +182,14 @@ fn a_write_to_standard_output_comes_next_beside_a_task_that_never_pauses() {
 }
 
 #[cfg(feature = "tls")]
-#[test]
-fn a_tls_write_comes_next_beside_a_task_that_never_pauses() {
-    on_real_time(|| {
-        let (near, far) = crate::tls::secure(turnwise::net::UnixStream::pair()?)?;
-        assert_next_in_line(|bytes| (&near).write_all(bytes), &far)
-    });
+mod tls {
+    use super::*;
+
+    #[test]
+    fn a_write_comes_next_beside_a_task_that_never_pauses() {
+        on_real_time(|| {
+            let (near, far) = crate::tls::secure(turnwise::net::UnixStream::pair()?)?;
+            assert_next_in_line(|bytes| (&near).write_all(bytes), &far)
+        });
+    }
 }

@@ -33,8 +33,8 @@ const CACHE_LINE: usize = 64;
 /// frames of the switch itself, and spares ordinary calls a page fault.
 const KEPT_BELOW_FRAMES: usize = 8 << 10;
 
-/// About how much address space one call frees, unless a single stack is larger. Even if all of it was touched, that takes only a few
-/// milliseconds.
+/// About how much address space one call frees, unless a single stack is larger. Even if all of it
+/// was touched, that takes only a few milliseconds.
 const FREED_AT_ONCE: usize = 16 << 20;
 
 /// The address space that one page table covers. It is freed only by a call that covers all of that.

@@ -267,13 +267,17 @@ fn users_own_call() {
 }
 
 #[cfg(feature = "tls")]
-#[test]
-fn tls_read() {
-    keeps_the_contract(|case| {
-        let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
-        let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
-        case(&Wait::new(Style::Hints, &|| (&near).read_exact(&mut [0]), &fire))
-    });
+mod tls {
+    use super::*;
+
+    #[test]
+    fn read() {
+        keeps_the_contract(|case| {
+            let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+            let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
+            case(&Wait::new(Style::Hints, &|| (&near).read_exact(&mut [0]), &fire))
+        });
+    }
 }
 
 #[test]
