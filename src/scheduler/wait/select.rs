@@ -69,17 +69,20 @@ impl<E: Event> Event for Arm<E> {
     }
 }
 
+const NO_ARM: usize = usize::MAX;
+
 /// Attempts its events in order, and gives the index of the one that happened.
 pub(crate) struct Select<'a, P> {
     label: &'static str,
     events: &'a mut [P],
     /// The event that woke the task. It gets the first attempt, as others may be waiting behind it.
-    woken_by: Option<usize>,
+    /// With an `Option` here, optimised code compares the unset index, which valgrind reports.
+    woken_by: usize,
 }
 
 impl<'a, P> Select<'a, P> {
     pub fn new(label: &'static str, events: &'a mut [P]) -> Self {
-        Select { label, events, woken_by: None }
+        Select { label, events, woken_by: NO_ARM }
     }
 }
 
@@ -95,9 +98,12 @@ impl<P: DerefMut<Target: Event<Output = ()>>> Event for Select<'_, P> {
     }
 
     fn attempt(&mut self) -> Option<usize> {
-        let woken_by = self.woken_by.take();
-        let others = (0..self.events.len()).filter(|&index| Some(index) != woken_by);
-        woken_by.into_iter().chain(others).find(|&index| self.events[index].attempt().is_some())
+        let woken_by = std::mem::replace(&mut self.woken_by, NO_ARM);
+        if self.events.get_mut(woken_by).is_some_and(|event| event.attempt().is_some()) {
+            return Some(woken_by);
+        }
+        (0..self.events.len())
+            .find(|&index| index != woken_by && self.events[index].attempt().is_some())
     }
 
     fn enlist(&mut self, token: Token) {
@@ -110,7 +116,7 @@ impl<P: DerefMut<Target: Event<Output = ()>>> Event for Select<'_, P> {
         let mut happened = None;
         for (index, event) in self.events.iter_mut().enumerate() {
             if reason == Reason::arm(index) {
-                self.woken_by = Some(index);
+                self.woken_by = index;
                 happened = event.delist(Reason::EVENT).map(|()| index);
             } else {
                 event.delist(Reason::OTHER_EVENT);
