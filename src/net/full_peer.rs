@@ -29,22 +29,22 @@ thread_local! {
 }
 
 /// A share in the line for one peer. The last to go removes the line.
-struct Line<'a>(&'a SockAddr, Rc<Semaphore>);
+struct PeerLine<'a>(&'a SockAddr, Rc<Semaphore>);
 
-impl Line<'_> {
+impl PeerLine<'_> {
     fn exists(peer: &SockAddr) -> bool {
         LINES.try_with(|lines| lines.borrow().contains_key(peer)) == Ok(true)
     }
 
-    fn join(peer: &SockAddr) -> Line<'_> {
+    fn join(peer: &SockAddr) -> PeerLine<'_> {
         let new = || Rc::new(Semaphore::new(1));
         let line =
             LINES.try_with(|it| it.borrow_mut().entry(peer.clone()).or_insert_with(new).clone());
-        Line(peer, line.unwrap_or_else(|_thread_is_ending| new()))
+        PeerLine(peer, line.unwrap_or_else(|_thread_is_ending| new()))
     }
 }
 
-impl Drop for Line<'_> {
+impl Drop for PeerLine<'_> {
     fn drop(&mut self) {
         if Rc::strong_count(&self.1) == 2 {
             let _ = LINES.try_with(|lines| lines.borrow_mut().remove(self.0));
@@ -64,13 +64,13 @@ pub(super) fn until_peer_has_room<T>(
     checkpoint(SYSTEM_CALL)?;
     let mut attempt =
         || Some(call()).filter(|it| !matches!(it, Err(e) if e.kind() == ErrorKind::WouldBlock));
-    if !(can_park() && Line::exists(peer))
+    if !(can_park() && PeerLine::exists(peer))
         && let Some(result) = attempt()
     {
         return result;
     }
     let (start, limit) = (time::now(), limit.unwrap_or(Duration::MAX));
-    let line = in_task().then(|| Line::join(peer));
+    let line = in_task().then(|| PeerLine::join(peer));
     let mut first_in_line = line
         .as_ref()
         .map(|line| line.1.acquire_within(limit, "room at a Unix socket"))

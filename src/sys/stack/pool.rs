@@ -8,7 +8,7 @@ use std::io;
 use std::rc::Rc;
 
 use super::overflow::{self, SignalStack};
-use super::size_class::SizeClass;
+use super::size_class::{SizeClass, out_of_address_space};
 use super::slab::Stack;
 use crate::steps::Progress;
 use crate::sys::explain;
@@ -75,9 +75,7 @@ impl StackPool {
     #[cold]
     fn add_spare(&self, classes: &mut Vec<SizeClass>, size: usize) -> io::Result<usize> {
         if self.signal_stack.borrow().is_none() {
-            let stack = overflow::watch_this_thread().map_err(|error| {
-                explain("out of address space (see `ulimit -v` and vm.max_map_count)", error)
-            })?;
+            let stack = overflow::watch_this_thread().map_err(out_of_address_space)?;
             self.signal_stack.replace(Some(stack));
         }
         let index = classes.iter().position(|class| class.size() == size).unwrap_or_else(|| {

@@ -26,6 +26,11 @@ const KEPT_COLD: usize = 256;
 /// How many stacks one step retires. That takes no system call.
 const RETIRED_PER_STEP: usize = 256;
 
+/// Names the limits behind a mapping that could not be made.
+pub(super) fn out_of_address_space(error: io::Error) -> io::Error {
+    explain("out of address space (see `ulimit -v` and vm.max_map_count)", error)
+}
+
 #[derive(Default)]
 pub(super) struct SizeClass {
     size: usize,
@@ -72,9 +77,7 @@ impl SizeClass {
         if !self.slabs.get(self.open).is_some_and(|slab| slab.has_room()) {
             self.open = match self.slabs.iter().position(|slab| slab.has_room()) {
                 Some(open) => open,
-                None => self.add_slab(index).map_err(|error| {
-                    explain("out of address space (see `ulimit -v` and vm.max_map_count)", error)
-                })?,
+                None => self.add_slab(index).map_err(out_of_address_space)?,
             };
         }
         self.cold.push(self.slabs[self.open].cut()?);
