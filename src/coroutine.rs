@@ -12,7 +12,9 @@ use std::{fmt, io, mem, thread};
 use crate::logging::write_log;
 use crate::panics::{self, Payload, catch, ignore_panic};
 use crate::scheduler::cancel::Region;
+use crate::scheduler::span_floor;
 use crate::scheduler::wait::{GaveUp, is_panic_foreign};
+use crate::spans::CoroutineSpans;
 use crate::sys::stack::fibre::{Fibre, Suspender, Switch};
 use crate::sys::stack::{DEFAULT_STACK_SIZE, Owner, StackPool};
 
@@ -84,6 +86,7 @@ pub struct Coroutine<In, Out, Ret> {
     /// that the same call undoes.
     running: Rc<Cell<bool>>,
     region: Region,
+    spans: CoroutineSpans,
     pool: Rc<StackPool>,
 }
 
@@ -124,6 +127,7 @@ impl<In: 'static, Out: 'static, Ret: 'static> Coroutine<In, Out, Ret> {
             started: false,
             running: Rc::default(),
             region: Region::for_coroutine(),
+            spans: CoroutineSpans::default(),
             pool,
         })
     }
@@ -160,13 +164,20 @@ impl<In, Out, Ret> Coroutine<In, Out, Ret> {
         self.started = true;
         let fibre = self.fibre.as_mut().expect("it has not finished");
         self.running.set(true);
-        let switch = self.region.resume_inside(
+        let switch = self.spans.resume_inside(
+            span_floor,
             #[inline(always)]
-            || fibre.resume(input),
+            || {
+                self.region.resume_inside(
+                    #[inline(always)]
+                    || fibre.resume(input),
+                )
+            },
         );
         self.running.set(false);
         if let Some(fibre) = self.fibre.take_if(|_| matches!(switch, Switch::Ended(_))) {
             self.pool.give_back(fibre.into_stack());
+            self.spans = CoroutineSpans::default();
         }
         switch
     }
@@ -177,6 +188,7 @@ impl<In, Out, Ret> Drop for Coroutine<In, Out, Ret> {
         // `process::exit` in the body runs the destructor of a thread-local that owns the coroutine.
         // Whatever the body uses is then leaked, as a fibre always is.
         if self.running.get() {
+            mem::forget(mem::take(&mut self.spans));
             return mem::forget(mem::replace(&mut self.region, Region::for_coroutine()));
         }
         if self.fibre.is_none() {

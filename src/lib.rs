@@ -61,6 +61,7 @@ cfg_if::cfg_if! {
         // The layers, lowest first. Imports only point to earlier ones.
         mod logging;
         mod panics;
+        mod spans;
         mod steps;
 
         mod sys;

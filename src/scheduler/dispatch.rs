@@ -9,6 +9,7 @@ use super::task::lifecycle;
 use super::task::record::Task;
 use super::upkeep::Upkeep;
 use super::{Scheduler, current, idle, shutdown};
+use crate::spans::{self, Spans};
 use crate::sys::stack::fibre::{Pause, Switch};
 
 pub(super) struct Dispatcher<'a> {
@@ -25,16 +26,15 @@ impl Dispatcher<'_> {
     /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
     pub fn dispatch(self) -> Option<Dump> {
         let scheduler @ Scheduler { tasks, pacer, .. } = self.scheduler;
-        let is_debugging = scheduler.settings.seed.is_some() || self.watchdog.is_some();
         let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
         loop {
             let turns = pacer.round_length(tasks.ready());
-            if is_debugging {
-                self.debugging_round(turns);
-            } else {
+            if scheduler.has_plain_rounds.get() {
                 for _ in 0..turns {
-                    turn(scheduler, tasks.next_ready());
+                    turn(scheduler, tasks.next_ready(), false);
                 }
+            } else {
+                self.debugging_round(turns);
             }
             tasks.count_turns(turns);
             scheduler.unwinding.refresh();
@@ -53,7 +53,7 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// A round with a seed or a watchdog, kept apart so that the usual round pays for neither.
+    /// A round with a seed, a watchdog or spans, kept apart so that a plain round pays for none of them.
     #[inline(never)]
     fn debugging_round(&self, turns: usize) {
         let scheduler @ Scheduler { tasks, random, .. } = self.scheduler;
@@ -63,14 +63,18 @@ impl Dispatcher<'_> {
             }
             let task = tasks.next_ready();
             let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
-            turn(scheduler, task);
+            let spans = task.take_spans();
+            spans.enter();
+            let is_in_spans = !spans.is_empty();
+            drop(spans);
+            turn(scheduler, task, is_in_spans);
         }
     }
 }
 
 /// Lets one task run until it yields, parks or ends.
 #[inline(always)]
-fn turn(scheduler: &Scheduler, task: Rc<Task>) {
+fn turn(scheduler: &Scheduler, task: Rc<Task>, is_in_spans: bool) {
     task.budget.refill();
     let switch = task.body.with_fibre(
         #[inline(always)]
@@ -78,9 +82,22 @@ fn turn(scheduler: &Scheduler, task: Rc<Task>) {
         #[inline(always)]
         |fibre| current::enter_task(&task, || fibre.resume()),
     );
+    if is_in_spans || spans::is_anyone_listening() {
+        leave_spans(scheduler, &task, matches!(switch, Switch::Ended(())));
+    }
     match switch {
         Switch::Suspended(Pause::Yielded) => scheduler.tasks.requeue(task),
         Switch::Suspended(Pause::Parked) => {}
         Switch::Ended(()) => lifecycle::finish(scheduler, task),
+    }
+}
+
+/// No task has two turns in a plain round, so the next round is soon enough to enter the spans again.
+#[cold]
+fn leave_spans(scheduler: &Scheduler, task: &Task, has_ended: bool) {
+    scheduler.has_plain_rounds.set(false);
+    let spans = Spans::leave(&scheduler.span_floor);
+    if !has_ended {
+        task.keep_spans(spans);
     }
 }

@@ -29,8 +29,8 @@
 //! [`Scheduler`] and a task's record cannot be named outside this module. The layers above call the
 //! narrow operations in `task`, `wait`, `cancel`, `time`, `driver` and `debug`, and none of those calls
 //! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
-//! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers and
-//! `log` back ends. The one exception is a task's body, which is borrowed for the whole of its turn.
+//! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers,
+//! `log` back ends and `tracing` subscribers. The one exception is a task's body, which is borrowed for the whole of its turn.
 //!
 //! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
 //! scheduler. The operations join them together.
@@ -58,6 +58,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::spans::Floor;
 use crate::sys::explain;
 use crate::sys::poller::Poller;
 use crate::sys::stack::StackPool;
@@ -88,6 +89,9 @@ struct Scheduler {
     random: Random,
     unwinding: Unwinding,
     phase: Cell<Phase>,
+    /// False once there is a seed, a watchdog or a `tracing` subscriber.
+    has_plain_rounds: Cell<bool>,
+    span_floor: Floor,
 }
 
 /// How far a run is on its way out.
@@ -115,7 +119,14 @@ impl Scheduler {
             random: Random::new(settings.seed.unwrap_or(0)),
             unwinding: Unwinding::new(),
             phase: Cell::new(Phase::Running),
+            has_plain_rounds: Cell::new(settings.seed.is_none() && settings.watchdog.is_none()),
+            span_floor: Floor::here(),
             settings,
         })
     }
+}
+
+/// The span below which no task or coroutine has any. Outside a run there is none.
+pub(crate) fn span_floor() -> Floor {
+    current::with_scheduler(|scheduler| scheduler.span_floor.clone()).unwrap_or_default()
 }

@@ -10,28 +10,40 @@ use std::mem;
 const FIRST_SIZE: usize = 16;
 const KEPT_SIZE: usize = 2048;
 
-type Ring<T> = Box<[Option<T>]>;
-
 pub(super) struct RunList<T> {
     ring: RefCell<Ring<T>>,
-    /// How many items have been popped, and how many pushed. Item number `n` lies at `n % ring.len()`.
+    /// How many items have been popped, and how many pushed.
     popped: Cell<usize>,
     pushed: Cell<usize>,
 }
 
 impl<T> Default for RunList<T> {
     fn default() -> Self {
-        RunList { ring: RefCell::new(empty_ring(FIRST_SIZE)), popped: 0.into(), pushed: 0.into() }
+        RunList { ring: RefCell::new(Ring::new(FIRST_SIZE)), popped: 0.into(), pushed: 0.into() }
     }
 }
 
-fn empty_ring<T>(size: usize) -> Ring<T> {
-    (0..size).map(|_| None).collect()
+struct Ring<T> {
+    places: Box<[Option<T>]>,
+    /// One less than the size.
+    mask: usize,
 }
 
-#[inline(always)]
-fn place<T>(ring: &mut Ring<T>, number: usize) -> &mut Option<T> {
-    &mut ring[number & (ring.len() - 1)]
+impl<T> Ring<T> {
+    fn new(size: usize) -> Ring<T> {
+        Ring { places: (0..size).map(|_| None).collect(), mask: size - 1 }
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Where the item with this number lies.
+    #[inline(always)]
+    fn place(&mut self, number: usize) -> &mut Option<T> {
+        &mut self.places[number & self.mask]
+    }
 }
 
 impl<T> RunList<T> {
@@ -47,21 +59,21 @@ impl<T> RunList<T> {
             self.resize(ring, 2 * self.len());
         }
         // The place is empty. Forgetting its `None` spares a test for a destructor.
-        mem::forget(place(ring, number).replace(item));
+        mem::forget(ring.place(number).replace(item));
         self.pushed.set(number + 1);
     }
 
     #[inline(always)]
     pub fn pop(&self) -> T {
         let number = self.popped.replace(self.popped.get() + 1);
-        let item = place(&mut self.ring.borrow_mut(), number).take();
+        let item = self.ring.borrow_mut().place(number).take();
         item.expect("a round is no longer than the run list")
     }
 
     /// Swaps the first item with the one at `index`.
     pub fn move_to_front(&self, index: usize) {
         let (ring, first) = (&mut *self.ring.borrow_mut(), self.popped.get());
-        ring.swap(first % ring.len(), (first + index) % ring.len());
+        ring.places.swap(first & ring.mask, (first + index) & ring.mask);
     }
 
     /// Frees the capacity that has been unused since a peak.
@@ -74,9 +86,9 @@ impl<T> RunList<T> {
 
     #[cold]
     fn resize(&self, ring: &mut Ring<T>, size: usize) {
-        let mut old = mem::replace(ring, empty_ring(size));
+        let mut old = mem::replace(ring, Ring::new(size));
         for number in self.popped.get()..self.pushed.get() {
-            *place(ring, number) = place(&mut old, number).take();
+            *ring.place(number) = old.place(number).take();
         }
     }
 }

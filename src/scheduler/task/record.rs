@@ -14,6 +14,7 @@ use crate::scheduler::driver::inbox::{Address, Inbox};
 use crate::scheduler::wait::budget::Budget;
 use crate::scheduler::wait::queue::{Key, Queue};
 use crate::scheduler::wait::token::{Token, WaitState};
+use crate::spans::Spans;
 use crate::sys::stack::StackPool;
 
 /// The public fields are parts that guard their own state. Those that every turn touches come first,
@@ -50,6 +51,8 @@ struct Extras {
     /// The user's line, while a call that is made of several waits is under way.
     caller: Cell<Option<Site>>,
     address: OnceCell<Arc<Address>>,
+    /// The spans that the task is in, while it is switched out.
+    spans: Cell<Spans>,
 }
 
 struct Local {
@@ -231,6 +234,18 @@ impl Task {
             self.last_trim.set((wait.unwrap_or(0), self.body.discard_dead_pages(pool)));
         }
         self.last_trim.get().1
+    }
+
+    // Its spans. Dropping them is user code.
+
+    pub fn take_spans(&self) -> Spans {
+        self.extras.get().map(|extras| extras.spans.take()).unwrap_or_default()
+    }
+
+    pub fn keep_spans(&self, spans: Spans) {
+        if !spans.is_empty() {
+            self.extras().spans.set(spans);
+        }
     }
 
     // Its task-local values. Dropping one is user code, so that is left to the caller.

@@ -14,13 +14,16 @@
 
 use std::backtrace::Backtrace;
 use std::cell::Cell;
+use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr;
 use std::rc::Rc;
 
-use corosensei::{Coroutine, CoroutineResult, Yielder};
+use corosensei::{Coroutine, CoroutineResult};
 
+use super::frame_pointer::{AfterZero, keep_frame_pointer};
 use super::pointer::stack_pointer;
 use super::pool::StackPool;
 use super::slab::{Owner, Stack};
@@ -32,7 +35,13 @@ pub(crate) enum Switch<Out, Ret> {
     Ended(Ret),
 }
 
-pub(crate) struct Fibre<In, Out, Ret>(ManuallyDrop<Coroutine<In, Out, Ret, Stack>>);
+/// It gives `None` when the body has returned.
+type Yielder<In, Out> = corosensei::Yielder<In, Option<Out>>;
+
+pub(crate) struct Fibre<In, Out, Ret>(
+    ManuallyDrop<Coroutine<In, Option<Out>, Infallible, Stack>>,
+    PhantomData<fn() -> Ret>,
+);
 
 impl<In: 'static, Out: 'static, Ret: 'static> Fibre<In, Out, Ret> {
     /// Prepares `body`. It is boxed because corosensei takes only small, modestly aligned closures.
@@ -59,18 +68,34 @@ impl<In: 'static, Out: 'static, Ret: 'static> Fibre<In, Out, Ret> {
     where
         F: FnOnce(&Yielder<In, Out>, In) -> Ret + 'static,
     {
-        const { assert!(size_of::<F>() <= 1024 && align_of::<F>() <= 16) };
+        const { assert!(size_of::<AfterZero<F>>() <= 1024 && align_of::<F>() <= 16) };
         stack.set_owner(owner);
-        Fibre(ManuallyDrop::new(Coroutine::with_stack(stack, body)))
+        let body = AfterZero::new(body);
+        let coroutine = Coroutine::with_stack(stack, move |yielder, first| {
+            let mut value = ManuallyDrop::new(body.into_inner()(yielder, first));
+            RETURNED.set((&raw mut value).cast());
+            // A return would switch from a function of corosensei's that has no frame pointer.
+            keep_frame_pointer();
+            yielder.suspend(None);
+            abort("a fibre was resumed after its end")
+        });
+        Fibre(ManuallyDrop::new(coroutine), PhantomData)
     }
 }
 
 impl<In, Out, Ret> Fibre<In, Out, Ret> {
     #[inline(always)]
     pub fn resume(&mut self, input: In) -> Switch<Out, Ret> {
-        match self.0.resume(input) {
-            CoroutineResult::Yield(value) => Switch::Suspended(value),
-            CoroutineResult::Return(value) => Switch::Ended(value),
+        let CoroutineResult::Yield(suspended) = self.0.resume(input);
+        match suspended {
+            Some(value) => Switch::Suspended(value),
+            // SAFETY: only the fibre's last switch gives `None`, and it has just pointed `RETURNED` at a
+            // `Ret` that it never drops. Nothing else on its stack is borrowed or needs a drop.
+            None => unsafe {
+                keep_frame_pointer();
+                self.0.force_reset();
+                Switch::Ended(RETURNED.get().cast::<Ret>().read())
+            },
         }
     }
 
@@ -107,9 +132,10 @@ impl<In, Out> Suspender<In, Out> {
     #[inline(always)]
     pub fn suspend(&self, value: Out) -> In {
         assert!(self.is_current(), "a fibre can only suspend itself");
+        keep_frame_pointer();
         // SAFETY: the fibre has not ended while `self` exists, so its yielder is alive. We are on its
         // stack, so it is the one that is running.
-        unsafe { (*self.yielder).suspend(value) }
+        unsafe { (*self.yielder).suspend(Some(value)) }
     }
 }
 
@@ -137,6 +163,8 @@ thread_local! {
     static RUNNING: Cell<*const Yielder<Request, Pause>> = const { Cell::new(ptr::null()) };
     /// It needs no destructor, as its value is taken at once.
     static BACKTRACE: ManuallyDrop<Cell<Option<Backtrace>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    /// Where the result of the fibre that has just ended lies, on its stack.
+    static RETURNED: Cell<*mut ()> = const { Cell::new(ptr::null_mut()) };
     static PAUSED_AT: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -199,8 +227,9 @@ pub(crate) fn pause(why: Pause) {
     // nested in it, and the yielder outlives this call. Nested fibres stay borrowed by their
     // `resume` frames meanwhile, so nobody else can enter them.
     let yielder = unsafe { RUNNING.get().as_ref() }.expect("a root fibre is running");
-    let request = yielder.suspend(why);
+    let request = yielder.suspend(Some(why));
     if request != Request::Run {
+        keep_frame_pointer();
         answer_requests(yielder, request);
     }
     RUNNING.set(yielder);
@@ -209,6 +238,7 @@ pub(crate) fn pause(why: Pause) {
 #[cold]
 #[inline(never)]
 fn answer_requests(yielder: &Yielder<Request, Pause>, mut request: Request) {
+    keep_frame_pointer();
     loop {
         match request {
             Request::Run => return,
@@ -219,7 +249,7 @@ fn answer_requests(yielder: &Yielder<Request, Pause>, mut request: Request) {
             }
             Request::StackPointer => PAUSED_AT.set(stack_pointer()),
         }
-        request = yielder.suspend(Pause::Parked);
+        request = yielder.suspend(Some(Pause::Parked));
     }
 }
 

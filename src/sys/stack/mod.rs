@@ -1,6 +1,7 @@
 //! Stacks, and the fibres that run on them.
 
 pub(crate) mod fibre;
+mod frame_pointer;
 mod guard;
 mod overflow;
 mod peak;
