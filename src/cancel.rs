@@ -1,9 +1,10 @@
 //! Recognising cancellation, and holding it off.
 
-use std::io;
+use std::error::Error;
+use std::{io, iter};
 
 use crate::scheduler::cancel::Region;
-use crate::scheduler::wait::Cancelled;
+use crate::scheduler::wait::AskedToStop;
 
 /// Runs `work` with [cancellation](crate#cancellation) from outside held off, for clean-up.
 ///
@@ -30,6 +31,8 @@ pub fn shield<T>(work: impl FnOnce() -> T) -> T {
 
 /// Whether `error` says that the call was [cancelled](crate#cancellation).
 ///
+/// It follows the error's sources. To ask about a library's own error, wrap it in `io::Error::other`.
+///
 /// ```
 /// turnwise::run(|| {
 ///     let task = turnwise::spawn(turnwise::yield_now);
@@ -38,16 +41,5 @@ pub fn shield<T>(work: impl FnOnce() -> T) -> T {
 /// });
 /// ```
 pub fn is_cancelled(error: &io::Error) -> bool {
-    let mut cause = error.get_ref().map(|inner| inner as &dyn std::error::Error);
-    while let Some(error) = cause {
-        if error.is::<Cancelled>() {
-            return true;
-        }
-        // An `io::Error`'s own `source` skips the error that it wraps.
-        cause = match error.downcast_ref::<io::Error>() {
-            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-            None => error.source(),
-        };
-    }
-    false
+    iter::successors(error.source(), |&cause| cause.source()).any(|cause| cause.is::<AskedToStop>())
 }

@@ -100,7 +100,7 @@ cfg_if::cfg_if! {
         pub use task::{JoinError, JoinHandle, Scope, ScopedJoinHandle, scope, spawn, yield_now};
         #[doc(inline)]
         pub use time::{sleep, timeout};
-        pub use unblock::unblock;
+        pub use unblock::{set_unblock_limit, unblock};
 
         #[cfg(doctest)]
         mod manual;

@@ -9,7 +9,8 @@ use crate::io::operation::{Effect, Kind};
 use crate::io::source::Source;
 use crate::scheduler::wait::{Event, wait};
 use crate::sys::descriptor::Direction;
-use crate::sys::signal::{self as sys, Relay};
+use crate::sys::fork::PerProcess;
+use crate::sys::signal::{self as sys, Relay, Sockets};
 
 static KIND: Kind = Kind { labels: ["a signal"; 2], is_socket: true, holds_clock: false };
 
@@ -58,7 +59,8 @@ impl Signal {
 ///
 /// Every `Signals` that asked for a signal gets it. Repeats that come before it is received count as
 /// one. A signal that has once been asked for never has its default effect again, even after the
-/// drop: Ctrl-C no longer ends the process by itself.
+/// drop: Ctrl-C no longer ends the process by itself. After a [fork](crate#forking), each process
+/// receives only its own signals.
 ///
 /// ```
 /// use turnwise::signal::{Signal, Signals};
@@ -73,40 +75,53 @@ impl Signal {
 pub struct Signals {
     /// A signal's tag is its index here.
     relays: Vec<(Signal, Relay)>,
-    source: Source<UnixStream>,
-    /// Keeps the stream from ending when there are no relays.
-    _sender: Arc<UnixStream>,
+    sockets: Arc<PerProcess<Sockets<Source<UnixStream>>>>,
 }
 
 impl Signals {
     /// Starts to catch `signals`. It needs no scheduler.
     pub fn new(signals: impl IntoIterator<Item = Signal>) -> io::Result<Signals> {
-        let (receiver, sender) = UnixStream::pair()?;
-        sender.set_nonblocking(true)?;
-        let (sender, mut relays) = (Arc::new(sender), Vec::new());
+        let mut this = Signals { relays: Vec::new(), sockets: Arc::new(PerProcess::new()) };
+        this.receiver()?;
         for signal in signals {
-            if relays.iter().all(|&(known, _)| known != signal) {
-                let relay = Relay::new(signal.number(), relays.len() as u8, sender.clone())?;
-                relays.push((signal, relay));
+            if this.relays.iter().all(|&(known, _)| known != signal) {
+                let tag = this.relays.len() as u8;
+                this.relays.push((signal, Relay::new(signal.number(), tag, this.sockets.clone())?));
             }
         }
-        Ok(Signals { relays, source: Source::adopt(receiver, &KIND)?, _sender: sender })
+        Ok(this)
+    }
+
+    fn receiver(&self) -> io::Result<&Source<UnixStream>> {
+        let sockets = self.sockets.try_get(|| {
+            let (receiver, sender) = UnixStream::pair()?;
+            sender.set_nonblocking(true)?;
+            Source::adopt(receiver, &KIND).map(|receiver| Sockets { sender, receiver })
+        });
+        Ok(&sockets?.receiver)
     }
 
     /// Waits for the next signal. It fails on [cancellation](crate#cancellation).
     #[track_caller]
     pub fn recv(&self) -> io::Result<Signal> {
+        self.receiver()?;
         wait(&mut self.__recv())?
     }
 
     #[doc(hidden)]
     pub fn __recv(&self) -> impl Event<Output = io::Result<Signal>> {
-        self.source.operation(Direction::Read, Effect::Takes, |mut receiver| {
+        let receiver = self.receiver().expect("a forked child can get sockets for its signals");
+        receiver.operation(Direction::Read, Effect::Takes, |mut receiver| {
+            let take = |(signal, relay): &(Signal, Relay)| relay.take().then_some(*signal);
             let mut tag = [0];
-            receiver.read_exact(&mut tag)?;
-            let (signal, relay) = &self.relays[usize::from(tag[0])];
-            relay.rearm();
-            Ok(*signal)
+            loop {
+                if let Err(error) = receiver.read_exact(&mut tag) {
+                    // A signal that came before a forked child had its sockets has no tag.
+                    return self.relays.iter().find_map(take).ok_or(error);
+                } else if let Some(signal) = take(&self.relays[usize::from(tag[0])]) {
+                    return Ok(signal);
+                }
+            }
         })
     }
 }

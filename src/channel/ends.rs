@@ -106,8 +106,8 @@ macro_rules! ends {
             }
 
             /// Receives for as long as that needs no waiting.
-            pub fn try_iter(&self) -> impl Iterator<Item = T> {
-                std::iter::from_fn(|| self.try_recv().ok())
+            pub fn try_iter(&self) -> TryIter<'_, T> {
+                TryIter(self)
             }
 
             #[doc(hidden)]
@@ -123,6 +123,18 @@ macro_rules! ends {
         /// The values of an owned receiver. See [`Receiver::iter`].
         #[derive(Debug)]
         pub struct IntoIter<T>(Receiver<T>);
+
+        /// The values that need no waiting. See [`Receiver::try_iter`].
+        #[derive(Debug)]
+        pub struct TryIter<'a, T>(&'a Receiver<T>);
+
+        impl<T> Iterator for TryIter<'_, T> {
+            type Item = T;
+
+            fn next(&mut self) -> Option<T> {
+                self.0.try_recv().ok()
+            }
+        }
 
         impl<T> Iterator for Iter<'_, T> {
             type Item = T;

@@ -2,7 +2,7 @@
 
 use std::{error, fmt, io};
 
-use crate::scheduler::wait::GaveUp;
+use crate::scheduler::wait::{GaveUp, cause_if_cancelled};
 use crate::time::TimeoutError;
 
 const NO_RECEIVER: &str = "every receiver of the channel is gone";
@@ -176,9 +176,19 @@ impl fmt::Display for TryRecvError {
     }
 }
 
-impl<T> error::Error for SendError<T> {}
+impl<T> error::Error for SendError<T> {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        cause_if_cancelled(matches!(self, SendError::Cancelled(_)))
+    }
+}
+
+impl error::Error for RecvError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        cause_if_cancelled(*self == RecvError::Cancelled)
+    }
+}
+
 impl<T> error::Error for TrySendError<T> {}
-impl error::Error for RecvError {}
 impl error::Error for TryRecvError {}
 
 impl<T> From<SendError<T>> for io::Error {

@@ -1,4 +1,4 @@
-//! The methods and traits that descriptor types have in common. Each macro expects a field `source`.
+//! The methods and traits that descriptor types have in common. Most macros expect a field `source`.
 
 use std::io::{self, Read, Write};
 
@@ -148,7 +148,37 @@ macro_rules! readiness {
     };
 }
 
-/// `AsFd`, `AsRawFd` and `Debug`, all as the std type inside has them.
+/// What a handle to a standard stream has. It expects std's handle in a field `stream`.
+macro_rules! standard_stream {
+    ($name:ident $(<$lifetime:lifetime>)?) => {
+        impl $name$(<$lifetime>)? {
+            /// Whether the stream is a terminal. std's `IsTerminal` is sealed.
+            pub fn is_terminal(&self) -> bool {
+                std::io::IsTerminal::is_terminal(&self.stream)
+            }
+        }
+
+        impl std::os::fd::AsFd for $name$(<$lifetime>)? {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                self.stream.as_fd()
+            }
+        }
+
+        impl std::os::fd::AsRawFd for $name$(<$lifetime>)? {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                self.stream.as_raw_fd()
+            }
+        }
+
+        impl std::fmt::Debug for $name$(<$lifetime>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+/// `Debug` and the descriptor traits of the std type inside. It expects the two `From`s of `OwnedFd`.
 macro_rules! descriptor_traits {
     ($name:ident) => {
         impl std::os::fd::AsFd for $name {
@@ -162,6 +192,15 @@ macro_rules! descriptor_traits {
                 self.source.get().as_raw_fd()
             }
         }
+
+        /// As the conversion to `OwnedFd`.
+        impl std::os::fd::IntoRawFd for $name {
+            fn into_raw_fd(self) -> std::os::fd::RawFd {
+                std::os::fd::OwnedFd::from(self).into_raw_fd()
+            }
+        }
+
+        $crate::sys::descriptor::from_raw_fd!($name);
 
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -182,5 +221,6 @@ macro_rules! forward {
 }
 
 pub(crate) use {
-    compound_calls, descriptor_traits, forward, readiness, reading_half, writing_half,
+    compound_calls, descriptor_traits, forward, readiness, reading_half, standard_stream,
+    writing_half,
 };

@@ -6,9 +6,11 @@
 //! Files cannot be polled: use `std::fs` inside [`unblock`](crate::unblock).
 
 pub(crate) mod fair_lock;
+mod false_alarms;
 mod fd;
 pub(crate) mod methods;
 pub(crate) mod operation;
+mod output;
 mod pipe;
 pub(crate) mod source;
 mod stdin;
@@ -17,4 +19,4 @@ mod stdout;
 pub use fd::Fd;
 pub use pipe::{PipeReader, PipeWriter, pipe};
 pub use stdin::{Stdin, StdinLock, stdin};
-pub use stdout::{Stderr, Stdout, stderr, stdout};
+pub use stdout::{Stderr, StderrLock, Stdout, StdoutLock, stderr, stdout};

@@ -3,14 +3,19 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
+use super::false_alarms::FalseAlarms;
 use crate::scheduler::driver::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
 use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{self, Event, Reason, SYSTEM_CALL, Token};
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::explain;
 use crate::sys::pollable::Pollable;
+
+/// How often to try a descriptor whose events the poller may miss.
+const BLIND_RETRY: Duration = Duration::from_millis(20);
 
 /// What sets one kind of descriptor apart.
 pub(crate) struct Kind {
@@ -43,6 +48,7 @@ pub(crate) struct Operation<'a, T, F> {
     call: F,
     state: State,
     hold: Option<ClockHold>,
+    false_alarms: FalseAlarms,
 }
 
 enum State {
@@ -51,6 +57,8 @@ enum State {
     InLine(WaiterKey),
     /// It was woken to try its call.
     Woken(Departure),
+    /// Outside a task, it has waited at least once.
+    BlockingThread,
     /// The poller would not take the descriptor.
     Refused(io::Error),
 }
@@ -64,7 +72,8 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
         effect: Effect,
         call: F,
     ) -> Self {
-        Operation { pollable, kind, direction, effect, call, state: State::Arriving, hold: None }
+        let (state, false_alarms) = (State::Arriving, FalseAlarms::default());
+        Operation { pollable, kind, direction, effect, call, state, hold: None, false_alarms }
     }
 
     #[inline(always)]
@@ -104,7 +113,8 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
         let others_may_succeed = || {
             let is_ready =
                 || descriptor::require_ready(self.pollable.get().as_fd(), self.direction).is_ok();
-            woken_by == Some(WokenBy::Poller) && (self.effect == Effect::Unknown || is_ready())
+            matches!(woken_by, Some(WokenBy::Poller | WokenBy::Spin))
+                && (self.effect == Effect::Unknown || is_ready())
         };
         match self.effect {
             Effect::Peeks if has_succeeded => self.line().wake_next(LastCall::Peeked),
@@ -114,8 +124,12 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
         }
     }
 
-    /// For a wait whose deadline came while those ahead were being served. Its data may have come in time
-    /// too, and must then beat the deadline.
+    fn rest_after_failed_try(&mut self) -> Option<Duration> {
+        self.false_alarms.after_failed_try(self.pollable.get().as_fd(), self.direction)
+    }
+
+    /// For a wait whose deadline came while its line rested, or while those ahead were being served. Its
+    /// data may have come in time, and must then beat the deadline.
     #[cold]
     fn last_try(&mut self) -> Option<io::Result<R>> {
         self.try_call()
@@ -153,10 +167,19 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
             self.hold = ClockHold::new();
         }
         // Those who are woken all at once keep their order by joining at the back, one after another.
-        let was_first =
-            matches!(self.state, State::Woken(it) if it.woken_by != Some(WokenBy::Broadcast));
+        let woken_by = if let State::Woken(it) = self.state { it.woken_by } else { None };
+        let was_first = woken_by.is_some_and(|by| by != WokenBy::Broadcast);
         self.state = match self.line().enlist(token, was_first) {
-            Ok(place) => State::InLine(place),
+            Ok(place) => {
+                if woken_by == Some(WokenBy::Poller)
+                    && let Some(rest) = self.rest_after_failed_try()
+                {
+                    self.line().rest(place, rest);
+                } else if self.pollable.is_blind_spot() {
+                    self.line().retry_after(place, BLIND_RETRY);
+                }
+                State::InLine(place)
+            }
             Err(error) => {
                 wait::claim(token);
                 State::Refused(error)
@@ -171,8 +194,9 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
             State::InLine(place) => {
                 let departure = self.line().delist(place);
                 if departure.woken_by.is_some() {
+                    self.false_alarms.before_try(self.pollable.get());
                     self.state = State::Woken(departure);
-                } else if departure.was_being_served && reason != Reason::OTHER_EVENT {
+                } else if departure.may_have_missed_data && reason != Reason::OTHER_EVENT {
                     return self.last_try();
                 }
                 None
@@ -186,6 +210,16 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<io::Result<R>> {
         let limit = until.map(|until| until.saturating_duration_since(time::now()));
-        descriptor::poll(self.pollable.get().as_fd(), self.direction, limit).err().map(Err)
+        let has_waited = matches!(self.state, State::BlockingThread);
+        self.state = State::BlockingThread;
+        let error = match has_waited.then(|| self.rest_after_failed_try()).flatten() {
+            Some(rest) => {
+                thread::sleep(limit.map_or(rest, |limit| limit.min(rest)));
+                None
+            }
+            None => descriptor::poll(self.pollable.get().as_fd(), self.direction, limit).err(),
+        };
+        self.false_alarms.before_try(self.pollable.get());
+        error.map(Err)
     }
 }

@@ -77,6 +77,20 @@ macro_rules! pipe_end {
 
         descriptor_traits!($name);
 
+        /// As `from_std`.
+        impl From<OwnedFd> for $name {
+            fn from(fd: OwnedFd) -> $name {
+                $name { source: Source::adopt_any(fd.into(), &PIPE) }
+            }
+        }
+
+        /// As `into_std`, but while a clone exists the descriptor stays non-blocking.
+        impl From<$name> for OwnedFd {
+            fn from(end: $name) -> OwnedFd {
+                end.source.release_any().into()
+            }
+        }
+
         /// Makes the end blocking, as a child expects. Its clones block too from then on, so hand
         /// them all to children or drop them.
         impl From<$name> for Stdio {

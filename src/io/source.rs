@@ -48,12 +48,28 @@ impl<T: KeepsDescriptor> Source<T> {
 
     /// Undoes [`Source::adopt`].
     pub fn release(self) -> io::Result<T> {
+        self.restore_blocking_mode().map(|()| self.into_inner())
+    }
+
+    fn restore_blocking_mode(&self) -> io::Result<()> {
         if Arc::strong_count(&self.options) > 1 {
             let cause = "it has clones, which would block their threads if it were made blocking";
             return Err(io::Error::new(ErrorKind::ResourceBusy, cause));
         }
-        descriptor::set_nonblocking(self.as_fd(), self.options.nonblocking.load(Relaxed))?;
-        Ok(self.into_inner())
+        descriptor::set_nonblocking(self.as_fd(), self.is_nonblocking()).map(drop)
+    }
+
+    /// As [`Source::adopt`], for a conversion that cannot fail. A descriptor that has no flags to set takes
+    /// no reads or writes either, and those will say so.
+    pub fn adopt_any(inner: T, kind: &'static Kind) -> Source<T> {
+        let _ = descriptor::set_nonblocking(inner.as_fd(), true);
+        Source::new(inner, kind)
+    }
+
+    /// As [`Source::release`], but while there are clones the descriptor stays non-blocking.
+    pub fn release_any(self) -> T {
+        let _ = self.restore_blocking_mode();
+        self.into_inner()
     }
 
     /// Wraps a duplicate of this descriptor.

@@ -1,22 +1,22 @@
 //! Standard input. The parent shares its flags, so it stays blocking, and is read only when ready.
 
 use std::io::{self, BufRead, Read};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::LazyLock;
-use std::{fmt, str};
+use std::os::fd::AsFd;
+use std::str;
 
 use super::fair_lock::{FairLock, FairLockGuard};
-use super::methods::compound_calls;
+use super::methods::{compound_calls, standard_stream};
 use super::operation::Kind;
 use super::source::Source;
 use crate::steps;
 use crate::sys::descriptor::{self, Direction};
+use crate::sys::fork::PerProcess;
 
 const CHUNK: usize = 8 << 10;
 
 static KIND: Kind = Kind { labels: ["standard input"; 2], is_socket: false, holds_clock: false };
-static SOURCE: LazyLock<Source<io::Stdin>> = LazyLock::new(|| Source::new(io::stdin(), &KIND));
-static UNREAD: LazyLock<FairLock<Unread>> = LazyLock::new(|| FairLock::new(Unread::default()));
+static SOURCE: PerProcess<Source<io::Stdin>> = PerProcess::new();
+static UNREAD: PerProcess<FairLock<Unread>> = PerProcess::new();
 
 /// Input that has been read from the descriptor but not yet by the program.
 #[derive(Default)]
@@ -34,9 +34,13 @@ impl Unread {
     #[track_caller]
     fn extend(&mut self) -> io::Result<usize> {
         let mut chunk = [0; CHUNK];
-        let count = SOURCE.perform(Direction::Read, |input| {
+        let source = SOURCE.get(|| Source::new(io::stdin(), &KIND));
+        let count = source.perform(Direction::Read, |input| {
             descriptor::require_ready(input.as_fd(), Direction::Read)?;
-            descriptor::read(input.as_fd(), &mut chunk)
+            match descriptor::read(input.as_fd(), &mut chunk) {
+                Err(error) if descriptor::is_closed(&error) => Ok(0),
+                result => result,
+            }
         })?;
         self.bytes.drain(..std::mem::take(&mut self.start));
         self.bytes.extend(&chunk[..count]);
@@ -62,7 +66,7 @@ impl Unread {
     }
 }
 
-/// The process's standard input: a terminal, a pipe, a socket or a file.
+/// The process's standard input: a terminal, a pipe, a socket or a file. If it is closed, it is empty.
 ///
 /// It has a buffer of its own, so do not mix it with [`std::io::stdin`]. If another process reads
 /// the same input and takes the bytes first, the thread blocks until more come.
@@ -76,18 +80,18 @@ impl Unread {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn stdin() -> Stdin {
-    Stdin { source: &SOURCE }
+    Stdin { stream: io::stdin() }
 }
 
 /// A handle from [`stdin`].
 pub struct Stdin {
-    source: &'static Source<io::Stdin>,
+    stream: io::Stdin,
 }
 
 impl Stdin {
     /// A `BufRead` that keeps other readers out, from its first read until it is dropped.
     pub fn lock(&self) -> StdinLock {
-        StdinLock { unread: None }
+        StdinLock { stream: io::stdin(), unread: None }
     }
 
     /// Appends the next line to `line`. If it is cancelled, the next read gets the whole line.
@@ -102,23 +106,26 @@ impl Stdin {
     }
 }
 
-impl Read for Stdin {
-    #[track_caller]
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.lock().read(buffer)
-    }
+macro_rules! read_while_locked {
+    ($($type:ty),+) => {$(
+        impl Read for $type {
+            #[track_caller]
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                self.lock().read(buffer)
+            }
 
-    compound_calls!(Read);
+            compound_calls!(Read);
+        }
+    )+};
 }
 
-impl AsFd for Stdin {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.source.as_fd()
-    }
-}
+read_while_locked!(Stdin, &Stdin);
+standard_stream!(Stdin);
+standard_stream!(StdinLock);
 
 /// Sole use of standard input, from [`Stdin::lock`].
 pub struct StdinLock {
+    stream: io::Stdin,
     unread: Option<FairLockGuard<'static, Unread>>,
 }
 
@@ -127,7 +134,7 @@ impl StdinLock {
     fn unread(&mut self) -> io::Result<&mut Unread> {
         let held = match self.unread.take() {
             Some(held) => held,
-            None => UNREAD.lock()?,
+            None => UNREAD.get(|| FairLock::new(Unread::default())).lock()?,
         };
         Ok(self.unread.insert(held))
     }
@@ -169,17 +176,5 @@ impl BufRead for StdinLock {
         let text = text.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
         line.push_str(text);
         Ok(text.len())
-    }
-}
-
-impl fmt::Debug for Stdin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stdin").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for StdinLock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StdinLock").finish_non_exhaustive()
     }
 }

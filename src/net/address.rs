@@ -3,7 +3,10 @@
 use std::io;
 use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 
-use crate::unblock::unblock;
+use crate::unblock::{ThreadPool, run_on};
+
+/// Apart from `unblock`'s, so that neither stuck jobs nor a dead name server can hold up the other.
+static RESOLVERS: ThreadPool = ThreadPool::new("turnwise-lookup");
 
 /// An address or a name, in each form that [`std::net::ToSocketAddrs`] takes.
 ///
@@ -76,8 +79,8 @@ impl<T: Sealed + ?Sized> Sealed for &T {
     }
 }
 
-/// The addresses of a host. A name goes to the system's resolver through [`unblock`]; a literal
-/// address needs no thread.
+/// The addresses of a host. A name goes to the system's resolver on another thread, as with
+/// [`unblock`](crate::unblock) but in a pool of its own. A literal address needs no thread.
 ///
 /// ```
 /// let mut found = turnwise::run(|| turnwise::net::lookup_host("localhost:80"))?;
@@ -87,10 +90,13 @@ impl<T: Sealed + ?Sized> Sealed for &T {
 #[track_caller]
 pub fn lookup_host(host: impl ToSocketAddrs) -> io::Result<std::vec::IntoIter<SocketAddr>> {
     use net::ToSocketAddrs as _;
+    const LABEL: &str = "a name lookup";
     match host.target() {
         Target::Addresses(addresses) => Ok(addresses.into_iter()),
-        Target::Text(text) => unblock(move || text.to_socket_addrs())?,
-        Target::Host(name, port) => unblock(move || (name, port).to_socket_addrs())?,
+        Target::Text(text) => run_on(&RESOLVERS, LABEL, move || text.to_socket_addrs())?,
+        Target::Host(name, port) => {
+            run_on(&RESOLVERS, LABEL, move || (name, port).to_socket_addrs())?
+        }
     }
 }
 

@@ -69,7 +69,14 @@ fn outcome(stream: &TcpStream) -> io::Result<()> {
     if stream.peer_addr().is_ok() {
         return Ok(());
     }
-    Err(stream.take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
+    // The peer may have answered, spoken and reset the connection since the caller's last turn. A peek then
+    // finds its words, and leaves the reset for the read after them. Otherwise it gives the socket's error.
+    match socket::peek(stream, &mut [0]) {
+        Err(error) if error.kind() == io::ErrorKind::NotConnected => {
+            Err(stream.take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
+        }
+        peeked => peeked.map(drop),
+    }
 }
 
 #[track_caller]

@@ -16,9 +16,7 @@ macro_rules! socket {
             /// will notice that too.
             pub fn from_std(socket: $std) -> io::Result<$name> {
                 let source = Source::adopt(socket, &$crate::net::methods::$kind)?;
-                let options = socket2::SockRef::from(source.get());
-                source.set_timeout(Direction::Read, options.read_timeout()?)?;
-                source.set_timeout(Direction::Write, options.write_timeout()?)?;
+                $crate::net::timeouts::take_from_kernel(&source)?;
                 Ok($name { source })
             }
 
@@ -28,14 +26,7 @@ macro_rules! socket {
             ///
             /// `ResourceBusy` while a clone exists, since that would block too.
             pub fn into_std(self) -> io::Result<$std> {
-                let options = socket2::SockRef::from(self.source.get());
-                // The kernel counts microseconds, and takes zero for none.
-                let timeout = |direction| {
-                    let least = std::time::Duration::from_micros(1);
-                    self.source.timeout(direction).map(|limit| limit.max(least))
-                };
-                options.set_read_timeout(timeout(Direction::Read))?;
-                options.set_write_timeout(timeout(Direction::Write))?;
+                $crate::net::timeouts::give_to_kernel(&self.source)?;
                 self.source.release()
             }
 
@@ -60,6 +51,23 @@ macro_rules! socket {
         }
 
         $crate::io::methods::descriptor_traits!($name);
+
+        /// As `from_std`. If the descriptor is no socket, the first call on it says so.
+        impl From<std::os::fd::OwnedFd> for $name {
+            fn from(fd: std::os::fd::OwnedFd) -> $name {
+                let source = Source::adopt_any(fd.into(), &$crate::net::methods::$kind);
+                let _ = $crate::net::timeouts::take_from_kernel(&source);
+                $name { source }
+            }
+        }
+
+        /// As `into_std`, but while a clone exists the descriptor stays non-blocking.
+        impl From<$name> for std::os::fd::OwnedFd {
+            fn from(socket: $name) -> std::os::fd::OwnedFd {
+                let _ = $crate::net::timeouts::give_to_kernel(&socket.source);
+                socket.source.release_any().into()
+            }
+        }
     };
 }
 
@@ -89,61 +97,82 @@ macro_rules! data_socket {
                 Ok(self.source.timeout(Direction::Write))
             }
 
+            $crate::io::methods::readiness!(Write);
+        }
+    };
+}
+
+/// What a socket that carries a stream has besides.
+macro_rules! stream_socket {
+    ($name:ident, $std:ty) => {
+        $crate::net::methods::data_socket!($name, $std);
+        $crate::io::methods::reading_half!($name);
+        $crate::io::methods::writing_half!($name);
+
+        impl $name {
             /// Waits for data and copies it, leaving it to be read.
             #[track_caller]
             pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-                self.source.perform_as(
-                    Direction::Read,
-                    $crate::io::operation::Effect::Peeks,
-                    |_| self.try_peek(buffer),
-                )
+                let effect = $crate::io::operation::Effect::Peeks;
+                self.source.perform_as(Direction::Read, effect, |_| self.try_peek(buffer))
             }
 
             /// Copies what is there, or fails with `WouldBlock`. It never switches tasks.
             pub fn try_peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
                 $crate::sys::socket::peek(self.source.get(), buffer)
             }
+        }
 
-            $crate::io::methods::readiness!(Write);
+        /// As the conversion to `OwnedFd`: the child finds it blocking once no clone is left.
+        impl From<$name> for std::process::Stdio {
+            fn from(stream: $name) -> std::process::Stdio {
+                std::os::fd::OwnedFd::from(stream).into()
+            }
         }
     };
 }
 
-/// What a socket that carries datagrams has besides.
-macro_rules! datagram_socket {
-    ($name:ident, $std:ty, $address:ty) => {
-        $crate::net::methods::data_socket!($name, $std);
+/// What a listener has besides: `incoming`, and its iterator.
+macro_rules! listener {
+    ($name:ident, $std:ty, $incoming:ident, $stream:ty) => {
+        $crate::net::methods::socket!($name, $std, LISTENER);
 
         impl $name {
-            /// Sends one datagram to the connected peer.
+            /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.
+            pub fn incoming(&self) -> $incoming<'_> {
+                $incoming(self)
+            }
+        }
+
+        #[doc = concat!("The connections of a listener, from [`", stringify!($name), "::incoming`].")]
+        #[derive(Debug)]
+        #[must_use = "an iterator accepts nothing until it is used"]
+        pub struct $incoming<'a>(&'a $name);
+
+        impl Iterator for $incoming<'_> {
+            type Item = io::Result<$stream>;
+
             #[track_caller]
-            pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
-                self.source.perform(Direction::Write, |_| self.try_send(bytes))
+            fn next(&mut self) -> Option<io::Result<$stream>> {
+                Some(self.0.accept().map(|(stream, _)| stream))
             }
 
-            /// Like `send`, but fails with `WouldBlock` and never switches tasks.
-            pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
-                $crate::sys::socket::send(self.source.get(), bytes)
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                (usize::MAX, None)
             }
+        }
 
-            /// Receives one datagram. What does not fit is dropped.
-            #[track_caller]
-            pub fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
-                self.source.perform(Direction::Read, |socket| socket.recv(buffer))
-            }
+        impl std::iter::FusedIterator for $incoming<'_> {}
 
-            /// Receives one datagram and its sender's address. What does not fit is dropped.
-            #[track_caller]
-            pub fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, $address)> {
-                self.source.perform(Direction::Read, |socket| socket.recv_from(buffer))
-            }
+        impl<'a> IntoIterator for &'a $name {
+            type Item = io::Result<$stream>;
+            type IntoIter = $incoming<'a>;
 
-            /// Like `recv_from`, but fails with `WouldBlock` and never switches tasks.
-            pub fn try_recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, $address)> {
-                self.source.get().recv_from(buffer)
+            fn into_iter(self) -> $incoming<'a> {
+                self.incoming()
             }
         }
     };
 }
 
-pub(super) use {data_socket, datagram_socket, socket};
+pub(super) use {data_socket, listener, socket, stream_socket};

@@ -26,13 +26,15 @@
 
 mod address;
 mod connect;
+mod datagram;
 mod full_peer;
 mod methods;
 mod tcp;
+mod timeouts;
 mod udp;
 mod unix;
 
 pub use address::{ToSocketAddrs, lookup_host};
-pub use tcp::{TcpListener, TcpStream};
+pub use tcp::{Incoming, TcpListener, TcpStream};
 pub use udp::UdpSocket;
-pub use unix::{UnixDatagram, UnixListener, UnixStream};
+pub use unix::{UnixDatagram, UnixIncoming, UnixListener, UnixStream};

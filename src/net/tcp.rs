@@ -1,15 +1,17 @@
 //! TCP listeners and streams.
 
+use std::io;
 use std::net::{self, Shutdown, SocketAddr};
+#[cfg(target_os = "linux")]
+use std::os::linux::net::TcpStreamExt;
 use std::time::Duration;
-use std::{io, iter};
 
 use socket2::Domain;
 
 use super::address::{ToSocketAddrs, first_that_works, lookup_host};
-use super::connect;
-use super::methods::{CONNECTION, LISTENER, data_socket, socket};
-use crate::io::methods::{forward, reading_half, writing_half};
+use super::methods::{CONNECTION, LISTENER, listener, stream_socket};
+use super::{connect, timeouts};
+use crate::io::methods::forward;
 use crate::io::source::{Source, zero_timeout};
 use crate::scheduler::time;
 use crate::sys::descriptor::Direction;
@@ -20,7 +22,7 @@ pub struct TcpListener {
     source: Source<net::TcpListener>,
 }
 
-socket!(TcpListener, net::TcpListener, LISTENER);
+listener!(TcpListener, net::TcpListener, Incoming, TcpStream);
 
 impl TcpListener {
     /// Listens on the first of the addresses that works, with the longest backlog that the system
@@ -51,12 +53,9 @@ impl TcpListener {
     pub fn try_accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let (socket, peer) = sys::accept(self.source.get())?;
         let peer = peer.as_socket().ok_or_else(|| io::Error::other("not an internet socket"))?;
-        Ok((TcpStream::established(Source::new(socket.into(), &CONNECTION))?, peer))
-    }
-
-    /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.
-    pub fn incoming(&self) -> impl Iterator<Item = io::Result<TcpStream>> {
-        iter::repeat_with(|| Ok(self.accept()?.0))
+        let source = Source::new(socket.into(), &CONNECTION);
+        timeouts::inherit(&self.source, &source)?;
+        Ok((TcpStream::established(source)?, peer))
     }
 
     forward! {
@@ -76,9 +75,7 @@ pub struct TcpStream {
     source: Source<net::TcpStream>,
 }
 
-data_socket!(TcpStream, net::TcpStream);
-reading_half!(TcpStream);
-writing_half!(TcpStream);
+stream_socket!(TcpStream, net::TcpStream);
 
 impl TcpStream {
     /// Connects to the first of the addresses that answers.
@@ -106,7 +103,7 @@ impl TcpStream {
     /// The kernel holds small writes back for a real time, during which a virtual clock would jump.
     fn established(source: Source<net::TcpStream>) -> io::Result<TcpStream> {
         if time::is_virtual() {
-            source.get().set_nodelay(true)?;
+            timeouts::unless_shut(source.get().set_nodelay(true))?;
         }
         Ok(TcpStream { source })
     }
@@ -126,5 +123,16 @@ impl TcpStream {
         fn set_ttl(ttl: u32) -> ();
         /// The time to live of outgoing packets.
         fn ttl() -> u32;
+    }
+}
+
+/// The methods of std's `TcpStreamExt`, which is sealed.
+#[cfg(target_os = "linux")]
+impl TcpStream {
+    forward! {
+        /// Acknowledges data at once (TCP_QUICKACK), until the kernel decides otherwise.
+        fn set_quickack(quickack: bool) -> ();
+        /// Whether data is acknowledged at once.
+        fn quickack() -> bool;
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::address::{ToSocketAddrs, lookup_host, no_address};
-use super::methods::datagram_socket;
+use super::datagram::{datagram_socket, receive, try_receive};
 use crate::io::methods::forward;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
@@ -46,13 +46,18 @@ impl UdpSocket {
     #[track_caller]
     pub fn send_to(&self, bytes: &[u8], address: impl ToSocketAddrs) -> io::Result<usize> {
         let address = lookup_host(address)?.next().ok_or_else(no_address)?;
-        self.source.perform(Direction::Write, |socket| socket.send_to(bytes, address))
+        self.source.perform(Direction::Write, |_| self.try_send_to(bytes, address))
+    }
+
+    /// Like `send_to`, but fails with `WouldBlock` and never switches tasks. So it cannot look up a name.
+    pub fn try_send_to(&self, bytes: &[u8], address: SocketAddr) -> io::Result<usize> {
+        self.source.get().send_to(bytes, address)
     }
 
     /// Like `recv_from`, but leaves the datagram to be received.
     #[track_caller]
     pub fn peek_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.source.perform_as(Direction::Read, Effect::Peeks, |socket| socket.peek_from(buffer))
+        receive(&self.source, Effect::Peeks, |socket| socket.peek_from(buffer))
     }
 
     forward! {

@@ -1,15 +1,18 @@
 //! Unix domain sockets.
 
+use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
-use std::{io, iter};
 
 use socket2::Domain;
 
+use super::datagram::{datagram_socket, receive, try_receive};
 use super::full_peer::until_peer_has_room;
-use super::methods::{CONNECTION, data_socket, datagram_socket, socket};
-use crate::io::methods::{forward, reading_half, writing_half};
+use super::methods::{CONNECTION, listener, stream_socket};
+use super::timeouts;
+use crate::io::methods::forward;
+use crate::io::operation::Effect;
 use crate::io::source::Source;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::socket as sys;
@@ -19,7 +22,7 @@ pub struct UnixListener {
     source: Source<net::UnixListener>,
 }
 
-socket!(UnixListener, net::UnixListener, LISTENER);
+listener!(UnixListener, net::UnixListener, UnixIncoming, UnixStream);
 
 impl UnixListener {
     /// Listens at `path`, which must not exist yet.
@@ -41,12 +44,9 @@ impl UnixListener {
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
     pub fn try_accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
         let (stream, peer) = self.source.get().accept()?;
-        Ok((UnixStream { source: Source::adopt(stream, &CONNECTION)? }, peer))
-    }
-
-    /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.
-    pub fn incoming(&self) -> impl Iterator<Item = io::Result<UnixStream>> {
-        iter::repeat_with(|| Ok(self.accept()?.0))
+        let source = Source::adopt(stream, &CONNECTION)?;
+        timeouts::inherit(&self.source, &source)?;
+        Ok((UnixStream { source }, peer))
     }
 
     forward! {
@@ -72,12 +72,11 @@ pub struct UnixStream {
     source: Source<net::UnixStream>,
 }
 
-data_socket!(UnixStream, net::UnixStream);
-reading_half!(UnixStream);
-writing_half!(UnixStream);
+stream_socket!(UnixStream, net::UnixStream);
 
 impl UnixStream {
-    /// Connects to the listener at `path`, and waits while its backlog is full.
+    /// Connects to the listener at `path`, and waits while its backlog is full. On macOS a full
+    /// backlog gives `ConnectionRefused`, as it does with std.
     #[track_caller]
     pub fn connect(path: impl AsRef<Path>) -> io::Result<UnixStream> {
         UnixStream::connect_addr(&SocketAddr::from_pathname(path)?)
@@ -108,6 +107,8 @@ impl UnixStream {
 }
 
 /// A Unix datagram socket. Unlike UDP it drops nothing: a sender waits while the receiver is full.
+///
+/// On macOS the send fails with ENOBUFS instead, as std's does.
 pub struct UnixDatagram {
     source: Source<net::UnixDatagram>,
 }
@@ -145,6 +146,11 @@ impl UnixDatagram {
     #[track_caller]
     pub fn send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
         self.send_to_addr(bytes, &SocketAddr::from_pathname(path)?)
+    }
+
+    /// Like `send_to`, but fails with `WouldBlock` and never switches tasks.
+    pub fn try_send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
+        self.source.get().send_to(bytes, path)
     }
 
     /// Sends one datagram to `address`.

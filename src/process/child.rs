@@ -2,21 +2,17 @@
 
 use std::fmt;
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
 use std::process::{self, ExitStatus, Output};
 
+use super::exit::ExitWatch;
 use super::reaper;
 use crate::cancel::shield;
-use crate::io::operation::Kind;
-use crate::io::source::Source;
 use crate::io::{PipeReader, PipeWriter};
 use crate::scheduler::wait::{SYSTEM_CALL, checkpoint, on_behalf_of_caller};
 use crate::signal::Signal;
-use crate::sys::child::{exit_descriptor, send_signal};
-use crate::sys::descriptor::Direction;
+use crate::sys::child::send_signal;
+use crate::sys::fork::Generation;
 use crate::task;
-
-static EXIT: Kind = Kind { labels: ["a child to exit"; 2], is_socket: false, holds_clock: true };
 
 /// The pipe to a child's standard input.
 pub type ChildStdin = PipeWriter;
@@ -45,15 +41,17 @@ struct Process {
     inner: Option<process::Child>,
     id: u32,
     kill_on_drop: bool,
-    /// Turns readable at the exit. The first wait that needs it makes it.
-    exit: Option<Source<OwnedFd>>,
+    started_in: Generation,
+    /// The first wait that needs it makes it.
+    exit: Option<ExitWatch>,
 }
 
 impl Child {
     pub(super) fn new(mut inner: process::Child, kill_on_drop: bool) -> io::Result<Child> {
         let (stdin, stdout, stderr) =
             (inner.stdin.take(), inner.stdout.take(), inner.stderr.take());
-        let process = Process { id: inner.id(), inner: Some(inner), kill_on_drop, exit: None };
+        let (id, started_in) = (inner.id(), Generation::current());
+        let process = Process { inner: Some(inner), id, kill_on_drop, started_in, exit: None };
         Ok(Child {
             stdin: stdin.map(PipeWriter::of_child).transpose()?,
             stdout: stdout.map(PipeReader::of_child).transpose()?,
@@ -102,9 +100,9 @@ impl Child {
         }
         let exit = match &mut self.process.exit {
             Some(exit) => exit,
-            none => none.insert(Source::new(exit_descriptor(child)?, &EXIT)),
+            none => none.insert(ExitWatch::new(child)?),
         };
-        exit.perform(Direction::Read, |_| child.try_wait()?.ok_or(io::ErrorKind::WouldBlock.into()))
+        exit.wait(child)
     }
 
     /// Closes the child's input, reads both its pipes to their ends, and waits for it to exit.
@@ -149,7 +147,7 @@ fn drain(pipe: Option<PipeReader>) -> io::Result<Vec<u8>> {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Some(mut child) = self.inner.take() {
+        if let Some(mut child) = self.inner.take().filter(|_| self.started_in.is_current()) {
             if self.kill_on_drop {
                 let _ = child.kill();
             }

@@ -1,11 +1,13 @@
 //! Describing and starting a child.
 
 use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
 use std::{fmt, io};
 
 use super::Child;
+use crate::cancel::is_cancelled;
 use crate::scheduler::wait::checkpoint;
 use crate::scheduler::{in_task, needs_task};
 
@@ -90,6 +92,26 @@ impl Command {
         self.change(|command| command.stderr(stream))
     }
 
+    /// Sets the name that the child sees as its own, in place of the program's.
+    pub fn arg0(&mut self, name: impl AsRef<OsStr>) -> &mut Command {
+        self.change(|command| command.arg0(name))
+    }
+
+    /// Sets the child's user.
+    pub fn uid(&mut self, id: u32) -> &mut Command {
+        self.change(|command| command.uid(id))
+    }
+
+    /// Sets the child's group.
+    pub fn gid(&mut self, id: u32) -> &mut Command {
+        self.change(|command| command.gid(id))
+    }
+
+    /// Puts the child in a process group. With 0 it leads a new one, which a Ctrl-C does not reach.
+    pub fn process_group(&mut self, id: i32) -> &mut Command {
+        self.change(|command| command.process_group(id))
+    }
+
     /// Makes dropping the [`Child`] kill it. By default it runs on, as with std.
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Command {
         self.kill_on_drop = kill;
@@ -116,7 +138,7 @@ impl Command {
         self.inner.get_current_dir()
     }
 
-    /// The std command inside, for [`CommandExt`](std::os::unix::process::CommandExt).
+    /// The std command inside, for [`CommandExt`]'s `pre_exec` and `exec`.
     /// Streams that are chosen through it are overridden.
     pub fn as_std_mut(&mut self) -> &mut process::Command {
         &mut self.inner
@@ -135,7 +157,11 @@ impl Command {
     #[track_caller]
     pub fn status(&mut self) -> io::Result<ExitStatus> {
         let mut child = self.spawn()?;
-        child.wait().inspect_err(|_| child.terminate())
+        let status = child.wait();
+        if status.as_ref().is_err_and(is_cancelled) {
+            child.terminate();
+        }
+        status
     }
 
     /// Runs the child to its end, and collects what it writes. Unless chosen, its input is empty.
@@ -164,6 +190,17 @@ impl Command {
             self.inner.stderr(output());
         }
         Child::new(self.inner.spawn()?, self.kill_on_drop)
+    }
+}
+
+/// Keeps every setting, the chosen streams too.
+impl From<process::Command> for Command {
+    fn from(inner: process::Command) -> Command {
+        // std tells which streams were chosen only in this form. It escapes the line breaks in arguments.
+        let fields = format!("{inner:#?}");
+        let chosen =
+            ["stdin", "stdout", "stderr"].map(|it| fields.contains(&format!("\n    {it}: Some")));
+        Command { inner, chosen, kill_on_drop: false }
     }
 }
 

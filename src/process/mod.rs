@@ -11,10 +11,12 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! On Linux 5.3 and later a wait is a pidfd in the poller. Elsewhere it takes a small thread.
+//! On Linux 5.3 and later a wait is a pidfd in the poller. Elsewhere it takes a small thread, as it does
+//! once the process has used half of its descriptors.
 
 mod child;
 mod command;
+mod exit;
 mod pool;
 mod reaper;
 

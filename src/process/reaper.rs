@@ -4,27 +4,32 @@
 //! there are any. It asks each in turn, which needs neither descriptors nor SIGCHLD.
 
 use std::process::Child;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
+use crate::sys::fork::PerProcess;
 use crate::sys::lock;
 
 /// The longest that a zombie lasts.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
+#[derive(Default)]
 struct Orphans {
     children: Vec<Child>,
     has_thread: bool,
 }
 
-static ORPHANS: Mutex<Orphans> = Mutex::new(Orphans { children: Vec::new(), has_thread: false });
+fn orphans() -> MutexGuard<'static, Orphans> {
+    static ORPHANS: PerProcess<Mutex<Orphans>> = PerProcess::new();
+    lock(ORPHANS.get(Mutex::default))
+}
 
 pub(super) fn reap(mut child: Child) {
     if !is_running(&mut child) {
         return;
     }
-    let mut orphans = lock(&ORPHANS);
+    let mut orphans = orphans();
     orphans.children.push(child);
     if !orphans.has_thread {
         // If no thread can be had, the next orphan tries again.
@@ -42,7 +47,7 @@ fn watch() {
     loop {
         thread::sleep(pause);
         pause = (2 * pause).min(LONGEST_PAUSE);
-        let mut orphans = lock(&ORPHANS);
+        let mut orphans = orphans();
         orphans.children.retain_mut(is_running);
         if orphans.children.is_empty() {
             orphans.has_thread = false;

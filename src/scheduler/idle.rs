@@ -66,6 +66,7 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
 /// returns the real time until which it is.
 fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
     poll_events(scheduler, upkeep);
+    scheduler.descriptors.retry_early(&scheduler.tasks);
     upkeep.before_clock_skips(scheduler);
     let timer = scheduler.timers.next().filter(|_| scheduler.tasks.ready() == 0)?;
     let held_until = scheduler.clock.held_until();

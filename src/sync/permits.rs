@@ -99,6 +99,13 @@ impl Permits {
     }
 }
 
+impl Held<'_> {
+    /// Gives back all but `count`.
+    pub fn keep(&mut self, count: usize) {
+        self.permits.release(std::mem::replace(&mut self.count, count) - count);
+    }
+}
+
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         if let Some((group, key)) = self.permits.holders().zip(self.holder) {

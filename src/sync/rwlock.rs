@@ -40,7 +40,8 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
     data: RefMut<'a, T>,
-    _held: Held<'a>,
+    held: Held<'a>,
+    lock: &'a RwLock<T>,
 }
 
 impl<T> RwLock<T> {
@@ -61,8 +62,8 @@ impl<T: ?Sized> RwLock<T> {
     /// Waits for exclusive access. It fails only on [cancellation](crate#cancellation).
     #[track_caller]
     pub fn write(&self) -> io::Result<RwLockWriteGuard<'_, T>> {
-        let _held = self.permits.acquire(ALL, "a write lock")?;
-        Ok(RwLockWriteGuard { data: self.data.borrow_mut(), _held })
+        let held = self.permits.acquire(ALL, "a write lock")?;
+        Ok(RwLockWriteGuard { data: self.data.borrow_mut(), held, lock: self })
     }
 
     /// Takes shared access if no writer holds the lock or waits for it. It never switches tasks.
@@ -73,8 +74,19 @@ impl<T: ?Sized> RwLock<T> {
 
     /// Takes exclusive access if the lock is free. It never switches tasks.
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
-        let _held = self.permits.try_acquire(ALL)?;
-        Some(RwLockWriteGuard { data: self.data.borrow_mut(), _held })
+        let held = self.permits.try_acquire(ALL)?;
+        Some(RwLockWriteGuard { data: self.data.borrow_mut(), held, lock: self })
+    }
+}
+
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    /// Turns the write lock into a read lock, and lets no writer in between. The readers at the front of the
+    /// line get in too.
+    pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        let RwLockWriteGuard { data, mut held, lock } = guard;
+        drop(data);
+        held.keep(1);
+        RwLockReadGuard { data: lock.data.borrow(), _held: held }
     }
 }
 

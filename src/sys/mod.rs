@@ -12,7 +12,7 @@ mod unix;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use unix::{child, descriptor, heap, memory, pollable, poller, signal, socket};
+pub(crate) use unix::{child, descriptor, fork, heap, memory, pollable, poller, signal, socket};
 
 /// Turns a system call's -1 into the error in `errno`.
 fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {

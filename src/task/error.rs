@@ -6,7 +6,7 @@ use std::{error, fmt, io};
 
 use super::Identity;
 use crate::panics::{self, Payload};
-use crate::scheduler::wait::GaveUp;
+use crate::scheduler::wait::{GaveUp, cause_if_cancelled};
 use crate::time::TimeoutError;
 
 /// Why `join` has no result. `Cancelled` and `TimedOut` speak of the caller, not of the task.
@@ -85,7 +85,11 @@ impl fmt::Display for JoinError {
     }
 }
 
-impl error::Error for JoinError {}
+impl error::Error for JoinError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        cause_if_cancelled(matches!(self, JoinError::Cancelled))
+    }
+}
 
 /// A panic stays a panic, so that its payload is not lost.
 impl TimeoutError for JoinError {

@@ -2,8 +2,8 @@
 
 use std::{fmt, io};
 
-use super::JoinError;
 use super::job::JobRef;
+use super::{Identity, JoinError};
 use crate::scheduler::wait::Event;
 
 /// A spawned task. Dropping the handle lets the task run on.
@@ -69,6 +69,11 @@ macro_rules! handle_methods {
             /// Whether the task has ended, so that `join` would not wait.
             pub fn is_finished(&self) -> bool {
                 self.0.is_finished()
+            }
+
+            /// Which task this is, even after it has ended. It stands for std's `thread`.
+            pub fn task(&self) -> Identity {
+                self.0.identity()
             }
 
             #[doc(hidden)]

@@ -4,9 +4,10 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::{io, mem};
 
-use super::{JoinError, Panic, unjoined};
+use super::{Identity, JoinError, Panic, unjoined};
 use crate::logging::log_or_print;
 use crate::panics::{Payload, catch, ignore_panic};
 use crate::scheduler::cancel;
@@ -18,6 +19,10 @@ pub(crate) struct SharedJob<T, F: ?Sized> {
     /// tasks, so the slot is one of the current scheduler's.
     task: Cell<Option<Slot>>,
     outcome: Cell<Option<Result<T, CaughtPanic>>>,
+    /// These three are the task's identity, which a handle knows even after the task has ended.
+    id: Cell<u64>,
+    name: Option<Arc<str>>,
+    site: Site,
     work: F,
 }
 
@@ -46,13 +51,18 @@ pub(crate) unsafe fn spawn<'a, T: 'a>(
     let shared = Rc::new(SharedJob {
         task: Cell::new(None),
         outcome: Cell::new(None),
+        id: Cell::new(0),
+        name: options.name.clone(),
+        site,
         work: Cell::new(Some(work)),
     });
     let job: Rc<dyn Job + 'a> = shared.clone();
     // SAFETY: the scheduler gives the job to the task's fibre, which drops it before it ends. The
     // caller promises that `'a` lasts so long.
     let job = unsafe { mem::transmute::<Rc<dyn Job + 'a>, Rc<dyn Job>>(job) };
-    shared.task.set(Some(task::spawn(job, stack, options, scope, site)));
+    let (slot, id) = task::spawn(job, stack, options, scope, site);
+    shared.task.set(Some(slot));
+    shared.id.set(id);
     Ok(shared)
 }
 
@@ -104,6 +114,10 @@ impl<T, F: ?Sized> SharedJob<T, F> {
     #[inline]
     pub fn is_finished(&self) -> bool {
         self.task.get().is_none()
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { id: self.id.get(), name: self.name.clone(), spawned_at: self.site }
     }
 
     pub fn cancel(&self) {

@@ -1,6 +1,7 @@
 //! Values that each task has its own copy of.
 
 use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::{fmt, ptr};
 
@@ -17,9 +18,9 @@ use crate::scheduler::{in_task, needs_task, task};
 /// }
 ///
 /// turnwise::run(|| {
-///     REQUEST.with(|request| request.set(7));
-///     assert_eq!(turnwise::spawn(|| REQUEST.with(Cell::get)).join().unwrap(), 0);
-///     assert_eq!(REQUEST.with(Cell::get), 7);
+///     REQUEST.set(7);
+///     assert_eq!(turnwise::spawn(|| REQUEST.get()).join().unwrap(), 0);
+///     assert_eq!(REQUEST.get(), 7);
 /// });
 /// ```
 #[macro_export]
@@ -52,7 +53,16 @@ impl<T> LocalKey<T> {
     /// Outside a task, and in a destructor that runs as the task ends, if this value has already gone.
     #[track_caller]
     pub fn with<R>(&'static self, work: impl FnOnce(&T) -> R) -> R {
-        match self.try_with(work) {
+        self.with_initialiser(self.init, work)
+    }
+
+    #[track_caller]
+    fn with_initialiser<R>(
+        &'static self,
+        init: impl FnOnce() -> T,
+        work: impl FnOnce(&T) -> R,
+    ) -> R {
+        match self.value(init).map(|value| work(&value)) {
             Some(result) => result,
             None if in_task() => panic!("a task-local value was used after its drop"),
             None => needs_task("a task-local value"),
@@ -61,15 +71,74 @@ impl<T> LocalKey<T> {
 
     /// As [`LocalKey::with`], but `None` where that would panic.
     pub fn try_with<R>(&'static self, work: impl FnOnce(&T) -> R) -> Option<R> {
+        self.value(self.init).map(|value| work(&value))
+    }
+
+    /// The caller gets its own `Rc`, since a coroutine that is suspended with it can outlive the task.
+    fn value(&'static self, init: impl FnOnce() -> T) -> Option<Rc<T>> {
         let key = ptr::from_ref(self).addr();
-        // `work` gets its own `Rc`, since a coroutine that is suspended in it can outlive the task.
         let value = in_task().then(|| task::local(key))?.unwrap_or_else(|| {
-            let value: Rc<dyn Any> = Rc::new((self.init)());
+            let value: Rc<dyn Any> = Rc::new(init());
             task::add_local(key, &value);
             // The initialiser may itself have set the value. The first one stands.
             task::local(key).unwrap_or(Some(value))
         })?;
-        Some(work(value.downcast_ref().expect("a key has one type")))
+        Some(value.downcast().expect("a key has one type"))
+    }
+}
+
+/// Each of these panics where [`LocalKey::with`] does, and a `RefCell`'s also if it is borrowed.
+macro_rules! cell_methods {
+    ($cell:ident) => {
+        impl<T> LocalKey<$cell<T>> {
+            /// Sets the running task's value. If it has none yet, the initialiser does not run.
+            #[track_caller]
+            pub fn set(&'static self, value: T) {
+                let value = Cell::new(Some(value));
+                let init = || $cell::new(value.take().expect("only this takes it first"));
+                self.with_initialiser(init, |cell| drop(value.take().map(|new| cell.replace(new))));
+            }
+
+            /// Sets the running task's value, and returns the old one.
+            #[track_caller]
+            pub fn replace(&'static self, value: T) -> T {
+                self.with(|cell| cell.replace(value))
+            }
+
+            /// Takes the running task's value, and leaves the default.
+            #[track_caller]
+            pub fn take(&'static self) -> T
+            where
+                T: Default,
+            {
+                self.with($cell::take)
+            }
+        }
+    };
+}
+
+cell_methods!(Cell);
+cell_methods!(RefCell);
+
+impl<T: Copy> LocalKey<Cell<T>> {
+    /// A copy of the running task's value.
+    #[track_caller]
+    pub fn get(&'static self) -> T {
+        self.with(Cell::get)
+    }
+}
+
+impl<T> LocalKey<RefCell<T>> {
+    /// Calls `work` with the running task's value borrowed.
+    #[track_caller]
+    pub fn with_borrow<R>(&'static self, work: impl FnOnce(&T) -> R) -> R {
+        self.with(|cell| work(&cell.borrow()))
+    }
+
+    /// Calls `work` with the running task's value borrowed for change.
+    #[track_caller]
+    pub fn with_borrow_mut<R>(&'static self, work: impl FnOnce(&mut T) -> R) -> R {
+        self.with(|cell| work(&mut cell.borrow_mut()))
     }
 }
 

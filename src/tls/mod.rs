@@ -29,7 +29,7 @@ use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerCon
 pub use transport::Transport;
 use transport::{Incoming, Outgoing, Sealed};
 
-use crate::io::fair_lock::FairLock;
+use crate::io::fair_lock::{FairLock, FairLockGuard};
 use crate::io::methods::{Plain, compound_calls};
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::lock;
@@ -42,8 +42,12 @@ use crate::sys::lock;
 /// A read gives 0 once the peer has closed cleanly, and `UnexpectedEof` if the stream beneath just
 /// ends. Dropping never waits and so sends no closing alert: end with [`close`](TlsStream::close).
 ///
-/// If a `write` is cancelled after its bytes were encrypted, it counts them as written, and the
-/// next write or `flush` sends the rest. `write_all` succeeds only when all is sent.
+/// Bytes that have been encrypted cannot be taken back. If a `write` is cancelled or times out after that,
+/// it counts them as written, as a short write does in std. The next write or `flush` then reports the
+/// cause without waiting again, or sends the rest. `write_all` succeeds only when all is sent.
+///
+/// A server whose config accepts early data reads that first, once the handshake is complete. A read also
+/// sends the alerts with which rustls answers the peer, such as its refusal to renegotiate.
 pub struct TlsStream<S> {
     stream: S,
     /// Never locked across a wait.
@@ -129,43 +133,85 @@ impl<S: Transport> TlsStream<S> {
         let mut incoming = self.incoming.lock()?;
         loop {
             let mut connection = lock(&self.connection);
-            match connection.reader().read(buffer) {
+            match read_plaintext(&mut connection, buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 result => return result,
             }
-            if !incoming.feed(&mut connection)? {
-                drop(connection);
+            let fed = incoming.feed(&mut connection);
+            drop(connection);
+            if !fed.inspect_err(|_| self.offer_alerts())? {
+                if let Some(mut outgoing) = self.collect_alerts() {
+                    outgoing.send(&self.stream)?;
+                }
                 incoming.fill(&self.stream)?;
             }
         }
     }
 
-    fn send(&self, bytes: &[u8]) -> io::Result<usize> {
-        let mut outgoing = self.outgoing.lock()?;
-        if outgoing.closed {
-            return Err(io::Error::new(ErrorKind::BrokenPipe, "the TLS stream was shut down"));
-        }
-        outgoing.send(&self.stream)?;
+    /// Takes the alerts with which rustls has answered the peer. `None` if there are none to send, or if a
+    /// writer is at work. A reader must not wait for that one, which offers them when it is done.
+    fn collect_alerts(&self) -> Option<FairLockGuard<'_, Outgoing>> {
         let mut connection = lock(&self.connection);
-        let count = connection.writer().write(bytes)?;
-        outgoing.collect(&mut connection)?;
-        drop(connection);
-        // The bytes cannot be taken back now. If the error persists, the next call reports it.
-        let _ = outgoing.send(&self.stream);
-        Ok(count)
+        let mut outgoing = self.outgoing.try_lock()?;
+        outgoing.has_alert |= connection.wants_write();
+        outgoing.collect(&mut connection).ok()?;
+        outgoing.has_alert.then_some(outgoing)
+    }
+
+    /// Sends alerts if that needs no waiting. The caller has a result of its own to report.
+    fn offer_alerts(&self) {
+        if lock(&self.connection).wants_write() {
+            let _ = self.collect_alerts().map(|mut outgoing| outgoing.send_now(&self.stream));
+        }
+    }
+
+    /// Runs `work` as the only writer.
+    fn as_writer<T>(&self, work: impl FnOnce(&mut Outgoing) -> io::Result<T>) -> io::Result<T> {
+        let result = work(&mut *self.outgoing.lock()?);
+        self.offer_alerts();
+        result
+    }
+
+    /// One write, whose ciphertext goes out through `send`.
+    fn write_through(
+        &self,
+        outgoing: &mut Outgoing,
+        bytes: &[u8],
+        send: fn(&mut Outgoing, &S) -> io::Result<()>,
+    ) -> io::Result<usize> {
+        outgoing.check_open()?;
+        send(outgoing, &self.stream)?;
+        let count = outgoing.encrypt(&mut lock(&self.connection), bytes)?;
+        let sent = send(outgoing, &self.stream);
+        outgoing.settle_write(sent).map(|()| count)
+    }
+
+    fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.as_writer(|outgoing| self.write_through(outgoing, bytes, Outgoing::send))
     }
 
     fn send_queued(&self, close: bool) -> io::Result<()> {
-        let mut outgoing = self.outgoing.lock()?;
-        let mut connection = lock(&self.connection);
-        if close {
-            connection.send_close_notify();
-            outgoing.closed = true;
-        }
-        outgoing.collect(&mut connection)?;
-        drop(connection);
-        outgoing.send(&self.stream)
+        self.as_writer(|outgoing| {
+            let mut connection = lock(&self.connection);
+            if close {
+                connection.send_close_notify();
+                outgoing.closed = true;
+            }
+            outgoing.collect(&mut connection)?;
+            drop(connection);
+            outgoing.send(&self.stream)
+        })
     }
+}
+
+/// Early data that a server has accepted comes first. rustls keeps it apart.
+fn read_plaintext(connection: &mut Connection, buffer: &mut [u8]) -> io::Result<usize> {
+    if let Connection::Server(server) = connection
+        && let Some(Ok(count @ 1..)) = server.early_data().map(|mut early| early.read(buffer))
+    {
+        return Ok(count);
+    }
+    connection.reader().read(buffer)
 }
 
 impl<S> TlsStream<S> {
@@ -241,6 +287,11 @@ read_and_write!(&TlsStream<S>);
 impl<S: Transport> Sealed for TlsStream<S> {
     fn halves(&self) -> (impl Read, impl Write) {
         (self, self)
+    }
+
+    fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+        let mut outgoing = self.outgoing.try_lock().ok_or(ErrorKind::WouldBlock)?;
+        self.write_through(&mut outgoing, bytes, Outgoing::send_now)
     }
 }
 

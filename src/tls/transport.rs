@@ -1,10 +1,11 @@
 //! The streams that TLS can run over, and the ciphertext on its way to and from them.
 
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 
 use rustls::Connection;
 
+use crate::cancel::is_cancelled;
 use crate::io::{Fd, PipeReader, PipeWriter};
 use crate::net::{TcpStream, UnixStream};
 
@@ -18,29 +19,34 @@ impl<S: Sealed> Transport for S {}
 
 pub trait Sealed {
     fn halves(&self) -> (impl Read, impl Write);
+
+    /// Writes what needs no waiting, or fails with `WouldBlock`.
+    fn write_now(&self, bytes: &[u8]) -> io::Result<usize>;
 }
 
-impl Sealed for TcpStream {
-    fn halves(&self) -> (impl Read, impl Write) {
-        (self, self)
-    }
+macro_rules! stream_transport {
+    ($($name:ident $(<$generic:ident>)?),+) => {$(
+        impl$(<$generic>)? Sealed for $name$(<$generic>)? {
+            fn halves(&self) -> (impl Read, impl Write) {
+                (self, self)
+            }
+
+            fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+                self.try_write(bytes)
+            }
+        }
+    )+};
 }
 
-impl Sealed for UnixStream {
-    fn halves(&self) -> (impl Read, impl Write) {
-        (self, self)
-    }
-}
-
-impl<T> Sealed for Fd<T> {
-    fn halves(&self) -> (impl Read, impl Write) {
-        (self, self)
-    }
-}
+stream_transport!(TcpStream, UnixStream, Fd<T>);
 
 impl Sealed for (PipeReader, PipeWriter) {
     fn halves(&self) -> (impl Read, impl Write) {
         (&self.0, &self.1)
+    }
+
+    fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.try_write(bytes)
     }
 }
 
@@ -75,7 +81,7 @@ impl Incoming {
         }
         // This also repeats an earlier failure.
         let state = connection.process_new_packets();
-        let state = state.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        let state = state.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
         if state.peer_has_closed() {
             self.unread = 0..0;
         }
@@ -83,13 +89,18 @@ impl Incoming {
     }
 }
 
-/// Ciphertext that has been taken from rustls but not yet written.
+/// Ciphertext that has been taken from rustls but not yet written. After a failure, the next call goes on
+/// from the same byte.
 #[derive(Default)]
 pub(super) struct Outgoing {
     bytes: Vec<u8>,
     sent: usize,
     /// Whether the closing alert has been queued.
     pub closed: bool,
+    /// Whether the unsent bytes include an answer that the peer waits for.
+    pub has_alert: bool,
+    /// A timeout that came after a write's bytes had been encrypted, and that has yet to be reported.
+    timeout: Option<io::Error>,
 }
 
 impl Outgoing {
@@ -100,17 +111,62 @@ impl Outgoing {
         Ok(())
     }
 
-    /// After a failure, the next call goes on from the same byte.
+    /// Encrypts as much of `bytes` as rustls takes at once, and returns how much that was.
+    pub fn encrypt(&mut self, connection: &mut Connection, bytes: &[u8]) -> io::Result<usize> {
+        let count = connection.writer().write(bytes)?;
+        self.collect(connection).map(|()| count)
+    }
+
+    pub fn check_open(&self) -> io::Result<()> {
+        match self.closed {
+            true => Err(io::Error::new(ErrorKind::BrokenPipe, "the TLS stream was shut down")),
+            false => Ok(()),
+        }
+    }
+
+    /// Sends all. A timeout that is due is reported at once, unless the peer has begun to read again.
     pub fn send(&mut self, stream: &impl Transport) -> io::Result<()> {
+        if let Some(timeout) = self.timeout.take() {
+            let sent_before = self.sent;
+            match self.send_now(stream) {
+                Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                Err(_) if self.sent == sent_before => return Err(timeout),
+                _ => {}
+            }
+        }
         let mut writer = stream.halves().1;
+        self.send_with(|bytes| writer.write(bytes))?;
+        writer.flush()
+    }
+
+    /// Sends what needs no waiting. `WouldBlock` if that was not all.
+    pub fn send_now(&mut self, stream: &impl Transport) -> io::Result<()> {
+        self.send_with(|bytes| stream.write_now(bytes))
+    }
+
+    fn send_with(&mut self, mut write: impl FnMut(&[u8]) -> io::Result<usize>) -> io::Result<()> {
         while self.sent < self.bytes.len() {
-            match writer.write(&self.bytes[self.sent..])? {
-                0 => return Err(io::ErrorKind::WriteZero.into()),
+            match write(&self.bytes[self.sent..])? {
+                0 => return Err(ErrorKind::WriteZero.into()),
                 count => self.sent += count,
             }
         }
         self.bytes.clear();
-        self.sent = 0;
-        writer.flush()
+        (self.sent, self.has_alert, self.timeout) = (0, false, None);
+        Ok(())
+    }
+
+    /// Judges the sending of bytes that have just been encrypted. They cannot be taken back, so if the
+    /// stream may yet carry them, the write must count them and not fail.
+    pub fn settle_write(&mut self, sent: io::Result<()>) -> io::Result<()> {
+        match sent {
+            // The system's own `TimedOut` means that the connection is dead.
+            Err(error) if error.kind() == ErrorKind::TimedOut && error.raw_os_error().is_none() => {
+                self.timeout = Some(error);
+                Ok(())
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock || is_cancelled(&error) => Ok(()),
+            sent => sent,
+        }
     }
 }

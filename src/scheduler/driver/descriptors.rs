@@ -1,37 +1,26 @@
-//! Which tasks wait on which descriptors.
-//!
-//! Each direction of a descriptor has a line of waiters. An event wakes only the first. If its call then
-//! succeeds, it wakes the next, and so on until a call would block. So one connection costs a few turns
-//! however many tasks wait for it, and the end of a stream still reaches them all. If that chain breaks,
-//! the poller reports the descriptor again, to whoever is first by then.
+//! Which tasks wait on which descriptors. Each direction of a descriptor has a [`Line`].
 //!
 //! The poller watches a direction from the first time that a call would block, until an event finds
 //! nobody in line. A connection that reads in a loop therefore registers once. Under
 //! [`Idle::Spin`](crate::Idle::Spin) it watches nothing, and every poll counts as an event.
+//!
+//! A line can also *rest*: the poller stops watching it, and a time in [`Retries`] wakes it instead.
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use super::line::{LastCall, Line, Waiter, WokenBy};
+use super::retries::Retries;
 use crate::scheduler::task::tasks::Tasks;
-use crate::scheduler::wait::queue::{Key, Queue};
+use crate::scheduler::wait::queue::Key;
 use crate::scheduler::wait::token::Token;
 use crate::steps::{self, Progress};
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::{DescriptorId, Events, Interest, PollKey, Poller, Registrations};
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
-
-/// Who has woken a waiter to try its call.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WokenBy {
-    Poller,
-    /// A task that thinks that the descriptor may be ready.
-    OtherTask,
-    /// A task that has woken the whole line.
-    Broadcast,
-}
 
 /// What a task that has not waited yet finds at a descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,19 +32,8 @@ pub(crate) enum Arrival {
     First,
 }
 
-/// What the call of the last waiter to be woken has done.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum LastCall {
-    /// It would have blocked, or it is yet to be made.
-    #[default]
-    Nothing,
-    Took,
-    /// It only peeked. The next call to arrive, most likely from the same task, may skip the line.
-    Peeked,
-}
-
 /// Names one line. It is good for as long as its descriptor is borrowed, in the same run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LineKey {
     descriptor: PollKey,
     direction: Direction,
@@ -74,43 +52,8 @@ pub(crate) struct Departure {
     /// `None` if something else ended the wait.
     pub woken_by: Option<WokenBy>,
     pub others_wait: bool,
-    /// Whether the chain of wake-ups was on its way down the line.
-    pub was_being_served: bool,
-}
-
-struct Waiter {
-    token: Token,
-    /// A waiter that has been woken stays in line until it runs, so that nobody overtakes it.
-    woken_by: Option<WokenBy>,
-}
-
-#[derive(Default)]
-struct Line {
-    waiters: Queue<Waiter>,
-    last_call: LastCall,
-}
-
-impl Line {
-    /// Wakes the first waiter whose wait is still open, unless that has been done.
-    #[inline(always)]
-    fn wake_first(&mut self, by: WokenBy, tasks: &Tasks) {
-        while let Some(waiter) = self.waiters.first().filter(|waiter| waiter.woken_by.is_none()) {
-            if tasks.claim(waiter.token) {
-                waiter.woken_by = Some(by);
-                return;
-            }
-            self.waiters.serve();
-        }
-    }
-
-    /// Whether the caller may skip the line, which only one caller may do after a peek.
-    fn lets_one_pass(&mut self) -> bool {
-        let lets_pass = self.last_call == LastCall::Peeked;
-        if lets_pass {
-            self.last_call = LastCall::Took;
-        }
-        lets_pass
-    }
+    /// Whether the line was resting, or the chain of wake-ups was on its way down it.
+    pub may_have_missed_data: bool,
 }
 
 /// What is known of one descriptor. Waiters borrow their descriptor, so none is left when it closes and
@@ -132,6 +75,9 @@ struct State {
     /// Under `Idle::Spin`, the descriptors that may have waiters.
     spinning: Vec<PollKey>,
     events: Events,
+    retries: Retries<LineKey>,
+    /// Whether the retries have been brought forward since the virtual clock last skipped.
+    has_retried_early: bool,
     /// How many places in lines are taken.
     waiters: usize,
     poller_waits: u64,
@@ -206,9 +152,11 @@ impl Descriptors {
         let entry = &mut state.entries[key.index()];
         if !entry.interest.has(direction) {
             if !self.spins {
-                let wider = entry.interest.with(direction, true);
-                self.poller.watch(key, entry.id, wider)?;
-                entry.interest = wider;
+                let is_resting = !entry.lines[direction as usize].waiters.is_empty()
+                    && state.retries.has(LineKey { descriptor: key, direction });
+                if !is_resting {
+                    self.watch(entry, key, entry.interest.with(direction, true))?;
+                }
             } else if !mem::replace(&mut entry.is_listed, true) {
                 state.spinning.push(key);
             }
@@ -223,6 +171,16 @@ impl Descriptors {
             line.waiters.push(waiter)
         };
         Ok(WaiterKey { line: LineKey { descriptor: key, direction }, key: place })
+    }
+
+    fn watch(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
+        self.poller.watch(key, entry.id, interest).map(|()| entry.interest = interest)
+    }
+
+    /// Narrowing needs no memory, and a failure could only cause needless wake-ups.
+    fn narrow(&self, entry: &mut Entry, key: PollKey, interest: Interest) {
+        let _ = self.watch(entry, key, interest);
+        entry.interest = interest;
     }
 
     #[cold]
@@ -240,13 +198,59 @@ impl Descriptors {
     pub fn delist(&self, place: WaiterKey) -> Departure {
         let state = &mut *self.state.borrow_mut();
         state.waiters -= 1;
+        let has_retries = !state.retries.is_empty();
         let line = state.line(place.line);
         let woken_by = line.waiters.remove(place.key).woken_by;
         let was_being_served = line.last_call != LastCall::Nothing;
         if was_being_served {
             line.last_call = LastCall::Took;
         }
-        Departure { woken_by, others_wait: !line.waiters.is_empty(), was_being_served }
+        let others_wait = !line.waiters.is_empty();
+        let was_resting = has_retries && state.retries.has(place.line);
+        Departure { woken_by, others_wait, may_have_missed_data: was_being_served || was_resting }
+    }
+
+    #[cold]
+    pub fn retry_after(&self, place: WaiterKey, pause: Duration) {
+        if !self.spins {
+            self.state.borrow_mut().retries.set(place.line, Instant::now() + pause);
+        }
+    }
+
+    #[cold]
+    pub fn rest(&self, place: WaiterKey, pause: Duration) {
+        self.retry_after(place, pause);
+        let LineKey { descriptor, direction } = place.line;
+        let entry = &mut self.state.borrow_mut().entries[descriptor.index()];
+        self.narrow(entry, descriptor, entry.interest.with(direction, false));
+    }
+
+    /// Wakes the first in each line whose retry is due by `now`, and watches the line again for the rest.
+    #[cold]
+    fn retry(&self, now: Option<Instant>, tasks: &Tasks) {
+        let State { entries, retries, .. } = &mut *self.state.borrow_mut();
+        while let Some(LineKey { descriptor, direction }) = retries.pop_due(now) {
+            let has_waiters = |it: &&mut Entry| !it.lines[direction as usize].waiters.is_empty();
+            let Some(entry) = entries.get_mut(descriptor.index()).filter(has_waiters) else {
+                continue;
+            };
+            let watched = self.watch(entry, descriptor, entry.interest.with(direction, true));
+            let line = &mut entry.lines[direction as usize];
+            match watched {
+                Ok(()) => line.wake_first(WokenBy::Poller, tasks),
+                // Each waiter then meets the refusal itself.
+                Err(_) => line.wake_all(tasks),
+            }
+        }
+    }
+
+    /// Call this before a virtual clock skips. Every other time, it wakes the lines that await a retry.
+    pub fn retry_early(&self, tasks: &Tasks) {
+        let has_retried = mem::take(&mut self.state.borrow_mut().has_retried_early);
+        if !has_retried && tasks.ready() == 0 {
+            self.retry(None, tasks);
+            self.state.borrow_mut().has_retried_early = tasks.ready() > 0;
+        }
     }
 
     /// Wakes the first in line, on behalf of a task whose call has done `last_call`.
@@ -264,13 +268,7 @@ impl Descriptors {
     }
 
     pub fn wake_all(&self, descriptor: &Registrations, direction: Direction, tasks: &Tasks) {
-        self.with_line(descriptor, direction, |line| {
-            while let Some(waiter) = line.waiters.serve() {
-                if tasks.claim(waiter.token) {
-                    waiter.woken_by = Some(WokenBy::Broadcast);
-                }
-            }
-        });
+        self.with_line(descriptor, direction, |line| line.wake_all(tasks));
     }
 
     fn with_line(
@@ -295,6 +293,15 @@ impl Descriptors {
             self.wake_every_line(tasks);
         } else if self.poller.may_have_events() {
             self.wait(Some(Duration::ZERO), tasks);
+        } else {
+            self.retry_those_due(tasks);
+        }
+    }
+
+    #[inline(always)]
+    fn retry_those_due(&self, tasks: &Tasks) {
+        if !self.state.borrow().retries.is_empty() {
+            self.retry(Some(Instant::now()), tasks);
         }
     }
 
@@ -309,7 +316,7 @@ impl Descriptors {
                     line.waiters.first().map(|first| first.token.is_outside_select());
                 if only_waits_here.is_some_and(|only| only || self.poller.is_ready(key, direction))
                 {
-                    line.wake_first(WokenBy::Poller, tasks);
+                    line.wake_first(WokenBy::Spin, tasks);
                 }
             }
             entry.is_listed = entry.lines.iter().any(|line| !line.waiters.is_empty());
@@ -319,6 +326,13 @@ impl Descriptors {
 
     /// Waits in the poller for at most `limit`, and wakes those who should try again.
     pub fn wait(&self, limit: Option<Duration>, tasks: &Tasks) {
+        let retry = self.state.borrow().retries.next();
+        let retry = retry.map(|at| at.saturating_duration_since(Instant::now()));
+        self.wait_for_events(limit.into_iter().chain(retry).min(), tasks);
+        self.retry_those_due(tasks);
+    }
+
+    fn wait_for_events(&self, limit: Option<Duration>, tasks: &Tasks) {
         let State { entries, events, poller_waits, .. } = &mut *self.state.borrow_mut();
         *poller_waits += 1;
         self.poller.wait(events, limit).expect("the poller's own descriptors work");
@@ -333,9 +347,7 @@ impl Descriptors {
                 }
             }
             if wanted != entry.interest {
-                // Narrowing needs no memory, and a failure could only cause needless wake-ups.
-                let _ = self.poller.watch(key, entry.id, wanted);
-                entry.interest = wanted;
+                self.narrow(entry, key, wanted);
             }
         }
     }

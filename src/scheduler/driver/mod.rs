@@ -2,14 +2,18 @@
 
 pub(super) mod descriptors;
 pub(super) mod inbox;
+mod line;
+mod retries;
 
 use std::io;
+use std::time::Duration;
 
 use super::current;
 use super::wait::token::Token;
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::Registrations;
-pub(crate) use descriptors::{Arrival, Departure, LastCall, WaiterKey, WokenBy};
+pub(crate) use descriptors::{Arrival, Departure, WaiterKey};
+pub(crate) use line::{LastCall, WokenBy};
 
 /// The tasks of the current scheduler that wait on one direction of one descriptor.
 #[derive(Clone, Copy)]
@@ -41,6 +45,16 @@ impl WaitingLine<'_> {
     #[inline]
     pub fn delist(self, place: WaiterKey) -> Departure {
         current::with_scheduler(|it| it.descriptors.delist(place)).expect("only a task has a place")
+    }
+
+    /// Wakes the first in line after `pause`, unless an event has by then.
+    pub fn retry_after(self, place: WaiterKey, pause: Duration) {
+        current::with_scheduler(|it| it.descriptors.retry_after(place, pause));
+    }
+
+    /// Ignores the poller for `pause`, and then wakes the first in line.
+    pub fn rest(self, place: WaiterKey, pause: Duration) {
+        current::with_scheduler(|it| it.descriptors.rest(place, pause));
     }
 
     /// Asks the next in line to try its call, after one that has done `last_call`.

@@ -35,7 +35,7 @@ pub(crate) fn reserve_stack(options: &Options) -> io::Result<Reservation> {
     reserved
 }
 
-/// Puts a new task at the back of the run list.
+/// Puts a new task at the back of the run list. Returns its slot and its id.
 #[inline(always)]
 pub(crate) fn spawn(
     job: Rc<dyn Job>,
@@ -43,9 +43,9 @@ pub(crate) fn spawn(
     options: Options,
     scope: Option<&Rc<ScopeState>>,
     site: Site,
-) -> Slot {
+) -> (Slot, u64) {
     let is_daemon = options.daemon || scope.is_some_and(|scope| scope.is_owner_daemon());
-    let slot = current::with_scheduler(
+    let admitted = current::with_scheduler(
         #[inline(always)]
         |scheduler| {
             scheduler.tasks.admit(
@@ -64,12 +64,12 @@ pub(crate) fn spawn(
                     if scheduler.phase.get() != Phase::Running {
                         shutdown::cancel_for_shutdown(scheduler, task);
                     }
-                    task.slot()
+                    (task.slot(), task.id())
                 },
             )
         },
     );
-    slot.expect("the scheduler that reserved the stack is still there")
+    admitted.expect("the scheduler that reserved the stack is still there")
 }
 
 /// Makes a task's fibre, on its first turn.

@@ -55,7 +55,7 @@ pub(crate) enum GaveUp {
 
 /// What the `io::Error` of a cancelled call holds.
 #[derive(Debug)]
-pub(crate) struct Cancelled;
+struct Cancelled;
 
 impl fmt::Display for Cancelled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -63,7 +63,30 @@ impl fmt::Display for Cancelled {
     }
 }
 
-impl error::Error for Cancelled {}
+impl error::Error for Cancelled {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        cause_if_cancelled(true)
+    }
+}
+
+/// The source of every error that a cancellation causes. Many wrappers show only their inner error's source,
+/// so the mark must lie that deep.
+#[derive(Debug)]
+pub(crate) struct AskedToStop;
+
+impl fmt::Display for AskedToStop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the caller was asked to stop")
+    }
+}
+
+impl error::Error for AskedToStop {}
+
+pub(crate) fn cause_if_cancelled(
+    is_cancelled: bool,
+) -> Option<&'static (dyn error::Error + 'static)> {
+    is_cancelled.then_some(&AskedToStop)
+}
 
 impl From<GaveUp> for io::Error {
     #[cold]

@@ -35,7 +35,7 @@ pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
 pub(crate) use budget::SYSTEM_CALL;
 pub(crate) use call_site::on_behalf_of_caller;
 pub use event::Event;
-pub(crate) use event::{Cancelled, GaveUp, Stoppable};
+pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
 pub(crate) use queue::{Key, Queue};
 pub(crate) use select::{Arm, Select, shuffle};
 pub(crate) use sleeper::Sleeper;

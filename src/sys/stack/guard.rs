@@ -4,9 +4,9 @@
 //! splits the slab, so each stack takes two of the process's limited mappings.
 
 use std::io;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::sys::fork::PerProcess;
 use crate::sys::memory::GRAIN;
 use crate::sys::{check, explain};
 
@@ -17,9 +17,10 @@ pub(super) const SIZE: usize = GRAIN;
 static PROTECTED: AtomicUsize = AtomicUsize::new(0);
 
 /// The kernel's limit on mappings, where it has one.
-static MAX_MAPPINGS: LazyLock<Option<usize>> = LazyLock::new(|| {
-    std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()
-});
+fn max_mappings() -> Option<usize> {
+    static LIMIT: PerProcess<Option<usize>> = PerProcess::new();
+    *LIMIT.get(|| std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok())
+}
 
 /// One guard. Drop it when its range is unmapped, so that it stops counting against the limit.
 pub(super) struct Guard {
@@ -39,7 +40,7 @@ impl Guard {
             return Ok(Guard { takes_mappings: false });
         }
         // An eighth of the limit is left over, or the allocator's next `mmap` would abort.
-        if let Some(limit) = *MAX_MAPPINGS
+        if let Some(limit) = max_mappings()
             && PROTECTED.load(Relaxed) * 2 >= limit - limit / 8
         {
             let cause = format!(
@@ -67,12 +68,13 @@ impl Drop for Guard {
 mod marker {
     use std::io;
     use std::os::fd::AsRawFd;
-    use std::sync::OnceLock;
+
+    use super::PerProcess;
 
     const MADV_GUARD_INSTALL: libc::c_int = 102;
 
     /// Whether a marker really guards: qemu-user accepts advice that it then ignores.
-    static WORKS: OnceLock<bool> = OnceLock::new();
+    static WORKS: PerProcess<bool> = PerProcess::new();
 
     /// Returns whether the range is now guarded.
     ///
@@ -82,14 +84,11 @@ mod marker {
     pub unsafe fn install(start: usize) -> bool {
         // SAFETY: the caller gives the range up.
         let advise = || unsafe { libc::madvise(start as *mut _, super::SIZE, MADV_GUARD_INSTALL) };
-        if WORKS.get() == Some(&false) || advise() != 0 {
+        if WORKS.existing() == Some(&false) || advise() != 0 {
             return false;
         }
-        match WORKS.get() {
-            Some(&works) => works,
-            // If the probe can get no pipe, this guard uses `mprotect` and the next one probes again.
-            None => faults(start).is_ok_and(|works| *WORKS.get_or_init(|| works)),
-        }
+        // If the probe can get no pipe, this guard uses `mprotect` and the next one probes again.
+        WORKS.try_get(|| faults(start)).is_ok_and(|&works| works)
     }
 
     /// Has the kernel read the byte at `address`, which gives an error in place of a signal.

@@ -11,6 +11,7 @@ use std::{io, mem, ptr};
 
 use super::slab::{Bounds, Owner};
 use crate::sys::check;
+use crate::sys::fork::without_forks;
 use crate::sys::memory::{GRAIN, Mapping};
 
 /// A guard raises SIGSEGV on Linux and may raise SIGBUS on macOS.
@@ -24,7 +25,7 @@ pub(super) struct SignalStack(Mapping);
 /// Installs the handler, once for the process, and gives this thread a stack for it.
 pub(super) fn watch_this_thread() -> io::Result<SignalStack> {
     static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
+    let install = || {
         for (signal, previous) in SIGNALS.into_iter().zip(&PREVIOUS) {
             // SAFETY: zeros are a valid `sigaction`, and `handle` has the SA_SIGINFO signature.
             unsafe {
@@ -36,7 +37,10 @@ pub(super) fn watch_this_thread() -> io::Result<SignalStack> {
                 libc::sigaction(signal, &action, ptr::null_mut());
             }
         }
-    });
+    };
+    if !INSTALL.is_completed() {
+        without_forks(|| INSTALL.call_once(install));
+    }
     let mapping = Mapping::new(3 * GRAIN)?;
     let stack =
         libc::stack_t { ss_sp: (mapping.start() + GRAIN) as _, ss_flags: 0, ss_size: 2 * GRAIN };

@@ -1,6 +1,6 @@
 //! Calls on a single descriptor.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, c_short};
 use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +11,7 @@ use std::{io, mem};
 use crate::sys::check;
 
 /// The half of a descriptor that a call needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Direction {
     Read,
     Write,
@@ -23,19 +23,27 @@ pub(crate) fn poll(
     direction: Direction,
     limit: Option<Duration>,
 ) -> io::Result<bool> {
-    // Urgent data counts because `polling` reports it: otherwise its waiter would be woken for ever.
+    if let Some(result) = super::blind_spots::select_if_blind(fd.as_raw_fd(), direction, limit) {
+        return result;
+    }
+    // Urgent data counts, as it does for `polling`.
     let events = match direction {
         Direction::Read => libc::POLLIN | libc::POLLPRI,
         Direction::Write => libc::POLLOUT,
     };
+    poll_for(fd.as_raw_fd(), events, limit).map(|found| found != 0)
+}
+
+/// One `poll`. It gives the events that it found.
+pub(super) fn poll_for(fd: RawFd, events: c_short, limit: Option<Duration>) -> io::Result<c_short> {
     let millis = limit.map_or(-1, |limit| {
         limit.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(libc::c_int::MAX)
     });
-    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
+    let mut entry = libc::pollfd { fd, events, revents: 0 };
     // SAFETY: one valid entry, and the count says one.
     match check(unsafe { libc::poll(&mut entry, 1, millis) }) {
-        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(false),
-        result => result.map(|ready| ready > 0),
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(0),
+        result => result.map(|_| entry.revents),
     }
 }
 
@@ -52,6 +60,15 @@ pub(crate) fn is_ready(fd: RawFd, direction: Direction) -> bool {
     poll(fd, direction, Some(Duration::ZERO)).unwrap_or(true)
 }
 
+/// How many bytes wait to be read, or zero if the descriptor cannot tell.
+#[cold]
+pub(crate) fn unread_bytes(fd: BorrowedFd<'_>) -> u32 {
+    let mut count: libc::c_int = 0;
+    // SAFETY: this request writes one `int`, or fails.
+    unsafe { libc::ioctl(fd.as_raw_fd(), libc::FIONREAD, &mut count) };
+    count as u32
+}
+
 /// Sets or clears O_NONBLOCK, which every duplicate of `fd` shares. Returns the old setting.
 pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>, on: bool) -> io::Result<bool> {
     // SAFETY: these commands take no pointer, and the descriptor is open.
@@ -65,13 +82,28 @@ pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>, on: bool) -> io::Result<bool> 
 
 /// Whether `fd` is a file, folder or disk: always "ready", however long a call on it takes.
 pub(crate) fn is_storage(fd: BorrowedFd<'_>) -> io::Result<bool> {
+    let kind = status(fd.as_raw_fd())?.st_mode & libc::S_IFMT;
+    Ok(matches!(kind, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK))
+}
+
+pub(super) fn status(fd: RawFd) -> io::Result<libc::stat> {
     // SAFETY: zeros are a valid `stat`, and `fstat` writes no more than one.
-    let status = unsafe {
-        let mut status: libc::stat = mem::zeroed();
-        check(libc::fstat(fd.as_raw_fd(), &mut status))?;
-        status
-    };
-    Ok(matches!(status.st_mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK))
+    unsafe {
+        let mut status = mem::zeroed();
+        check(libc::fstat(fd, &mut status)).map(|_| status)
+    }
+}
+
+/// Fills the numbers of any standard streams that are closed, until the result is dropped. A descriptor
+/// that is opened meanwhile cannot be taken for one of them.
+pub(super) fn fill_closed_standard_streams() -> Vec<File> {
+    let placeholders = std::iter::from_fn(|| File::open("/dev/null").ok());
+    placeholders.take_while(|file| file.as_raw_fd() <= 2).collect()
+}
+
+/// Whether `error` says that the descriptor is closed, or is not open in that direction.
+pub(crate) fn is_closed(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EBADF)
 }
 
 /// Opens the terminal behind `fd` anew for non-blocking writes. The parent process shares the flags of
@@ -109,3 +141,17 @@ const MOST_BYTES: usize = libc::c_int::MAX as usize - 1;
 
 /// A write of this many bytes to a pipe that polled writable does not block.
 pub(crate) const ATOMIC_WRITE: usize = libc::PIPE_BUF;
+
+/// Implements `FromRawFd` for a type that can be made from an `OwnedFd`.
+macro_rules! from_raw_fd {
+    ($name:ident) => {
+        #[allow(unsafe_code)]
+        impl std::os::fd::FromRawFd for $name {
+            unsafe fn from_raw_fd(fd: std::os::fd::RawFd) -> $name {
+                // SAFETY: the caller makes the same promise.
+                unsafe { std::os::fd::OwnedFd::from_raw_fd(fd) }.into()
+            }
+        }
+    };
+}
+pub(crate) use from_raw_fd;

@@ -1,7 +1,9 @@
 //! Linux and macOS.
 
+mod blind_spots;
 pub(crate) mod child;
 pub(crate) mod descriptor;
+pub(crate) mod fork;
 pub(crate) mod heap;
 pub(crate) mod memory;
 pub(crate) mod pollable;

@@ -4,17 +4,21 @@
 //!
 //! Every descriptor in a poller's table is open: its [`Registrations`] remove it, under the table's
 //! lock, before it closes. That may happen on any thread.
+//!
+//! A forked child shares the kernel's side of its parent's pollers, so it leaves those alone.
 
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 use std::{io, num::NonZeroUsize};
 
 use polling::{Event, PollMode};
 use slab::Slab;
 
+use super::blind_spots::is_blind_spot;
 use super::descriptor::{self, Direction};
+use super::fork::Generation;
 use crate::sys::lock;
 
 /// A set of directions.
@@ -34,7 +38,7 @@ impl Interest {
 }
 
 /// A descriptor's index in one poller's table. It is reused once the descriptor has closed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PollKey(usize);
 
 impl PollKey {
@@ -54,6 +58,7 @@ pub(crate) struct DescriptorId(u64);
 pub(crate) struct Registrations {
     id: DescriptorId,
     fd: RawFd,
+    is_blind_spot: bool,
     /// The key that was last looked up. Most descriptors only ever have one.
     latest_key: AtomicUsize,
     keys: Mutex<Vec<(Weak<Poller>, PollKey)>>,
@@ -69,6 +74,7 @@ impl Registrations {
         Registrations {
             id,
             fd,
+            is_blind_spot: is_blind_spot(fd),
             latest_key: AtomicUsize::new(PollKey::NONE),
             keys: Mutex::default(),
         }
@@ -77,6 +83,11 @@ impl Registrations {
     #[inline(always)]
     pub fn id(&self) -> DescriptorId {
         self.id
+    }
+
+    #[inline(always)]
+    pub(super) fn is_blind_spot(&self) -> bool {
+        cfg!(target_os = "macos") && self.is_blind_spot
     }
 
     /// A guess that takes no lock. It may be the key in another thread's poller.
@@ -110,8 +121,8 @@ impl Registrations {
 
 impl Drop for Registrations {
     fn drop(&mut self) {
-        for (poller, key) in lock(&self.keys).iter() {
-            if let Some(poller) = poller.upgrade() {
+        for (poller, key) in self.keys.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            if let Some(poller) = poller.upgrade().filter(|poller| poller.made_in.is_current()) {
                 let mut table = lock(&poller.table);
                 let _ = poller.change(&mut table[key.0], *key, Interest::default());
                 table.remove(key.0);
@@ -130,11 +141,14 @@ struct Entry {
 pub(crate) struct Poller {
     inner: polling::Poller,
     table: Mutex<Slab<Entry>>,
+    made_in: Generation,
 }
 
 impl Poller {
     pub fn new() -> io::Result<Arc<Poller>> {
-        Ok(Arc::new(Poller { inner: polling::Poller::new()?, table: Mutex::default() }))
+        let _placeholders = descriptor::fill_closed_standard_streams();
+        let inner = polling::Poller::new()?;
+        Ok(Arc::new(Poller { inner, table: Mutex::default(), made_in: Generation::current() }))
     }
 
     /// Closes the poller's own descriptors before it returns. It may have to wait for another thread
@@ -164,9 +178,14 @@ impl Poller {
             (false, false) => Ok(()),
             (false, true) => {
                 // SAFETY: its `Registrations` delete the descriptor from `polling` before it closes.
-                unsafe { self.inner.add_with_mode(entry.fd, event, PollMode::Level) }?;
-                entry.is_watched = true;
-                Ok(())
+                let added = unsafe { self.inner.add_with_mode(entry.fd, event, PollMode::Level) };
+                entry.is_watched = added.is_ok();
+                added.or_else(|error| {
+                    // On kqueue, `polling` lists a descriptor that was refused, and would refuse its
+                    // number ever after.
+                    let _ = self.inner.delete(fd);
+                    if is_blind_spot(entry.fd) { Ok(()) } else { Err(error) }
+                })
             }
             (true, true) => self.inner.modify_with_mode(fd, event, PollMode::Level),
             // A hang-up is reported whatever the interest, so an empty interest is not enough.
@@ -208,8 +227,10 @@ impl Poller {
 
     /// Ends the current or the next wait, from any thread.
     pub fn notify(&self) {
-        // This fails only if the notifier is full, and then the wait ends anyway.
-        let _ = self.inner.notify();
+        if self.made_in.is_current() {
+            // This fails only if the notifier is full, and then the wait ends anyway.
+            let _ = self.inner.notify();
+        }
     }
 
     /// If most keys are unused, frees those above the highest in use. Returns a number above every key.

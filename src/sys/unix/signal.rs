@@ -4,42 +4,57 @@ use std::ffi::c_int;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 pub(crate) use libc::{
     SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
 };
 
-/// Sends a tag when its signal arrives, then stays quiet until it is rearmed. So a storm of one
-/// signal cannot fill the socket and crowd out another.
+use super::fork::{PerProcess, ProcessFlag, without_forks};
+
+/// Two connected, non-blocking sockets.
+pub(crate) struct Sockets<R> {
+    pub sender: UnixStream,
+    pub receiver: R,
+}
+
+/// Notes that its signal has arrived and sends a tag, then stays quiet until the signal is taken. So a storm
+/// of one signal cannot fill the socket and crowd out another.
+///
+/// In a forked child it sends nothing until the child has sockets of its own.
 pub(crate) struct Relay {
     id: signal_hook_registry::SigId,
-    sent: Arc<AtomicBool>,
+    has_arrived: Arc<ProcessFlag>,
 }
 
 impl Relay {
-    /// `socket` must be non-blocking.
-    pub fn new(signal: c_int, tag: u8, socket: Arc<UnixStream>) -> io::Result<Relay> {
-        let sent = Arc::new(AtomicBool::new(false));
-        let flag = sent.clone();
+    pub fn new<R: Send + Sync + 'static>(
+        signal: c_int,
+        tag: u8,
+        sockets: Arc<PerProcess<Sockets<R>>>,
+    ) -> io::Result<Relay> {
+        let has_arrived = Arc::new(ProcessFlag::default());
+        let flag = has_arrived.clone();
         let action = move || {
-            if !flag.swap(true, SeqCst) {
-                let _ = super::socket::send(&socket, &[tag]);
+            if !flag.replace(true)
+                && let Some(sockets) = sockets.existing()
+            {
+                let _ = super::socket::send(&sockets.sender, &[tag]);
             }
         };
-        // SAFETY: the action swaps an atomic and calls `send`, both safe in a signal handler. It
+        // SAFETY: the action uses atomics and calls `send`, both safe in a signal handler. It
         // neither allocates nor panics, and the registry restores `errno`.
-        let id = unsafe { signal_hook_registry::register(signal, action) }?;
-        Ok(Relay { id, sent })
+        let id = without_forks(|| unsafe { signal_hook_registry::register(signal, action) })?;
+        Ok(Relay { id, has_arrived })
     }
 
-    pub fn rearm(&self) {
-        self.sent.store(false, SeqCst);
+    /// Whether the signal has arrived since the last call.
+    pub fn take(&self) -> bool {
+        self.has_arrived.replace(false)
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        signal_hook_registry::unregister(self.id);
+        without_forks(|| signal_hook_registry::unregister(self.id));
     }
 }

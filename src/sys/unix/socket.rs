@@ -2,18 +2,17 @@
 
 use std::ffi::OsStr;
 use std::io::{self, IoSlice};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
+use std::time::Duration;
 
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
-/// Makes a write to a closed socket an error even if SIGPIPE would kill. On macOS that is a socket
-/// option, which std and socket2 set.
-#[cfg(target_os = "linux")]
+use super::descriptor::poll_for;
+
+/// Makes a write to a closed socket an error even if SIGPIPE would kill.
 const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
-#[cfg(not(target_os = "linux"))]
-const NO_SIGNAL: libc::c_int = 0;
 
 /// IOV_MAX on both systems. More slices would be an error, not a short write.
 const MOST_SLICES: usize = 1024;
@@ -74,4 +73,15 @@ pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
     // SAFETY: the layouts are equal, and socket2 promises to write only initialised bytes.
     let buffer = unsafe { &mut *(buffer as *mut [u8] as *mut [std::mem::MaybeUninit<u8>]) };
     SockRef::from(socket).peek(buffer)
+}
+
+/// Whether the socket has been shut down for reading. On Linux, a datagram socket that is non-blocking then
+/// still gives `WouldBlock`. On macOS it gives 0 by itself.
+pub(crate) fn is_shut_for_reading(socket: &impl AsFd) -> bool {
+    #[cfg(target_os = "linux")]
+    const SHUT: libc::c_short = libc::POLLRDHUP;
+    #[cfg(not(target_os = "linux"))]
+    const SHUT: libc::c_short = 0;
+    let found = poll_for(socket.as_fd().as_raw_fd(), SHUT, Some(Duration::ZERO));
+    found.is_ok_and(|found| found & SHUT != 0)
 }

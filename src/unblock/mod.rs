@@ -1,0 +1,92 @@
+//! Running calls that would block the scheduler's thread on other threads.
+
+mod pool;
+
+use std::sync::{Arc, Mutex};
+use std::task::Wake;
+use std::{io, panic};
+
+use crate::future::{FlagSet, WakeFlag};
+use crate::panics::catch;
+use crate::scheduler::in_task;
+use crate::scheduler::time::ClockHold;
+use crate::scheduler::wait::{GaveUp, can_park, checkpoint, wait};
+use crate::sys::lock;
+pub(crate) use pool::ThreadPool;
+
+static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
+
+/// Runs `work` on another thread, and parks the task until it is done.
+///
+/// Use it for files, long computations and libraries that block. Threads start on demand, up to a
+/// [limit](set_unblock_limit) for the process, and end after 3 s without work; further jobs queue. Outside
+/// a task, `work` is simply called.
+///
+/// ```
+/// let exists = turnwise::run(|| turnwise::unblock(|| std::fs::exists("/")))??;
+/// assert!(exists);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the pool has no thread and none can be started, or on [cancellation](crate#cancellation). A
+/// queued job is then withdrawn. A started one runs on, its result is dropped and
+/// [`run`](crate::run) does not wait for it: [`shield`](crate::shield) a job that must finish.
+///
+/// # Panics
+///
+/// With the job's panic.
+#[track_caller]
+pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+    run_on(&JOBS, "an unblock job", work)
+}
+
+/// Sets how many [`unblock`] jobs the process runs at once. The default is 128.
+///
+/// It takes effect at once, but stops no job that has started. Name lookups have 128 threads of their own.
+///
+/// ```
+/// turnwise::set_unblock_limit(4);
+/// ```
+///
+/// # Panics
+///
+/// If `threads` is zero.
+#[track_caller]
+pub fn set_unblock_limit(threads: usize) {
+    assert!(threads > 0, "`unblock` needs at least one thread");
+    JOBS.set_limit(threads);
+}
+
+/// As [`unblock`], on any pool. `label` is what the task waits for, in a dump.
+#[track_caller]
+pub(crate) fn run_on<T: Send + 'static>(
+    pool: &'static ThreadPool,
+    label: &'static str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    checkpoint(1)?;
+    if !in_task() {
+        return Ok(work());
+    } else if !can_park() {
+        return Err(GaveUp::Cancelled.into());
+    }
+    let (flag, outcome) = (Arc::new(WakeFlag::default()), Arc::new(Mutex::new(None)));
+    let (done, place) = (flag.clone(), outcome.clone());
+    let ticket = pool.submit(Box::new(move || {
+        let result = catch(work);
+        *lock(&place) = Some(result);
+        done.wake();
+    }))?;
+    let hold = ClockHold::new();
+    let waited = wait(&mut FlagSet::new(&flag, 1, label));
+    drop(hold);
+    let _withdrawn = waited.is_err().then(|| pool.withdraw(ticket));
+    let outcome = lock(&outcome).take();
+    match outcome {
+        Some(Ok(value)) => Ok(value),
+        Some(Err(payload)) => panic::resume_unwind(payload),
+        None => Err(GaveUp::Cancelled.into()),
+    }
+}
