@@ -43,11 +43,16 @@ impl Spans {
     pub fn leave(floor: &Floor) -> Spans {
         let subscriber = dispatcher::get_default(Dispatch::clone);
         let mut ids = Vec::new();
+        let current = || Some(Floor::at(subscriber.current_span())).filter(|it| it != floor);
         ignore_panic(|| {
-            let current = || Some(Floor::at(subscriber.current_span())).filter(|it| it != floor);
             while let Some(Floor(Some((id, _)))) = &current() {
+                let is_repeat = ids.last() == Some(id);
                 ids.push(subscriber.clone_span(id));
-                subscriber.exit(id);
+                // After a panic, a span that is still current may never be left. So it is tried only twice.
+                match is_repeat {
+                    true => subscriber.exit(id),
+                    false => ignore_panic(|| subscriber.exit(id)),
+                }
             }
         });
         Spans::new(subscriber, ids)

@@ -127,10 +127,11 @@ impl Outgoing {
     /// Sends all. A timeout that is due is reported at once, unless the peer has begun to read again.
     pub fn send(&mut self, stream: &impl Transport) -> io::Result<()> {
         if let Some(timeout) = self.timeout.take() {
-            let sent_before = self.sent;
-            match self.send_now(stream) {
+            let unsent = self.bytes.len() - self.sent;
+            // If the stream is another `TlsStream`, the unsent bytes may all lie there.
+            match self.send_now(stream).and_then(|()| stream.write_now(&[])) {
                 Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
-                Err(_) if self.sent == sent_before => return Err(timeout),
+                Err(_) if self.bytes.len() - self.sent == unsent => return Err(timeout),
                 _ => {}
             }
         }

@@ -3,12 +3,10 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::io::ErrorKind;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::task::Poll;
-use std::thread;
 
-use turnwise::{block_on, run, scope, sleep, spawn, time, timeout, unblock};
+use turnwise::{block_on, run, sleep, spawn, time, timeout, unblock};
 
 use crate::support::*;
 
@@ -85,32 +83,4 @@ fn a_slow_job_obeys_a_timeout_and_the_run_does_not_wait_for_it() {
         Ok(())
     });
     drop(release);
-}
-
-#[test]
-fn the_pool_is_bounded_withdraws_queued_jobs_and_shrinks() {
-    isolated(|| {
-        static STARTED: AtomicUsize = AtomicUsize::new(0);
-        static ENDED_THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static WATCH: OnDrop<fn()> = const { OnDrop(|| _ = ENDED_THREADS.fetch_add(1, SeqCst)) });
-        let gate = Arc::new(std::sync::RwLock::new(()));
-        let closed = gate.write().unwrap();
-        on_real_time(|| {
-            scope(|scope| {
-                for _ in 0..200 {
-                    let gate = gate.clone();
-                    let job =
-                        move || (WATCH.with(|_| STARTED.fetch_add(1, SeqCst)), gate.read().is_ok());
-                    scope.spawn(|| assert_cancelled(unblock(job)));
-                }
-                eventually(|| STARTED.load(SeqCst) == 128);
-                scope.cancel();
-            });
-            Ok(())
-        });
-        drop(closed);
-        eventually(|| ENDED_THREADS.load(SeqCst) == 128);
-        assert_eq!(STARTED.load(SeqCst), 128);
-        assert_ne!(run(|| unblock(|| thread::current().id())).unwrap(), thread::current().id());
-    });
 }

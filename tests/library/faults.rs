@@ -8,7 +8,7 @@ use std::{iter, thread};
 
 use rustix::process::Resource;
 use turnwise::net::{TcpListener, TcpStream, lookup_host};
-use turnwise::process::Command;
+use turnwise::process::{Command, Stdio};
 use turnwise::signal::{Signal, Signals};
 use turnwise::{Builder, scope, sleep, spawn, timeout, unblock};
 
@@ -199,5 +199,39 @@ fn a_run_closes_its_descriptors_though_the_thread_that_woke_it_lags() {
             turnwise::run(|| unblock(thread::yield_now)).unwrap();
             assert_eq!(open(), before);
         }
+    });
+}
+
+#[test]
+fn a_hundred_children_are_waited_for_with_sixty_four_descriptors() {
+    isolated(|| {
+        set_limit(Resource::Nofile, Some(64));
+        on_real_time(|| {
+            let (input, release) = std::io::pipe()?;
+            rustix::stdio::dup2_stdin(input)?;
+            scope(|scope| {
+                let run = || Command::new("cat").stdout(Stdio::null()).status();
+                let children = Vec::from_iter((0..100).map(|_| scope.spawn(run)));
+                settle();
+                drop(release);
+                children.into_iter().try_for_each(|it| it.join()?.map(|it| assert!(it.success())))
+            })
+        });
+    });
+}
+
+#[test]
+fn a_child_is_waited_for_with_no_descriptor_left_and_while_it_is_stopped() {
+    isolated(|| {
+        on_real_time(|| {
+            let mut child = Command::new("sh").args(["-c", "kill -STOP $$; exit 3"]).spawn()?;
+            let state = format!("/proc/{}/stat", child.id());
+            eventually(|| std::fs::read_to_string(&state).unwrap().contains(") T "));
+            let _files = use_up_descriptors();
+            assert_kind(timeout(100 * MILLISECOND, || child.wait()), ErrorKind::TimedOut);
+            let id = rustix::process::Pid::from_raw(child.id() as i32).unwrap();
+            rustix::process::kill_process(id, rustix::process::Signal::CONT)?;
+            child.wait().map(|status| assert_eq!(status.code(), Some(3)))
+        });
     });
 }

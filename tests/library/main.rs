@@ -15,8 +15,10 @@ mod contract;
 mod coroutines;
 mod descriptors;
 mod fairness;
+mod false_alarms;
 #[cfg(target_os = "linux")]
 mod faults;
+mod forks;
 mod hangs;
 mod lines;
 mod locks;
@@ -32,12 +34,16 @@ mod select;
 mod shares;
 mod signals;
 mod sockets;
+#[cfg(feature = "tracing")]
+mod spans;
 mod stacks;
 mod standard_streams;
 mod streams;
 mod tasks;
+mod thread_pools;
 mod timers;
 #[cfg(feature = "tls")]
 mod tls;
+mod twins;
 #[cfg(target_os = "linux")]
 mod upkeep;

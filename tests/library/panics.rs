@@ -100,3 +100,32 @@ fn the_message_names_the_task_and_the_users_hook_stays() {
     assert_has(&errors, "\"parser\" (spawned at tests/library/panics.rs:");
     assert_has(&errors, "bad input");
 }
+
+#[test]
+fn backtraces_of_a_panic_and_a_dump_reach_through_a_coroutine_to_its_resumer() {
+    #[inline(never)]
+    fn in_the_coroutine() -> std::io::Result<()> {
+        let _ = turnwise::sleep(HOUR);
+        panic!("boom")
+    }
+    #[inline(never)]
+    fn the_resumer() -> usize {
+        let coroutine = turnwise::Coroutine::<(), (), _>::new(|_, ()| in_the_coroutine());
+        std::hint::black_box(coroutine.count())
+    }
+    let mut command = child_running(|| {
+        turnwise::run(|| {
+            let task = spawn(|| the_resumer() + 1);
+            settle();
+            eprintln!("{}\nthe panic:", turnwise::inspect::dump_with_backtraces());
+            task.cancel();
+            task.join().unwrap_err();
+        });
+    });
+    let errors = finished(command.env("RUST_BACKTRACE", "1").output().unwrap());
+    let (dump, panic) = errors.split_once("the panic:").unwrap();
+    for backtrace in [dump, panic] {
+        assert_has(backtrace, "::in_the_coroutine");
+        assert_has(backtrace, "::the_resumer\n");
+    }
+}

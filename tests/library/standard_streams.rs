@@ -125,3 +125,40 @@ fn a_logger_can_write_to_them_for_tasks_and_for_the_dispatcher() {
     });
     assert_eq!(["line ", " starts"].map(|part| errors.matches(part).count()), [100, 2], "{errors}");
 }
+
+#[test]
+fn a_closed_stream_is_empty_and_takes_everything_even_if_it_closed_before_the_run() {
+    isolated(|| {
+        // SAFETY: nothing in this process uses these descriptors but the calls under test.
+        unsafe { (libc::close(0), libc::close(1)) };
+        let test = || {
+            assert_eq!(io::read_to_string(stdin())?, io::read_to_string(io::stdin())?);
+            assert_eq!(stdout().write(&[0; 10_000])?, 10_000);
+            Ok(())
+        };
+        on_real_time(test);
+        test().unwrap();
+    });
+}
+
+#[test]
+fn a_lock_keeps_other_tasks_out_and_lets_its_own_task_in() {
+    let errors = isolated(|| {
+        on_real_time(|| {
+            let mut outer = stderr().lock();
+            write!(outer, "a")?;
+            let other = turnwise::spawn(|| writeln!(stderr(), "other"));
+            let mut inner = stderr().lock();
+            write!(stderr(), "b").and_then(|()| write!(inner, "c"))?;
+            drop(outer);
+            settle();
+            write!(inner, "d ")?;
+            drop(inner);
+            other.join()?
+        });
+        let mut whole_thread = stderr().lock();
+        write!(whole_thread, "thread ").unwrap();
+        on_real_time(|| writeln!(stderr(), "task"));
+    });
+    assert_has(errors, "abcd other\nthread task\n");
+}

@@ -7,7 +7,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion
 use turnwise::io::pipe;
 use turnwise::net::UnixStream;
 use turnwise::tls::{TlsStream, Transport};
-use turnwise::{scope, spawn, timeout};
+use turnwise::{scope, spawn, time, timeout};
 
 use crate::certificates;
 use crate::support::*;
@@ -154,5 +154,131 @@ fn one_thread_reads_while_a_task_on_another_writes() {
             echo.join()?.map(drop)
         });
         assert!(reader.join().unwrap().unwrap() == sent);
+    });
+}
+
+#[test]
+fn a_write_to_a_peer_that_has_gone_gives_the_error() {
+    on_real_time(|| {
+        let (mut client, server) = secure(UnixStream::pair()?)?;
+        drop(server);
+        assert_kind(client.write(b"ping"), ErrorKind::BrokenPipe);
+        Ok(())
+    });
+}
+
+/// `client` has a write timeout of one second beneath it.
+fn assert_times_out_once<S: Transport>(
+    (mut client, mut server): (TlsStream<S>, TlsStream<S>),
+) -> io::Result<()> {
+    let (bytes, mut count, start) = (noise(3, 4 << 20), 0, time::now());
+    let failure = (0..).try_for_each(|_| client.write(&bytes[count..]).map(|more| count += more));
+    assert_kind(failure, ErrorKind::TimedOut);
+    assert_eq!(time::now() - start, SECOND);
+    assert_kind(client.write_all(b"lost"), ErrorKind::TimedOut);
+    assert_eq!(time::now() - start, 2 * SECOND);
+    // Exactly what was counted arrives.
+    let mut received = Vec::new();
+    scope(|scope| {
+        scope.spawn(|| client.shutdown().unwrap());
+        server.read_to_end(&mut received)
+    })?;
+    assert!(received == bytes[..count]);
+    Ok(())
+}
+
+#[test]
+fn a_write_timeout_is_reported_after_its_own_length_and_loses_nothing() {
+    on_virtual_time(|| {
+        let timed = || {
+            let pair = UnixStream::pair()?;
+            pair.0.set_write_timeout(Some(SECOND)).and_then(|()| secure(pair))
+        };
+        assert_times_out_once(timed()?)?;
+        assert_times_out_once(secure(timed()?)?)
+    });
+}
+
+#[test]
+fn a_timeout_is_forgotten_if_the_peer_reads_again_before_the_next_call() {
+    on_virtual_time(|| {
+        let ((mut client, mut server), start) = (secure(UnixStream::pair()?)?, time::now());
+        client.get_ref().set_write_timeout(Some(SECOND))?;
+        while time::now() == start {
+            assert!(client.write(&[0; 1 << 16])? > 0);
+        }
+        assert_kind(timeout(HOUR, || io::copy(&mut server, &mut io::sink())), ErrorKind::TimedOut);
+        client.flush()
+    });
+}
+
+#[test]
+fn accepted_early_data_is_read_first() {
+    on_real_time(|| {
+        let (mut client, mut server) = configs(&TLS13);
+        (client.enable_early_data, server.max_early_data_size) = (true, 1000);
+        let (client, server) = (Arc::new(client), Arc::new(server));
+        for expected in ["late", "early late"] {
+            let ((near, far), server) = (tcp_pair()?, server.clone());
+            let heard = spawn(|| {
+                let stream = TlsStream::accept(server, far)?;
+                io::read_to_string(&stream).and_then(|text| stream.close().map(|()| text))
+            });
+            let name = "localhost".try_into().unwrap();
+            let mut connection = rustls::ClientConnection::new(client.clone(), name).unwrap();
+            connection.early_data().map(|mut early| early.write_all(b"early ")).transpose()?;
+            let mut stream = rustls::StreamOwned::new(connection, near);
+            stream.write_all(b"late")?;
+            stream.conn.send_close_notify();
+            // This also reads the ticket that allows early data next time.
+            stream.read_to_end(&mut Vec::new())?;
+            assert_eq!(heard.join()??, expected);
+        }
+        Ok(())
+    });
+}
+
+/// The record with which a TLS 1.2 server asks to renegotiate. rustls never sends one, so it is sealed here.
+fn hello_request(server: rustls::ServerConnection) -> Vec<u8> {
+    use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+    let (sequence, secrets) = server.dangerous_extract_secrets().unwrap().tx;
+    let rustls::ConnectionTrafficSecrets::Aes256Gcm { key, iv } = secrets else { panic!() };
+    let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key.as_ref()).unwrap());
+    let (nonce, mut body) = (Nonce::try_assume_unique_for_key(iv.as_ref()).unwrap(), vec![0; 4]);
+    let header = [&sequence.to_be_bytes()[..], &[22, 3, 3, 0, 4]].concat();
+    key.seal_in_place_append_tag(nonce, Aad::from(header), &mut body).unwrap();
+    [&[22, 3, 3, 0, 28], &iv.as_ref()[4..], &body].concat()
+}
+
+#[test]
+fn a_read_sends_the_refusal_to_renegotiate() {
+    const ALERT: u8 = 21;
+    on_virtual_time(|| {
+        let ((client, mut server), (near, mut far)) = (configs(&TLS12), UnixStream::pair()?);
+        server.enable_secret_extraction = true;
+        let reader =
+            spawn(|| TlsStream::connect(Arc::new(client), "localhost", near)?.read(&mut [0]));
+        let mut server = rustls::ServerConnection::new(Arc::new(server)).unwrap();
+        while server.is_handshaking() || server.wants_write() {
+            server.complete_io(&mut far)?;
+        }
+        far.write_all(&hello_request(server))?;
+        let mut answer = [0; 100];
+        timeout(HOUR, || far.read(&mut answer))?;
+        assert_eq!((answer[0], reader.is_finished()), (ALERT, false));
+        drop(far);
+        assert_kind(reader.join()?, ErrorKind::UnexpectedEof);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_read_that_meets_damage_tells_the_peer() {
+    on_virtual_time(|| {
+        let (mut client, mut server) = secure(UnixStream::pair()?)?;
+        client.get_ref().write_all(&[[23, 3, 3, 0, 32].as_slice(), &[7; 32]].concat())?;
+        assert_kind(server.read(&mut [0]), ErrorKind::InvalidData);
+        assert_has(timeout(HOUR, || client.read(&mut [0])).unwrap_err(), "BadRecordMac");
+        Ok(())
     });
 }

@@ -2,7 +2,6 @@
 //!
 //! A timer would need luck to hit the one instruction that has no unwind information. x86-64 only.
 
-use std::arch::asm;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, mem, ptr};
@@ -25,17 +24,12 @@ extern "C" fn unwind(_signal: c_int) {
 }
 
 /// While the trap flag is set, each instruction raises SIGTRAP.
-#[inline(always)]
-fn flip_trap_flag() {
+fn set_trap_flag() {
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: the stack is left as it was, and the signal has a handler.
-    unsafe { asm!("pushfq", "xor qword ptr [rsp], 0x100", "popfq", "nop") }
-}
-
-#[inline(never)]
-fn stepped<T>(work: impl FnOnce() -> T) -> T {
-    // The flag takes effect one instruction after `popfq`, when the stack is whole again.
-    flip_trap_flag();
-    work()
+    unsafe {
+        std::arch::asm!("pushfq", "or qword ptr [rsp], 0x100", "popfq");
+    }
 }
 
 #[inline(never)]
@@ -46,12 +40,10 @@ fn main() -> io::Result<()> {
         action.sa_sigaction = unwind as *const () as usize;
         libc::sigaction(libc::SIGTRAP, &action, ptr::null_mut());
     }
-    let report = || {
-        let (steps, whole) = (STEPS.load(Relaxed), WHOLE.load(Relaxed));
-        println!("unwound at {steps} instructions; {whole} backtraces reached main");
-        assert!(steps > 20_000 && whole > steps / 100 * 99);
-    };
-    stepped(|| turnwise::run(|| beside::switch_in_every_way(3)))?;
-    report();
+    set_trap_flag();
+    turnwise::run(|| beside::switch_in_every_way(3))?;
+    let (whole, steps) = (WHOLE.load(Relaxed), STEPS.load(Relaxed));
+    println!("unwound at {steps} instructions; {whole} backtraces reached main");
+    assert!(steps > 20_000 && whole > steps / 100 * 99);
     Ok(())
 }
