@@ -42,6 +42,25 @@
 //! Sockets, pipes, [`sleep`], [`block_on`] and [shared channels](channel::shared) block a plain
 //! thread as std's would. A call that needs a scheduler panics and says so.
 //!
+//! # Spans
+//!
+//! With the default feature `tracing`, each task and each [`Coroutine`] keeps its own entered spans, so a
+//! guard may be held across any wait. A new task begins in the spans that were entered outside [`run`], not
+//! in its parent's. Give the subscriber a writer from std, since ours may wait and fail when cancelled.
+//!
+//! # Forking
+//!
+//! A child that is forked outside [`run`] can start a fresh run, even if other threads were inside one.
+//! Nothing that this crate does in the child reaches the parent. The child gets its own thread pools, its
+//! own signals and its own locks on the standard streams. It leaves the parent's child processes
+//! alone. As with std, both have a copy of any standard input that was buffered.
+//!
+//! Sockets and pipes are shared with the parent, as the system shares them. A value that another thread was
+//! using at the moment of the fork may be locked for ever, as a std mutex would be.
+//!
+//! A child that is forked inside `run` shares the parent's poller, and has lost the pools' threads. It
+//! should `exec` or `_exit`, and call nothing in this crate. [`process::Command`] is safe anywhere.
+//!
 //! # Limits
 //!
 //! - Scheduling is cooperative. A long loop or a blocking call stalls every task: use [`unblock`].
@@ -49,7 +68,8 @@
 //! - A thread's tasks share its thread-locals: use [`task_local!`]. Do not wait, or suspend a
 //!   [`Coroutine`], inside a std thread-local's initialiser or `with`, or inside a crate that keeps
 //!   state in one for the length of a call (`scoped-tls`, `stacker`). These assume that a thread's
-//!   calls nest, so memory safety is at stake, and the compiler cannot check it.
+//!   calls nest, so memory safety is at stake, and the compiler cannot check it. Any call that can wait
+//!   may switch tasks, even one that succeeds at once.
 
 #![deny(unsafe_code)]
 

@@ -2,7 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 use std::os::fd::AsFd;
-use std::str;
+use std::sync::Mutex;
+use std::{mem, str};
 
 use super::fair_lock::{FairLock, FairLockGuard};
 use super::methods::{compound_calls, standard_stream};
@@ -10,13 +11,16 @@ use super::operation::Kind;
 use super::source::Source;
 use crate::steps;
 use crate::sys::descriptor::{self, Direction};
-use crate::sys::fork::PerProcess;
+use crate::sys::fork::{PerProcess, without_forks};
+use crate::sys::lock;
 
 const CHUNK: usize = 8 << 10;
 
 static KIND: Kind = Kind { labels: ["standard input"; 2], is_socket: false, holds_clock: false };
 static SOURCE: PerProcess<Source<io::Stdin>> = PerProcess::new();
-static UNREAD: PerProcess<FairLock<Unread>> = PerProcess::new();
+static READERS: PerProcess<FairLock<()>> = PerProcess::new();
+/// Empty while a reader has it. It is apart from the readers' lock so that a forked child keeps it.
+static UNREAD: Mutex<Unread> = Mutex::new(Unread { bytes: Vec::new(), start: 0 });
 
 /// Input that has been read from the descriptor but not yet by the program.
 #[derive(Default)]
@@ -42,7 +46,7 @@ impl Unread {
                 result => result,
             }
         })?;
-        self.bytes.drain(..std::mem::take(&mut self.start));
+        self.bytes.drain(..mem::take(&mut self.start));
         self.bytes.extend(&chunk[..count]);
         while steps::shrink(&mut self.bytes) == steps::Progress::More {}
         Ok(count)
@@ -63,6 +67,26 @@ impl Unread {
         };
         self.start += length;
         Ok(&self.bytes[self.start - length..self.start])
+    }
+}
+
+/// The turn of one reader.
+struct Held {
+    unread: Unread,
+    _guard: FairLockGuard<'static, ()>,
+}
+
+impl Held {
+    #[track_caller]
+    fn new() -> io::Result<Held> {
+        let _guard = READERS.get(|| FairLock::new(())).lock()?;
+        Ok(Held { unread: without_forks(|| mem::take(&mut *lock(&UNREAD))), _guard })
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        without_forks(|| mem::swap(&mut *lock(&UNREAD), &mut self.unread));
     }
 }
 
@@ -91,7 +115,7 @@ pub struct Stdin {
 impl Stdin {
     /// A `BufRead` that keeps other readers out, from its first read until it is dropped.
     pub fn lock(&self) -> StdinLock {
-        StdinLock { stream: io::stdin(), unread: None }
+        StdinLock { stream: io::stdin(), held: None }
     }
 
     /// Appends the next line to `line`. If it is cancelled, the next read gets the whole line.
@@ -126,17 +150,17 @@ standard_stream!(StdinLock);
 /// Sole use of standard input, from [`Stdin::lock`].
 pub struct StdinLock {
     stream: io::Stdin,
-    unread: Option<FairLockGuard<'static, Unread>>,
+    held: Option<Held>,
 }
 
 impl StdinLock {
     #[track_caller]
     fn unread(&mut self) -> io::Result<&mut Unread> {
-        let held = match self.unread.take() {
+        let held = match self.held.take() {
             Some(held) => held,
-            None => UNREAD.get(|| FairLock::new(Unread::default())).lock()?,
+            None => Held::new()?,
         };
-        Ok(self.unread.insert(held))
+        Ok(&mut self.held.insert(held).unread)
     }
 }
 
@@ -165,7 +189,7 @@ impl BufRead for StdinLock {
     }
 
     fn consume(&mut self, count: usize) {
-        if let Some(unread) = &mut self.unread {
+        if let Some(Held { unread, .. }) = &mut self.held {
             unread.start += count.min(unread.get().len());
         }
     }

@@ -7,6 +7,7 @@ use super::dispatch::Dispatcher;
 use super::settings::Settings;
 use super::{Scheduler, current, time};
 use crate::panics::AbortOnUnwind;
+use crate::sys::fork;
 
 /// Calls `spawn_main`, and runs until every task has ended. It neither returns nor unwinds before that.
 /// Gives the dump of a deadlock, if there was one.
@@ -18,6 +19,7 @@ pub(crate) fn run(
     let dispatcher = Dispatcher::new(&scheduler)?;
     let guard = AbortOnUnwind("the dispatcher failed while tasks may borrow from its caller");
     scheduler.stacks.begin_upkeep();
+    fork::set_in_run(true);
     let outcome = current::enter(&scheduler, || {
         let spawned = spawn_main();
         let deadlock = dispatcher.dispatch();
@@ -28,6 +30,7 @@ pub(crate) fn run(
         }
         spawned.map(|()| deadlock)
     });
+    fork::set_in_run(false);
     scheduler.stacks.end_upkeep();
     mem::forget(guard);
     scheduler.descriptors.close();

@@ -137,6 +137,34 @@ fn a_child_has_the_standard_streams_although_another_thread_held_them() {
     finished(output);
 }
 
+#[test]
+fn a_child_keeps_the_input_that_was_buffered() {
+    let mut command = child_running(|| {
+        stdin().read_line(&mut String::new()).unwrap();
+        in_fork(|| assert_eq!(io::read_to_string(stdin()).unwrap(), "body"));
+    });
+    let (reader, mut writer) = io::pipe().unwrap();
+    writer.write_all(b"head\nbody").map(|()| drop(writer)).unwrap();
+    finished(command.stdin(reader).output().unwrap());
+}
+
+#[test]
+fn a_child_that_is_forked_inside_a_run_can_go_on_in_its_parents_place() {
+    isolated(|| {
+        on_real_time(|| {
+            let signals = Signals::new([Signal::User1])?;
+            let waiter = spawn(move || signals.recv());
+            settle();
+            in_fork(|| {
+                raise(libc::SIGUSR1);
+                eventually(|| waiter.is_finished());
+            });
+            waiter.cancel();
+            waiter.join().map(drop).map_err(Into::into)
+        });
+    });
+}
+
 /// This needs a real kernel: an emulator has locks of its own that a fork can catch.
 mod faults {
     use super::*;

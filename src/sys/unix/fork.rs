@@ -8,7 +8,11 @@
 //! - a [`PerProcess`], which the child makes anew;
 //! - marked with its [`Generation`], so that the child can leave it alone;
 //! - set up [`without_forks`], so that the child never sees it half done.
+//!
+//! A fork inside a run is different. If that child goes on at all, it does so in its parent's place, with
+//! tasks that wait on the old poller and the old signals. So it counts as the same process.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
@@ -18,6 +22,14 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Set during a fork, and during [`without_forks`].
 static IS_BUSY: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_IN_RUN: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn set_in_run(is_in_run: bool) {
+    IS_IN_RUN.set(is_in_run);
+}
 
 extern "C" fn begin() {
     while IS_BUSY.swap(true, Acquire) {
@@ -30,7 +42,7 @@ extern "C" fn end() {
 }
 
 extern "C" fn end_in_child() {
-    FORKS.fetch_add(1, Relaxed);
+    FORKS.fetch_add((!IS_IN_RUN.get()).into(), Relaxed);
     end();
 }
 
@@ -39,7 +51,7 @@ extern "C" fn end_in_child() {
 fn watch_for_forks() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if !IS_WATCHING.load(Relaxed) && !IS_WATCHING.swap(true, Relaxed) {
-        // SAFETY: the handlers use only atomics and `sched_yield`, which are safe around a fork.
+        // SAFETY: the handlers use only atomics, a plain thread-local and `sched_yield`, which are safe around a fork.
         unsafe { libc::pthread_atfork(Some(begin), Some(end), Some(end_in_child)) };
     }
 }
