@@ -56,7 +56,9 @@
 //! alone. As with std, both have a copy of any standard input that was buffered.
 //!
 //! Sockets and pipes are shared with the parent, as the system shares them. A value that another thread was
-//! using at the moment of the fork may be locked for ever, as a std mutex would be.
+//! using at the moment of the fork may be locked for ever, as a std mutex would be. That includes
+//! signal-hook-registry's table if another thread was in a signal handler, and the child then cannot make
+//! or drop a [`Signals`](signal::Signals).
 //!
 //! A child that is forked inside `run` shares the parent's poller, and has lost the pools' threads. It
 //! should `exec` or `_exit`, and call nothing in this crate. [`process::Command`] is safe anywhere.

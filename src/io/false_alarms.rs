@@ -11,6 +11,9 @@ use crate::sys::descriptor::{self, Direction};
 /// A few in a row can be races with another thread.
 const TOLERATED: u8 = 4;
 
+/// A user's call may make progress that does not show, such as skipping datagrams of one size.
+const TOLERATED_FROM_USER: u8 = 32;
+
 /// The rest doubles from the first to the longest, which is the most that data can be noticed late.
 const FIRST_REST: Duration = Duration::from_millis(1);
 const LONGEST_REST: Duration = Duration::from_millis(100);
@@ -19,33 +22,36 @@ const LONGEST_REST: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(super) struct FalseAlarms {
     count: u8,
-    /// How many bytes there were to read before the last try.
-    unread: u32,
+    /// How many bytes the kernel held before the last try.
+    queued: u32,
 }
 
 impl FalseAlarms {
     /// Call this when the wait has been woken, before it tries its call.
     #[inline(always)]
-    pub fn before_try(&mut self, descriptor: &impl AsFd) {
+    pub fn before_try(&mut self, descriptor: &impl AsFd, direction: Direction) {
         if self.count > 0 {
-            self.unread = descriptor::unread_bytes(descriptor.as_fd());
+            self.queued = descriptor::queued_bytes(descriptor.as_fd(), direction);
         }
     }
 
     /// Call this when that try would block. Returns how long to rest, if the poller is not to be trusted.
     ///
-    /// A user's call may take some bytes and still want more. That is progress, and ends the row.
+    /// A user's call may move some bytes and still not be done. That is progress, and ends the row.
     #[cold]
     pub fn after_failed_try(
         &mut self,
         fd: BorrowedFd<'_>,
         direction: Direction,
+        is_users_call: bool,
     ) -> Option<Duration> {
         let is_stuck = self.count > 0
             && descriptor::is_ready(fd.as_raw_fd(), direction)
-            && descriptor::unread_bytes(fd) == self.unread;
+            && descriptor::queued_bytes(fd, direction) == self.queued;
         self.count = if is_stuck { self.count.saturating_add(1) } else { 1 };
-        let rests = self.count.checked_sub(TOLERATED + 1)?;
+        let rests = self
+            .count
+            .checked_sub(1 + if is_users_call { TOLERATED_FROM_USER } else { TOLERATED })?;
         Some(LONGEST_REST.min(FIRST_REST.saturating_mul(2_u32.saturating_pow(rests.into()))))
     }
 }

@@ -78,8 +78,9 @@ impl<T> Fd<T> {
     ///
     /// If several tasks wait, they try in order until one would block. If the very first would, all try.
     ///
-    /// If `call` keeps blocking while the descriptor stays ready with as many bytes to read, the tries are
-    /// spaced out, up to 100 ms apart. So a call that skips datagrams should loop until the descriptor blocks.
+    /// If `call` blocks 32 times in a row while the descriptor stays ready and holds as many bytes, the
+    /// tries are spaced out, up to 100 ms apart. So a call that works in steps, or skips datagrams, should go
+    /// on until the descriptor itself would block.
     #[track_caller]
     pub fn read_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
         self.source.perform_user_call(Direction::Read, |_| call(&self.inner))

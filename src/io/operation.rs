@@ -14,9 +14,6 @@ use crate::sys::descriptor::{self, Direction};
 use crate::sys::explain;
 use crate::sys::pollable::Pollable;
 
-/// How often to try a descriptor whose events the poller may miss.
-const BLIND_RETRY: Duration = Duration::from_millis(20);
-
 /// What sets one kind of descriptor apart.
 pub(crate) struct Kind {
     /// What a reader and a writer wait for, in a dump.
@@ -125,7 +122,8 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
     }
 
     fn rest_after_failed_try(&mut self) -> Option<Duration> {
-        self.false_alarms.after_failed_try(self.pollable.get().as_fd(), self.direction)
+        let fd = self.pollable.get().as_fd();
+        self.false_alarms.after_failed_try(fd, self.direction, self.effect == Effect::Unknown)
     }
 
     /// For a wait whose deadline came while its line rested, or while those ahead were being served. Its
@@ -175,8 +173,6 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
                     && let Some(rest) = self.rest_after_failed_try()
                 {
                     self.line().rest(place, rest);
-                } else if self.pollable.is_blind_spot() {
-                    self.line().retry_after(place, BLIND_RETRY);
                 }
                 State::InLine(place)
             }
@@ -194,7 +190,7 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
             State::InLine(place) => {
                 let departure = self.line().delist(place);
                 if departure.woken_by.is_some() {
-                    self.false_alarms.before_try(self.pollable.get());
+                    self.false_alarms.before_try(self.pollable.get(), self.direction);
                     self.state = State::Woken(departure);
                 } else if departure.may_have_missed_data && reason != Reason::OTHER_EVENT {
                     return self.last_try();
@@ -219,7 +215,7 @@ impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
             }
             None => descriptor::poll(self.pollable.get().as_fd(), self.direction, limit).err(),
         };
-        self.false_alarms.before_try(self.pollable.get());
+        self.false_alarms.before_try(self.pollable.get(), self.direction);
         error.map(Err)
     }
 }

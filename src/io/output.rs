@@ -23,17 +23,30 @@ pub(super) struct Output {
     source: Source<StandardOutput>,
     /// Whether a write could block, and so must be small and wait until there is room.
     may_block: bool,
-    /// Held for at least a whole `write_all`, so that lines do not mingle.
+    /// Held for one call, or for as long as a `StdoutLock` lives.
     lock: FairLock<()>,
-    /// Who last took the lock. As with std's, that writer may lock again.
-    holder: Mutex<Option<Holder>>,
+    /// Who last took `lock`. As with std's, that writer may lock again.
+    holder: Mutex<Option<(Writer, Weak<FairLockGuard<'static, ()>>)>>,
+    /// Held for a whole `write_all`, so that the lines of tasks that share a hold do not mingle.
+    one_call: FairLock<()>,
 }
 
-struct Holder {
+/// Whose a lock is.
+#[derive(Clone, Copy)]
+pub(super) struct Writer {
     thread: usize,
-    /// `None` outside a task. The lock is then the whole thread's, as no task could outwait it.
     task: Option<u64>,
-    hold: Weak<FairLockGuard<'static, ()>>,
+}
+
+impl Writer {
+    pub fn current() -> Writer {
+        Writer { thread: thread_address(), task: task::identity().map(|task| task.id) }
+    }
+
+    /// A thread and its tasks cannot wait for each other, so they share.
+    fn shares_with(self, other: Writer) -> bool {
+        self.thread == other.thread && self.task.zip(other.task).is_none_or(|(one, two)| one == two)
+    }
 }
 
 /// Tells living threads apart. Unlike `thread::current`, it works in every thread-local destructor.
@@ -42,8 +55,11 @@ fn thread_address() -> usize {
     PLACE.with(|place| std::ptr::from_ref(place).addr())
 }
 
-fn task_id() -> Option<u64> {
-    task::identity().map(|task| task.id)
+/// The dispatcher gets here through a logger. It must not wait for a task that it would resume, so it may
+/// have to go without the lock.
+#[track_caller]
+fn take(lock: &FairLock<()>) -> io::Result<Option<FairLockGuard<'_, ()>>> {
+    if in_run() && !in_task() { Ok(lock.try_lock()) } else { lock.lock().map(Some) }
 }
 
 impl Output {
@@ -53,38 +69,33 @@ impl Output {
         let is_file = descriptor::is_storage(stream.as_fd()).unwrap_or(false);
         let may_block = terminal.is_none() && !is_file;
         let source = Source::new(terminal.map_or(stream, StandardOutput::Terminal), &KIND);
-        Output { source, may_block, lock: FairLock::new(()), holder: Mutex::default() }
+        let (lock, one_call) = (FairLock::new(()), FairLock::new(()));
+        Output { source, may_block, lock, holder: Mutex::default(), one_call }
     }
 
-    /// Locks the stream for the caller. Only the dispatcher can get `None`.
     #[track_caller]
-    fn hold(&'static self) -> io::Result<Option<Hold>> {
-        let (thread, task) = (thread_address(), task_id());
-        let is_caller =
-            |it: &&Holder| it.thread == thread && (it.task.is_none() || it.task == task);
-        if let Some(hold) =
-            lock(&self.holder).as_ref().filter(is_caller).and_then(|it| it.hold.upgrade())
+    fn hold(&'static self, writer: Writer) -> io::Result<Option<Hold>> {
+        if let Some((holder, hold)) = &*lock(&self.holder)
+            && holder.shares_with(writer)
+            && let Some(hold) = hold.upgrade()
         {
             return Ok(Some(hold));
         }
-        // The dispatcher gets here through a logger. It must not wait for a task that it would resume.
-        let in_dispatcher = in_run() && !in_task();
-        let guard = if in_dispatcher { self.lock.try_lock() } else { Some(self.lock.lock()?) };
-        Ok(guard.map(Arc::new).inspect(|hold| {
-            *lock(&self.holder) = Some(Holder { thread, task, hold: Arc::downgrade(hold) });
-        }))
+        let note = |hold: &Hold| *lock(&self.holder) = Some((writer, Arc::downgrade(hold)));
+        Ok(take(&self.lock)?.map(Arc::new).inspect(note))
     }
 
-    /// Makes `call` with the stream locked. A lock that it has to take is left in `hold`.
+    /// Makes `call` with the stream locked for `writer`. A lock that it has to take is left in `hold`.
     #[track_caller]
     pub fn while_held<T>(
         &'static self,
-        hold: &mut Option<Hold>,
+        (writer, hold): (Writer, &mut Option<Hold>),
         call: impl FnOnce(&mut &Output) -> io::Result<T>,
     ) -> io::Result<T> {
         if hold.is_none() {
-            *hold = self.hold()?;
+            *hold = self.hold(writer)?;
         }
+        let _guard = take(&self.one_call)?;
         on_behalf_of_caller(|| call(&mut &*self))
     }
 }

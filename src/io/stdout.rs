@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::process::Stdio;
 
 use super::methods::standard_stream;
-use super::output::{Hold, Output};
+use super::output::{Hold, Output, Writer};
 use crate::sys::fork::PerProcess;
 use crate::sys::pollable::StandardOutput;
 
@@ -25,15 +25,18 @@ macro_rules! output_stream {
         #[doc = concat!("Sole use of the stream, from [`", stringify!($name), "::lock`].")]
         pub struct $lock<'a> {
             stream: io::$name,
+            owner: Writer,
             hold: Option<Hold>,
             stays_on_thread: PhantomData<&'a *const ()>,
         }
 
         impl $name {
             /// A `Write` that keeps other tasks and threads out, from its first write until it is dropped.
-            /// The task that holds it may still write through other handles.
+            /// The task that made it may still write through other handles. One that is made outside a task
+            /// belongs to the whole thread.
             pub fn lock(&self) -> $lock<'static> {
-                $lock { stream: io::$function(), hold: None, stays_on_thread: PhantomData }
+                let (stream, owner) = (io::$function(), Writer::current());
+                $lock { stream, owner, hold: None, stays_on_thread: PhantomData }
             }
 
             fn output() -> &'static Output {
@@ -42,9 +45,9 @@ macro_rules! output_stream {
             }
         }
 
-        output_stream!(@write $name, $name, |self| &mut None);
-        output_stream!(@write $name, &$name, |self| &mut None);
-        output_stream!(@write $name, $lock<'_>, |self| &mut self.hold);
+        output_stream!(@write $name, $name, |self| (Writer::current(), &mut None));
+        output_stream!(@write $name, &$name, |self| (Writer::current(), &mut None));
+        output_stream!(@write $name, $lock<'_>, |self| (self.owner, &mut self.hold));
         standard_stream!($name);
         standard_stream!($lock<'_>);
 

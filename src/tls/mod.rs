@@ -29,7 +29,7 @@ use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerCon
 pub use transport::Transport;
 use transport::{Incoming, Outgoing, Sealed};
 
-use crate::io::fair_lock::{FairLock, FairLockGuard};
+use crate::io::fair_lock::FairLock;
 use crate::io::methods::{Plain, compound_calls};
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::lock;
@@ -140,28 +140,21 @@ impl<S: Transport> TlsStream<S> {
             let fed = incoming.feed(&mut connection);
             drop(connection);
             if !fed.inspect_err(|_| self.offer_alerts())? {
-                if let Some(mut outgoing) = self.collect_alerts() {
-                    outgoing.send(&self.stream)?;
-                }
+                self.offer_alerts();
                 incoming.fill(&self.stream)?;
             }
         }
     }
 
-    /// Takes the alerts with which rustls has answered the peer. `None` if there are none to send, or if a
-    /// writer is at work. A reader must not wait for that one, which offers them when it is done.
-    fn collect_alerts(&self) -> Option<FairLockGuard<'_, Outgoing>> {
-        let mut connection = lock(&self.connection);
-        let mut outgoing = self.outgoing.try_lock()?;
-        outgoing.has_alert |= connection.wants_write();
-        outgoing.collect(&mut connection).ok()?;
-        outgoing.has_alert.then_some(outgoing)
-    }
-
-    /// Sends alerts if that needs no waiting. The caller has a result of its own to report.
+    /// Sends the alerts with which rustls has answered the peer, as far as that needs no waiting. A reader
+    /// must not depend on the writing half, and a writer that is at work offers them when it is done.
     fn offer_alerts(&self) {
-        if lock(&self.connection).wants_write() {
-            let _ = self.collect_alerts().map(|mut outgoing| outgoing.send_now(&self.stream));
+        let mut connection = lock(&self.connection);
+        let Some(mut outgoing) = self.outgoing.try_lock() else { return };
+        outgoing.has_alert |= connection.wants_write();
+        if outgoing.has_alert && outgoing.collect(&mut connection).is_ok() {
+            drop(connection);
+            let _ = outgoing.send_now(&self.stream);
         }
     }
 

@@ -13,7 +13,7 @@ use turnwise::{inspect, scope, sleep, spawn, time, timeout, yield_now};
 
 use crate::support::*;
 
-/// A wait that rests has five tries, then one after each of 1, 2, 4 ... 100 ms. One that spins has many
+/// A wait that rests has up to 33 tries, then one after each of 1, 2, 4 ... 100 ms. One that spins has many
 /// thousands in the same time.
 const FEW: u64 = 100;
 const A_WHILE: std::time::Duration = std::time::Duration::from_millis(300);
@@ -109,7 +109,7 @@ fn a_plain_thread_rests_too() {
 fn a_rest_ends_beside_a_task_that_never_waits() {
     on_real_time(|| {
         let ((fd, _peer), mut calls) = (always_ready()?, 0);
-        let waiter = spawn(move || fd.read_with(|_| (calls += 1, blocked_unless(calls == 9)).1));
+        let waiter = spawn(move || fd.read_with(|_| (calls += 1, blocked_unless(calls == 40)).1));
         while !waiter.is_finished() {
             yield_now()?;
         }
@@ -158,5 +158,18 @@ fn a_call_that_takes_a_little_each_time_is_not_made_to_rest() {
             blocked_unless(taken == 50_000)
         };
         timeout(600 * SECOND, || fd.read_with(take_one))
+    });
+}
+
+/// With rests between the tries, this would take over an hour.
+#[test]
+fn a_call_that_writes_a_little_each_time_is_not_made_to_rest() {
+    on_real_time(|| {
+        let ((_reader, writer), mut written) = (io::pipe()?, 0);
+        let write_one = |mut writer: &io::PipeWriter| {
+            written += writer.write(b"x")?;
+            blocked_unless(written == 50_000)
+        };
+        timeout(600 * SECOND, || Fd::new(writer)?.write_with(write_one))
     });
 }

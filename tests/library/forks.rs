@@ -18,6 +18,12 @@ use crate::support::*;
 /// Runs `work` in a forked child, and checks that it ends well. The alarm only turns a hang into a failure.
 #[track_caller]
 fn in_fork(work: impl FnOnce()) {
+    in_fork_beside(drop, work);
+}
+
+/// As `in_fork`, while the parent calls `meanwhile`.
+#[track_caller]
+fn in_fork_beside(meanwhile: impl FnOnce(rustix::process::Pid), work: impl FnOnce()) {
     // SAFETY: the child runs only `work`, and each pointer is to a local.
     unsafe {
         let (child, mut status) = (libc::fork(), 0);
@@ -25,6 +31,7 @@ fn in_fork(work: impl FnOnce()) {
             libc::alarm(60);
             libc::_exit(panic::catch_unwind(AssertUnwindSafe(work)).is_err().into());
         }
+        meanwhile(rustix::process::Pid::from_raw(child).unwrap());
         assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
     }
 }
@@ -85,6 +92,19 @@ fn each_process_receives_only_its_own_signals() {
             }
         });
         only(Signal::User1);
+    });
+}
+
+#[test]
+fn a_signal_that_is_sent_to_a_child_at_once_reaches_it() {
+    isolated(|| {
+        let signals = Signals::new([Signal::Terminate]).unwrap();
+        for _ in 0..20 {
+            let stop = |child| {
+                rustix::process::kill_process(child, rustix::process::Signal::TERM).unwrap()
+            };
+            in_fork_beside(stop, || assert_eq!(signals.recv().unwrap(), Signal::Terminate));
+        }
     });
 }
 

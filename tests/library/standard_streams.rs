@@ -157,8 +157,39 @@ fn a_lock_keeps_other_tasks_out_and_lets_its_own_task_in() {
             other.join()?
         });
         let mut whole_thread = stderr().lock();
-        write!(whole_thread, "thread ").unwrap();
+        on_real_time(|| write!(whole_thread, "lent "));
+        write!(stderr(), "thread ").unwrap();
         on_real_time(|| writeln!(stderr(), "task"));
     });
-    assert_has(errors, "abcd other\nthread task\n");
+    assert_has(errors, "abcd other\nlent thread task\n");
+}
+
+#[test]
+fn tasks_do_not_mingle_under_their_threads_lock() {
+    let errors = isolated(|| {
+        let mut whole_thread = stderr().lock();
+        writeln!(whole_thread).unwrap();
+        let write = |mark: &str| stderr().write_all(mark.repeat(200_000).as_bytes());
+        on_real_time(|| scope(|scope| (scope.spawn(|| write("<")), write(">")).1));
+    });
+    assert_eq!((errors.matches("><").count(), errors.matches("<>").count()), (1, 0));
+}
+
+/// A descriptor's number can be watched only once.
+#[test]
+fn a_second_handle_that_is_refused_leaves_the_first_its_wake_up() {
+    isolated(|| {
+        on_real_time(|| {
+            let (reader, mut writer) = io::pipe()?;
+            rustix::stdio::dup2_stdin(reader)?;
+            let first = turnwise::spawn(|| timeout(60 * SECOND, || stdin().read(&mut [0])));
+            settle();
+            // SAFETY: the handle is never dropped, so it closes nothing.
+            let second =
+                unsafe { <turnwise::io::PipeReader as std::os::fd::FromRawFd>::from_raw_fd(0) };
+            assert_kind(std::mem::ManuallyDrop::new(second).readable(), ErrorKind::AlreadyExists);
+            writer.write_all(b"x")?;
+            first.join()?.map(|count| assert_eq!(count, 1))
+        });
+    });
 }

@@ -9,7 +9,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, mem};
+use std::{io, iter, mem};
 
 use super::line::{LastCall, Line, Waiter, WokenBy};
 use super::retries::Retries;
@@ -21,6 +21,9 @@ use crate::sys::descriptor::Direction;
 use crate::sys::poller::{DescriptorId, Events, Interest, PollKey, Poller, Registrations};
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
+
+/// How often to try a descriptor whose events the poller may miss.
+const BLIND_RETRY: Duration = Duration::from_millis(20);
 
 /// What a task that has not waited yet finds at a descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +65,7 @@ pub(crate) struct Departure {
 struct Entry {
     id: DescriptorId,
     interest: Interest,
+    is_blind_spot: bool,
     /// Whether the key is in `State::spinning`.
     is_listed: bool,
     /// By direction.
@@ -149,17 +153,21 @@ impl Descriptors {
     ) -> io::Result<WaiterKey> {
         let state = &mut *self.state.borrow_mut();
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
-        let entry = &mut state.entries[key.index()];
+        let (entry, line_key) =
+            (&mut state.entries[key.index()], LineKey { descriptor: key, direction });
         if !entry.interest.has(direction) {
             if !self.spins {
                 let is_resting = !entry.lines[direction as usize].waiters.is_empty()
-                    && state.retries.has(LineKey { descriptor: key, direction });
+                    && state.retries.has(line_key);
                 if !is_resting {
                     self.watch(entry, key, entry.interest.with(direction, true))?;
                 }
             } else if !mem::replace(&mut entry.is_listed, true) {
                 state.spinning.push(key);
             }
+        }
+        if descriptor.is_blind_spot() && !self.spins && !state.retries.has(line_key) {
+            state.retries.set(line_key, Instant::now() + BLIND_RETRY);
         }
         state.waiters += 1;
         let (line, waiter) =
@@ -170,7 +178,7 @@ impl Descriptors {
         } else {
             line.waiters.push(waiter)
         };
-        Ok(WaiterKey { line: LineKey { descriptor: key, direction }, key: place })
+        Ok(WaiterKey { line: line_key, key: place })
     }
 
     fn watch(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
@@ -191,6 +199,7 @@ impl Descriptors {
         }
         let entry = &mut state.entries[key.index()];
         (entry.id, entry.interest) = (descriptor.id(), Interest::default());
+        entry.is_blind_spot = descriptor.is_blind_spot();
         key
     }
 
@@ -211,29 +220,28 @@ impl Descriptors {
     }
 
     #[cold]
-    pub fn retry_after(&self, place: WaiterKey, pause: Duration) {
-        if !self.spins {
-            self.state.borrow_mut().retries.set(place.line, Instant::now() + pause);
-        }
-    }
-
-    #[cold]
     pub fn rest(&self, place: WaiterKey, pause: Duration) {
-        self.retry_after(place, pause);
+        let State { entries, retries, .. } = &mut *self.state.borrow_mut();
+        retries.set(place.line, Instant::now() + pause);
         let LineKey { descriptor, direction } = place.line;
-        let entry = &mut self.state.borrow_mut().entries[descriptor.index()];
+        let entry = &mut entries[descriptor.index()];
         self.narrow(entry, descriptor, entry.interest.with(direction, false));
     }
 
-    /// Wakes the first in each line whose retry is due by `now`, and watches the line again for the rest.
+    /// Wakes the first in each line whose retry is due by `now`. The line is watched again, and a blind spot
+    /// gets its next retry, since that waiter may leave and others stay.
     #[cold]
     fn retry(&self, now: Option<Instant>, tasks: &Tasks) {
         let State { entries, retries, .. } = &mut *self.state.borrow_mut();
-        while let Some(LineKey { descriptor, direction }) = retries.pop_due(now) {
+        for key in Vec::from_iter(iter::from_fn(|| retries.pop_due(now))) {
+            let LineKey { descriptor, direction } = key;
             let has_waiters = |it: &&mut Entry| !it.lines[direction as usize].waiters.is_empty();
             let Some(entry) = entries.get_mut(descriptor.index()).filter(has_waiters) else {
                 continue;
             };
+            if entry.is_blind_spot {
+                retries.set(key, Instant::now() + BLIND_RETRY);
+            }
             let watched = self.watch(entry, descriptor, entry.interest.with(direction, true));
             let line = &mut entry.lines[direction as usize];
             match watched {

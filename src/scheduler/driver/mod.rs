@@ -47,11 +47,6 @@ impl WaitingLine<'_> {
         current::with_scheduler(|it| it.descriptors.delist(place)).expect("only a task has a place")
     }
 
-    /// Wakes the first in line after `pause`, unless an event has by then.
-    pub fn retry_after(self, place: WaiterKey, pause: Duration) {
-        current::with_scheduler(|it| it.descriptors.retry_after(place, pause));
-    }
-
     /// Ignores the poller for `pause`, and then wakes the first in line.
     pub fn rest(self, place: WaiterKey, pause: Duration) {
         current::with_scheduler(|it| it.descriptors.rest(place, pause));

@@ -60,12 +60,14 @@ pub(crate) fn is_ready(fd: RawFd, direction: Direction) -> bool {
     poll(fd, direction, Some(Duration::ZERO)).unwrap_or(true)
 }
 
-/// How many bytes wait to be read, or zero if the descriptor cannot tell.
+/// How many bytes the kernel holds in one direction, or zero if the descriptor cannot tell.
 #[cold]
-pub(crate) fn unread_bytes(fd: BorrowedFd<'_>) -> u32 {
+pub(crate) fn queued_bytes(fd: BorrowedFd<'_>, direction: Direction) -> u32 {
     let mut count: libc::c_int = 0;
-    // SAFETY: this request writes one `int`, or fails.
-    unsafe { libc::ioctl(fd.as_raw_fd(), libc::FIONREAD, &mut count) };
+    // SAFETY: each request writes one `int`, or fails.
+    let mut ask = |request| unsafe { libc::ioctl(fd.as_raw_fd(), request, &mut count) } == 0;
+    // A pipe answers only FIONREAD, at either end.
+    let _ = (direction == Direction::Write && ask(libc::TIOCOUTQ)) || ask(libc::FIONREAD);
     count as u32
 }
 

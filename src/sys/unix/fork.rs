@@ -16,7 +16,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
-use std::{convert::Infallible, ptr, thread};
+use std::{convert::Infallible, mem, ptr, thread};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -25,34 +25,60 @@ static IS_BUSY: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IS_IN_RUN: Cell<bool> = const { Cell::new(false) };
+    /// The thread's own signal mask, while it forks.
+    static MASK_BEFORE_FORK: Cell<Option<libc::sigset_t>> = const { Cell::new(None) };
 }
 
 pub(crate) fn set_in_run(is_in_run: bool) {
     IS_IN_RUN.set(is_in_run);
 }
 
-extern "C" fn begin() {
+fn become_busy() {
     while IS_BUSY.swap(true, Acquire) {
         thread::yield_now();
     }
 }
 
-extern "C" fn end() {
-    IS_BUSY.store(false, Release);
+/// Signals are held back, or one that is sent to the child at once would count as the parent's.
+extern "C" fn before_fork() {
+    if MASK_BEFORE_FORK.get().is_none() {
+        // SAFETY: zeros are a valid set, and each pointer is to a local.
+        unsafe {
+            let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+            MASK_BEFORE_FORK.set(Some(before));
+        }
+        become_busy();
+    }
 }
 
-extern "C" fn end_in_child() {
-    FORKS.fetch_add((!IS_IN_RUN.get()).into(), Relaxed);
-    end();
+extern "C" fn after_fork() {
+    if let Some(mask) = MASK_BEFORE_FORK.take() {
+        IS_BUSY.store(false, Release);
+        // SAFETY: the pointer is to a local.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut()) };
+    }
 }
 
-/// A `Once` would not do: a child that was forked while it ran would wait for it for ever.
+extern "C" fn after_fork_in_child() {
+    if MASK_BEFORE_FORK.get().is_some() && !IS_IN_RUN.get() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    after_fork();
+}
+
+/// A `Once` would not do: a child that was forked while it ran would wait for it for ever. So threads that
+/// race may each register the handlers, and a handler does nothing the second time.
 #[inline]
 fn watch_for_forks() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING.load(Relaxed) && !IS_WATCHING.swap(true, Relaxed) {
-        // SAFETY: the handlers use only atomics, a plain thread-local and `sched_yield`, which are safe around a fork.
-        unsafe { libc::pthread_atfork(Some(begin), Some(end), Some(end_in_child)) };
+    if !IS_WATCHING.load(Acquire) {
+        // SAFETY: the handlers use only atomics, plain thread-locals and calls that are safe around a fork.
+        unsafe {
+            libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork_in_child))
+        };
+        IS_WATCHING.store(true, Release);
     }
 }
 
@@ -62,11 +88,11 @@ pub(crate) fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     struct End;
     impl Drop for End {
         fn drop(&mut self) {
-            end();
+            IS_BUSY.store(false, Release);
         }
     }
     watch_for_forks();
-    begin();
+    become_busy();
     let _end = End;
     work()
 }

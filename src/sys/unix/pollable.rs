@@ -75,12 +75,6 @@ impl<T> Pollable<T> {
         &self.registrations
     }
 
-    /// Whether the poller may miss this descriptor's events.
-    #[inline(always)]
-    pub fn is_blind_spot(&self) -> bool {
-        self.registrations.is_blind_spot()
-    }
-
     pub fn into_inner(self) -> T {
         drop(self.registrations);
         self.inner

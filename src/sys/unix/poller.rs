@@ -85,8 +85,9 @@ impl Registrations {
         self.id
     }
 
+    /// Whether the poller may miss this descriptor's events.
     #[inline(always)]
-    pub(super) fn is_blind_spot(&self) -> bool {
+    pub fn is_blind_spot(&self) -> bool {
         cfg!(target_os = "macos") && self.is_blind_spot
     }
 
@@ -182,8 +183,10 @@ impl Poller {
                 entry.is_watched = added.is_ok();
                 added.or_else(|error| {
                     // On kqueue, `polling` lists a descriptor that was refused, and would refuse its
-                    // number ever after.
-                    let _ = self.inner.delete(fd);
+                    // number ever after. One that exists already is another handle's, and must stay.
+                    if error.kind() != io::ErrorKind::AlreadyExists {
+                        let _ = self.inner.delete(fd);
+                    }
                     if is_blind_spot(entry.fd) { Ok(()) } else { Err(error) }
                 })
             }
