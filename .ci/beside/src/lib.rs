@@ -10,7 +10,7 @@ use turnwise::{Coroutine, channel, scope, select, spawn, timeout, yield_now};
 /// Starts, switches and ends tasks and coroutines in every way, `rounds` times each.
 pub fn switch_in_every_way(rounds: usize) -> io::Result<()> {
     scope(|scope| {
-        let kinds = [yields, spawns, channels, sockets, coroutines];
+        let kinds = [yields, spawns, channels, sockets, coroutines, large_values];
         let tasks = kinds.map(|kind| scope.spawn(move || (0..rounds).try_for_each(|_| kind())));
         tasks.into_iter().try_for_each(|task| task.join()?)
     })
@@ -49,6 +49,13 @@ fn coroutines() -> io::Result<()> {
     });
     drop(Coroutine::<(), (), ()>::new(|_, ()| ()));
     outer.by_ref().take(3).try_for_each(|value| value.map(drop))
+}
+
+/// Large values change how the compiler inlines a switch.
+fn large_values() -> io::Result<()> {
+    let mut echo = Coroutine::new(|yielder, first: [u64; 100]| yielder.suspend(black_box(first)));
+    (0..2).for_each(|n| drop(black_box(echo.resume([n; 100]))));
+    Ok(())
 }
 
 /// Spends three quarters of `span` in [`long_job`], and a quarter in [`short_job`] inside a coroutine.

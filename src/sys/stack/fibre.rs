@@ -76,8 +76,9 @@ impl<In: 'static, Out: 'static, Ret: 'static> Fibre<In, Out, Ret> {
             RETURNED.set((&raw mut value).cast());
             // A return would switch from a function of corosensei's that has no frame pointer.
             keep_frame_pointer();
-            yielder.suspend(None);
-            abort("a fibre was resumed after its end")
+            loop {
+                yielder.suspend(None);
+            }
         });
         Fibre(ManuallyDrop::new(coroutine), PhantomData)
     }
@@ -92,7 +93,6 @@ impl<In, Out, Ret> Fibre<In, Out, Ret> {
             // SAFETY: only the fibre's last switch gives `None`, and it has just pointed `RETURNED` at a
             // `Ret` that it never drops. Nothing else on its stack is borrowed or needs a drop.
             None => unsafe {
-                keep_frame_pointer();
                 self.0.force_reset();
                 Switch::Ended(RETURNED.get().cast::<Ret>().read())
             },

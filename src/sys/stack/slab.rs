@@ -334,8 +334,10 @@ impl Stack {
 // SAFETY: `base` is 16-aligned, the range down to `limit` stays mapped as long as `self` lives, it
 // ends in a guard, and the pool makes no stack under corosensei's minimum.
 unsafe impl corosensei::stack::Stack for Stack {
-    #[inline]
+    #[inline(always)]
     fn base(&self) -> StackPointer {
+        // corosensei's `resume` calls this, so it gets a frame pointer even where it is not inlined.
+        super::frame_pointer::keep_frame_pointer();
         // SAFETY: `top` lies above a guard in a mapping, so it is not zero.
         unsafe { StackPointer::new_unchecked(self.top) }
     }
