@@ -30,7 +30,8 @@
 //! narrow operations in `task`, `wait`, `cancel`, `time`, `driver` and `debug`, and none of those calls
 //! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
 //! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers,
-//! `log` back ends and `tracing` subscribers. The one exception is a task's body, which is borrowed for the whole of its turn.
+//! `log` back ends and `tracing` subscribers. The one exception is a task's body, which is borrowed for
+//! the whole of its turn.
 //!
 //! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
 //! scheduler. The operations join them together.
