@@ -4,7 +4,7 @@
 //! without a borrow. That takes fewer instructions than a `VecDeque` in a `RefCell`.
 
 use std::cell::{Cell, RefCell};
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 
 /// The size of a new ring, and the largest that is never shrunk.
 const FIRST_SIZE: usize = 16;
@@ -54,13 +54,21 @@ impl<T> RunList<T> {
 
     #[inline(always)]
     pub fn push(&self, item: T) {
+        // With nothing to drop on a panic, the item can stay in a register.
+        let item = ManuallyDrop::new(item);
         let (ring, number) = (&mut *self.ring.borrow_mut(), self.pushed.get());
-        if self.len() == ring.len() {
-            self.resize(ring, 2 * self.len());
+        match ring.place(number) {
+            place @ None => *place = Some(ManuallyDrop::into_inner(item)),
+            Some(_) => self.grow_and_push(ring, ManuallyDrop::into_inner(item)),
         }
-        // The place is empty. Forgetting its `None` spares a test for a destructor.
-        mem::forget(ring.place(number).replace(item));
         self.pushed.set(number + 1);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow_and_push(&self, ring: &mut Ring<T>, item: T) {
+        self.resize(ring, 2 * ring.len());
+        *ring.place(self.pushed.get()) = Some(item);
     }
 
     #[inline(always)]
