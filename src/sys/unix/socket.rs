@@ -2,14 +2,11 @@
 
 use std::ffi::OsStr;
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
-use std::time::Duration;
 
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
-
-use super::descriptor::poll_for;
 
 /// Makes a write to a closed socket an error even if SIGPIPE would kill.
 const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
@@ -76,12 +73,18 @@ pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 /// Whether the socket has been shut down for reading. On Linux, a datagram socket that is non-blocking then
-/// still gives `WouldBlock`. On macOS it gives 0 by itself.
+/// still gives `WouldBlock`.
+#[cfg(target_os = "linux")]
 pub(crate) fn is_shut_for_reading(socket: &impl AsFd) -> bool {
-    #[cfg(target_os = "linux")]
-    const SHUT: libc::c_short = libc::POLLRDHUP;
-    #[cfg(not(target_os = "linux"))]
-    const SHUT: libc::c_short = 0;
-    let found = poll_for(socket.as_fd().as_raw_fd(), SHUT, Some(Duration::ZERO));
-    found.is_ok_and(|found| found & SHUT != 0)
+    use std::os::fd::AsRawFd;
+
+    let (fd, at_once) = (socket.as_fd().as_raw_fd(), Some(std::time::Duration::ZERO));
+    let found = super::descriptor::poll_for(fd, libc::POLLRDHUP, at_once);
+    found.is_ok_and(|found| found & libc::POLLRDHUP != 0)
+}
+
+/// On macOS, a socket that has been shut down gives 0 by itself.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_shut_for_reading(_: &impl AsFd) -> bool {
+    false
 }
