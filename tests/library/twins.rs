@@ -209,13 +209,18 @@ fn a_child_gets_its_name_its_process_group_and_a_socket_as_its_streams() {
     on_real_time(|| {
         let (mut ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new("sh");
-        command.arg0("other").args(["-c", "read word; echo $0 $word"]).process_group(0);
+        command.arg0("other").args(["-c", "echo $0; read word; echo $word"]).process_group(0);
         let mut child = command.stdin(theirs.try_clone()?).stdout(theirs).spawn()?;
         drop(command);
+        // Only a child that has spoken is sure to have joined its group. Where `vfork` is a plain
+        // `fork`, as under qemu, `spawn` returns before that.
+        let mut name = [0; 6];
+        ours.read_exact(&mut name)?;
+        assert_eq!(&name, b"other\n");
         let id = rustix::process::Pid::from_raw(child.id() as i32);
         assert_eq!(Some(rustix::process::getpgid(id)?), id);
         sleep(20 * MILLISECOND).and_then(|()| ours.write_all(b"name\n"))?;
-        assert_eq!(io::read_to_string(ours)?, "other name\n");
+        assert_eq!(io::read_to_string(ours)?, "name\n");
         child.wait().map(drop)
     });
 }
