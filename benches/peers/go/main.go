@@ -1,4 +1,4 @@
-// The workloads of src/workload.rs for Go. The argument is a row's key.
+// The workloads of src/rows.rs for Go. The argument is a row's key.
 package main
 
 import (
@@ -8,51 +8,75 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
+	"unsafe"
 )
 
-const (
-	yieldCount = 5_000_000
-	spawnCount = 500_000
-	tripCount  = 500_000
-	patience   = 10 * time.Second
-)
+const patience = time.Hour
 
 var response = []byte("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello")
 
-func nanosEach(start time.Time, count int) float64 {
-	return float64(time.Since(start).Nanoseconds()) / float64(count)
-}
-
-func yields(tasks int) float64 {
-	var start time.Time
-	var group sync.WaitGroup
-	for range tasks {
-		group.Go(func() {
-			start = time.Now()
-			for range yieldCount / tasks {
-				runtime.Gosched()
-			}
-		})
-	}
-	group.Wait()
-	return nanosEach(start, yieldCount)
-}
-
-func spawns(batch int) float64 {
-	start, results := time.Now(), make([]int, batch)
-	var group sync.WaitGroup
-	for range spawnCount / batch {
-		group.Add(batch)
-		for number := range batch {
-			go func() {
-				results[number] = number
-				group.Done()
-			}()
+// Reads the next slice's steps. A raw call keeps the other goroutines from running meanwhile.
+func nextSlice() (steps int) {
+	var line [32]byte
+	for {
+		length, _, errno := syscall.RawSyscall(syscall.SYS_READ, 0, uintptr(unsafe.Pointer(&line)), 32)
+		if errno == syscall.EINTR {
+			continue
 		}
-		group.Wait()
+		if errno != 0 || length == 0 {
+			os.Exit(0)
+		}
+		fmt.Sscan(string(line[:length]), &steps)
+		return steps
 	}
-	return nanosEach(start, spawnCount)
+}
+
+// `work` returns how many steps it took.
+func slices(work func(steps int) int) {
+	for {
+		steps := nextSlice()
+		start := time.Now()
+		steps = work(steps)
+		fmt.Println(float64(time.Since(start).Nanoseconds()) / float64(steps))
+	}
+}
+
+func yields(tasks int) {
+	count := 0
+	for range tasks - 1 {
+		go func() {
+			for {
+				runtime.Gosched()
+				count++
+			}
+		}()
+	}
+	slices(func(steps int) int {
+		for count = 0; count < steps; count++ {
+			runtime.Gosched()
+		}
+		return count
+	})
+}
+
+func spawns(batch int) {
+	results := make([]int, batch)
+	var group sync.WaitGroup
+	slices(func(steps int) int {
+		for range steps / batch {
+			group.Add(batch)
+			for number := range batch {
+				go func() {
+					results[number] = number
+					group.Done()
+				}()
+			}
+			group.Wait()
+		}
+		return steps
+	})
 }
 
 // With a timeout, each receiver reuses one timer.
@@ -72,7 +96,7 @@ func receiver(from chan int, timeout bool) func() int {
 	}
 }
 
-func roundTrips(timeout bool) float64 {
+func roundTrips(timeout bool) {
 	ping, pong := make(chan int, 1), make(chan int, 1)
 	pinged, ponged := receiver(ping, timeout), receiver(pong, timeout)
 	go func() {
@@ -80,14 +104,15 @@ func roundTrips(timeout bool) float64 {
 			pong <- pinged()
 		}
 	}()
-	start := time.Now()
-	for number := range tripCount {
-		ping <- number
-		if ponged() != number {
-			panic("wrong reply")
+	slices(func(steps int) int {
+		for number := range steps {
+			ping <- number
+			if ponged() != number {
+				panic("wrong reply")
+			}
 		}
-	}
-	return nanosEach(start, tripCount)
+		return steps
+	})
 }
 
 func serve() {
@@ -126,11 +151,12 @@ func footprint() (bytes float64) {
 }
 
 func memory(tasks int) float64 {
+	nextSlice()
 	before := footprint()
 	for range tasks {
 		go time.Sleep(patience)
 	}
-	time.Sleep(patience / 50)
+	time.Sleep(200 * time.Millisecond)
 	return (footprint() - before) / float64(tasks)
 }
 
@@ -138,18 +164,18 @@ func main() {
 	runtime.GOMAXPROCS(1)
 	switch key := os.Args[1]; key {
 	case "yield-100":
-		fmt.Println(yields(100))
+		yields(100)
 	case "yield-10k":
-		fmt.Println(yields(10_000))
-	case "spawn-1":
-		fmt.Println(spawns(1))
+		yields(10_000)
+	case "spawn-one":
+		spawns(1)
 	case "spawn-100":
-		fmt.Println(spawns(100))
+		spawns(100)
 	case "spawn-10k":
-		fmt.Println(spawns(10_000))
-	case "trip", "trip-timeout":
-		fmt.Println(roundTrips(key == "trip-timeout"))
-	case "serve-100", "serve-2k":
+		spawns(10_000)
+	case "trip-plain", "trip-timeout":
+		roundTrips(key == "trip-timeout")
+	case "serve-100", "serve-1500", "serve-2000":
 		serve()
 	case "memory":
 		fmt.Println(memory(20_000))

@@ -1,32 +1,35 @@
 //! Draws the ratios as an SVG.
 
-use crate::Outcome;
+use crate::contest::Outcome;
+use crate::rows::Workload;
 
 const LEFT: f64 = 250.0;
 const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
 pub fn draw(outcomes: &[Outcome]) -> String {
-    let timed = Vec::from_iter(outcomes.iter().filter(|outcome| outcome.row.target.is_some()));
+    let mut timed = Vec::new();
+    for outcome in outcomes.iter().filter(|it| !matches!(it.row.workload, Workload::Memory(_))) {
+        timed.push((outcome.row.title, outcome.best_rival()));
+        timed.extend(outcome.ratio("ring", "tokio").map(|it| ("with io_uring", ("tokio", it))));
+    }
     let (height, level) = (24 * timed.len() + 64, LEFT + PER_UNIT);
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='780' height='{height}' font-family='sans-serif' font-size='13'>\n\
          <rect width='100%' height='100%' fill='white'/>\n\
          <text x='10' y='22' font-weight='bold'>turnwise's time as a multiple of its rival's (shorter is better)</text>\n"
     );
-    for (index, outcome) in timed.iter().enumerate() {
-        let (y, ratio) = (24 * index + 52, outcome.ratios[1]);
+    for (index, &(title, (rival, ratio))) in timed.iter().enumerate() {
+        let y = 24 * index + 52;
         let (width, colour) =
             (PER_UNIT * ratio.min(LONGEST), if ratio <= 1.0 { "#2a7ab0" } else { "#c8553d" });
         svg += &format!(
-            "<text x='{}' y='{y}' text-anchor='end'>{}</text>\
+            "<text x='{}' y='{y}' text-anchor='end'>{title}</text>\
              <rect x='{LEFT}' y='{}' width='{width:.0}' height='16' fill='{colour}'/>\
-             <text x='{:.0}' y='{y}'>{ratio:.2} × {}</text>\n",
+             <text x='{:.0}' y='{y}'>{ratio:.2} × {rival}</text>\n",
             LEFT - 8.0,
-            outcome.row.title,
             y - 13,
             LEFT + width.max(if ratio > 0.6 { PER_UNIT } else { 0.0 }) + 6.0,
-            outcome.rival,
         );
     }
     svg + &format!(

@@ -1,105 +1,91 @@
-//! Measures turnwise beside tokio, smol, monoio, may and Go. It needs Linux, taskset and wrk.
+//! Measures turnwise beside tokio, smol, monoio, may and Go. It needs Linux and `chrt`.
 //!
 //! Arguments choose the rows whose keys start with them; with none, all rows run and the chart in
-//! `docs/` is drawn anew. `ROUNDS` sets how often the contestants take turns.
+//! `docs/` is drawn anew. With `--count`, it counts instructions and system calls instead of timing, which
+//! needs valgrind and strace. `ROUNDS` sets how often the contestants take turns in each heat.
 
 mod chart;
+mod client;
+mod contest;
 mod contestants;
-mod measure;
+mod cores;
+mod counts;
+mod rows;
+mod runner;
 mod workload;
 
-use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, fs, thread};
 
+use rows::{COLUMNS, ROWS, Row};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use workload::{ROWS, Row};
-
-const COLUMNS: [&str; 6] = ["turnwise", "tokio", "smol", "monoio", "may", "Go"];
-
-struct Outcome {
-    row: &'static Row,
-    /// By column.
-    medians: [Option<f64>; 6],
-    rival: &'static str,
-    /// The least, median and greatest ratio to the rival within a round.
-    ratios: [f64; 3],
-}
-
-fn spread(values: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    Some([*values.first()?, values[values.len() / 2], *values.last()?])
-}
-
-fn contest(row: &'static Row, rounds: usize, go: Option<&PathBuf>) -> Outcome {
-    let mut figures: [Vec<f64>; 6] = Default::default();
-    for round in 0..rounds {
-        let mut order = Vec::from_iter(COLUMNS.iter().enumerate().filter(|&(column, name)| {
-            (column == 0 || row.rivals.contains(name) || row.guests.contains(name))
-                && (*name != "Go" || go.is_some())
-        }));
-        if round % 2 == 1 {
-            order.reverse();
-        }
-        order
-            .into_iter()
-            .for_each(|(column, name)| figures[column].push(measure::figure(name, row, go)));
-    }
-    let medians =
-        figures.each_ref().map(|figures| spread(figures.iter().copied()).map(|spread| spread[1]));
-    let rivals =
-        (1..6).filter(|&column| row.rivals.contains(&COLUMNS[column]) && medians[column].is_some());
-    let best = rivals.min_by(|&a, &b| medians[a].partial_cmp(&medians[b]).unwrap()).unwrap();
-    let ratios =
-        spread(figures[0].iter().zip(&figures[best]).map(|(ours, theirs)| ours / theirs)).unwrap();
-    Outcome { row, medians, rival: COLUMNS[best], ratios }
-}
-
-fn print(Outcome { row, medians, ratios: [least, median, most], .. }: &Outcome) {
-    let figures =
-        medians.map(|median| median.map_or(String::new(), |median| format!("{median:.0}")));
-    let verdict = row.target.map_or(String::new(), |target| {
-        format!("{target:.2}{}", if *median <= target { "" } else { ", missed" })
-    });
-    println!(
-        "| {} | {} | {median:.2} ({least:.2} to {most:.2}) | {verdict} |",
-        row.title,
-        figures.join(" | ")
-    );
-}
 
 fn main() {
-    let chosen = Vec::from_iter(env::args().skip(1));
+    let mut keys = Vec::from_iter(env::args().skip(1));
     if let Ok(contestant) = env::var("CONTESTANT") {
-        let row = ROWS.iter().find(|row| row.key == chosen[0]).expect("a row's key");
-        return println!("{}", contestants::run(&contestant, row.workload));
+        let row = ROWS.iter().find(|row| row.key == keys[0]).expect("a row's key");
+        return contestants::run(&contestant, row.workload);
     }
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     setrlimit(Resource::Nofile, limit).unwrap();
-    let rounds = env::var("ROUNDS").map_or(7, |text| text.parse().expect("ROUNDS is a number"));
-    let go = measure::build_go();
 
-    println!("| Workload (ns) | {} | Ratio (range) | Target |", COLUMNS.join(" | "));
-    println!("|---|{}", "--:|".repeat(8));
-    let is_chosen =
-        |row: &&Row| chosen.is_empty() || chosen.iter().any(|key| row.key.starts_with(key));
-    let rows = ROWS.iter().filter(is_chosen);
-    let outcomes =
-        Vec::from_iter(rows.clone().map(|row| contest(row, rounds, go.as_ref())).inspect(print));
+    let is_counting = keys.extract_if(.., |key| key == "--count").count() > 0;
+    let is_chosen = |row: &&Row| keys.is_empty() || keys.iter().any(|it| row.key.starts_with(it));
+    let rows = Vec::from_iter(ROWS.iter().filter(is_chosen));
+    assert!(!rows.is_empty(), "the keys are {:?}", Vec::from_iter(ROWS.iter().map(|it| it.key)));
+    let measure = thread::spawn(move || {
+        cores::pin(cores::Core::Shared);
+        if is_counting { count(&rows) } else { time(&rows) }
+    });
+    measure.join().unwrap();
+}
 
-    for row in rows {
-        if let [Some(ours), Some(theirs)] =
-            ["turnwise", "tokio"].map(|name| measure::system_calls(name, row))
-        {
-            println!("\nSystem calls for a {}: {ours:.2}, against tokio's {theirs:.2}", row.title);
+fn contestants(row: &Row, has_go: bool) -> Vec<&'static str> {
+    let all = ["turnwise"].iter().chain(row.rivals).chain(row.guests);
+    all.copied().filter(|&name| has_go || name != "Go").collect()
+}
+
+fn print_heading(unit: &str, columns: &[&str]) {
+    println!("\n| {unit} | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
+}
+
+fn cell(figure: Option<f64>, decimals: usize) -> String {
+    figure.map_or(String::new(), |figure| format!("{figure:.decimals$}"))
+}
+
+fn time(rows: &[&'static Row]) {
+    let rounds = env::var("ROUNDS").map_or(21, |text| text.parse().expect("ROUNDS is a number"));
+    let has_go = runner::build_go();
+    let ratios = ["turnwise to its rival", "ring to tokio", "ring to monoio"];
+    print_heading("Nanoseconds", &[&COLUMNS[..], &ratios].concat());
+    let outcomes = Vec::from_iter(rows.iter().map(|row| {
+        let outcome = contest::hold(row, &contestants(row, has_go), rounds);
+        let figures = COLUMNS.map(|name| cell(outcome.figure(name), 0)).join(" | ");
+        let (rival, ratio) = outcome.best_rival();
+        let ring = ["tokio", "monoio"].map(|name| cell(outcome.ratio("ring", name), 3)).join(" | ");
+        println!("| {} | {figures} | {ratio:.3} × {rival} | {ring} |", row.title);
+        outcome
+    }));
+    if rows.len() == ROWS.len() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/peers.svg");
+        fs::write(path, chart::draw(&outcomes)).unwrap();
+    }
+}
+
+/// Go is left out, as its signals and threads do not go well with either tool.
+fn count(rows: &[&Row]) {
+    let columns = &COLUMNS[..COLUMNS.len() - 1];
+    let table = |unit, decimals, count: fn(&str, &Row) -> Option<f64>| {
+        print_heading(unit, columns);
+        for row in rows {
+            let takes_part = |name: &&&str| contestants(row, false).contains(name);
+            let counts = columns.iter().map(|name| count(Some(name).filter(takes_part)?, row));
+            let cells = Vec::from_iter(counts.map(|count| cell(count, decimals)));
+            if !cells[0].is_empty() {
+                println!("| {} | {} |", row.title, cells.join(" | "));
+            }
         }
-    }
-    if chosen.is_empty() {
-        fs::write(
-            concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/peers.svg"),
-            chart::draw(&outcomes),
-        )
-        .unwrap();
-    }
+    };
+    table("Instructions", 0, counts::instructions);
+    table("System calls", 2, counts::system_calls);
 }

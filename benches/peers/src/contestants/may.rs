@@ -1,16 +1,16 @@
 //! One worker, with a pool of stacks that holds a whole batch.
 
 use std::io::{self, Read, Write};
-use std::time::Instant;
 
 use may::coroutine::{sleep, yield_now};
 use may::go;
 use may::net::TcpListener;
 use may::sync::mpsc;
 
+use crate::rows::Workload;
 use crate::workload::*;
 
-pub fn run(workload: Workload) -> f64 {
+pub fn run(workload: Workload) {
     may::config().set_workers(1).set_worker_pin(false);
     if let Workload::Spawn(batch) = workload {
         may::config().set_pool_capacity(batch.max(1000) as usize + 1);
@@ -26,28 +26,41 @@ pub fn run(workload: Workload) -> f64 {
     work.join().unwrap()
 }
 
-fn yields(tasks: u32) -> f64 {
-    let task = move || {
-        started();
-        (0..YIELDS / tasks).for_each(|_| yield_now());
-    };
-    Vec::from_iter((0..tasks).map(|_| go!(task))).into_iter().for_each(|task| task.join().unwrap());
-    nanos_per_yield()
+fn yields(tasks: u32) {
+    for _ in 1..tasks {
+        go!(|| {
+            loop {
+                yield_now();
+                count_step();
+            }
+        });
+    }
+    loop {
+        let slice = Slice::next();
+        while slice.lasts() {
+            yield_now();
+            count_step();
+        }
+        slice.report_time();
+    }
 }
 
-fn spawns(batch: u32) -> f64 {
-    let (start, mut handles) = (Instant::now(), Vec::new());
-    for _ in 0..SPAWNS / batch {
-        handles.extend((0..batch).map(|number| go!(move || number)));
-        for (number, handle) in (0..).zip(handles.drain(..)) {
-            assert_eq!(handle.join().unwrap(), number);
+fn spawns(batch: u32) {
+    let mut handles = Vec::new();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps / batch {
+            handles.extend((0..batch).map(|number| go!(move || number)));
+            for (number, handle) in (0..).zip(handles.drain(..)) {
+                assert_eq!(handle.join().unwrap(), number);
+            }
         }
+        slice.report_time();
     }
-    nanos_each(start, SPAWNS)
 }
 
 /// may has no bounded channel. An unbounded one does less work, which is to its advantage.
-fn round_trips(timeout: bool) -> f64 {
+fn round_trips(timeout: bool) {
     let ((ping, pinged), (pong, ponged)) = (mpsc::channel(), mpsc::channel());
     let receive = move |from: &mpsc::Receiver<u32>| match timeout {
         true => from.recv_timeout(PATIENCE).ok(),
@@ -56,15 +69,17 @@ fn round_trips(timeout: bool) -> f64 {
     go!(move || while let Some(number) = receive(&pinged) {
         pong.send(number).unwrap();
     });
-    let start = Instant::now();
-    for number in 0..TRIPS {
-        ping.send(number).unwrap();
-        assert_eq!(receive(&ponged), Some(number));
+    loop {
+        let slice = Slice::next();
+        for number in 0..slice.steps {
+            ping.send(number).unwrap();
+            assert_eq!(receive(&ponged), Some(number));
+        }
+        slice.report_time();
     }
-    nanos_each(start, TRIPS)
 }
 
-fn serve() -> io::Result<f64> {
+fn serve() -> io::Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     rustix::net::listen(listener.inner(), 4096)?;
     println!("{}", listener.local_addr()?.port());
@@ -80,9 +95,10 @@ fn serve() -> io::Result<f64> {
     }
 }
 
-fn memory(tasks: u32) -> f64 {
+fn memory(tasks: u32) {
+    Slice::next();
     let before = footprint();
     (0..tasks).for_each(|_| drop(go!(|| sleep(PATIENCE))));
-    sleep(PATIENCE / 50);
-    (footprint() - before) / f64::from(tasks)
+    sleep(SETTLING);
+    report((footprint() - before) / f64::from(tasks));
 }

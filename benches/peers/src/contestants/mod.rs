@@ -6,12 +6,15 @@ mod smol;
 mod tokio;
 mod turnwise;
 
-use crate::workload::Workload;
+use ::turnwise::Builder;
 
-/// Runs one workload in this process. A server prints its port and never returns.
-pub fn run(contestant: &str, workload: Workload) -> f64 {
+use crate::rows::Workload;
+
+/// Runs one workload in this process. A server first prints its port.
+pub fn run(contestant: &str, workload: Workload) {
     match contestant {
-        "turnwise" => turnwise::run(workload),
+        "turnwise" => turnwise::run(Builder::new(), workload),
+        "ring" => turnwise::run(Builder::new(), workload),
         "tokio" => tokio::run(workload),
         "smol" => smol::run(workload),
         "monoio" => monoio::run(workload),

@@ -1,15 +1,15 @@
 //! On io_uring where the kernel allows it.
 
 use std::io;
-use std::time::Instant;
 
 use monoio::io::{AsyncReadRent, AsyncWriteRentExt};
 use monoio::net::{ListenerOpts, TcpListener};
 use monoio::{FusionDriver, RuntimeBuilder, spawn};
 
+use crate::rows::Workload;
 use crate::workload::*;
 
-pub fn run(workload: Workload) -> f64 {
+pub fn run(workload: Workload) {
     let mut runtime = RuntimeBuilder::<FusionDriver>::new().with_entries(4096).build().unwrap();
     runtime.block_on(async {
         match workload {
@@ -20,18 +20,21 @@ pub fn run(workload: Workload) -> f64 {
     })
 }
 
-async fn spawns(batch: u32) -> f64 {
-    let (start, mut handles) = (Instant::now(), Vec::new());
-    for _ in 0..SPAWNS / batch {
-        handles.extend((0..batch).map(|number| spawn(async move { number })));
-        for (number, handle) in (0..).zip(handles.drain(..)) {
-            assert_eq!(handle.await, number);
+async fn spawns(batch: u32) {
+    let mut handles = Vec::new();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps / batch {
+            handles.extend((0..batch).map(|number| spawn(async move { number })));
+            for (number, handle) in (0..).zip(handles.drain(..)) {
+                assert_eq!(handle.await, number);
+            }
         }
+        slice.report_time();
     }
-    nanos_each(start, SPAWNS)
 }
 
-async fn serve() -> io::Result<f64> {
+async fn serve() -> io::Result<()> {
     let listener =
         TcpListener::bind_with_config("127.0.0.1:0", &ListenerOpts::new().backlog(4096))?;
     println!("{}", listener.local_addr()?.port());

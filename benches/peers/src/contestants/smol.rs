@@ -2,18 +2,18 @@
 
 use std::io;
 use std::net::TcpListener;
-use std::time::Instant;
 
 use async_channel::Receiver;
 use async_executor::LocalExecutor;
 use async_io::{Async, Timer};
 use futures_lite::{AsyncReadExt, AsyncWriteExt, FutureExt};
 
+use crate::rows::Workload;
 use crate::workload::*;
 
 type Executor = &'static LocalExecutor<'static>;
 
-pub fn run(workload: Workload) -> f64 {
+pub fn run(workload: Workload) {
     let executor: Executor = Box::leak(Box::default());
     let work = executor.spawn(async move {
         match workload {
@@ -28,28 +28,39 @@ pub fn run(workload: Workload) -> f64 {
     async_io::block_on(executor.run(work))
 }
 
-async fn yields(executor: Executor, tasks: u32) -> f64 {
-    let task = move || async move {
-        started();
-        for _ in 0..YIELDS / tasks {
-            self_wake().await;
-        }
-    };
-    for task in Vec::from_iter((0..tasks).map(|_| executor.spawn(task()))) {
-        task.await;
+async fn yields(executor: Executor, tasks: u32) {
+    for _ in 1..tasks {
+        executor
+            .spawn(async {
+                loop {
+                    self_wake().await;
+                    count_step();
+                }
+            })
+            .detach();
     }
-    nanos_per_yield()
+    loop {
+        let slice = Slice::next();
+        while slice.lasts() {
+            self_wake().await;
+            count_step();
+        }
+        slice.report_time();
+    }
 }
 
-async fn spawns(executor: Executor, batch: u32) -> f64 {
-    let (start, mut handles) = (Instant::now(), Vec::new());
-    for _ in 0..SPAWNS / batch {
-        executor.spawn_many((0..batch).map(|number| async move { number }), &mut handles);
-        for (number, handle) in (0..).zip(handles.drain(..)) {
-            assert_eq!(handle.await, number);
+async fn spawns(executor: Executor, batch: u32) {
+    let mut handles = Vec::new();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps / batch {
+            executor.spawn_many((0..batch).map(|number| async move { number }), &mut handles);
+            for (number, handle) in (0..).zip(handles.drain(..)) {
+                assert_eq!(handle.await, number);
+            }
         }
+        slice.report_time();
     }
-    nanos_each(start, SPAWNS)
 }
 
 async fn receive(receiver: &Receiver<u32>, timeout: bool) -> Option<u32> {
@@ -61,22 +72,24 @@ async fn receive(receiver: &Receiver<u32>, timeout: bool) -> Option<u32> {
     if timeout { received.or(late).await } else { received.await }
 }
 
-async fn round_trips(executor: Executor, timeout: bool) -> f64 {
+async fn round_trips(executor: Executor, timeout: bool) {
     let ((ping, pinged), (pong, ponged)) = (async_channel::bounded(1), async_channel::bounded(1));
     let _echo = executor.spawn(async move {
         while let Some(number) = receive(&pinged, timeout).await {
             pong.send(number).await.unwrap();
         }
     });
-    let start = Instant::now();
-    for number in 0..TRIPS {
-        ping.send(number).await.unwrap();
-        assert_eq!(receive(&ponged, timeout).await, Some(number));
+    loop {
+        let slice = Slice::next();
+        for number in 0..slice.steps {
+            ping.send(number).await.unwrap();
+            assert_eq!(receive(&ponged, timeout).await, Some(number));
+        }
+        slice.report_time();
     }
-    nanos_each(start, TRIPS)
 }
 
-async fn serve(executor: Executor) -> io::Result<f64> {
+async fn serve(executor: Executor) -> io::Result<()> {
     let listener = Async::new(TcpListener::bind("127.0.0.1:0")?)?;
     rustix::net::listen(&listener, 4096)?;
     println!("{}", listener.get_ref().local_addr()?.port());
@@ -93,9 +106,10 @@ async fn serve(executor: Executor) -> io::Result<f64> {
     }
 }
 
-async fn memory(executor: Executor, tasks: u32) -> f64 {
+async fn memory(executor: Executor, tasks: u32) {
+    Slice::next();
     let before = footprint();
     (0..tasks).for_each(|_| executor.spawn(Timer::after(PATIENCE)).detach());
-    Timer::after(PATIENCE / 50).await;
-    (footprint() - before) / f64::from(tasks)
+    Timer::after(SETTLING).await;
+    report((footprint() - before) / f64::from(tasks));
 }

@@ -1,14 +1,15 @@
 //! The current-thread runtime, with the work in a spawned task, which is its quicker place.
 
-use std::time::Instant;
-use std::{io, thread};
+use std::io;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, spawn};
+use tokio::task::spawn;
 use tokio::time::{sleep, timeout};
 
+use crate::rows::Workload;
 use crate::workload::*;
 
 fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
@@ -16,7 +17,7 @@ fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -
     runtime.block_on(runtime.spawn(work)).unwrap()
 }
 
-pub fn run(workload: Workload) -> f64 {
+pub fn run(workload: Workload) {
     let result = match workload {
         Workload::Yield(tasks) => block_on(yields(tasks)),
         Workload::Spawn(batch) => block_on(spawns(batch)),
@@ -25,43 +26,48 @@ pub fn run(workload: Workload) -> f64 {
         Workload::Serve { timeout, keep_alive, .. } => block_on(serve(timeout, keep_alive)),
         Workload::Bulk => block_on(bulk()),
         Workload::TwoThreads(capacity) => block_on(two_threads(capacity)),
-        Workload::Timers { tasks } => block_on(timers(tasks)),
+        Workload::Naps => block_on(naps()),
+        Workload::NewSleepers => block_on(new_sleepers()),
         Workload::Latency => block_on(latency()),
         Workload::Memory(tasks) => block_on(memory(tasks)),
     };
     result.unwrap()
 }
 
-async fn join_all(tasks: impl Iterator<Item = JoinHandle<()>>) -> io::Result<()> {
-    for task in Vec::from_iter(tasks) {
-        task.await?;
+async fn yields(tasks: u32) -> io::Result<()> {
+    for _ in 1..tasks {
+        spawn(async {
+            loop {
+                self_wake().await;
+                count_step();
+            }
+        });
     }
-    Ok(())
-}
-
-async fn yields(tasks: u32) -> io::Result<f64> {
-    let task = move || async move {
-        started();
-        for _ in 0..YIELDS / tasks {
+    loop {
+        let slice = Slice::next();
+        while slice.lasts() {
             self_wake().await;
+            count_step();
         }
-    };
-    join_all((0..tasks).map(|_| spawn(task()))).await?;
-    Ok(nanos_per_yield())
-}
-
-async fn spawns(batch: u32) -> io::Result<f64> {
-    let (start, mut handles) = (Instant::now(), Vec::new());
-    for _ in 0..SPAWNS / batch {
-        handles.extend((0..batch).map(|number| spawn(async move { number })));
-        for (number, handle) in (0..).zip(handles.drain(..)) {
-            assert_eq!(handle.await?, number);
-        }
+        slice.report_time();
     }
-    Ok(nanos_each(start, SPAWNS))
 }
 
-async fn round_trips<const TIMEOUT: bool>() -> io::Result<f64> {
+async fn spawns(batch: u32) -> io::Result<()> {
+    let mut handles = Vec::new();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps / batch {
+            handles.extend((0..batch).map(|number| spawn(async move { number })));
+            for (number, handle) in (0..).zip(handles.drain(..)) {
+                assert_eq!(handle.await?, number);
+            }
+        }
+        slice.report_time();
+    }
+}
+
+async fn round_trips<const TIMEOUT: bool>() -> io::Result<()> {
     let ((ping, mut pinged), (pong, mut ponged)) = (mpsc::channel(1), mpsc::channel(1));
     spawn(async move {
         while let Some(number) = if TIMEOUT {
@@ -72,17 +78,19 @@ async fn round_trips<const TIMEOUT: bool>() -> io::Result<f64> {
             pong.send(number).await.unwrap();
         }
     });
-    let start = Instant::now();
-    for number in 0..TRIPS {
-        ping.send(number).await.unwrap();
-        let reply =
-            if TIMEOUT { timeout(PATIENCE, ponged.recv()).await? } else { ponged.recv().await };
-        assert_eq!(reply, Some(number));
+    loop {
+        let slice = Slice::next();
+        for number in 0..slice.steps {
+            ping.send(number).await.unwrap();
+            let reply =
+                if TIMEOUT { timeout(PATIENCE, ponged.recv()).await? } else { ponged.recv().await };
+            assert_eq!(reply, Some(number));
+        }
+        slice.report_time();
     }
-    Ok(nanos_each(start, TRIPS))
 }
 
-async fn serve(with_timeout: bool, keep_alive: bool) -> io::Result<f64> {
+async fn serve(with_timeout: bool, keep_alive: bool) -> io::Result<()> {
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 0, 0, 1], 0).into())?;
     let listener = socket.listen(4096)?;
@@ -106,55 +114,76 @@ async fn serve(with_timeout: bool, keep_alive: bool) -> io::Result<f64> {
     }
 }
 
-async fn bulk() -> io::Result<f64> {
+async fn bulk() -> io::Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let mut near = TcpStream::connect(listener.local_addr()?).await?;
     let (mut far, _) = listener.accept().await?;
-    let (start, block, mut buffer) = (Instant::now(), vec![1; BLOCK], vec![0; BLOCK]);
-    spawn(async move {
-        for _ in 0..BLOCKS {
-            far.write_all(&block).await.unwrap();
+    let (block, mut buffer) = (vec![1; BLOCK], vec![0; BLOCK]);
+    spawn(async move { while far.write_all(&block).await.is_ok() {} });
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps {
+            near.read_exact(&mut buffer).await?;
         }
-    });
-    while near.read(&mut buffer).await? > 0 {}
-    Ok(nanos_each(start, BLOCKS))
+        slice.report_time();
+    }
 }
 
-async fn two_threads(capacity: usize) -> io::Result<f64> {
+async fn two_threads(capacity: usize) -> io::Result<()> {
     let ((ping, mut pinged), (pong, mut ponged)) = (mpsc::channel(capacity), mpsc::channel(1));
-    let (start, count) = (Instant::now(), messages_between_threads(capacity));
-    let is_answered = move |number| capacity == 1 || number == count - 1;
-    thread::spawn(move || {
+    on_other_core(move || {
         block_on(async move {
-            while let Some(number) = pinged.recv().await {
-                if is_answered(number) {
-                    pong.send(number).await.unwrap();
+            while let Some(asks) = pinged.recv().await {
+                if asks {
+                    pong.send(()).await.unwrap();
                 }
             }
         })
     });
-    for number in 0..count {
-        ping.send(number).await.unwrap();
-        if is_answered(number) {
-            assert_eq!(ponged.recv().await, Some(number));
+    loop {
+        let slice = Slice::next();
+        for number in 1..=slice.steps {
+            let asks = capacity == 1 || number == slice.steps;
+            ping.send(asks).await.unwrap();
+            if asks {
+                ponged.recv().await.unwrap();
+            }
         }
+        slice.report_time();
     }
-    Ok(nanos_each(start, count))
 }
 
-async fn timers(tasks: u32) -> io::Result<f64> {
-    let before = cpu();
-    let sleeper = move |task| async move {
-        for turn in 0..TIMERS / tasks {
-            sleep(nap(task, turn)).await;
-        }
-    };
-    join_all((0..tasks).map(|task| spawn(sleeper(task)))).await?;
-    Ok((cpu() - before) / f64::from(TIMERS))
+async fn naps() -> io::Result<()> {
+    for task in 0..NAPPERS {
+        spawn(async move {
+            for turn in 0.. {
+                sleep(nap(task, turn)).await;
+                count_step();
+            }
+        });
+    }
+    loop {
+        let length = Duration::from_micros(Slice::next().steps.into());
+        sleep(LONGEST_NAP).await;
+        let slice = Slice::of(1);
+        sleep(length).await;
+        slice.report_cpu();
+    }
+}
+
+async fn new_sleepers() -> io::Result<()> {
+    Slice::next();
+    let slice = Slice::of(NEW_SLEEPERS);
+    let sleeper = |task| spawn(async move { sleep(nap(task, 0)).await });
+    for task in Vec::from_iter((0..NEW_SLEEPERS).map(sleeper)) {
+        task.await?;
+    }
+    slice.report_cpu();
+    Ok(())
 }
 
 /// Here tokio's own yield is its best form, as it lets sockets go first.
-async fn latency() -> io::Result<f64> {
+async fn latency() -> io::Result<()> {
     for _ in 0..100 {
         spawn(async {
             loop {
@@ -164,19 +193,21 @@ async fn latency() -> io::Result<f64> {
         });
     }
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let client = probe_latency(listener.local_addr()?);
-    let (mut stream, mut buffer) = (listener.accept().await?.0, [0; 64]);
-    while stream.read(&mut buffer).await? > 0 {
-        stream.write_all(b"x").await?;
+    loop {
+        let client = probe_latency(listener.local_addr()?, Slice::next().steps);
+        let (mut stream, mut buffer) = (listener.accept().await?.0, [0; 64]);
+        while stream.read(&mut buffer).await? > 0 {
+            stream.write_all(b"x").await?;
+        }
+        report(client.join().unwrap());
     }
-    Ok(client.join().unwrap())
 }
 
-async fn memory(tasks: u32) -> io::Result<f64> {
+async fn memory(tasks: u32) -> io::Result<()> {
+    Slice::next();
     let before = footprint();
-    for _ in 0..tasks {
-        spawn(sleep(PATIENCE));
-    }
-    sleep(PATIENCE / 50).await;
-    Ok((footprint() - before) / f64::from(tasks))
+    (0..tasks).for_each(|_| drop(spawn(sleep(PATIENCE))));
+    sleep(SETTLING).await;
+    report((footprint() - before) / f64::from(tasks));
+    Ok(())
 }

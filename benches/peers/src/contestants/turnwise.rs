@@ -1,15 +1,15 @@
 use std::io::{self, Read, Write};
-use std::thread;
-use std::time::Instant;
+use std::time::Duration;
 
 use turnwise::channel::{self, shared};
 use turnwise::net::{TcpListener, TcpStream};
-use turnwise::{JoinHandle, sleep, spawn, task, timeout, yield_now};
+use turnwise::{Builder, sleep, spawn, timeout, yield_now};
 
+use crate::rows::Workload;
 use crate::workload::*;
 
-pub fn run(workload: Workload) -> f64 {
-    let result = turnwise::run(|| match workload {
+pub fn run(builder: Builder, workload: Workload) {
+    let result = builder.run(|| match workload {
         Workload::Yield(tasks) => yields(tasks),
         Workload::Spawn(batch) => spawns(batch),
         Workload::RoundTrip { timeout: false } => round_trips::<false>(),
@@ -17,42 +17,47 @@ pub fn run(workload: Workload) -> f64 {
         Workload::Serve { timeout, keep_alive, .. } => serve(timeout, keep_alive),
         Workload::Bulk => bulk(),
         Workload::TwoThreads(capacity) => two_threads(capacity),
-        Workload::Timers { tasks } => timers(tasks),
+        Workload::Naps => naps(),
+        Workload::NewSleepers => new_sleepers(),
         Workload::Latency => latency(),
         Workload::Memory(tasks) => memory(tasks),
     });
-    result.unwrap()
+    result.unwrap().unwrap()
 }
 
-fn join_all(tasks: impl Iterator<Item = JoinHandle<io::Result<()>>>) -> io::Result<()> {
-    Vec::from_iter(tasks).into_iter().try_for_each(|task| task.join()?)
-}
-
-fn yields(tasks: u32) -> io::Result<f64> {
-    join_all((0..tasks).map(|_| {
-        spawn(move || {
-            started();
-            for _ in 0..YIELDS / tasks {
-                yield_now()?;
+fn yields(tasks: u32) -> io::Result<()> {
+    for _ in 1..tasks {
+        spawn(|| {
+            while yield_now().is_ok() {
+                count_step();
             }
-            Ok(())
-        })
-    }))?;
-    Ok(nanos_per_yield())
-}
-
-fn spawns(batch: u32) -> io::Result<f64> {
-    let (start, mut handles) = (Instant::now(), Vec::new());
-    for _ in 0..SPAWNS / batch {
-        handles.extend((0..batch).map(|number| spawn(move || number)));
-        for (number, handle) in (0..).zip(handles.drain(..)) {
-            assert_eq!(handle.join()?, number);
-        }
+        });
     }
-    Ok(nanos_each(start, SPAWNS))
+    loop {
+        let slice = Slice::next();
+        while slice.lasts() {
+            yield_now()?;
+            count_step();
+        }
+        slice.report_time();
+    }
 }
 
-fn round_trips<const TIMEOUT: bool>() -> io::Result<f64> {
+fn spawns(batch: u32) -> io::Result<()> {
+    let mut handles = Vec::new();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps / batch {
+            handles.extend((0..batch).map(|number| spawn(move || number)));
+            for (number, handle) in (0..).zip(handles.drain(..)) {
+                assert_eq!(handle.join()?, number);
+            }
+        }
+        slice.report_time();
+    }
+}
+
+fn round_trips<const TIMEOUT: bool>() -> io::Result<()> {
     let ((ping, pinged), (pong, ponged)) = (channel::bounded(1), channel::bounded(1));
     spawn(move || {
         while let Ok(number) =
@@ -61,18 +66,18 @@ fn round_trips<const TIMEOUT: bool>() -> io::Result<f64> {
             pong.send(number).unwrap();
         }
     });
-    let start = Instant::now();
-    for number in 0..TRIPS {
-        ping.send(number)?;
-        assert_eq!(
-            if TIMEOUT { timeout(PATIENCE, || ponged.recv()) } else { ponged.recv() }?,
-            number
-        );
+    loop {
+        let slice = Slice::next();
+        for number in 0..slice.steps {
+            ping.send(number)?;
+            let reply = if TIMEOUT { timeout(PATIENCE, || ponged.recv()) } else { ponged.recv() };
+            assert_eq!(reply?, number);
+        }
+        slice.report_time();
     }
-    Ok(nanos_each(start, TRIPS))
 }
 
-fn serve(with_timeout: bool, keep_alive: bool) -> io::Result<f64> {
+fn serve(with_timeout: bool, keep_alive: bool) -> io::Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     println!("{}", listener.local_addr()?.port());
     loop {
@@ -94,61 +99,86 @@ fn serve(with_timeout: bool, keep_alive: bool) -> io::Result<f64> {
     }
 }
 
-fn bulk() -> io::Result<f64> {
+fn bulk() -> io::Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let (mut near, mut far) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0);
-    let (start, block, mut buffer) = (Instant::now(), vec![1; BLOCK], vec![0; BLOCK]);
-    spawn(move || (0..BLOCKS).try_for_each(|_| far.write_all(&block)));
-    while near.read(&mut buffer)? > 0 {}
-    Ok(nanos_each(start, BLOCKS))
-}
-
-fn two_threads(capacity: usize) -> io::Result<f64> {
-    let ((ping, pinged), (pong, ponged)) = (shared::bounded(capacity), shared::bounded(1));
-    let (start, count) = (Instant::now(), messages_between_threads(capacity));
-    let is_answered = move |number| capacity == 1 || number == count - 1;
-    thread::spawn(move || {
-        turnwise::run(|| pinged.iter().filter(|&n| is_answered(n)).try_for_each(|n| pong.send(n)))
-    });
-    for number in 0..count {
-        ping.send(number)?;
-        if is_answered(number) {
-            assert_eq!(ponged.recv()?, number);
+    let (block, mut buffer) = (vec![1; BLOCK], vec![0; BLOCK]);
+    spawn(move || while far.write_all(&block).is_ok() {});
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps {
+            near.read_exact(&mut buffer)?;
         }
+        slice.report_time();
     }
-    Ok(nanos_each(start, count))
 }
 
-fn timers(tasks: u32) -> io::Result<f64> {
-    let before = cpu();
-    join_all((0..tasks).map(|task| {
-        spawn(move || (0..TIMERS / tasks).try_for_each(|turn| sleep(nap(task, turn))))
-    }))?;
-    Ok((cpu() - before) / f64::from(TIMERS))
+/// Each message says whether it wants an answer.
+fn two_threads(capacity: usize) -> io::Result<()> {
+    let ((ping, pinged), (pong, ponged)) = (shared::bounded(capacity), shared::bounded(1));
+    on_other_core(move || {
+        turnwise::run(|| pinged.iter().filter(|&asks| asks).try_for_each(|_| pong.send(())))
+    });
+    loop {
+        let slice = Slice::next();
+        for number in 1..=slice.steps {
+            let asks = capacity == 1 || number == slice.steps;
+            ping.send(asks)?;
+            if asks {
+                ponged.recv()?;
+            }
+        }
+        slice.report_time();
+    }
 }
 
-fn latency() -> io::Result<f64> {
+fn naps() -> io::Result<()> {
+    for task in 0..NAPPERS {
+        spawn(move || (0..).try_for_each(|turn| sleep(nap(task, turn)).map(|()| count_step())));
+    }
+    loop {
+        let length = Duration::from_micros(Slice::next().steps.into());
+        sleep(LONGEST_NAP)?;
+        let slice = Slice::of(1);
+        sleep(length)?;
+        slice.report_cpu();
+    }
+}
+
+fn new_sleepers() -> io::Result<()> {
+    Slice::next();
+    let slice = Slice::of(NEW_SLEEPERS);
+    for task in Vec::from_iter((0..NEW_SLEEPERS).map(|task| spawn(move || sleep(nap(task, 0))))) {
+        task.join()??;
+    }
+    slice.report_cpu();
+    Ok(())
+}
+
+fn latency() -> io::Result<()> {
     for _ in 0..100 {
-        task::Builder::new().daemon(true).spawn(|| {
+        spawn(|| {
             while yield_now().is_ok() {
                 compute();
             }
-        })?;
+        });
     }
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    let client = probe_latency(listener.local_addr()?);
-    let (mut stream, mut buffer) = (listener.accept()?.0, [0; 64]);
-    while stream.read(&mut buffer)? > 0 {
-        stream.write_all(b"x")?;
+    loop {
+        let client = probe_latency(listener.local_addr()?, Slice::next().steps);
+        let (mut stream, mut buffer) = (listener.accept()?.0, [0; 64]);
+        while stream.read(&mut buffer)? > 0 {
+            stream.write_all(b"x")?;
+        }
+        report(client.join().unwrap());
     }
-    Ok(client.join().unwrap())
 }
 
-fn memory(tasks: u32) -> io::Result<f64> {
+fn memory(tasks: u32) -> io::Result<()> {
+    Slice::next();
     let before = footprint();
-    for _ in 0..tasks {
-        task::Builder::new().daemon(true).spawn(|| sleep(PATIENCE))?;
-    }
-    sleep(PATIENCE / 50)?;
-    Ok((footprint() - before) / f64::from(tasks))
+    (0..tasks).for_each(|_| drop(spawn(|| sleep(PATIENCE))));
+    sleep(SETTLING)?;
+    report((footprint() - before) / f64::from(tasks));
+    Ok(())
 }

@@ -1,0 +1,95 @@
+//! The rows of the tables: what is measured, and who takes part.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Workload {
+    /// So many tasks yield in turn.
+    Yield(u32),
+    /// Spawns so many tasks, then joins them.
+    Spawn(u32),
+    /// Over two channels of capacity 1.
+    RoundTrip { timeout: bool },
+    /// Answers requests until it is killed.
+    Serve { connections: usize, timeout: bool, keep_alive: bool },
+    /// One task writes to another over TCP.
+    Bulk,
+    /// Between schedulers on two threads, through a channel of this capacity; 1 means round trips.
+    TwoThreads(usize),
+    /// 1,000 tasks sleep again and again.
+    Naps,
+    /// 100,000 new tasks sleep once.
+    NewSleepers,
+    /// An echo task beside 100 tasks that compute for 2 µs between yields.
+    Latency,
+    /// So many tasks sleep.
+    Memory(u32),
+}
+
+impl Workload {
+    /// Whether it would cost less the second time, so that each slice needs a fresh process.
+    pub fn runs_once(self) -> bool {
+        matches!(self, Workload::NewSleepers | Workload::Memory(_))
+    }
+}
+
+pub struct Row {
+    pub key: &'static str,
+    pub title: &'static str,
+    pub workload: Workload,
+    /// The ratio is to the best of these.
+    pub rivals: &'static [&'static str],
+    /// Others that take part.
+    pub guests: &'static [&'static str],
+}
+
+/// Every contestant. `ring` is turnwise with io_uring.
+pub const COLUMNS: [&str; 7] = ["turnwise", "ring", "tokio", "smol", "monoio", "may", "Go"];
+
+const ALL: &[&str] = &["tokio", "smol", "monoio", "may", "Go"];
+/// monoio has neither a fair yield nor a channel.
+const MOST: &[&str] = &["tokio", "smol", "may", "Go"];
+const SERVERS: &[&str] = &["ring", "smol", "monoio", "may", "Go"];
+
+type Names = &'static [&'static str];
+
+const fn among(rivals: Names, key: &'static str, title: &'static str, workload: Workload) -> Row {
+    Row { key, title, workload, rivals, guests: &[] }
+}
+
+const fn against_tokio(
+    key: &'static str,
+    title: &'static str,
+    workload: Workload,
+    guests: Names,
+) -> Row {
+    Row { key, title, workload, rivals: &["tokio"], guests }
+}
+
+const fn serve(connections: usize, timeout: bool, keep_alive: bool) -> Workload {
+    Workload::Serve { connections, timeout, keep_alive }
+}
+
+#[rustfmt::skip]
+pub const ROWS: &[Row] = {
+    use Workload::*;
+    &[
+        among(MOST, "yield-100", "Yield, 100 tasks", Yield(100)),
+        among(MOST, "yield-10k", "Yield, 10,000 tasks", Yield(10_000)),
+        among(ALL, "spawn-one", "Spawn and join, one at a time", Spawn(1)),
+        among(ALL, "spawn-100", "Spawn 100, join them", Spawn(100)),
+        among(ALL, "spawn-10k", "Spawn 10,000, join them", Spawn(10_000)),
+        among(MOST, "trip-plain", "Channel round trip", RoundTrip { timeout: false }),
+        among(MOST, "trip-timeout", "The same, under timeouts", RoundTrip { timeout: true }),
+        against_tokio("serve-100", "Request, 100 connections", serve(100, false, true), SERVERS),
+        against_tokio("serve-1500", "Request, 1,500 connections", serve(1500, false, true), SERVERS),
+        against_tokio("serve-2000", "Request, 2,000 connections", serve(2000, false, true), SERVERS),
+        against_tokio("serve-timeout", "Request, a timeout on each read", serve(100, true, true), &["ring"]),
+        against_tokio("serve-close", "Request on a new connection", serve(100, false, false), &["ring"]),
+        against_tokio("bulk", "Bulk transfer, 64 KiB", Bulk, &["ring"]),
+        against_tokio("threads-trip", "Round trip between two threads", TwoThreads(1), &[]),
+        against_tokio("threads-stream", "Stream between two threads", TwoThreads(1024), &[]),
+        against_tokio("timers-1k", "100,000 timers, 1,000 tasks", Naps, &[]),
+        against_tokio("timers-new", "100,000 timers, a new task each", NewSleepers, &[]),
+        against_tokio("latency", "99th percentile beside busy tasks", Latency, &[]),
+        among(MOST, "memory", "Bytes for each of 20,000 sleeping tasks", Memory(20_000)),
+    ]
+};
