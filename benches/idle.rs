@@ -1,4 +1,5 @@
-//! Spinning against polling, on throttled downloads and on the time that one wake-up takes.
+//! Spinning against polling, on throttled downloads and on the time that one wake-up takes. With the feature
+//! `io-uring`, the ring is a third way.
 
 #[path = "../examples/download/throttled.rs"]
 mod throttled;
@@ -25,14 +26,26 @@ fn download(server: SocketAddr, number: u64) {
     assert!(response.ends_with(&THROTTLE.content(number)));
 }
 
-fn in_tasks(idle: Idle, server: SocketAddr, count: u64) -> Stats {
+fn ways() -> Vec<(&'static str, Builder)> {
+    let (spin, poll) = (Builder::new().idle(Idle::Spin), Builder::new().idle(Idle::Poll));
+    #[cfg(feature = "io-uring")]
+    {
+        let ring = poll.clone().prefer_io_uring();
+        if ring.clone().run(|| inspect::stats().io_uring).unwrap() {
+            return vec![("spin", spin), ("poll", poll), ("ring", ring)];
+        }
+    }
+    vec![("spin", spin), ("poll", poll)]
+}
+
+fn in_tasks(way: Builder, server: SocketAddr, count: u64) -> Stats {
     let all = || {
         scope(|scope| {
             (0..count).for_each(|number| drop(scope.spawn(move || download(server, number))))
         });
         inspect::stats()
     };
-    Builder::new().idle(idle).run(all).unwrap()
+    way.run(all).unwrap()
 }
 
 /// Returns the CPU time of the threads.
@@ -57,7 +70,7 @@ fn row(count: u64, name: &str, way: impl FnOnce() -> (Duration, Option<Stats>)) 
 }
 
 /// From a thread's write until the task that waits for it runs, sorted.
-fn wake_up_latencies(idle: Idle) -> io::Result<Vec<Duration>> {
+fn wake_up_latencies(way: Builder) -> io::Result<Vec<Duration>> {
     const SAMPLES: usize = 2000;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let (mut near, mut far) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0);
@@ -74,8 +87,7 @@ fn wake_up_latencies(idle: Idle) -> io::Result<Vec<Duration>> {
         near.read_exact(&mut sent)?;
         Ok(epoch.elapsed() - Duration::from_nanos(u64::from_le_bytes(sent)))
     };
-    let samples =
-        Builder::new().idle(idle).run(|| (0..SAMPLES).map(sample).collect::<io::Result<Vec<_>>>());
+    let samples = way.run(|| (0..SAMPLES).map(sample).collect::<io::Result<Vec<_>>>());
     let mut samples = samples??;
     samples.sort();
     Ok(samples)
@@ -93,14 +105,15 @@ fn main() -> io::Result<()> {
         || ((0..9).for_each(|number| download(server, number)), inspect::stats()).1;
     row(9, "one after another", || (Duration::ZERO, Some(turnwise::run(one_after_another))));
     for count in [9, 100, 1000] {
-        row(count, "spin", || (Duration::ZERO, Some(in_tasks(Idle::Spin, server, count))));
-        row(count, "poll", || (Duration::ZERO, Some(in_tasks(Idle::Poll, server, count))));
+        for (name, way) in ways() {
+            row(count, name, || (Duration::ZERO, Some(in_tasks(way, server, count))));
+        }
         row(count, "a thread each", || (in_threads(server, count), None));
     }
 
     println!("\n| Wake-up latency | Median | 99th percentile |\n|---|--:|--:|");
-    for (name, idle) in [("spin", Idle::Spin), ("poll", Idle::Poll)] {
-        let samples = wake_up_latencies(idle)?;
+    for (name, way) in ways() {
+        let samples = wake_up_latencies(way)?;
         println!(
             "| {name} | {:.1?} | {:.1?} |",
             samples[samples.len() / 2],

@@ -58,6 +58,33 @@ impl Builder {
         Builder(Settings { idle, ..self.0 })
     }
 
+    /// Sends the reads and writes of stream sockets through io_uring, and waits there for their accepts and
+    /// connects. A server with many busy connections then spends less on each request. Its code stays the same.
+    ///
+    /// It takes Linux 6.1. Elsewhere, or if the kernel refuses, as under Docker's default profile, the run
+    /// polls its sockets as usual. The log and [`Stats::io_uring`](crate::inspect::Stats::io_uring) say which.
+    ///
+    /// Two things can be seen to differ. A small write may let other tasks run, so as to share a system call
+    /// with theirs. And a call that is cancelled after its data or its room has come may still succeed.
+    ///
+    /// ```
+    /// use std::io::{Read, Write};
+    /// use turnwise::{Builder, net::UnixStream};
+    ///
+    /// Builder::new().prefer_io_uring().run(|| {
+    ///     println!("on the ring: {}", turnwise::inspect::stats().io_uring);
+    ///     let (mut near, mut far) = UnixStream::pair()?;
+    ///     turnwise::spawn(move || far.write_all(b"hello"));
+    ///     let mut word = [0; 5];
+    ///     near.read_exact(&mut word).map(|()| assert_eq!(&word, b"hello"))
+    /// })??;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[cfg(feature = "io-uring")]
+    pub fn prefer_io_uring(self) -> Builder {
+        Builder(Settings { prefers_ring: true, ..self.0 })
+    }
+
     /// The stack size of `main`, and of each task that sets none. The default is 1 MiB.
     ///
     /// It is rounded up to a multiple of 64 KiB. Only the pages that a task touches take memory.

@@ -51,8 +51,10 @@ fn count(
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[test]
-fn a_spawn_allocates_once() {
-    assert_eq!(count(|| Ok(spawn(|| ()).join()?), yield_now), 1000);
+fn a_spawn_allocates_only_for_a_large_closure() {
+    assert_eq!(count(|| Ok(spawn(|| ()).join()?), yield_now), 0);
+    let large = [0_u8; 200];
+    assert_eq!(count(|| Ok(spawn(move || large.len()).join().map(drop)?), yield_now), 1000);
 }
 
 #[test]

@@ -9,6 +9,7 @@ pub(crate) mod fair_lock;
 mod false_alarms;
 mod fd;
 pub(crate) mod methods;
+mod on_ring;
 pub(crate) mod operation;
 mod output;
 mod pipe;

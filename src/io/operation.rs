@@ -37,6 +37,22 @@ pub(crate) enum Effect {
     Unknown,
 }
 
+/// A system call on a `T` that fails with `WouldBlock` rather than wait.
+pub(crate) trait Call<T> {
+    type Output;
+
+    fn make(&mut self, inner: &T) -> io::Result<Self::Output>;
+}
+
+impl<T, R, F: FnMut(&T) -> io::Result<R>> Call<T> for F {
+    type Output = R;
+
+    #[inline(always)]
+    fn make(&mut self, inner: &T) -> io::Result<R> {
+        self(inner)
+    }
+}
+
 pub(crate) struct Operation<'a, T, F> {
     pollable: &'a Pollable<T>,
     kind: &'static Kind,
@@ -60,7 +76,7 @@ enum State {
     Refused(io::Error),
 }
 
-impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
+impl<'a, T: AsFd, R, F: Call<T, Output = R>> Operation<'a, T, F> {
     #[inline(always)]
     pub fn new(
         pollable: &'a Pollable<T>,
@@ -73,8 +89,20 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
         Operation { pollable, kind, direction, effect, call, state, hold: None, false_alarms }
     }
 
+    /// The descriptor and the call, for the ring to make it instead.
     #[inline(always)]
-    fn line(&self) -> WaitingLine<'a> {
+    pub(super) fn parts(&mut self) -> (&'a T, &mut F) {
+        (self.pollable.get(), &mut self.call)
+    }
+
+    /// Goes on as the first in line, after the ring has kept that place for it.
+    pub(super) fn stay_first(&mut self, others_wait: bool) {
+        let woken_by = Some(WokenBy::OtherTask);
+        self.state = State::Woken(Departure { woken_by, others_wait, may_have_missed_data: false });
+    }
+
+    #[inline(always)]
+    pub(super) fn line(&self) -> WaitingLine<'a> {
         WaitingLine { descriptor: self.pollable.registrations(), direction: self.direction }
     }
 
@@ -94,7 +122,7 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
     #[inline]
     fn try_call(&mut self) -> Option<io::Result<R>> {
         loop {
-            match (self.call)(self.pollable.get()) {
+            match self.call.make(self.pollable.get()) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 result => return Some(result),
@@ -134,7 +162,7 @@ impl<'a, T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, F> {
     }
 }
 
-impl<T: AsFd, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'_, T, F> {
+impl<T: AsFd, R, F: Call<T, Output = R>> Event for Operation<'_, T, F> {
     type Output = io::Result<R>;
 
     #[inline(always)]

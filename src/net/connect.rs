@@ -11,8 +11,8 @@ use super::address::{first_that_works, no_address};
 use super::methods::CONNECTION;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
-use crate::scheduler::in_task;
 use crate::scheduler::wait::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, wait_within};
+use crate::scheduler::{driver, in_task};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket;
 
@@ -26,8 +26,14 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
     if !in_task() {
         return first_that_works(addresses, |address| to_one(address, None));
     }
+    let addresses = Vec::from_iter(addresses);
+    if let [address] = addresses[..]
+        && driver::has_ring()
+    {
+        return to_one(address, None);
+    }
     checkpoint(SYSTEM_CALL)?;
-    let mut untried = alternate_families(addresses.collect());
+    let mut untried = alternate_families(addresses);
     let (mut attempts, mut failure) = (Vec::new(), None);
     loop {
         match untried.pop_front().map(start) {
@@ -55,7 +61,7 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
 pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
     checkpoint(SYSTEM_CALL)?;
     let attempt = start(address)?;
-    wait_within(&mut attempt.operation(Direction::Write, Effect::Takes, outcome), limit)??;
+    attempt.perform_handshake(Direction::Write, limit, outcome)?;
     Ok(attempt)
 }
 

@@ -46,7 +46,8 @@ impl TcpListener {
     /// before the next call.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        self.source.perform(Direction::Read, |_| self.try_accept())
+        let limit = self.source.timeout(Direction::Read);
+        self.source.perform_handshake(Direction::Read, limit, |_| self.try_accept())
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.

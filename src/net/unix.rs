@@ -38,7 +38,8 @@ impl UnixListener {
     /// Waits for a connection, and returns it with the peer's address.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
-        self.source.perform(Direction::Read, |_| self.try_accept())
+        let limit = self.source.timeout(Direction::Read);
+        self.source.perform_handshake(Direction::Read, limit, |_| self.try_accept())
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.

@@ -39,6 +39,14 @@ pub(super) fn enter_task<T>(task: &Task, turn: impl FnOnce() -> T) -> T {
     value
 }
 
+/// Runs `work` as the dispatcher's own, within [`enter_task`]. It may call user code, and must not unwind.
+#[cold]
+pub(super) fn outside_task(work: impl FnOnce()) {
+    let task = TASK.replace(ptr::null());
+    work();
+    TASK.set(task);
+}
+
 /// Calls `work` if this thread is inside `run`, in a task or not.
 #[inline(always)]
 pub(super) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T> {
@@ -51,8 +59,8 @@ pub(super) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T>
 /// Calls `work` if a task is running.
 #[inline(always)]
 pub(super) fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> Option<T> {
-    // SAFETY: the task is set only within `enter`, and the table keeps its record until its fibre
-    // has ended. By the module's rule `work` ends before that.
+    // SAFETY: the task is set only within `enter`, and the table keeps its record until its code
+    // has returned. By the module's rule `work` ends before that.
     let (scheduler, task) = unsafe {
         let task = TASK.get().as_ref()?;
         (&*SCHEDULER.get(), task)

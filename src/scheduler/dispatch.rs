@@ -8,9 +8,18 @@ use super::debug::watchdog::Watchdog;
 use super::task::lifecycle;
 use super::task::record::Task;
 use super::upkeep::Upkeep;
-use super::{Scheduler, current, idle, shutdown};
+use super::{Scheduler, idle, shutdown};
 use crate::spans::{self, Spans};
-use crate::sys::stack::fibre::{Pause, Switch};
+use crate::sys::stack::root::Stop;
+
+/// Each stack has pages of its own, so the stacks of more ready tasks than this outgrow the caches. Loading
+/// those of a round all at once takes a third off a yield among 10,000 tasks.
+const CROWD: usize = 512;
+const SHALLOW_FRAMES: usize = 256;
+
+/// The kernel's work on each socket pushes stacks out of the caches too. A task's system call is time enough
+/// to load this much for a task behind it.
+const FRAMES_OF_IO: usize = 1024;
 
 pub(super) struct Dispatcher<'a> {
     scheduler: &'a Scheduler,
@@ -29,12 +38,15 @@ impl Dispatcher<'_> {
         let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
         loop {
             let turns = pacer.round_length(tasks.ready());
-            if scheduler.has_plain_rounds.get() {
+            if tasks.ready() > CROWD && !pacer.is_serving_batch() {
+                tasks.prefetch(0..turns, SHALLOW_FRAMES);
+            }
+            if scheduler.has_plain_rounds.get() && !pacer.is_serving_batch() {
                 for _ in 0..turns {
                     turn(scheduler, tasks.next_ready(), false);
                 }
             } else {
-                self.debugging_round(turns);
+                self.careful_round(turns);
             }
             tasks.count_turns(turns);
             scheduler.unwinding.refresh();
@@ -53,15 +65,19 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// A round with a seed, a watchdog or spans, kept apart so that a plain round pays for none of them.
+    /// A round with a seed, a watchdog, spans or a batch of I/O, kept apart so that a plain round pays for
+    /// none of them.
     #[inline(never)]
-    fn debugging_round(&self, turns: usize) {
+    fn careful_round(&self, turns: usize) {
         let scheduler @ Scheduler { tasks, random, .. } = self.scheduler;
         for _ in 0..turns {
             if scheduler.settings.seed.is_some() {
                 tasks.move_to_front(random.below(tasks.ready()));
             }
             let task = tasks.next_ready();
+            if scheduler.pacer.is_serving_batch() {
+                tasks.prefetch(1..2, FRAMES_OF_IO);
+            }
             let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
             let spans = task.take_spans();
             spans.enter();
@@ -76,19 +92,14 @@ impl Dispatcher<'_> {
 #[inline(always)]
 fn turn(scheduler: &Scheduler, task: Rc<Task>, is_in_spans: bool) {
     task.budget.refill();
-    let switch = task.body.with_fibre(
-        #[inline(always)]
-        |job, stack| lifecycle::start(scheduler, &task, job, stack),
-        #[inline(always)]
-        |fibre| current::enter_task(&task, || fibre.resume()),
-    );
+    let stop = lifecycle::run(scheduler, &task);
     if is_in_spans || spans::is_anyone_listening() {
-        leave_spans(scheduler, &task, matches!(switch, Switch::Ended(())));
+        leave_spans(scheduler, &task, stop == Stop::Ended);
     }
-    match switch {
-        Switch::Suspended(Pause::Yielded) => scheduler.tasks.requeue(task),
-        Switch::Suspended(Pause::Parked) => {}
-        Switch::Ended(()) => lifecycle::finish(scheduler, task),
+    match stop {
+        Stop::Yielded => scheduler.tasks.requeue(task),
+        Stop::Parked => {}
+        Stop::Ended => lifecycle::finish(scheduler, task),
     }
 }
 

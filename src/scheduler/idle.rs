@@ -6,14 +6,18 @@
 
 use std::time::{Duration, Instant};
 
-use super::driver::inbox::Mail;
+use super::driver::inbox::{Bed, Mail};
 use super::upkeep::Upkeep;
 use super::{Scheduler, time};
 use crate::logging::write_log;
 
+/// A parked thread may wake 50 µs late, and one in the poller does not. That matters only in a shorter wait.
+const SHORTEST_PARK: Duration = Duration::from_millis(5);
+
 /// Whether anything but another task could wake a parked one.
 pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
     scheduler.descriptors.waiters() > 0
+        || scheduler.ring.calls() > 0
         || !scheduler.timers.is_empty()
         || scheduler.tasks.has_gated_waits()
 }
@@ -21,7 +25,10 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
 pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     // The time is read first, so that whatever came before it is found below.
     let now = now_if_timers(scheduler);
-    serve_descriptors(scheduler, || scheduler.descriptors.poll(&scheduler.tasks));
+    serve_descriptors(scheduler, || {
+        scheduler.ring.poll(&scheduler.tasks);
+        scheduler.descriptors.poll(&scheduler.tasks);
+    });
     serve_inbox_and_timers(scheduler, now);
     upkeep.work_now_and_then(scheduler);
 }
@@ -43,9 +50,9 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     sleep_until(scheduler, upkeep, until);
 }
 
-/// Makes one `polling` wait. `until` is in real time.
+/// Makes one wait in the kernel. `until` is in real time.
 fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
-    let Scheduler { tasks, inbox, descriptors, .. } = scheduler;
+    let Scheduler { tasks, inbox, descriptors, ring, .. } = scheduler;
     let until = until.into_iter().chain(upkeep.next_due(scheduler)).min();
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
     if limit == Some(Duration::ZERO) {
@@ -53,11 +60,24 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
         return poll_events(scheduler, upkeep);
     }
     write_log!(Trace, "all {} tasks are blocked; waiting up to {limit:?}", tasks.alive());
+    let needs_poller = descriptors.waiters() + ring.calls() > 0
+        || limit.is_some_and(|limit| limit < SHORTEST_PARK)
+        || !inbox.can_park();
+    let bed = if needs_poller { Bed::Poller } else { Bed::Parker };
     // The `log` back end may have woken a task.
-    if tasks.ready() > 0 || !inbox.fall_asleep() {
+    if tasks.ready() > 0 || !inbox.fall_asleep(bed) {
         return poll_events(scheduler, upkeep);
     }
-    serve_descriptors(scheduler, || descriptors.wait(limit, tasks));
+    serve_descriptors(scheduler, || match bed {
+        Bed::Poller if ring.calls() > 0 => {
+            descriptors.wait_in(limit, tasks, |limit| ring.wait(limit, tasks))
+        }
+        Bed::Poller => descriptors.wait(limit, tasks),
+        Bed::Parker => descriptors.wait_in(limit, tasks, |limit| {
+            inbox.park(limit);
+            false
+        }),
+    });
     inbox.wake_up();
     serve_inbox_and_timers(scheduler, now_if_timers(scheduler));
 }

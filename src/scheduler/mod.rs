@@ -15,12 +15,12 @@
 //!
 //! | Arrow | What causes it |
 //! |---|---|
-//! | `admit` | A spawn. The task has reserved a stack, and takes it on its first turn. |
+//! | `admit` | A spawn. The task has reserved a stack, and gets one on its first turn. |
 //! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. |
 //! | `requeue` | The task yields, or has spent its budget. |
 //! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. |
 //! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. |
-//! | `retire` | The task's code has returned, and its fibre has ended. |
+//! | `retire` | The task's code has returned. |
 //!
 //! Being cancelled is not a state. It is a flag that makes the task's waits fail.
 //!
@@ -30,8 +30,8 @@
 //! narrow operations in `task`, `wait`, `cancel`, `time`, `driver` and `debug`, and none of those calls
 //! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
 //! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers,
-//! `log` back ends and `tracing` subscribers. The one exception is a task's body, which is borrowed for
-//! the whole of its turn.
+//! `log` back ends and `tracing` subscribers. The one exception is the root that a task runs on, which is
+//! borrowed for the whole of its turn, in the task's body or in [`Stacks`].
 //!
 //! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
 //! scheduler. The operations join them together.
@@ -46,7 +46,6 @@ mod pacer;
 mod random;
 mod reclaim;
 pub(crate) mod run;
-mod run_list;
 pub(crate) mod settings;
 pub(crate) mod shutdown;
 pub(crate) mod task;
@@ -56,20 +55,21 @@ pub(crate) mod wait;
 
 use std::cell::Cell;
 use std::io;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::spans::Floor;
+use crate::sys::blocks::SpareBlocks;
 use crate::sys::explain;
 use crate::sys::poller::Poller;
-use crate::sys::stack::StackPool;
 use cancel::spare::SpareNodes;
 pub(crate) use current::{in_run, in_task, needs_task};
 use driver::descriptors::Descriptors;
 use driver::inbox::Inbox;
+use driver::ring_calls::RingCalls;
 use pacer::Pacer;
 use random::Random;
 use settings::Settings;
+use task::stacks::Stacks;
 use task::tasks::Tasks;
 use time::action::Action;
 use time::clock::Clock;
@@ -79,11 +79,13 @@ use wait::unwinding::Unwinding;
 struct Scheduler {
     settings: Settings,
     tasks: Tasks,
-    stacks: Rc<StackPool>,
+    stacks: Stacks,
+    spare_blocks: SpareBlocks,
     spare_nodes: SpareNodes,
     clock: Clock,
     timers: Timers<Action>,
     descriptors: Descriptors,
+    ring: RingCalls,
     inbox: Arc<Inbox>,
     pacer: Pacer,
     /// Orders the arms of `select!`, and the run list if there is a seed.
@@ -110,11 +112,13 @@ impl Scheduler {
         let poller = Poller::new().map_err(|error| explain("no poller can be had", error))?;
         Ok(Scheduler {
             tasks: Tasks::default(),
-            stacks: StackPool::current(),
+            stacks: Stacks::new(settings.stack_size),
+            spare_blocks: SpareBlocks::default(),
             spare_nodes: SpareNodes::default(),
             clock: Clock::new(settings.virtual_time, settings.hold_limit),
             timers: Timers::default(),
             inbox: Inbox::new(Arc::downgrade(&poller)),
+            ring: RingCalls::default(),
             descriptors: Descriptors::new(poller, settings.spins()),
             pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
             random: Random::new(settings.seed.unwrap_or(0)),

@@ -11,7 +11,7 @@ use crate::sys::memory;
 /// A stack that lies unused for one whole period is freed, so at worst after two.
 const PERIOD: Duration = Duration::from_secs(3);
 
-/// Spare records or nodes that are too few to be worth freeing. If there are more, all are freed, since any
+/// Spare records, nodes or blocks that are too few to be worth freeing. If there are more, all are freed, since any
 /// that stayed would cut the free part of the heap into pieces.
 const FEW_SPARES: usize = 4096;
 
@@ -61,7 +61,7 @@ impl DeadPages {
     /// Gives back the dead pages of the task in `slot`.
     fn discard(&mut self, scheduler: &Scheduler, slot: Slot) {
         let task = scheduler.tasks.table().get(slot);
-        let live = task.map_or(0, |task| task.discard_dead_pages(&scheduler.stacks));
+        let live = task.map_or(0, |task| task.discard_dead_pages(&scheduler.stacks.pool));
         if live >= DEEP_STACK {
             self.deep_pages += (live / memory::page_size()) as u64;
         }
@@ -95,7 +95,7 @@ enum Stage {
     TrimWarmStack(usize),
     /// Discards the dead pages of the task in this slot.
     TrimTask(usize),
-    FreeSpareNodes,
+    FreeSpareNodesAndBlocks,
     ReleaseSpareRecords,
     /// Frees the released records below this slot.
     FreeRecords(usize),
@@ -109,12 +109,13 @@ impl Reclaim {
     pub fn is_worthwhile(scheduler: &Scheduler, dead_pages: &DeadPages) -> bool {
         dead_pages.is_suspected
             || scheduler.stacks.has_surplus()
-            || scheduler.tasks.table().spare() > FEW_SPARES
+            || scheduler.tasks.table().spare().max(scheduler.spare_blocks.len()) > FEW_SPARES
     }
 
     /// Returns a pass and when it is due. It will free the stacks that lie unused until then.
     pub fn plan(scheduler: &Scheduler) -> (Reclaim, Instant) {
-        scheduler.stacks.mark();
+        scheduler.stacks.give_back_spares();
+        scheduler.stacks.pool.mark();
         Reclaim::after(Instant::now())
     }
 
@@ -130,11 +131,14 @@ impl Reclaim {
 
     pub fn step(&mut self, scheduler: &Scheduler, dead_pages: &mut DeadPages) -> Progress {
         let Scheduler { stacks, tasks, .. } = scheduler;
-        let table = tasks.table();
+        stacks.give_back_spares();
+        let (stacks, table) = (&stacks.pool, tasks.table());
         let stage = self.stage;
         let repeat_or = |progress, next| if progress == Progress::More { stage } else { next };
-        let after_stacks = || match table.spare().max(scheduler.spare_nodes.len()) > FEW_SPARES {
-            true => Stage::FreeSpareNodes,
+        let spares =
+            table.spare().max(scheduler.spare_nodes.len()).max(scheduler.spare_blocks.len());
+        let after_stacks = || match spares > FEW_SPARES {
+            true => Stage::FreeSpareNodesAndBlocks,
             false => Stage::ShrinkLists,
         };
         self.stage = match stage {
@@ -161,8 +165,9 @@ impl Reclaim {
                 Stage::TrimTask(slot + 1)
             }
             Stage::TrimTask(_) => after_stacks(),
-            Stage::FreeSpareNodes => {
-                let progress = scheduler.spare_nodes.free_some();
+            Stage::FreeSpareNodesAndBlocks => {
+                let progress =
+                    scheduler.spare_nodes.free_some().then(|| scheduler.spare_blocks.free_some());
                 heap::merge_freed_blocks();
                 repeat_or(progress, Stage::ReleaseSpareRecords)
             }
@@ -176,6 +181,7 @@ impl Reclaim {
                 Stage::FreeRecords(next)
             }
             Stage::ShrinkLists => {
+                scheduler.ring.shrink();
                 let progress = tasks.shrink_some();
                 let progress = progress.then(|| scheduler.timers.shrink_some());
                 repeat_or(

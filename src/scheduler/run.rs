@@ -6,6 +6,7 @@ use super::debug::snapshot::Dump;
 use super::dispatch::Dispatcher;
 use super::settings::Settings;
 use super::{Scheduler, current, time};
+use crate::logging::write_log;
 use crate::panics::AbortOnUnwind;
 use crate::sys::fork;
 
@@ -18,10 +19,18 @@ pub(crate) fn run(
     let scheduler = Scheduler::new(settings)?;
     let dispatcher = Dispatcher::new(&scheduler)?;
     let guard = AbortOnUnwind("the dispatcher failed while tasks may borrow from its caller");
-    scheduler.stacks.begin_upkeep();
+    scheduler.stacks.pool.begin_upkeep();
     fork::set_in_run(true);
     let outcome = current::enter(&scheduler, || {
         let spawned = spawn_main();
+        if scheduler.settings.prefers_ring {
+            match scheduler.ring.open(scheduler.descriptors.poller()) {
+                Ok(()) => write_log!(Info, "sockets go through io_uring"),
+                Err(why) => {
+                    write_log!(Warn, "io_uring cannot be used, so sockets are polled: {why}")
+                }
+            }
+        }
         let deadlock = dispatcher.dispatch();
         // The timers that are left belong to timeouts in suspended coroutines. No later run would
         // fire them.
@@ -31,8 +40,10 @@ pub(crate) fn run(
         spawned.map(|()| deadlock)
     });
     fork::set_in_run(false);
-    scheduler.stacks.end_upkeep();
+    scheduler.stacks.give_back_spares();
+    scheduler.stacks.pool.end_upkeep();
     mem::forget(guard);
+    drop(scheduler.ring);
     scheduler.descriptors.close();
     outcome
 }

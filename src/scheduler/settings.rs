@@ -14,7 +14,8 @@ pub enum Idle {
     #[default]
     Poll,
     /// Never sleep: each round, the first task that is blocked on each descriptor tries its call
-    /// again. This burns a core, and wakes a few tasks sooner.
+    /// again. This burns a core, and wakes a few tasks sooner. Calls that are on
+    /// io_uring are not tried again: the dispatcher asks the ring for their results.
     Spin,
 }
 
@@ -22,6 +23,7 @@ pub enum Idle {
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub idle: Idle,
+    pub prefers_ring: bool,
     pub stack_size: usize,
     pub virtual_time: bool,
     pub hold_limit: Duration,
@@ -33,6 +35,8 @@ impl Default for Settings {
     fn default() -> Settings {
         Settings {
             idle: Idle::Poll,
+            // The checks build with this flag, to run every test on the ring.
+            prefers_ring: cfg!(turnwise_on_ring),
             stack_size: DEFAULT_STACK_SIZE,
             virtual_time: false,
             hold_limit: Duration::from_secs(1),

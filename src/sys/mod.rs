@@ -1,9 +1,13 @@
 //! Everything that depends on the system or the processor. Nothing here knows of tasks.
 //!
-//! Only this layer uses corosensei, `polling` and raw system calls.
+//! Only this layer uses corosensei, `polling`, `io-uring` and raw system calls.
 
 #![allow(unsafe_code)]
 
+pub(crate) mod blocks;
+pub(crate) mod fifo;
+pub(crate) mod parker;
+pub(crate) mod prefetch;
 pub(crate) mod stack;
 pub(crate) mod sync;
 pub(crate) mod ticks;
@@ -12,7 +16,9 @@ mod unix;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use unix::{child, descriptor, fork, heap, memory, pollable, poller, signal, socket};
+pub(crate) use unix::{
+    child, descriptor, fork, heap, memory, pollable, poller, request, ring, signal, socket,
+};
 
 /// Turns a system call's -1 into the error in `errno`.
 fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {

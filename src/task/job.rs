@@ -1,82 +1,152 @@
 //! The one allocation that a task shares with its handle. It holds first the closure, then the result.
 //!
+//! Whichever of the two lets go last frees it. An `Rc` would do the same, but could not use the scheduler's
+//! spare blocks, and the allocator takes a third of a spawn.
+//!
 //! All of a task's user code, destructors included, runs on its own fibre and inside a catch.
 
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
 use std::cell::Cell;
+use std::io;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::{io, mem};
 
 use super::{Identity, JoinError, Panic, unjoined};
 use crate::logging::log_or_print;
 use crate::panics::{Payload, catch, ignore_panic};
 use crate::scheduler::cancel;
-use crate::scheduler::task::{self, CaughtPanic, Job, Options, ScopeState, Site, Slot, TaskEnd};
+use crate::scheduler::task::{self, CaughtPanic, Options, ScopeState, Site, Slot, TaskEnd};
 use crate::scheduler::wait::{self, GaveUp};
+use crate::sys::stack::root::Job;
 
-pub(crate) struct SharedJob<T, F: ?Sized> {
+/// The shared part comes first, so that a handle need not know the closure's type.
+#[repr(C)]
+struct Allocation<T, F> {
+    shared: SharedJob<T>,
+    /// The task moves it out as it starts.
+    work: F,
+}
+
+pub(crate) struct SharedJob<T> {
     /// The task, until it has finished. A handle cannot leave its thread and a run outlasts its
     /// tasks, so the slot is one of the current scheduler's.
     task: Cell<Option<Slot>>,
+    has_handle: Cell<bool>,
     outcome: Cell<Option<Result<T, CaughtPanic>>>,
     /// These three are the task's identity, which a handle knows even after the task has ended.
     id: Cell<u64>,
     name: Option<Arc<str>>,
     site: Site,
-    work: F,
+    /// That of the whole allocation.
+    layout: &'static Layout,
 }
 
-/// Hides the closure's type from the handle.
-pub(crate) trait AnyClosure {}
-impl<F> AnyClosure for F {}
-
 /// What a handle holds.
-pub(crate) type JobRef<'a, T> = Rc<SharedJob<T, dyn AnyClosure + 'a>>;
+pub(crate) struct JobRef<'a, T> {
+    shared: NonNull<SharedJob<T>>,
+    owns: PhantomData<(Rc<SharedJob<T>>, &'a ())>,
+}
 
 /// Spawns `work` on the current scheduler.
 ///
 /// # Safety
 ///
 /// The task must have ended before `'a` does.
-#[allow(unsafe_code)]
 #[inline(always)]
 #[track_caller]
-pub(crate) unsafe fn spawn<'a, T: 'a>(
-    work: impl FnOnce() -> T + 'a,
+pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
+    work: F,
     options: Options,
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> io::Result<JobRef<'a, T>> {
-    let stack = task::reserve_stack(&options)?;
-    let shared = Rc::new(SharedJob {
-        task: Cell::new(None),
+    let (stack, room) = task::prepare_spawn::<Allocation<T, F>>(&options)?;
+    // SAFETY: the room is filled before the job can run, as `task::spawn` neither unwinds nor pauses. The
+    // caller promises that what `work` borrows lasts until the job has ended.
+    let job = unsafe { Job::new(run::<T, F>, room.cast()) };
+    let (slot, id) = task::spawn(job, stack, &options, scope, site);
+    let shared = SharedJob {
+        task: Cell::new(Some(slot)),
+        has_handle: Cell::new(true),
         outcome: Cell::new(None),
-        id: Cell::new(0),
-        name: options.name.clone(),
+        id: Cell::new(id),
+        name: options.name,
         site,
-        work: Cell::new(Some(work)),
-    });
-    let job: Rc<dyn Job + 'a> = shared.clone();
-    // SAFETY: the scheduler gives the job to the task's fibre, which drops it before it ends. The
-    // caller promises that `'a` lasts so long.
-    let job = unsafe { mem::transmute::<Rc<dyn Job + 'a>, Rc<dyn Job>>(job) };
-    let (slot, id) = task::spawn(job, stack, options, scope, site);
-    shared.task.set(Some(slot));
-    shared.id.set(id);
-    Ok(shared)
+        layout: const { &Layout::new::<Allocation<T, F>>() },
+    };
+    // SAFETY: the room is for this type, and nobody has read it yet.
+    unsafe { room.write(Allocation { shared, work }) };
+    Ok(JobRef { shared: room.cast(), owns: PhantomData })
 }
 
-impl<T, F: FnOnce() -> T> Job for SharedJob<T, Cell<Option<F>>> {
-    fn run(self: Rc<Self>) {
-        let outcome = catch(|| self.work.take().expect("a job runs once")()).map_err(report_panic);
+/// # Safety
+///
+/// `spawn` has filled `room` with these types, and this is the only call for it.
+unsafe fn run<T, F: FnOnce() -> T>(room: NonNull<()>) {
+    let room = room.cast::<Allocation<T, F>>();
+    // SAFETY: the handle frees nothing while `task` is set. No user code runs between clearing that and
+    // reading `has_handle`, which is the last use of this reference.
+    let shared = unsafe { &(*room.as_ptr()).shared };
+    // SAFETY: this is the only use of the closure.
+    let work = || unsafe { (&raw const (*room.as_ptr()).work).read() }();
+    let outcome = catch(work).map_err(report_panic);
+    drop_locals();
+    // What comes out is the first `None`, so forgetting it spares a test.
+    std::mem::forget(shared.outcome.replace(Some(outcome)));
+    shared.task.set(None);
+    task::wake_joiners();
+    // With the handle gone, the result is dropped here, before a scope counts this task as ended.
+    if !shared.has_handle.get() {
+        // SAFETY: both owners have let go.
+        run_destructors(|| unsafe { destroy(room.cast::<SharedJob<T>>()) });
         drop_locals();
-        self.outcome.set(Some(outcome));
-        self.task.set(None);
-        task::wake_joiners();
-        // With the handle gone, the result is dropped here, before a scope counts this task as ended.
-        if Rc::strong_count(&self) == 1 {
-            run_destructors(|| drop(self));
-            drop_locals();
+    }
+}
+
+/// Drops the result, and frees the allocation even if that panics.
+///
+/// # Safety
+///
+/// The task has finished, the handle is gone, and this is the only call for them.
+#[inline(always)]
+unsafe fn destroy<T>(shared: NonNull<SharedJob<T>>) {
+    struct Room(NonNull<u8>, &'static Layout);
+    impl Drop for Room {
+        #[inline(always)]
+        fn drop(&mut self) {
+            // SAFETY: `spawn` got it for that layout, and all that was in it has been dropped.
+            unsafe { task::free_job(self.0, *self.1) };
+        }
+    }
+    // SAFETY: nobody else has it any more.
+    unsafe {
+        let _room = Room(shared.cast(), shared.as_ref().layout);
+        shared.drop_in_place();
+    }
+}
+
+impl<T> Deref for JobRef<'_, T> {
+    type Target = SharedJob<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &SharedJob<T> {
+        // SAFETY: the task frees nothing while `has_handle` is set.
+        unsafe { self.shared.as_ref() }
+    }
+}
+
+impl<T> Drop for JobRef<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        match self.is_finished() {
+            // SAFETY: the task found `has_handle` set as it finished, and left this to us.
+            true => unsafe { destroy(self.shared) },
+            false => self.has_handle.set(false),
         }
     }
 }
@@ -110,7 +180,7 @@ fn report_panic(payload: Payload) -> CaughtPanic {
     caught
 }
 
-impl<T, F: ?Sized> SharedJob<T, F> {
+impl<T> SharedJob<T> {
     #[inline]
     pub fn is_finished(&self) -> bool {
         self.task.get().is_none()

@@ -178,5 +178,7 @@ fn polling_resumes_only_the_task_whose_event_came() {
         resumes
     };
     assert_eq!(resumes_for(turnwise::Idle::Poll), 1);
-    assert!(resumes_for(turnwise::Idle::Spin) > 50);
+    // A call on the ring is never tried again.
+    let resumes = resumes_for(turnwise::Idle::Spin);
+    assert!(if cfg!(turnwise_on_ring) { resumes == 1 } else { resumes > 50 }, "{resumes}");
 }

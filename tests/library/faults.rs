@@ -111,7 +111,7 @@ fn a_poller_that_is_full_is_an_error_of_the_call() {
             let descriptor = std::os::fd::AsRawFd::as_raw_fd(&near) as u32;
             seccomp::fail(libc::SYS_epoll_ctl, Some(descriptor), libc::ENOSPC);
             match timeout(50 * MILLISECOND, || near.read(&mut [0])).unwrap_err() {
-                error if cfg!(polling_test_poll_backend) => {
+                error if cfg!(any(polling_test_poll_backend, turnwise_on_ring)) => {
                     assert_eq!(error.kind(), ErrorKind::TimedOut)
                 }
                 error => assert_has(error, "the poller refused"),

@@ -296,5 +296,9 @@ fn a_logger_can_take_a_dump_at_every_message() {
         log::set_max_level(LevelFilter::Trace);
         turnwise::run(|| spawn(|| ()).join().unwrap());
     });
-    assert!(errors.matches("dumped").count() == 4 && !errors.contains("panicked"), "{errors}");
+    let messages = 4 + usize::from(cfg!(turnwise_on_ring));
+    assert!(
+        errors.matches("dumped").count() == messages && !errors.contains("panicked"),
+        "{errors}"
+    );
 }

@@ -28,6 +28,8 @@ mod model;
 mod panics;
 mod process_pool;
 mod processes;
+#[cfg(feature = "io-uring")]
+mod ring;
 mod scopes;
 mod seeds;
 mod select;

@@ -56,11 +56,13 @@ fn touch_stack() {
 #[test]
 fn a_scope_of_empty_tasks_leaves_nothing_behind() {
     isolated(|| {
-        assert_comes_back(20, || {
+        turnwise::run(|| {
+            let (before, crowd) = (footprint(), u64::from(CROWD));
             let peak = scope(|it| ((0..CROWD).for_each(|_| drop(it.spawn(|| ()))), footprint()).1);
             // A late allocation keeps the top of the heap in use.
             Box::leak(Box::new([1_u8; 2000]));
-            peak
+            assert!((peak - before) << 10 > 500 * crowd);
+            eventually(|| footprint().saturating_sub(before) << 10 < 100 * crowd);
         });
     });
 }

@@ -16,6 +16,11 @@ pub struct Client {
 }
 
 impl Client {
+    /// Wakes the server, if it is still there.
+    pub fn knock(&self) {
+        let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
+    }
+
     pub fn new(port: u16, connections: usize, keep_alive: bool) -> Client {
         Client { port, connections, keep_alive, open: Vec::new() }
     }

@@ -2,7 +2,8 @@
 //!
 //! Arguments choose the rows whose keys start with them; with none, all rows run and the chart in
 //! `docs/` is drawn anew. With `--count`, it counts instructions and system calls instead of timing, which
-//! needs valgrind and strace. `ROUNDS` sets how often the contestants take turns in each heat.
+//! needs valgrind and strace. `ROUNDS` sets how often the contestants take turns in each heat, and
+//! `WITHOUT=smol,Go` leaves some out.
 
 mod chart;
 mod client;
@@ -42,7 +43,9 @@ fn main() {
 
 fn contestants(row: &Row, has_go: bool) -> Vec<&'static str> {
     let all = ["turnwise"].iter().chain(row.rivals).chain(row.guests);
-    all.copied().filter(|&name| has_go || name != "Go").collect()
+    let left_out = env::var("WITHOUT").unwrap_or_default();
+    let takes_part = |name: &&str| !left_out.split(',').any(|it| it == *name);
+    all.copied().filter(|&name| has_go || name != "Go").filter(takes_part).collect()
 }
 
 fn print_heading(unit: &str, columns: &[&str]) {

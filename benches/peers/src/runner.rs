@@ -75,6 +75,8 @@ impl Drop for Runner {
     /// The signal is one that valgrind can catch, to write its counts.
     fn drop(&mut self) {
         let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
+        // Under valgrind, no signal ends a wait in io_uring.
+        self.server.iter().for_each(|(client, _)| client.knock());
         let _ = self.process.wait();
     }
 }

@@ -51,6 +51,6 @@ fn own_frames(task: &Task) -> Option<String> {
     let start = find("answer_requests").map_or(0, |index| {
         index + 1 + lines[index + 1..].iter().take_while(|line| !is_frame(line)).count()
     });
-    let end = find("Job>::run").filter(|&end| end > start).unwrap_or(lines.len());
+    let end = find("task::job::run").filter(|&end| end > start).unwrap_or(lines.len());
     Some(lines[start..end].join("\n"))
 }

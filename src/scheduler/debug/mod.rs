@@ -18,9 +18,9 @@ pub struct Stats {
     pub spawned: u64,
     /// Turns given to tasks, up to the end of the last round.
     pub resumes: u64,
-    /// Calls of the poller's wait.
+    /// Times that the thread has rested, or has asked the poller for events.
     pub poller_waits: u64,
-    /// Times that another thread had to interrupt that wait.
+    /// Times that another thread had to interrupt its rest.
     pub notifications: u64,
     /// Timers that are set, timeouts included.
     pub timers: usize,
@@ -32,12 +32,16 @@ pub struct Stats {
     pub idle_stacks: usize,
     /// The sizes of both kinds of stack, added up. Only their touched pages take memory.
     pub stack_bytes: usize,
+    /// Whether sockets go through io_uring. That takes the feature `io-uring`, `Builder::prefer_io_uring`
+    /// and a kernel that allows it.
+    pub io_uring: bool,
 }
 
 /// `None` outside `run`.
 pub(crate) fn stats() -> Option<Stats> {
     current::with_scheduler(|scheduler| {
-        let stacks = scheduler.stacks.usage();
+        let stacks = scheduler.stacks.pool.usage();
+        let spare = usize::from(scheduler.stacks.has_idle_root());
         Stats {
             tasks: scheduler.tasks.alive(),
             spawned: scheduler.tasks.spawned(),
@@ -45,10 +49,11 @@ pub(crate) fn stats() -> Option<Stats> {
             poller_waits: scheduler.descriptors.poller_waits(),
             notifications: scheduler.inbox.notifications(),
             timers: scheduler.timers.len(),
-            descriptor_waits: scheduler.descriptors.waiters(),
-            stacks: stacks.in_use,
-            idle_stacks: stacks.warm,
+            descriptor_waits: scheduler.descriptors.waiters() + scheduler.ring.calls(),
+            stacks: stacks.in_use - spare,
+            idle_stacks: stacks.warm + spare,
             stack_bytes: stacks.bytes,
+            io_uring: scheduler.ring.is_on(&scheduler.tasks),
         }
     })
 }

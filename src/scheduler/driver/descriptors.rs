@@ -55,7 +55,7 @@ pub(crate) struct Departure {
     /// `None` if something else ended the wait.
     pub woken_by: Option<WokenBy>,
     pub others_wait: bool,
-    /// Whether the line was resting, or the chain of wake-ups was on its way down it.
+    /// Whether the line was resting or behind the ring, or the chain of wake-ups was on its way down it.
     pub may_have_missed_data: bool,
 }
 
@@ -105,6 +105,10 @@ impl Descriptors {
         Descriptors { poller, spins, state: RefCell::default() }
     }
 
+    pub fn poller(&self) -> &Poller {
+        &self.poller
+    }
+
     pub fn close(self) {
         self.poller.close();
     }
@@ -135,11 +139,21 @@ impl Descriptors {
         let entry = &mut state.entries[key.index()];
         let line = &mut entry.lines[direction as usize];
         match line.waiters.is_empty() {
+            _ if line.is_behind_ring => Arrival::BehindOthers,
             true if entry.interest.has(direction) => Arrival::FirstAndWatched,
             true => Arrival::First,
             false if line.lets_one_pass() => Arrival::First,
             false => Arrival::BehindOthers,
         }
+    }
+
+    #[inline]
+    pub fn is_empty(&self, descriptor: &Registrations, direction: Direction) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        let key = self.key_of(state, descriptor);
+        key.is_none_or(|descriptor| {
+            state.line(LineKey { descriptor, direction }).waiters.is_empty()
+        })
     }
 
     /// Joins a line at the back or, for a waiter that was woken in vain, `at_front`.
@@ -181,6 +195,25 @@ impl Descriptors {
         Ok(WaiterKey { line: line_key, key: place })
     }
 
+    /// Takes the head of a line for a call on the ring, unless anyone is in it.
+    #[inline]
+    pub fn lead(&self, descriptor: &Registrations, direction: Direction) -> Option<LineKey> {
+        let state = &mut *self.state.borrow_mut();
+        let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
+        let key = LineKey { descriptor: key, direction };
+        let line = state.line(key);
+        (line.waiters.is_empty() && !mem::replace(&mut line.is_behind_ring, true)).then_some(key)
+    }
+
+    /// Undoes [`Descriptors::lead`]. Returns whether others wait. They have been kept from every event.
+    #[inline]
+    pub fn stop_leading(&self, key: LineKey) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        let line = state.line(key);
+        line.is_behind_ring = false;
+        !line.waiters.is_empty()
+    }
+
     fn watch(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
         self.poller.watch(key, entry.id, interest).map(|()| entry.interest = interest)
     }
@@ -214,9 +247,10 @@ impl Descriptors {
         if was_being_served {
             line.last_call = LastCall::Took;
         }
-        let others_wait = !line.waiters.is_empty();
+        let (others_wait, is_behind_ring) = (!line.waiters.is_empty(), line.is_behind_ring);
         let was_resting = has_retries && state.retries.has(place.line);
-        Departure { woken_by, others_wait, may_have_missed_data: was_being_served || was_resting }
+        let may_have_missed_data = was_being_served || was_resting || is_behind_ring;
+        Departure { woken_by, others_wait, may_have_missed_data }
     }
 
     #[cold]
@@ -334,15 +368,34 @@ impl Descriptors {
 
     /// Waits in the poller for at most `limit`, and wakes those who should try again.
     pub fn wait(&self, limit: Option<Duration>, tasks: &Tasks) {
-        let retry = self.state.borrow().retries.next();
-        let retry = retry.map(|at| at.saturating_duration_since(Instant::now()));
-        self.wait_for_events(limit.into_iter().chain(retry).min(), tasks);
+        self.state.borrow_mut().poller_waits += 1;
+        self.wait_for_events(self.until_next_retry(limit), tasks);
         self.retry_those_due(tasks);
     }
 
+    /// As [`Descriptors::wait`], but the thread rests in `sleep`, which says whether the poller has events.
+    #[inline]
+    pub fn wait_in(
+        &self,
+        limit: Option<Duration>,
+        tasks: &Tasks,
+        sleep: impl FnOnce(Option<Duration>) -> bool,
+    ) {
+        self.state.borrow_mut().poller_waits += 1;
+        if sleep(self.until_next_retry(limit)) {
+            self.wait_for_events(Some(Duration::ZERO), tasks);
+        }
+        self.retry_those_due(tasks);
+    }
+
+    #[inline]
+    fn until_next_retry(&self, limit: Option<Duration>) -> Option<Duration> {
+        let retry = self.state.borrow().retries.next();
+        limit.into_iter().chain(retry.map(|at| at.saturating_duration_since(Instant::now()))).min()
+    }
+
     fn wait_for_events(&self, limit: Option<Duration>, tasks: &Tasks) {
-        let State { entries, events, poller_waits, .. } = &mut *self.state.borrow_mut();
-        *poller_waits += 1;
+        let State { entries, events, .. } = &mut *self.state.borrow_mut();
         self.poller.wait(events, limit).expect("the poller's own descriptors work");
         for (key, ready) in events.iter() {
             let Some(entry) = entries.get_mut(key.index()) else { continue };

@@ -5,21 +5,36 @@
 //! and then checks for mail. With a fence between the two steps of each, at least one sees the other.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use crate::scheduler::wait::gate::Gate;
 use crate::scheduler::wait::token::Token;
+use crate::sys::parker::Parker;
 use crate::sys::poller::Poller;
 use crate::sys::sync::SegQueue;
-use crate::sys::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+use crate::sys::sync::atomic::{AtomicU8, AtomicU64, Ordering, fence};
 
 /// What another thread can ask of a scheduler. The dispatcher carries it out, on its own thread.
 pub enum Mail {
     Wake(Token),
 }
 
+/// Where a dispatcher sleeps, which says how to wake it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::scheduler) enum Bed {
+    /// In the poller, or in the ring, which watches the poller.
+    Poller = 1,
+    /// In [`Inbox::park`].
+    Parker,
+}
+
+const AWAKE: u8 = 0;
+
 pub(in crate::scheduler) struct Inbox {
     mail: SegQueue<Mail>,
-    is_asleep: AtomicBool,
+    /// [`AWAKE`], or a [`Bed`].
+    bed: AtomicU8,
+    parker: Parker,
     /// Weak, so that a waker which outlives the run keeps no descriptor open.
     poller: Weak<Poller>,
     notifications: AtomicU64,
@@ -29,7 +44,8 @@ impl Inbox {
     pub fn new(poller: Weak<Poller>) -> Arc<Inbox> {
         Arc::new(Inbox {
             mail: SegQueue::new(),
-            is_asleep: AtomicBool::new(false),
+            bed: AtomicU8::new(AWAKE),
+            parker: Parker::new(),
             poller,
             notifications: AtomicU64::new(0),
         })
@@ -38,17 +54,21 @@ impl Inbox {
     pub fn post(&self, mail: Mail) {
         self.mail.push(mail);
         fence(Ordering::SeqCst);
-        if self.is_asleep.swap(false, Ordering::Relaxed)
-            && let Some(poller) = self.poller.upgrade()
-        {
-            self.notifications.fetch_add(1, Ordering::Relaxed);
+        let bed = self.bed.swap(AWAKE, Ordering::Relaxed);
+        if bed == AWAKE {
+            return;
+        }
+        self.notifications.fetch_add(1, Ordering::Relaxed);
+        if bed == Bed::Parker as u8 {
+            self.parker.unpark();
+        } else if let Some(poller) = self.poller.upgrade() {
             poller.notify();
         }
     }
 
     /// Asks to be notified of the next mail. False if there is some already.
-    pub fn fall_asleep(&self) -> bool {
-        self.is_asleep.store(true, Ordering::Relaxed);
+    pub fn fall_asleep(&self, bed: Bed) -> bool {
+        self.bed.store(bed as u8, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         let is_empty = self.mail.is_empty();
         if !is_empty {
@@ -57,8 +77,17 @@ impl Inbox {
         is_empty
     }
 
+    pub fn can_park(&self) -> bool {
+        !self.parker.is_inherited()
+    }
+
+    /// Sleeps until there is mail, or for `limit`. It may return sooner.
+    pub fn park(&self, limit: Option<Duration>) {
+        self.parker.park(limit);
+    }
+
     pub fn wake_up(&self) {
-        self.is_asleep.store(false, Ordering::Relaxed);
+        self.bed.store(AWAKE, Ordering::Relaxed);
     }
 
     #[inline]
@@ -67,7 +96,7 @@ impl Inbox {
         if self.mail.is_empty() { None } else { self.mail.pop() }
     }
 
-    /// How many times a sender has had to notify the poller.
+    /// How many times a sender has had to wake the dispatcher.
     pub fn notifications(&self) -> u64 {
         self.notifications.load(Ordering::Relaxed)
     }
@@ -112,7 +141,7 @@ mod models {
             let senders = [inbox.clone(), inbox.clone()]
                 .map(|inbox| loom::thread::spawn(move || inbox.post(Mail::Wake(token))));
             let read = std::iter::from_fn(|| inbox.take()).count();
-            let is_asleep = inbox.fall_asleep();
+            let is_asleep = inbox.fall_asleep(Bed::Poller);
             senders.into_iter().for_each(|sender| sender.join().unwrap());
             let unread = std::iter::from_fn(|| inbox.take()).count();
             assert_eq!(read + unread, 2);

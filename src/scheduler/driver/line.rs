@@ -43,12 +43,17 @@ pub(super) struct Waiter {
 pub(super) struct Line {
     pub waiters: Queue<Waiter>,
     pub last_call: LastCall,
+    /// Whether a call on the ring is ahead of them all. The kernel gives that one what comes next.
+    pub is_behind_ring: bool,
 }
 
 impl Line {
     /// Wakes the first waiter whose wait is still open, unless that has been done.
     #[inline(always)]
     pub fn wake_first(&mut self, by: WokenBy, tasks: &Tasks) {
+        if self.is_behind_ring {
+            return;
+        }
         while let Some(waiter) = self.waiters.first().filter(|waiter| waiter.woken_by.is_none()) {
             if tasks.claim(waiter.token) {
                 waiter.woken_by = Some(by);

@@ -1,9 +1,11 @@
-//! The driver: events that come from outside the thread, by a descriptor or by mail.
+//! The driver: events that come from outside the thread, by a descriptor, the ring or mail.
 
 pub(super) mod descriptors;
+mod flight;
 pub(super) mod inbox;
 mod line;
 mod retries;
+pub(super) mod ring_calls;
 
 use std::io;
 use std::time::Duration;
@@ -13,6 +15,7 @@ use super::wait::token::Token;
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::Registrations;
 pub(crate) use descriptors::{Arrival, Departure, WaiterKey};
+pub(crate) use flight::{Flight, Landing, has_batch, has_ring};
 pub(crate) use line::{LastCall, WokenBy};
 
 /// The tasks of the current scheduler that wait on one direction of one descriptor.
@@ -31,6 +34,13 @@ impl WaitingLine<'_> {
             |scheduler, _| scheduler.descriptors.arrive(self.descriptor, self.direction),
         )
         .unwrap_or(Arrival::First)
+    }
+
+    /// Unlike [`WaitingLine::arrive`], this changes nothing.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        current::with_scheduler(|it| it.descriptors.is_empty(self.descriptor, self.direction))
+            != Some(false)
     }
 
     /// Joins the line. It fails if the poller refuses the descriptor.

@@ -1,78 +1,57 @@
-//! What a task runs.
+//! What a task runs: first a job, and once that has paused, a root fibre.
 //!
-//! A task need not have a stack to be on the run list or to be woken. Only its turn asks for the fibre,
-//! which is made then if there is none.
+//! A task need not have a stack to be on the run list or to be woken.
 
 use std::backtrace::Backtrace;
-use std::cell::RefCell;
-use std::mem;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
 
-use crate::sys::stack::fibre::Root;
-use crate::sys::stack::{Reservation, StackPool};
-
-/// A task's work. It catches its own panics, and is dropped on the task's own fibre.
-pub(crate) trait Job {
-    fn run(self: Rc<Self>);
-}
-
-/// It is borrowed for as long as the task runs.
-#[derive(Default)]
-pub struct Body(RefCell<Stage>);
+use super::stacks::Stacks;
+use crate::sys::stack::root::{Job, Root, Stop};
+use crate::sys::stack::{Owner, Reservation, StackPool};
 
 #[derive(Default)]
-enum Stage {
-    /// The record has no task.
-    #[default]
-    Empty,
-    WithoutStack(Rc<dyn Job>, Reservation),
-    OnStack(Root),
+#[repr(C)]
+pub struct Body {
+    /// It is borrowed for as long as the task runs.
+    root: RefCell<Option<Root>>,
+    unstarted: Cell<Option<(Job, Reservation)>>,
 }
 
 impl Body {
     /// Fills an empty body.
     #[inline(always)]
-    pub(in crate::scheduler) fn set(&self, job: Rc<dyn Job>, stack: Reservation) {
-        // Forgetting the empty stage spares a call to its destructor.
-        mem::forget(self.0.replace(Stage::WithoutStack(job, stack)));
+    pub(in crate::scheduler) fn set(&self, job: Job, stack: Reservation) {
+        self.unstarted.set(Some((job, stack)));
     }
 
-    /// Lets `turn` resume the fibre. If there is none yet, `start` makes it.
+    /// Runs the task until it stops. `owner` is called if this is its first turn.
     #[inline(always)]
-    pub(in crate::scheduler) fn with_fibre<T>(
-        &self,
-        start: impl FnOnce(Rc<dyn Job>, Reservation) -> Root,
-        turn: impl FnOnce(&mut Root) -> T,
-    ) -> T {
-        let stage = &mut *self.0.borrow_mut();
-        if !matches!(stage, Stage::OnStack(_)) {
-            let Stage::WithoutStack(job, stack) = mem::take(stage) else {
-                unreachable!("a record without a task is never on the run list")
-            };
-            mem::forget(mem::replace(stage, Stage::OnStack(start(job, stack))));
+    pub(in crate::scheduler) fn run(&self, stacks: &Stacks, owner: impl FnOnce() -> Owner) -> Stop {
+        let home = &mut *self.root.borrow_mut();
+        let Some(root) = home else {
+            let (job, stack) = self.unstarted.take().expect("a ready task has a body");
+            return stacks.start(job, stack, owner, home);
+        };
+        let stop = root.resume();
+        if let Some(root) = home.take_if(|_| stop == Stop::Ended) {
+            stacks.keep(root);
         }
-        let Stage::OnStack(fibre) = stage else { unreachable!() };
-        turn(fibre)
+        stop
     }
 
-    /// Empties a body whose fibre has ended, and gives its stack back to `pool`.
     #[inline(always)]
-    pub(in crate::scheduler) fn clear(&self, pool: &StackPool) {
-        match self.0.take() {
-            Stage::OnStack(fibre) => pool.give_back(fibre.into_stack()),
-            other => mem::forget(other),
-        }
+    pub(in crate::scheduler) fn prefetch(&self, bytes: usize) {
+        self.root.borrow_mut().iter().for_each(|root| root.prefetch(bytes));
     }
 
     pub fn is_running(&self) -> bool {
-        self.0.try_borrow().is_err()
+        self.root.try_borrow().is_err()
     }
 
     /// `None` if the task has no stack.
     pub fn backtrace(&self) -> Option<Backtrace> {
-        match self.0.try_borrow_mut().as_deref_mut() {
-            Ok(Stage::OnStack(fibre)) => fibre.backtrace(),
-            Ok(_) => None,
+        match self.root.try_borrow_mut() {
+            Ok(mut root) => root.as_mut()?.backtrace(),
             Err(_running) => Some(Backtrace::force_capture()),
         }
     }
@@ -80,9 +59,6 @@ impl Body {
     /// Gives back the stack pages that a paused task has touched but no longer uses. Returns how many bytes
     /// it does use.
     pub(in crate::scheduler) fn discard_dead_pages(&self, pool: &StackPool) -> usize {
-        match &mut *self.0.borrow_mut() {
-            Stage::OnStack(fibre) => fibre.discard_dead_pages(pool),
-            _ => 0,
-        }
+        self.root.borrow().as_ref().map_or(0, |root| root.discard_dead_pages(pool))
     }
 }

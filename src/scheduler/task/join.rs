@@ -23,13 +23,13 @@ pub(crate) fn wake_joiners() {
 pub(crate) struct TaskEnd<'a> {
     /// The task's slot in the current scheduler, until it ends.
     task: &'a Cell<Option<Slot>>,
-    key: Key,
+    place: Option<Key>,
 }
 
 impl TaskEnd<'_> {
     #[inline(always)]
     pub fn new(task: &Cell<Option<Slot>>) -> TaskEnd<'_> {
-        TaskEnd { task, key: Key::default() }
+        TaskEnd { task, place: None }
     }
 }
 
@@ -52,7 +52,7 @@ impl Event for TaskEnd<'_> {
         current::with_task(
             #[inline(always)]
             |scheduler, joiner| {
-                self.key = scheduler.tasks.table().living(slot).add_joiner(token);
+                self.place = scheduler.tasks.table().living(slot).add_joiner(token);
                 if token.is_outside_select() {
                     joiner.set_joins(Some(slot));
                     scheduler.tasks.note_blocked();
@@ -69,7 +69,7 @@ impl Event for TaskEnd<'_> {
                 joiner.set_joins(None);
                 // A task that has ended has taken its joiners out itself.
                 if let Some(slot) = self.task.get() {
-                    scheduler.tasks.table().living(slot).remove_joiner(self.key);
+                    scheduler.tasks.table().living(slot).remove_joiner(self.place);
                 }
             },
         );

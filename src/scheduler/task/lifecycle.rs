@@ -1,16 +1,19 @@
 //! How a task is spawned, gets its stack, and is cleared away.
 
+use std::alloc::Layout;
 use std::io;
+use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::body::Job;
+use super::group::Member;
 use super::identity::{Site, Slot};
 use super::record::Task;
 use super::scope_state::ScopeState;
-use crate::logging::write_log;
+use crate::logging::{self, write_log};
 use crate::scheduler::{Phase, Scheduler, cancel, current, shutdown};
-use crate::sys::stack::fibre::Root;
+use crate::sys::blocks;
+use crate::sys::stack::root::{Job, Stop};
 use crate::sys::stack::{Owner, Reservation};
 
 /// How a task is to be spawned.
@@ -21,26 +24,41 @@ pub(crate) struct Options {
     pub daemon: bool,
 }
 
-/// The part of a spawn that can fail. Pass the result to [`spawn`] next.
+/// The part of a spawn that can fail. It gives a stack, and room for a job of type `J`. Call [`spawn`] next.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn reserve_stack(options: &Options) -> io::Result<Reservation> {
-    let reserved = current::with_scheduler(
+pub(crate) fn prepare_spawn<J>(options: &Options) -> io::Result<(Reservation, NonNull<J>)> {
+    let prepared = current::with_scheduler(
         #[inline(always)]
         |scheduler| {
-            scheduler.stacks.reserve(options.stack_size.unwrap_or(scheduler.settings.stack_size))
+            Ok((scheduler.stacks.reserve(options.stack_size)?, scheduler.spare_blocks.allocate()))
         },
     );
-    let Some(reserved) = reserved else { current::needs_task("spawning") };
-    reserved
+    let Some(prepared) = prepared else { current::needs_task("spawning") };
+    prepared
+}
+
+/// Frees a job's room, in a run or outside one.
+///
+/// # Safety
+///
+/// It came from [`prepare_spawn`] for a type of this `layout`, and is never used again.
+#[allow(unsafe_code)]
+#[inline(always)]
+pub(crate) unsafe fn free_job(room: NonNull<u8>, layout: Layout) {
+    // SAFETY: the caller's promise. It is called once below.
+    let free = |spares: Option<&_>| unsafe { blocks::free(room, layout, spares) };
+    current::with_scheduler(|it| free(Some(&it.spare_blocks))).unwrap_or_else(|| free(None));
 }
 
 /// Puts a new task at the back of the run list. Returns its slot and its id.
+///
+/// The job is not complete until this has returned, so it must not unwind, pause or run user code.
 #[inline(always)]
 pub(crate) fn spawn(
-    job: Rc<dyn Job>,
+    job: Job,
     stack: Reservation,
-    options: Options,
+    options: &Options,
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> (Slot, u64) {
@@ -48,48 +66,68 @@ pub(crate) fn spawn(
     let admitted = current::with_scheduler(
         #[inline(always)]
         |scheduler| {
-            scheduler.tasks.admit(
-                site,
-                is_daemon,
-                #[inline(always)]
-                |task| {
-                    task.body.set(job, stack);
-                    if let Some(name) = options.name {
-                        task.set_name(name);
-                    }
-                    if let Some(scope) = scope {
-                        task.set_membership(scope.add(task.as_member(), options.daemon));
-                        cancel::adopt(scheduler, task, scope.node());
-                    }
-                    if scheduler.phase.get() != Phase::Running {
-                        shutdown::cancel_for_shutdown(scheduler, task);
-                    }
-                    (task.slot(), task.id())
-                },
-            )
+            let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
+            if options.name.is_some() || scope.is_some() || scheduler.phase.get() != Phase::Running
+            {
+                settle_in(scheduler, slot, options.name.clone(), scope, options.daemon);
+            }
+            (slot, id)
         },
     );
     admitted.expect("the scheduler that reserved the stack is still there")
 }
 
-/// Makes a task's fibre, on its first turn.
-#[inline(always)]
-pub(in crate::scheduler) fn start(
+/// The part of a spawn that a plain task does without.
+#[inline(never)]
+fn settle_in(
     scheduler: &Scheduler,
-    task: &Task,
-    job: Rc<dyn Job>,
-    stack: Reservation,
-) -> Root {
-    write_log!(Trace, "{} starts", task.identity());
-    let owner = Owner { kind: &"task", name: task.name(), site: task.spawned_at() };
-    Root::new(scheduler.stacks.take(stack), owner, move || job.run())
+    slot: Slot,
+    name: Option<Arc<str>>,
+    scope: Option<&Rc<ScopeState>>,
+    is_daemon_itself: bool,
+) {
+    let task = &scheduler.tasks.table().living(slot);
+    if let Some(name) = name {
+        task.set_name(name);
+    }
+    if let Some(scope) = scope {
+        task.set_membership(scope.add(task.as_member(), is_daemon_itself));
+        cancel::adopt(scheduler, task, scope.node());
+    }
+    if scheduler.phase.get() != Phase::Running {
+        shutdown::cancel_for_shutdown(scheduler, task);
+    }
 }
 
-/// Clears up after a task whose fibre has ended.
+/// Lets a task run until it yields, parks or ends.
+#[inline(always)]
+pub(in crate::scheduler) fn run(scheduler: &Scheduler, task: &Task) -> Stop {
+    current::enter_task(
+        task,
+        #[inline(always)]
+        || {
+            task.body.run(
+                &scheduler.stacks,
+                #[inline(always)]
+                || announce(task),
+            )
+        },
+    )
+}
+
+/// Says that a task starts, in the log and for its stack.
+#[inline(always)]
+fn announce(task: &Task) -> Owner {
+    if logging::is_enabled(log::Level::Trace) {
+        current::outside_task(|| write_log!(Trace, "{} starts", task.identity()));
+    }
+    Owner { kind: &"task", name: task.name(), site: task.spawned_at() }
+}
+
+/// Clears up after a task whose code has returned.
 #[inline(always)]
 pub(in crate::scheduler) fn finish(scheduler: &Scheduler, task: Rc<Task>) {
     write_log!(Trace, "{} has ended", task.identity());
-    task.body.clear(&scheduler.stacks);
     cancel::leave_tree(scheduler, &task);
     if let Some(owner) = task.clear_extras().and_then(|membership| membership.leave()) {
         scheduler.tasks.claim(owner);

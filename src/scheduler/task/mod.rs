@@ -9,15 +9,15 @@ pub(super) mod lifecycle;
 pub(super) mod record;
 mod scope;
 mod scope_state;
+pub(super) mod stacks;
 pub(super) mod table;
 pub(super) mod tasks;
 
-pub(crate) use body::Job;
 pub(crate) use current_task::{add_local, identity, local, take_newest_local};
 pub(crate) use group::Group;
 pub use identity::Identity;
 pub(crate) use identity::{Site, Slot};
 pub(crate) use join::{TaskEnd, wake_joiners};
-pub(crate) use lifecycle::{Options, reserve_stack, spawn};
+pub(crate) use lifecycle::{Options, free_job, prepare_spawn, spawn};
 pub(crate) use scope::{Scope, report_panic_to_scope};
 pub(crate) use scope_state::{CaughtPanic, ScopeState};

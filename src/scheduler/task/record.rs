@@ -11,6 +11,7 @@ use super::identity::{Identity, Site, Slot};
 use super::scope_state::{Membership, ScopeState};
 use crate::scheduler::cancel::tree::Position;
 use crate::scheduler::driver::inbox::{Address, Inbox};
+use crate::scheduler::driver::ring_calls::CallKey;
 use crate::scheduler::wait::budget::Budget;
 use crate::scheduler::wait::queue::{Key, Queue};
 use crate::scheduler::wait::token::{Token, WaitState};
@@ -27,11 +28,15 @@ pub(in crate::scheduler) struct Task {
     pub position: Position,
     pub body: Body,
     pub wait: WaitState,
+    /// The call that the kernel is making for this task, which a cancellation must stop.
+    pub ring_call: Cell<Option<CallKey>>,
     /// Zero while the record has no task.
     id: Cell<u64>,
     spawned_at: Cell<Site>,
     /// The task whose end this one waits for. Joins are too common to keep this among the extras.
     joins: Cell<Option<Slot>>,
+    /// The task that has waited longest for this one to end. Any others are among the extras.
+    first_joiner: Cell<Option<Token>>,
     /// The number of the wait during which the stack's dead pages were last given back, or zero, and how
     /// many of its bytes were live then.
     last_trim: Cell<(u64, usize)>,
@@ -42,7 +47,7 @@ pub(in crate::scheduler) struct Task {
 #[derive(Default)]
 struct Extras {
     name: RefCell<Option<Arc<str>>>,
-    /// The tasks that wait for this one to end.
+    /// The tasks that wait for this one to end, behind the first.
     joiners: RefCell<Queue<Token>>,
     membership: RefCell<Option<Membership>>,
     locals: RefCell<Vec<Local>>,
@@ -78,9 +83,11 @@ impl Task {
             position: Position::default(),
             body: Body::default(),
             wait: WaitState::new(site),
+            ring_call: Cell::new(None),
             id: Cell::new(0),
             spawned_at: Cell::new(site),
             joins: Cell::new(None),
+            first_joiner: Cell::new(None),
             last_trim: Cell::new((0, 0)),
             extras: OnceCell::new(),
         }
@@ -169,19 +176,36 @@ impl Task {
 
     // Those who wait for it.
 
+    /// Returns the joiner's place in the queue, unless it is the first.
     #[inline(always)]
-    pub(super) fn add_joiner(&self, token: Token) -> Key {
+    pub(super) fn add_joiner(&self, token: Token) -> Option<Key> {
+        let has_queue = || self.extras.get().is_some_and(|it| !it.joiners.borrow().is_empty());
+        if self.first_joiner.get().is_some() || has_queue() {
+            return Some(self.queue_joiner(token));
+        }
+        self.first_joiner.set(Some(token));
+        None
+    }
+
+    #[cold]
+    fn queue_joiner(&self, token: Token) -> Key {
         self.extras().joiners.borrow_mut().push(token)
     }
 
-    pub(super) fn remove_joiner(&self, key: Key) {
-        self.extras().joiners.borrow_mut().remove(key);
+    pub(super) fn remove_joiner(&self, place: Option<Key>) {
+        match place {
+            Some(key) => drop(self.extras().joiners.borrow_mut().remove(key)),
+            None => self.first_joiner.set(None),
+        }
     }
 
-    /// Takes out the joiner that has waited longest. Its key must not be used again.
+    /// Takes out the joiner that has waited longest. Its place must not be used again.
     #[inline(always)]
     pub(super) fn pop_joiner(&self) -> Option<Token> {
-        self.extras.get()?.joiners.borrow_mut().pop()
+        match self.first_joiner.take() {
+            None => self.extras.get()?.joiners.borrow_mut().pop(),
+            first => first,
+        }
     }
 
     // What it waits for.

@@ -2,23 +2,29 @@
 //! `scheduler/mod.rs`.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::rc::Rc;
 
+use super::group::Member;
 use super::identity::Site;
 use super::record::Task;
 use super::table::Table;
 use crate::scheduler::driver::inbox::Address;
-use crate::scheduler::run_list::RunList;
 use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
+use crate::sys::fifo::Fifo;
+use crate::sys::prefetch;
+use crate::sys::stack::Reservation;
+use crate::sys::stack::root::Job;
 
 #[derive(Default)]
 pub(in crate::scheduler) struct Tasks {
     table: Table,
-    run_list: RunList<Rc<Task>>,
+    /// The tasks that can run. A task is on it at most once.
+    run_list: Fifo<Rc<Task>>,
     alive: Cell<usize>,
-    /// How many of the living are not daemons.
-    workers: Cell<usize>,
+    /// How many of the living are daemons.
+    daemons: Cell<usize>,
     last_id: Cell<u64>,
     turns: Cell<u64>,
     /// Every wait has a number that is never used again.
@@ -31,23 +37,26 @@ pub(in crate::scheduler) struct Tasks {
 
 /// The changes of state.
 impl Tasks {
-    /// Makes a task, lets `prepare` fill in its record, and puts it at the back of the run list.
+    /// Makes a task, and puts it at the back of the run list.
     #[inline(always)]
-    pub fn admit<T>(&self, site: Site, is_daemon: bool, prepare: impl FnOnce(&Task) -> T) -> T {
+    pub fn admit(&self, job: Job, stack: Reservation, site: Site, is_daemon: bool) -> Member {
         let task = self.table.take_spare(site);
         self.alive.update(|alive| alive + 1);
-        self.workers.update(|workers| workers + usize::from(!is_daemon));
+        if is_daemon {
+            self.daemons.update(|daemons| daemons + 1);
+        }
         self.last_id.update(|id| id + 1);
         task.occupy(self.last_id.get(), site, is_daemon);
-        let value = prepare(&task);
+        task.body.set(job, stack);
+        let member = task.as_member();
         self.run_list.push(task);
-        value
+        member
     }
 
     /// Takes the task at the front of the run list, for its turn. There must be one.
     #[inline(always)]
     pub fn next_ready(&self) -> Rc<Task> {
-        self.run_list.pop()
+        self.run_list.pop().expect("a round is no longer than the run list")
     }
 
     /// Puts a task that has yielded at the back of the run list.
@@ -94,7 +103,9 @@ impl Tasks {
     #[inline(always)]
     pub fn retire(&self, task: Rc<Task>) {
         self.alive.update(|alive| alive - 1);
-        self.workers.update(|workers| workers - usize::from(!task.is_daemon()));
+        if task.is_daemon() {
+            self.daemons.update(|daemons| daemons - 1);
+        }
         task.vacate();
         self.table.put_spare(task);
     }
@@ -124,6 +135,20 @@ impl Tasks {
         self.run_list.len()
     }
 
+    /// Begins to load so many `bytes` of the stacks of the tasks at these `places` of the run list. It loads
+    /// the records of as many that follow, since a record says where its stack is.
+    #[inline(never)]
+    pub fn prefetch(&self, places: Range<usize>, bytes: usize) {
+        /// The counts of its `Rc`, and then the fields that a turn touches.
+        const RECORD: (usize, usize) = (16, 192);
+        for place in places.clone() {
+            if let Some(record) = self.run_list.address(place + places.len()) {
+                prefetch::bytes(record - RECORD.0, RECORD.1);
+            }
+            self.run_list.get(place).inspect(|task| task.body.prefetch(bytes));
+        }
+    }
+
     /// Makes the task at `index` of the run list the next to run.
     pub fn move_to_front(&self, index: usize) {
         self.run_list.move_to_front(index);
@@ -136,7 +161,7 @@ impl Tasks {
 
     #[inline(always)]
     pub fn only_daemons_remain(&self) -> bool {
-        self.workers.get() == 0
+        self.daemons.get() == self.alive.get()
     }
 
     pub fn spawned(&self) -> u64 {

@@ -29,7 +29,7 @@ use std::time::Duration;
 use super::task::identity::Site;
 use super::time::alarm::Alarm;
 use super::{cancel, current};
-use crate::sys::stack::fibre::{self, Pause};
+use crate::sys::stack::root::{self, Pause};
 
 pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
 pub(crate) use budget::SYSTEM_CALL;
@@ -147,7 +147,7 @@ fn park<E: Event>(
     if let Some(alarm) = &mut alarm {
         alarm.enlist(token.because(Reason::TIMED_OUT));
     }
-    fibre::pause(Pause::Parked);
+    root::pause(Pause::Parked);
     let reason = current::with_task(|_, task| task.wait.reason()).expect("only a task parks");
     if let Some(alarm) = alarm {
         alarm.delist(reason);

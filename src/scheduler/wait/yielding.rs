@@ -2,7 +2,7 @@
 
 use super::event::GaveUp;
 use crate::scheduler::{cancel, current};
-use crate::sys::stack::fibre::{self, Pause};
+use crate::sys::stack::root::{self, Pause};
 
 /// Goes to the back of the run list. `None` outside a task.
 #[inline(always)]
@@ -13,7 +13,7 @@ pub(crate) fn yield_now() -> Option<Result<(), GaveUp>> {
             if scheduler.unwinding.is_running_task() {
                 return Err(GaveUp::Cancelled);
             }
-            fibre::pause(Pause::Yielded);
+            root::pause(Pause::Yielded);
             if task.position.is_cancelled() { Err(cancel::fail_call()) } else { Ok(()) }
         },
     )
@@ -55,7 +55,7 @@ fn end_turn() {
     current::with_task(|scheduler, _| {
         if !scheduler.unwinding.is_running_task() {
             scheduler.pacer.note_long_turn();
-            fibre::pause(Pause::Yielded);
+            root::pause(Pause::Yielded);
         }
     });
 }

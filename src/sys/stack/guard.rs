@@ -54,6 +54,10 @@ impl Guard {
         PROTECTED.fetch_add(1, Relaxed);
         Ok(Guard { takes_mappings: true })
     }
+
+    pub fn is_marker(&self) -> bool {
+        !self.takes_mappings
+    }
 }
 
 impl Drop for Guard {

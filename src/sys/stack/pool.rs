@@ -8,8 +8,8 @@ use std::io;
 use std::rc::Rc;
 
 use super::overflow::{self, SignalStack};
-use super::size_class::{SizeClass, out_of_address_space};
-use super::slab::Stack;
+use super::size_class::{KEPT_COLD, SizeClass, out_of_address_space};
+use super::slab::{ClassIndex, Stack};
 use crate::steps::Progress;
 use crate::sys::explain;
 use crate::sys::memory::GRAIN;
@@ -27,7 +27,56 @@ thread_local! {
 
 /// The promise of a stack, to be redeemed with [`StackPool::take`].
 pub(crate) struct Reservation {
-    class: usize,
+    class: ClassIndex,
+}
+
+impl Reservation {
+    #[inline(always)]
+    pub(super) fn class(&self) -> ClassIndex {
+        self.class
+    }
+}
+
+/// Reservations of one size that their tasks did not need. Using one again spares a search of the pool.
+#[derive(Default)]
+pub(crate) struct SpareReservations {
+    /// That of the first reservation.
+    class: Cell<Option<ClassIndex>>,
+    count: Cell<usize>,
+}
+
+impl SpareReservations {
+    /// As [`StackPool::reserve`]. The `pool` and the `size` are always the same.
+    #[inline(always)]
+    pub fn reserve(&self, pool: &StackPool, size: usize) -> io::Result<Reservation> {
+        match (self.count.get().checked_sub(1), self.class.get()) {
+            (Some(left), Some(class)) => {
+                self.count.set(left);
+                Ok(Reservation { class })
+            }
+            _ => pool.reserve(size).inspect(|it| self.class.set(Some(it.class))),
+        }
+    }
+
+    /// Ends a reservation of any size whose task has found a stack elsewhere.
+    #[inline(always)]
+    pub fn put(&self, pool: &StackPool, reservation: Reservation) {
+        match self.class.get() == Some(reservation.class) {
+            true => self.count.update(|count| count + 1),
+            false => pool.release(reservation.class, 1),
+        }
+    }
+
+    #[inline]
+    pub fn has_surplus(&self) -> bool {
+        self.count.get() > KEPT_COLD
+    }
+
+    pub fn give_back(&self, pool: &StackPool) {
+        if let Some(class) = self.class.get() {
+            pool.release(class, self.count.take());
+        }
+    }
 }
 
 /// What the pool has handed out and what it holds.
@@ -56,7 +105,6 @@ impl StackPool {
 
     /// Sets aside a stack of at least `size` bytes, and never under 64 KiB: a panic with a
     /// backtrace alone needs 22.
-    #[inline(always)]
     pub fn reserve(&self, size: usize) -> io::Result<Reservation> {
         let size = size.clamp(1, usize::MAX / 2).next_multiple_of(GRAIN);
         let mut classes = self.classes.borrow_mut();
@@ -68,7 +116,7 @@ impl StackPool {
             })?,
         };
         classes[class].reserve();
-        Ok(Reservation { class })
+        Ok(Reservation { class: class as ClassIndex })
     }
 
     /// Returns the index of the class.
@@ -82,17 +130,22 @@ impl StackPool {
             classes.push(SizeClass::new(size));
             classes.len() - 1
         });
-        classes[index].add_spare(index).map(|()| index)
+        classes[index].add_spare(index as ClassIndex).map(|()| index)
     }
 
     #[inline]
     pub fn take(&self, reservation: Reservation) -> Stack {
-        self.classes.borrow_mut()[reservation.class].take()
+        self.classes.borrow_mut()[reservation.class as usize].take()
+    }
+
+    #[cold]
+    fn release(&self, class: ClassIndex, count: usize) {
+        self.classes.borrow_mut()[class as usize].release(count);
     }
 
     #[inline(always)]
     pub fn give_back(&self, stack: Stack) {
-        let class = &mut self.classes.borrow_mut()[stack.class()];
+        let class = &mut self.classes.borrow_mut()[stack.class() as usize];
         class.give_back(stack);
         if !self.has_upkeep.get() && class.warm() > MOST_WITHOUT_UPKEEP {
             class.free_all_but(MOST_WITHOUT_UPKEEP / 2);

@@ -1,6 +1,6 @@
 //! The stacks of one size.
 //!
-//! An idle stack is *warm* if it still has its memory, and *cold* if it has only its guard. There are
+//! An idle stack is *warm* if it still has its memory, and *cold* if not. There are
 //! always at least as many idle stacks as reservations.
 
 use std::collections::VecDeque;
@@ -8,7 +8,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::slab::{Stack, StackSlab};
+use super::slab::{ClassIndex, Cold, Stack, StackSlab};
 use crate::steps::{self, Progress};
 use crate::sys::explain;
 use crate::sys::memory::Mapping;
@@ -21,7 +21,7 @@ const HEADROOM: usize = 32 << 20;
 
 /// Idle stacks that are too few to be worth waking the thread for.
 const KEPT_WARM: usize = 4;
-const KEPT_COLD: usize = 256;
+pub(super) const KEPT_COLD: usize = 256;
 
 /// How many stacks one step retires. That takes no system call.
 const RETIRED_PER_STEP: usize = 256;
@@ -36,7 +36,7 @@ pub(super) struct SizeClass {
     size: usize,
     /// The most recently used is at the back.
     warm: VecDeque<Stack>,
-    cold: Vec<Stack>,
+    cold: Vec<Cold>,
     reserved: usize,
     in_use: usize,
     /// How many at the front of `warm` have lain unused since [`SizeClass::mark`].
@@ -73,7 +73,7 @@ impl SizeClass {
     }
 
     /// Makes one more idle stack. `index` is this class's own, in the pool.
-    pub fn add_spare(&mut self, index: usize) -> io::Result<()> {
+    pub fn add_spare(&mut self, index: ClassIndex) -> io::Result<()> {
         if !self.slabs.get(self.open).is_some_and(|slab| slab.has_room()) {
             self.open = match self.slabs.iter().position(|slab| slab.has_room()) {
                 Some(open) => open,
@@ -85,7 +85,7 @@ impl SizeClass {
     }
 
     /// Returns where the new slab stands in `slabs`.
-    fn add_slab(&mut self, index: usize) -> io::Result<usize> {
+    fn add_slab(&mut self, index: ClassIndex) -> io::Result<usize> {
         let _headroom = Mapping::new(HEADROOM)?;
         let wanted = self.reserved + self.in_use;
         let mut count = wanted.clamp(*STACKS_PER_SLAB.start(), *STACKS_PER_SLAB.end());
@@ -106,6 +106,10 @@ impl SizeClass {
         self.reserved += 1;
     }
 
+    pub fn release(&mut self, count: usize) {
+        self.reserved -= count;
+    }
+
     /// Redeems a reservation with the stack that was used last, as it is likeliest to be in the cache.
     #[inline(always)]
     pub fn take(&mut self) -> Stack {
@@ -113,7 +117,7 @@ impl SizeClass {
         self.in_use += 1;
         let warm = self.warm.pop_back();
         self.unused = self.unused.min(self.warm.len());
-        warm.unwrap_or_else(|| self.cold.pop().expect("a stack was reserved"))
+        warm.unwrap_or_else(|| self.cold.pop().expect("a stack was reserved").into_stack())
     }
 
     #[inline(always)]
@@ -147,7 +151,7 @@ impl SizeClass {
     pub fn retire_some(&mut self) -> Progress {
         for _ in 0..RETIRED_PER_STEP {
             if self.has_cold_surplus() {
-                self.cold.pop().into_iter().for_each(Stack::retire);
+                self.cold.pop().into_iter().for_each(Cold::retire);
             } else if self.unused == 0 || self.warm.len() <= KEPT_WARM {
                 return Progress::Done;
             } else if self.has_spare() {
@@ -156,7 +160,7 @@ impl SizeClass {
                 // It is reserved, so it keeps its guard. One system call is enough for a step.
                 let mut stack = self.pop_oldest_warm();
                 stack.discard();
-                self.cold.push(stack);
+                self.cold.push(Cold::Guarded(stack));
                 break;
             }
         }
@@ -189,7 +193,7 @@ impl SizeClass {
         while self.warm.len() > kept {
             self.pop_oldest_warm().retire();
         }
-        self.cold.drain(..).for_each(Stack::retire);
+        self.cold.drain(..).for_each(Cold::retire);
         self.slabs.retain(|slab| slab.is_in_use());
         while self.free_some() == Progress::More {}
     }

@@ -22,6 +22,7 @@ use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 use super::guard::{self, Guard};
+use crate::panics::abort;
 use crate::sys::memory::{self, Mapping};
 
 /// The tops of stacks are offset by up to this many cache lines. Were they all at a page's end, they
@@ -45,6 +46,9 @@ thread_local! {
     static SLABS: Cell<*const StackSlab> = const { Cell::new(ptr::null()) };
 }
 
+/// The place of a size class in the pool.
+pub(super) type ClassIndex = u32;
+
 /// Who runs on a stack, for the message about its overflow.
 pub(crate) struct Owner {
     /// What to call it: "task" or "coroutine".
@@ -65,6 +69,8 @@ struct Header {
 enum Stride {
     /// It has no guard and no memory.
     Blank,
+    /// A [`Promised`] owns it. It still has no guard and no memory.
+    Promised,
     /// A [`Stack`] owns it.
     Cut { guard: Guard, _valgrind: ValgrindStackRegistration },
     /// Its stack has been given up, but the guard and the memory are still there.
@@ -77,11 +83,14 @@ pub(super) struct StackSlab {
     /// The usable bytes of each stack.
     size: usize,
     /// The index of the pool's size class that the stacks go back to.
-    class: usize,
+    class: ClassIndex,
     strides: RefCell<Vec<Stride>>,
     /// No stride before this one is blank.
     first_blank: Cell<usize>,
+    /// How many strides are promised or cut.
     cut: Cell<usize>,
+    /// Whether the latest guard was a marker. Those count against no limit, so the next can be put off.
+    has_markers: Cell<bool>,
     retired: Cell<usize>,
     mapping: Mapping,
     next: Cell<*const StackSlab>,
@@ -89,7 +98,7 @@ pub(super) struct StackSlab {
 
 impl StackSlab {
     /// Maps room for `count` stacks. `size` is a multiple of the page size.
-    pub fn new(class: usize, size: usize, count: usize) -> io::Result<Rc<StackSlab>> {
+    pub fn new(class: ClassIndex, size: usize, count: usize) -> io::Result<Rc<StackSlab>> {
         let len = size.checked_add(guard::SIZE).and_then(|stride| stride.checked_mul(count));
         let slab = Rc::new(StackSlab {
             size,
@@ -97,6 +106,7 @@ impl StackSlab {
             strides: RefCell::new((0..count).map(|_| Stride::Blank).collect()),
             first_blank: Cell::new(0),
             cut: Cell::new(0),
+            has_markers: Cell::new(false),
             retired: Cell::new(0),
             mapping: Mapping::new(len.ok_or(io::ErrorKind::OutOfMemory)?)?,
             next: Cell::new(SLABS.get()),
@@ -130,16 +140,33 @@ impl StackSlab {
         skipped < rest.len()
     }
 
-    /// Guards a blank stride and hands it out.
-    pub fn cut(self: &Rc<StackSlab>) -> io::Result<Stack> {
+    /// Hands out a blank stride. It is guarded at once if that could fail for a limit.
+    pub fn cut(self: &Rc<StackSlab>) -> io::Result<Cold> {
         assert!(self.has_room());
         let index = self.first_blank.get();
+        let cold = if self.has_markers.get() {
+            self.strides.borrow_mut()[index] = Stride::Promised;
+            Cold::Promised(Promised { slab: self.clone(), index })
+        } else {
+            // SAFETY: nobody has the stride while it is blank.
+            Cold::Guarded(unsafe { self.guard(index)? })
+        };
+        self.cut.update(|cut| cut + 1);
+        Ok(cold)
+    }
+
+    /// Makes a stack of the stride at `index`.
+    ///
+    /// # Safety
+    ///
+    /// The stride is one of this slab's, and is blank or promised to the caller.
+    unsafe fn guard(self: &Rc<StackSlab>, index: usize) -> io::Result<Stack> {
         let bounds = self.bounds(index);
-        // SAFETY: the stride is inside the mapping, and nobody has it while it is blank.
+        // SAFETY: the caller's promise.
         let guard = unsafe { Guard::install(bounds.bottom - guard::SIZE)? };
+        self.has_markers.set(guard.is_marker());
         let _valgrind = ValgrindStackRegistration::new(bounds.bottom as *mut u8, self.size);
         self.strides.borrow_mut()[index] = Stride::Cut { guard, _valgrind };
-        self.cut.update(|cut| cut + 1);
         Ok(Stack { slab: self.clone(), top: bounds.top })
     }
 
@@ -270,6 +297,43 @@ impl Bounds {
     }
 }
 
+/// A stack that has no memory.
+pub(super) enum Cold {
+    Guarded(Stack),
+    /// Most tasks of a batch never need their own stack, and a guard takes a system call.
+    Promised(Promised),
+}
+
+/// The sole right to one stride that has no guard yet.
+pub(super) struct Promised {
+    slab: Rc<StackSlab>,
+    index: usize,
+}
+
+impl Cold {
+    /// Aborts, as a failed allocation does, if the kernel has no memory left for the guard.
+    pub fn into_stack(self) -> Stack {
+        match self {
+            Cold::Guarded(stack) => stack,
+            // SAFETY: the promise was the stride's only owner, and it ends here.
+            Cold::Promised(Promised { slab, index }) => unsafe { slab.guard(index) }
+                .unwrap_or_else(|error| abort(&format!("a stack cannot be guarded: {error}"))),
+        }
+    }
+
+    /// Gives the stride back to its slab.
+    pub fn retire(self) {
+        match self {
+            Cold::Guarded(stack) => stack.retire(),
+            Cold::Promised(Promised { slab, index }) => {
+                slab.strides.borrow_mut()[index] = Stride::Blank;
+                slab.cut.update(|cut| cut - 1);
+                slab.first_blank.update(|first| first.min(index));
+            }
+        }
+    }
+}
+
 /// The sole right to one guarded stride of a slab. A fibre owns the stack that it runs on, so nothing
 /// runs on one that others can borrow.
 pub(crate) struct Stack {
@@ -280,25 +344,13 @@ pub(crate) struct Stack {
 impl Stack {
     /// The index of its size class in the pool.
     #[inline(always)]
-    pub(super) fn class(&self) -> usize {
+    pub(super) fn class(&self) -> ClassIndex {
         self.slab.class
     }
 
-    #[inline]
-    pub(super) fn set_owner(&mut self, owner: Owner) {
-        let header = Header { has_owner: true, is_measured: false, owner: MaybeUninit::new(owner) };
-        // SAFETY: the header is aligned, mapped and ours alone.
-        unsafe { (self.top as *mut Header).write(header) };
-    }
-
-    #[inline]
-    pub(super) fn clear_owner(&mut self) {
-        // SAFETY: the header is ours alone, and is either zeros or what `set_owner` wrote.
-        let header = unsafe { &mut *(self.top as *mut Header) };
-        if mem::take(&mut header.has_owner) {
-            // SAFETY: it had an owner, and the cleared flag stops a second drop.
-            unsafe { header.owner.assume_init_drop() };
-        }
+    #[inline(always)]
+    pub(super) fn nameplate(&self) -> Nameplate {
+        Nameplate(self.top as *mut Header)
     }
 
     /// Gives the stack's memory back to the system. The guard stays.
@@ -328,6 +380,44 @@ impl Stack {
     /// A range that holds every frame on this stack and none on another.
     pub(super) fn span(&self) -> Range<usize> {
         self.top - self.slab.size..self.top
+    }
+}
+
+/// Where a stack's [`Owner`] is written.
+#[derive(Clone, Copy)]
+pub(super) struct Nameplate(*mut Header);
+
+impl Nameplate {
+    /// It lies just above the frames.
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
+    /// An owner that was not cleared is leaked.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the stack or runs on it.
+    #[inline(always)]
+    pub unsafe fn set(self, owner: Owner) {
+        // SAFETY: the header is the caller's alone, and is either zeros or what this wrote before.
+        let header = unsafe { &mut *self.0 };
+        header.owner.write(owner);
+        (header.has_owner, header.is_measured) = (true, false);
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Nameplate::set`].
+    #[inline(always)]
+    pub unsafe fn clear(self) {
+        // SAFETY: the header is the caller's alone, and is either zeros or what `set` wrote.
+        let header = unsafe { &mut *self.0 };
+        if mem::take(&mut header.has_owner) {
+            // SAFETY: it had an owner, and the cleared flag stops a second drop.
+            unsafe { header.owner.assume_init_drop() };
+        }
     }
 }
 

@@ -20,6 +20,9 @@ use std::{convert::Infallible, mem, ptr, thread};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
+/// As `FORKS`, but it counts a fork inside a run too.
+static ALL_FORKS: AtomicU32 = AtomicU32::new(0);
+
 /// Set during a fork, and during [`without_forks`].
 static IS_BUSY: AtomicBool = AtomicBool::new(false);
 
@@ -62,6 +65,7 @@ extern "C" fn after_fork() {
 }
 
 extern "C" fn after_fork_in_child() {
+    ALL_FORKS.fetch_add(1, Relaxed);
     if MASK_BEFORE_FORK.get().is_some() && !IS_IN_RUN.get() {
         FORKS.fetch_add(1, Relaxed);
     }
@@ -95,6 +99,13 @@ pub(crate) fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     become_busy();
     let _end = End;
     work()
+}
+
+/// A number that differs in every forked child, even in one that goes on in its parent's place.
+#[inline]
+pub(crate) fn count() -> u32 {
+    watch_for_forks();
+    ALL_FORKS.load(Relaxed)
 }
 
 /// Tells this process from each of its forked descendants.

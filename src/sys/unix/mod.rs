@@ -8,5 +8,8 @@ pub(crate) mod heap;
 pub(crate) mod memory;
 pub(crate) mod pollable;
 pub(crate) mod poller;
+pub(crate) mod request;
+#[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]
+pub(crate) mod ring;
 pub(crate) mod signal;
 pub(crate) mod socket;

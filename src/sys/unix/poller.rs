@@ -199,6 +199,15 @@ impl Poller {
         }
     }
 
+    /// A descriptor that is readable while a wait would find something. The `poll` back end has none.
+    #[cfg(all(target_os = "linux", feature = "io-uring"))]
+    pub(super) fn descriptor(&self) -> Option<RawFd> {
+        #[cfg(not(polling_test_poll_backend))]
+        return Some(std::os::fd::AsRawFd::as_raw_fd(&self.inner));
+        #[cfg(polling_test_poll_backend)]
+        None
+    }
+
     /// Asks the system about one descriptor, watched or not.
     pub fn is_ready(&self, key: PollKey, direction: Direction) -> bool {
         lock(&self.table).get(key.0).is_some_and(|entry| descriptor::is_ready(entry.fd, direction))

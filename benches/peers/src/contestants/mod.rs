@@ -14,7 +14,12 @@ use crate::rows::Workload;
 pub fn run(contestant: &str, workload: Workload) {
     match contestant {
         "turnwise" => turnwise::run(Builder::new(), workload),
-        "ring" => turnwise::run(Builder::new(), workload),
+        "ring" => {
+            let builder = Builder::new().prefer_io_uring();
+            let has_ring = builder.clone().run(|| ::turnwise::inspect::stats().io_uring);
+            assert!(has_ring.unwrap(), "this kernel refuses io_uring");
+            turnwise::run(builder, workload)
+        }
         "tokio" => tokio::run(workload),
         "smol" => smol::run(workload),
         "monoio" => monoio::run(workload),

@@ -1,0 +1,98 @@
+//! Where tasks get their stacks: from the pool, or from what the last task has left.
+//!
+//! Every task has its first turn on the spare root. Only if it pauses does that root become its own, so a
+//! batch of short tasks runs on one fibre.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use crate::sys::stack::root::{Job, Root, Stop};
+use crate::sys::stack::{Owner, Reservation, SpareReservations, StackPool};
+
+pub(in crate::scheduler) struct Stacks {
+    pub pool: Rc<StackPool>,
+    default_size: usize,
+    /// It is borrowed while a task has its first turn on it.
+    spare_root: RefCell<Option<Root>>,
+    spare_reservations: SpareReservations,
+}
+
+impl Stacks {
+    pub fn new(default_size: usize) -> Stacks {
+        Stacks {
+            pool: StackPool::current(),
+            default_size,
+            spare_root: RefCell::default(),
+            spare_reservations: SpareReservations::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn reserve(&self, size: Option<usize>) -> io::Result<Reservation> {
+        match size {
+            None => self.spare_reservations.reserve(&self.pool, self.default_size),
+            Some(size) => self.pool.reserve(size),
+        }
+    }
+
+    /// Starts `job`. If it pauses, its root is put in `home`.
+    #[inline(always)]
+    pub fn start(
+        &self,
+        job: Job,
+        stack: Reservation,
+        owner: impl FnOnce() -> Owner,
+        home: &mut Option<Root>,
+    ) -> Stop {
+        let spare = &mut *self.spare_root.borrow_mut();
+        let root = match spare {
+            Some(root) if root.fits(&stack) => {
+                self.spare_reservations.put(&self.pool, stack);
+                root
+            }
+            _ => self.renew(spare, stack),
+        };
+        let stop = root.start(job, owner());
+        if stop != Stop::Ended {
+            *home = spare.take();
+        }
+        stop
+    }
+
+    #[inline(never)]
+    fn renew<'a>(&self, spare: &'a mut Option<Root>, stack: Reservation) -> &'a mut Root {
+        self.to_pool(spare.take());
+        spare.insert(Root::new(self.pool.take(stack)))
+    }
+
+    /// Takes the root of a task that has ended.
+    #[inline]
+    pub fn keep(&self, root: Root) {
+        self.to_pool(self.spare_root.replace(Some(root)));
+    }
+
+    #[inline]
+    fn to_pool(&self, root: Option<Root>) {
+        if let Some(root) = root {
+            self.pool.give_back(root.into_stack());
+        }
+    }
+
+    /// Whether there is a spare root, and no task is having its first turn on it.
+    pub fn has_idle_root(&self) -> bool {
+        self.spare_root.try_borrow().is_ok_and(|root| root.is_some())
+    }
+
+    /// Whether enough stacks lie idle to be worth freeing.
+    #[inline]
+    pub fn has_surplus(&self) -> bool {
+        self.spare_reservations.has_surplus() || self.pool.has_surplus()
+    }
+
+    /// Leaves all that is spare to the pool, which alone can trim or free it. No task may be running.
+    pub fn give_back_spares(&self) {
+        self.to_pool(self.spare_root.take());
+        self.spare_reservations.give_back(&self.pool);
+    }
+}

@@ -1,0 +1,43 @@
+//! What stands in for the ring where there is no io_uring: none can be made.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use super::poller::Poller;
+use super::request::Request;
+
+pub(crate) enum Ring {}
+
+impl Ring {
+    pub fn new(_: &Poller) -> io::Result<Ring> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn has_queued(&mut self) -> bool {
+        match *self {}
+    }
+
+    pub fn is_full(&mut self) -> bool {
+        match *self {}
+    }
+
+    /// # Safety
+    ///
+    /// It cannot be called.
+    pub unsafe fn queue(&mut self, _: RawFd, _: Request<'_>, _: u32) {
+        match *self {}
+    }
+
+    pub fn cancel(&mut self, _: u32) {
+        match *self {}
+    }
+
+    pub fn run(&mut self, _: Option<Duration>, _: impl FnMut(u32, i32)) -> bool {
+        match *self {}
+    }
+}

@@ -1,0 +1,207 @@
+//! An io_uring: socket calls that the kernel carries out in batches, on the caller's own memory.
+//!
+//! Only the thread that made the ring uses it, and the kernel puts its work off until that thread calls
+//! [`Ring::enter`]. That needs Linux 6.1. Every call gives exactly one completion, even if it is cancelled.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, opcode, squeue};
+
+use super::descriptor::{self, Direction};
+use super::fork;
+use super::poller::Poller;
+use super::request::Request;
+use crate::panics::abort;
+
+/// When the queue of calls is full it is submitted early, and the kernel keeps the completions that do not fit
+/// in theirs. So these limit nothing.
+const CALLS: u32 = 256;
+const COMPLETIONS: u32 = 1024;
+
+/// Linux 6.13 and later leave the rest of their work for the next `enter` after about 20 calls, and no flag
+/// tells of it. So an `enter` that completes this many is followed by another.
+const MAY_BE_CUT_SHORT: usize = 8;
+
+/// Waits for the socket before the first try, which would most likely fail.
+const POLL_FIRST: u16 = 1;
+
+/// The tags of the ring's own calls.
+const POLLER: u64 = u64::MAX;
+const CANCEL: u64 = u64::MAX - 1;
+
+pub(crate) struct Ring {
+    inner: IoUring,
+    /// The poller's own descriptor, which turns readable when it has events.
+    poller: RawFd,
+    is_watching_poller: bool,
+    flags: EnterFlags,
+    forks_then: u32,
+}
+
+impl Ring {
+    /// The ring must be dropped before the `poller` closes.
+    pub fn new(poller: &Poller) -> io::Result<Ring> {
+        Ring::with_sizes(poller, CALLS, COMPLETIONS)
+    }
+
+    fn with_sizes(poller: &Poller, calls: u32, completions: u32) -> io::Result<Ring> {
+        let poller = poller.descriptor().ok_or(io::ErrorKind::Unsupported)?;
+        let _placeholders = descriptor::fill_closed_standard_streams();
+        let mut builder = IoUring::builder();
+        builder.setup_single_issuer().setup_defer_taskrun().setup_submit_all();
+        let inner = builder.setup_cqsize(completions).build(calls)?;
+        let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        // Otherwise `top` would count the rest of an idle server as time spent waiting for a disk.
+        flags.set(EnterFlags::NO_IOWAIT, inner.params().is_feature_no_iowait());
+        let forks_then = fork::count();
+        let mut ring = Ring { inner, poller, is_watching_poller: false, flags, forks_then };
+        // A filter may allow the setup and refuse this.
+        ring.enter(Some(Duration::ZERO)).map(|()| ring)
+    }
+
+    /// Whether the process has forked, and this is the child. The ring is then the parent's alone, and the
+    /// child may only drop it.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        fork::count() != self.forks_then
+    }
+
+    /// Whether there are calls that the kernel has not seen yet.
+    #[inline]
+    pub fn has_queued(&mut self) -> bool {
+        !self.inner.submission().is_empty()
+    }
+
+    #[inline]
+    pub fn is_full(&mut self) -> bool {
+        self.inner.submission().is_full()
+    }
+
+    /// Queues a call. Its `tag` comes back with its result.
+    ///
+    /// # Safety
+    ///
+    /// Until then, `fd` stays open, and the memory that `request` borrows stays borrowed.
+    #[inline]
+    pub unsafe fn queue(&mut self, fd: RawFd, request: Request<'_>, tag: u32) {
+        let (fd, len) = (Fd(fd), |bytes: &[u8]| bytes.len().min(i32::MAX as usize) as u32);
+        let call = match request {
+            Request::Receive(buffer) => {
+                let len = len(buffer);
+                opcode::Recv::new(fd, buffer.as_mut_ptr(), len).ioprio(POLL_FIRST).build()
+            }
+            Request::Send(bytes) => {
+                opcode::Send::new(fd, bytes.as_ptr(), len(bytes)).flags(libc::MSG_NOSIGNAL).build()
+            }
+            Request::Ready(Direction::Read) => {
+                opcode::PollAdd::new(fd, libc::POLLIN as u32).build()
+            }
+            Request::Ready(Direction::Write) => {
+                opcode::PollAdd::new(fd, libc::POLLOUT as u32).build()
+            }
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.push(&call.user_data(tag.into())) };
+    }
+
+    /// Asks the kernel to end the call with this tag. Calls are taken in order, so it cannot hit a later one.
+    pub fn cancel(&mut self, tag: u32) {
+        // SAFETY: it uses no memory.
+        unsafe { self.push(&opcode::AsyncCancel::new(tag.into()).build().user_data(CANCEL)) };
+    }
+
+    /// # Safety
+    ///
+    /// What `call` points to stays valid until its completion.
+    #[inline]
+    unsafe fn push(&mut self, call: &squeue::Entry) {
+        // SAFETY: the caller's promise.
+        while unsafe { self.inner.submission().push(call) }.is_err() {
+            self.enter_or_abort(Some(Duration::ZERO));
+        }
+    }
+
+    /// Submits what is queued, waits at most `limit` for a completion or for the poller, and hands every result
+    /// to `complete` with its tag. Returns whether the poller may have events.
+    pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) -> bool {
+        if limit != Some(Duration::ZERO) && !self.is_watching_poller {
+            self.is_watching_poller = true;
+            let call = opcode::PollAdd::new(Fd(self.poller), libc::POLLIN as u32).build();
+            // SAFETY: it uses no memory.
+            unsafe { self.push(&call.user_data(POLLER)) };
+        }
+        loop {
+            self.enter_or_abort(limit);
+            let completions = self.inner.completion();
+            let count = completions.len();
+            for completion in completions {
+                match completion.user_data() {
+                    POLLER => self.is_watching_poller = false,
+                    CANCEL => {}
+                    tag => complete(tag as u32, completion.result()),
+                }
+            }
+            if count < MAY_BE_CUT_SHORT && !self.inner.submission().cq_overflow() {
+                return !self.is_watching_poller;
+            }
+            limit = Some(Duration::ZERO);
+        }
+    }
+
+    /// Unwinding would free memory that the kernel may still write to.
+    fn enter_or_abort(&mut self, limit: Option<Duration>) {
+        if let Err(error) = self.enter(limit) {
+            abort(&format!("io_uring has failed: {error}"));
+        }
+    }
+
+    /// Submits what is queued, and lets the kernel work. It waits at most `limit` for a first completion.
+    fn enter(&mut self, limit: Option<Duration>) -> io::Result<()> {
+        let queued = self.inner.submission().len() as u32;
+        let wanted = u32::from(limit != Some(Duration::ZERO));
+        let time = limit.filter(|_| wanted > 0).map(Timespec::from);
+        let arguments =
+            time.as_ref().map_or(SubmitArgs::new(), |time| SubmitArgs::new().timespec(time));
+        // SAFETY: `EXT_ARG` says that the argument is of this type, and each queued call was vouched for.
+        let entered = unsafe {
+            self.inner.submitter().enter(queued, wanted, self.flags.bits(), Some(&arguments))
+        };
+        match entered.as_ref().map_err(io::Error::raw_os_error) {
+            // The limit, a signal, or a passing lack of memory or room. What was not taken stays queued.
+            Err(Some(libc::ETIME | libc::EINTR | libc::EAGAIN | libc::EBUSY)) => Ok(()),
+            _ => entered.map(drop),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn no_result_is_lost_when_both_queues_overflow() {
+        let poller = Poller::new().unwrap();
+        let Ok(mut ring) = Ring::with_sizes(&poller, 2, 2) else {
+            return assert!(!cfg!(turnwise_on_ring), "the kernel has refused the ring");
+        };
+        let pairs = [(); 100].map(|()| UnixStream::pair().unwrap());
+        let (mut bytes, mut results) = ([0; 100], Vec::new());
+        for ((tag, (near, far)), byte) in (0..).zip(&pairs).zip(bytes.chunks_mut(1)) {
+            (&*far).write_all(&[tag as u8]).unwrap();
+            // SAFETY: both outlive the run below, which completes every call.
+            unsafe { ring.queue(near.as_raw_fd(), Request::Receive(byte), tag) };
+        }
+        assert!(ring.inner.submission().cq_overflow());
+        ring.run(Some(Duration::ZERO), |tag, result| results.push((tag, result)));
+        results.sort();
+        assert!(results.into_iter().eq((0..100).map(|tag| (tag, 1))));
+        assert!(bytes.into_iter().eq(0..100));
+    }
+}
