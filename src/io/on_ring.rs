@@ -59,12 +59,12 @@ impl<T: AsFd, C: RingCall<T>> Event for OnRing<'_, T, C> {
         self.operation.cost()
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&mut self) -> Option<Self::Output> {
         if std::mem::take(&mut self.skips_try) { None } else { self.operation.attempt() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enlist(&mut self, token: Token) {
         if !std::mem::replace(&mut self.has_flown, true) {
             let (line, (inner, call)) = (self.operation.line(), self.operation.parts());
@@ -77,7 +77,7 @@ impl<T: AsFd, C: RingCall<T>> Event for OnRing<'_, T, C> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
         let label = self.label();
         let Some(flight) = self.flight.take() else { return self.operation.delist(reason) };
@@ -105,7 +105,7 @@ where
 {
     type Output = usize;
 
-    #[inline]
+    #[inline(always)]
     fn make(&mut self, mut inner: &T) -> io::Result<usize> {
         inner.read(self.0)
     }
@@ -116,12 +116,12 @@ unsafe impl<T> RingCall<T> for Receive<'_>
 where
     for<'a> &'a T: Read,
 {
-    #[inline]
+    #[inline(always)]
     fn request(&mut self) -> Request<'_> {
         Request::Receive(self.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, count: u32) -> Option<usize> {
         Some(count as usize)
     }
@@ -132,7 +132,7 @@ pub(super) struct Send<'a>(pub &'a [u8]);
 impl<T: AsFd> Call<T> for Send<'_> {
     type Output = usize;
 
-    #[inline]
+    #[inline(always)]
     fn make(&mut self, inner: &T) -> io::Result<usize> {
         socket::send(inner, self.0)
     }
@@ -140,12 +140,12 @@ impl<T: AsFd> Call<T> for Send<'_> {
 
 // SAFETY: the bytes are the caller's.
 unsafe impl<T: AsFd> RingCall<T> for Send<'_> {
-    #[inline]
+    #[inline(always)]
     fn request(&mut self) -> Request<'_> {
         Request::Send(self.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, count: u32) -> Option<usize> {
         Some(count as usize)
     }

@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::on_ring::{self, Receive, RingCall, Send, WhenReady};
@@ -29,7 +29,8 @@ struct Options {
 pub(crate) struct Source<T> {
     pollable: Pollable<T>,
     kind: &'static Kind,
-    options: Arc<Options>,
+    /// Most descriptors have none, and then their calls are spared a cache miss.
+    options: OnceLock<Arc<Options>>,
     /// Whether the last read probably took all there was.
     drained: AtomicBool,
 }
@@ -38,7 +39,7 @@ impl<T: KeepsDescriptor> Source<T> {
     /// The descriptor must be non-blocking already, or every call must check that it is ready.
     pub fn new(inner: T, kind: &'static Kind) -> Source<T> {
         let pollable = Pollable::new(inner);
-        Source { pollable, kind, options: Arc::default(), drained: AtomicBool::new(false) }
+        Source { pollable, kind, options: OnceLock::new(), drained: AtomicBool::new(false) }
     }
 
     /// Makes the descriptor non-blocking.
@@ -53,7 +54,7 @@ impl<T: KeepsDescriptor> Source<T> {
     }
 
     fn restore_blocking_mode(&self) -> io::Result<()> {
-        if Arc::strong_count(&self.options) > 1 {
+        if self.options.get().is_some_and(|options| Arc::strong_count(options) > 1) {
             let cause = "it has clones, which would block their threads if it were made blocking";
             return Err(io::Error::new(ErrorKind::ResourceBusy, cause));
         }
@@ -75,7 +76,11 @@ impl<T: KeepsDescriptor> Source<T> {
 
     /// Wraps a duplicate of this descriptor.
     pub fn sibling(&self, duplicate: T) -> Source<T> {
-        Source { options: self.options.clone(), ..Source::new(duplicate, self.kind) }
+        Source { options: self.options().clone().into(), ..Source::new(duplicate, self.kind) }
+    }
+
+    fn options(&self) -> &Arc<Options> {
+        self.options.get_or_init(Arc::default)
     }
 
     #[inline]
@@ -93,7 +98,7 @@ impl<T: KeepsDescriptor> Source<T> {
 
     #[inline]
     pub fn timeout(&self, direction: Direction) -> Option<Duration> {
-        let nanos = self.options.timeouts[direction as usize].load(Relaxed);
+        let nanos = self.options.get()?.timeouts[direction as usize].load(Relaxed);
         (nanos > 0).then(|| Duration::from_nanos(nanos))
     }
 
@@ -102,16 +107,19 @@ impl<T: KeepsDescriptor> Source<T> {
             return Err(zero_timeout());
         }
         let nanos = limit.map_or(0, |limit| limit.as_nanos().try_into().unwrap_or(u64::MAX));
-        self.options.timeouts[direction as usize].store(nanos, Relaxed);
+        if limit != self.timeout(direction) {
+            self.options().timeouts[direction as usize].store(nanos, Relaxed);
+        }
         Ok(())
     }
 
+    #[inline]
     pub fn is_nonblocking(&self) -> bool {
-        self.options.nonblocking.load(Relaxed)
+        self.options.get().is_some_and(|options| options.nonblocking.load(Relaxed))
     }
 
     pub fn set_nonblocking(&self, on: bool) {
-        self.options.nonblocking.store(on, Relaxed);
+        self.options().nonblocking.store(on, Relaxed);
     }
 
     /// The event of `call` giving anything but `WouldBlock`.

@@ -12,15 +12,6 @@ use super::{Scheduler, idle, shutdown};
 use crate::spans::{self, Spans};
 use crate::sys::stack::root::Stop;
 
-/// Each stack has pages of its own, so the stacks of more ready tasks than this outgrow the caches. Loading
-/// those of a round all at once takes a third off a yield among 10,000 tasks.
-const CROWD: usize = 512;
-const SHALLOW_FRAMES: usize = 256;
-
-/// The kernel's work on each socket pushes stacks out of the caches too. A task's system call is time enough
-/// to load this much for a task behind it.
-const FRAMES_OF_IO: usize = 1024;
-
 pub(super) struct Dispatcher<'a> {
     scheduler: &'a Scheduler,
     watchdog: Option<Watchdog>,
@@ -38,9 +29,6 @@ impl Dispatcher<'_> {
         let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
         loop {
             let turns = pacer.round_length(tasks.ready());
-            if tasks.ready() > CROWD && !pacer.is_serving_batch() {
-                tasks.prefetch(0..turns, SHALLOW_FRAMES);
-            }
             if scheduler.has_plain_rounds.get() && !pacer.is_serving_batch() {
                 for _ in 0..turns {
                     turn(scheduler, tasks.next_ready(), false);
@@ -76,7 +64,7 @@ impl Dispatcher<'_> {
             }
             let task = tasks.next_ready();
             if scheduler.pacer.is_serving_batch() {
-                tasks.prefetch(1..2, FRAMES_OF_IO);
+                tasks.prefetch();
             }
             let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
             let spans = task.take_spans();

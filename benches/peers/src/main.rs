@@ -57,7 +57,7 @@ fn cell(figure: Option<f64>, decimals: usize) -> String {
 }
 
 fn time(rows: &[&'static Row]) {
-    let rounds = env::var("ROUNDS").map_or(21, |text| text.parse().expect("ROUNDS is a number"));
+    let rounds = env::var("ROUNDS").map_or(9, |text| text.parse().expect("ROUNDS is a number"));
     let has_go = runner::build_go();
     let ratios = ["turnwise to its rival", "ring to tokio", "ring to monoio"];
     print_heading("Nanoseconds", &[&COLUMNS[..], &ratios].concat());

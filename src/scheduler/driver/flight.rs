@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use super::WaitingLine;
 use super::descriptors::LineKey;
 use super::ring_calls::CallKey;
-use crate::panics::AbortOnUnwind;
+use crate::panics::abort;
 use crate::scheduler::task::record::Task;
 use crate::scheduler::wait::{self, Event, Reason, Stoppable, Token};
 use crate::scheduler::{Scheduler, current};
@@ -37,7 +37,13 @@ fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> T {
 pub(crate) struct Flight {
     call: CallKey,
     line: LineKey,
-    guard: AbortOnUnwind,
+}
+
+/// Only [`Flight::land`] may end it, or the kernel could write to memory that has been freed.
+impl Drop for Flight {
+    fn drop(&mut self) {
+        abort("a call on the ring was abandoned");
+    }
 }
 
 pub(crate) struct Landing {
@@ -54,32 +60,36 @@ impl Flight {
     ///
     /// The same task calls [`Flight::land`] before it closes `fd` or uses the memory of `request`.
     #[allow(unsafe_code)]
-    #[inline]
+    #[inline(always)]
     pub unsafe fn begin(
         line: WaitingLine<'_>,
         fd: BorrowedFd<'_>,
         request: Request<'_>,
         token: Token,
     ) -> Option<Flight> {
-        with_task(|Scheduler { descriptors, ring, tasks, .. }, task| {
-            let line = descriptors.lead(line.descriptor, line.direction)?;
-            // SAFETY: the caller's promise, as `land` returns only with the result.
-            let Some(call) = (unsafe { ring.queue(fd.as_raw_fd(), request, token, tasks) }) else {
-                descriptors.stop_leading(line);
-                return None;
-            };
-            task.ring_call.set(Some(call));
-            Some(Flight { call, line, guard: AbortOnUnwind("a call on the ring was abandoned") })
-        })
+        with_task(
+            #[inline(always)]
+            |Scheduler { descriptors, ring, tasks, .. }, task| {
+                let line = descriptors.lead(line.descriptor, line.direction)?;
+                // SAFETY: the caller's promise, as `land` returns only with the result.
+                let Some(call) = (unsafe { ring.queue(fd.as_raw_fd(), request, token, tasks) })
+                else {
+                    descriptors.stop_leading(line);
+                    return None;
+                };
+                task.ring_call.set(Some(call));
+                Some(Flight { call, line })
+            },
+        )
     }
 
     /// Ends the call. If it has no result yet, it is stopped first, which may park the task.
-    #[inline]
+    #[inline(always)]
     pub fn land(self, label: &'static str) -> Landing {
-        let Flight { call, line, guard } = self;
+        let Flight { call, line } = self;
         let result =
             with_task(|it, _| it.ring.take_result(call)).unwrap_or_else(|| stop(call, label));
-        std::mem::forget(guard);
+        std::mem::forget(self);
         let result = match -result {
             libc::ECANCELED | libc::EINTR | libc::EAGAIN => None,
             error @ 1.. => Some(Err(io::Error::from_raw_os_error(error))),

@@ -2,7 +2,6 @@
 //! `scheduler/mod.rs`.
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::rc::Rc;
 
 use super::group::Member;
@@ -135,17 +134,22 @@ impl Tasks {
         self.run_list.len()
     }
 
-    /// Begins to load so many `bytes` of the stacks of the tasks at these `places` of the run list. It loads
-    /// the records of as many that follow, since a record says where its stack is.
-    #[inline(never)]
-    pub fn prefetch(&self, places: Range<usize>, bytes: usize) {
-        /// The counts of its `Rc`, and then the fields that a turn touches.
-        const RECORD: (usize, usize) = (16, 192);
-        for place in places.clone() {
-            if let Some(record) = self.run_list.address(place + places.len()) {
-                prefetch::bytes(record - RECORD.0, RECORD.1);
-            }
-            self.run_list.get(place).inspect(|task| task.body.prefetch(bytes));
+    /// Begins to load the stack of the second task on the run list, and the record of the third, which says
+    /// where its stack is.
+    ///
+    /// The kernel's work on a batch of sockets pushes both out of the caches, and one task's system call is
+    /// time enough to bring them back. That saves about 4% of a small request.
+    #[inline]
+    pub fn prefetch(&self) {
+        /// The counts of an `Rc` lie just below its value.
+        const COUNTS: usize = 16;
+        const HOT_FIELDS: usize = 176;
+        const INNERMOST_FRAMES: usize = 1024;
+        if let Some(record) = self.run_list.address(2) {
+            prefetch::bytes(record - COUNTS, COUNTS + HOT_FIELDS);
+        }
+        if let Some(task) = self.run_list.get(1) {
+            task.body.prefetch(INNERMOST_FRAMES);
         }
     }
 
