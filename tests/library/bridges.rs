@@ -84,3 +84,14 @@ fn a_slow_job_obeys_a_timeout_and_the_run_does_not_wait_for_it() {
     });
     drop(release);
 }
+
+#[test]
+fn a_resting_dispatcher_does_not_use_up_the_threads_own_unpark() {
+    std::thread::current().unpark();
+    let waits = run(|| {
+        sleep(20 * MILLISECOND).unwrap();
+        turnwise::inspect::stats().poller_waits
+    });
+    assert!(waits <= 1, "{waits}");
+    std::thread::park();
+}

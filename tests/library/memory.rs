@@ -68,6 +68,18 @@ fn advice_that_only_feigns_success_leaves_no_stack_unguarded() {
 }
 
 #[test]
+fn a_stack_that_was_reserved_without_a_guard_gets_one_even_if_the_advice_fails_by_then() {
+    let errors = aborting(|| {
+        run(|| {
+            (0..20).for_each(|_| drop(turnwise::spawn(turnwise::yield_now)));
+            task::Builder::new().name("deep").spawn(|| crate::stacks::recurse(0)).unwrap();
+            seccomp::fail(libc::SYS_madvise, Some(GUARD_ADVICE), libc::EINVAL);
+        });
+    });
+    assert_has(errors, "\"deep\"");
+}
+
+#[test]
 fn running_out_of_address_space_is_an_error_and_the_others_live_on() {
     isolated(|| {
         set_limit(rustix::process::Resource::As, Some((status("VmSize") << 10) + (500 << 20)));

@@ -20,6 +20,28 @@ fn endless_recursion_aborts_with_the_tasks_name_and_stack_size() {
 }
 
 #[test]
+fn a_task_on_a_fibre_that_another_has_left_overflows_under_its_own_name() {
+    let errors = aborting(|| {
+        run(|| {
+            task::Builder::new().name("first").spawn(|| ()).unwrap();
+            task::Builder::new().name("second").spawn(|| recurse(0)).unwrap();
+        })
+    });
+    assert_has(errors, "task \"second\"");
+}
+
+#[test]
+fn a_task_does_not_start_on_a_fibre_of_another_size() {
+    let errors = aborting(|| {
+        run(|| {
+            turnwise::spawn(|| ());
+            task::Builder::new().stack_size(192 << 10).spawn(|| recurse(0)).unwrap();
+        })
+    });
+    assert_has(errors, "stack of 192 KiB");
+}
+
+#[test]
 fn one_frame_larger_than_the_stack_aborts_too() {
     #[inline(never)]
     fn huge() -> u8 {

@@ -185,3 +185,44 @@ fn a_task_locals_destructor_finds_its_own_key_empty_and_an_older_one_alive() {
         Ok(())
     });
 }
+
+#[test]
+fn joiners_wake_in_order_of_arrival_even_after_the_first_has_left() {
+    on_virtual_time(|| {
+        let (task, trace) = (&spawn(|| sleep(HOUR)), &Trace::default());
+        scope(|scope| {
+            let join = |name| scope.spawn(move || task.wait().map(|()| trace.note(name)));
+            let [first, ..] = ["a", "b", "c"].map(join);
+            settle();
+            first.cancel();
+            settle();
+            join("d");
+        });
+        assert_eq!(trace.text(), "b c d");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_closure_and_its_result_are_dropped_once_whoever_lets_go_last() {
+    #[repr(align(64))]
+    struct Aligned<const N: usize>(Rc<()>, [u8; N]);
+
+    fn spawn_with<const N: usize>(count: &Rc<()>) -> task::JoinHandle<Aligned<N>> {
+        let value = Aligned(count.clone(), [7; N]);
+        spawn(move || value)
+    }
+
+    let count = Rc::new(());
+    let outlives_the_run = run(|| {
+        drop((spawn_with::<0>(&count), spawn_with::<5000>(&count)));
+        let (joined, small) = (spawn_with::<5000>(&count), count.clone());
+        let unjoined = (spawn_with::<0>(&count), spawn(move || small));
+        let Aligned(kept, bytes) = joined.join().unwrap();
+        assert_eq!((bytes, Rc::strong_count(&kept)), ([7; 5000], 4));
+        unjoined
+    });
+    assert_eq!(Rc::strong_count(&count), 3);
+    drop(outlives_the_run);
+    assert_eq!(Rc::strong_count(&count), 1);
+}

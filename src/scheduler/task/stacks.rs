@@ -53,7 +53,7 @@ impl Stacks {
             }
             _ => self.renew(spare, stack),
         };
-        let stop = root.start(job, owner());
+        let stop = root.start(job, owner);
         if stop != Stop::Ended {
             *home = spare.take();
         }

@@ -36,29 +36,40 @@ impl Reason {
     }
 }
 
+/// It is two words, so that it travels in registers. Copying three fields through memory stalls the processor.
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
     number: u64,
-    slot: Slot,
-    reason: Reason,
+    /// The slot in the low half, and the reason in the high half.
+    slot_and_reason: u64,
 }
 
 impl Token {
     #[inline(always)]
+    fn new(number: u64, slot: Slot, reason: Reason) -> Token {
+        Token { number, slot_and_reason: slot.index() as u64 | u64::from(reason.0) << 32 }
+    }
+
+    #[inline(always)]
     pub(in crate::scheduler) fn slot(self) -> Slot {
-        self.slot
+        Slot::new(self.slot_and_reason as u32 as usize)
+    }
+
+    #[inline(always)]
+    fn reason(self) -> Reason {
+        Reason((self.slot_and_reason >> 32) as u32)
     }
 
     /// A token for the same wait, whose claim gives `reason`.
     #[inline(always)]
     pub(in crate::scheduler) fn because(self, reason: Reason) -> Token {
-        Token { reason, ..self }
+        Token::new(self.number, self.slot(), reason)
     }
 
     /// False if the event is an arm of a select.
     #[inline(always)]
     pub(in crate::scheduler) fn is_outside_select(self) -> bool {
-        self.reason == Reason::EVENT
+        self.reason() == Reason::EVENT
     }
 
     /// Tries to be the first through the gate of this token's wait. The token that comes back cannot be
@@ -98,7 +109,7 @@ impl WaitState {
         self.number.set(number);
         self.label.set(label);
         self.site.set(site);
-        Token { number, slot, reason: Reason::EVENT }
+        Token::new(number, slot, Reason::EVENT)
     }
 
     /// From now on, a claim on the open wait must pass `gate`. False if that is so already, or the wait
@@ -131,7 +142,7 @@ impl WaitState {
     fn end_if(&self, is_first: bool, token: Token) -> bool {
         if is_first {
             self.number.set(NOT_WAITING);
-            self.reason.set(token.reason);
+            self.reason.set(token.reason());
         }
         is_first
     }
@@ -143,7 +154,7 @@ impl WaitState {
 
     /// A token for the open wait of the task in `slot`.
     pub(in crate::scheduler) fn token(&self, slot: Slot) -> Option<Token> {
-        Some(Token { number: self.number()?, slot, reason: Reason::EVENT })
+        Some(Token::new(self.number()?, slot, Reason::EVENT))
     }
 
     /// Why the last wait ended.
@@ -192,7 +203,7 @@ mod models {
             let cancelled = (wait.end(cancel) || wait.end_gated(cancel, &gate)).then_some(cancel);
             let passed = Vec::from_iter(rivals.into_iter().filter_map(|it| it.join().unwrap()));
             assert!(passed.iter().all(|&token| wait.end_gated(token, &gate)));
-            let winners = Vec::from_iter(passed.iter().chain(&cancelled).map(|token| token.reason));
+            let winners = Vec::from_iter(passed.iter().chain(&cancelled).map(|token| token.reason()));
             assert_eq!((winners, wait.number()), (vec![wait.reason()], None));
         });
     }

@@ -149,8 +149,9 @@ impl Root {
 
     /// Gives the root a job, and runs that until it stops.
     #[inline(always)]
-    pub fn start(&mut self, job: Job, owner: Owner) -> Stop {
+    pub fn start(&mut self, job: Job, owner: impl FnOnce() -> Owner) -> Stop {
         assert!(!self.has_job(), "a root has one job at a time");
+        let owner = owner();
         // SAFETY: the stack is ours.
         unsafe { self.nameplate.set(owner) };
         NEXT_JOB.set(Some(job));
