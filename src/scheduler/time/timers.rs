@@ -4,9 +4,8 @@
 //! the heap until the dispatcher asks for the next one, because most are removed before that.
 
 use std::cell::RefCell;
+use std::mem;
 use std::time::{Duration, Instant};
-
-use slab::Slab;
 
 use super::clock::later;
 use crate::steps::{self, Progress};
@@ -41,14 +40,31 @@ struct Heap<A> {
     entries: Vec<Entry>,
     /// How many entries at the front are in heap order.
     sorted: usize,
-    /// Each timer's index in `entries`, and its action.
-    slots: Slab<(usize, A)>,
+    /// A `Slab` would do, but it copies each action through memory, which stalls the processor.
+    slots: Vec<Slot<A>>,
+    /// The first vacant slot, or any number past the last.
+    vacant: usize,
     last_serial: u64,
+}
+
+struct Slot<A> {
+    /// The timer's index in `entries` or, in a vacant slot, the next vacant one.
+    index: usize,
+    action: Option<A>,
 }
 
 impl<A> Default for Timers<A> {
     fn default() -> Self {
-        Timers(Heap { entries: Vec::new(), sorted: 0, slots: Slab::new(), last_serial: 0 }.into())
+        Timers(
+            Heap {
+                entries: Vec::new(),
+                sorted: 0,
+                slots: Vec::new(),
+                vacant: usize::MAX,
+                last_serial: 0,
+            }
+            .into(),
+        )
     }
 }
 
@@ -80,7 +96,13 @@ impl<A> Timers<A> {
     pub fn set(&self, at: Instant, action: A) -> TimerKey {
         let heap = &mut *self.0.borrow_mut();
         heap.last_serial += 1;
-        let slot = heap.slots.insert((heap.entries.len(), action));
+        if heap.vacant >= heap.slots.len() {
+            heap.add_vacancy();
+        }
+        let slot = heap.vacant;
+        heap.vacant = mem::replace(&mut heap.slots[slot].index, heap.entries.len());
+        // What comes out is `None`, so forgetting it spares a test.
+        mem::forget(heap.slots[slot].action.replace(action));
         let key = TimerKey { slot, serial: heap.last_serial };
         heap.entries.push(Entry { at, key });
         key
@@ -90,25 +112,25 @@ impl<A> Timers<A> {
     #[inline(always)]
     pub fn remove(&self, key: TimerKey) {
         let heap = &mut *self.0.borrow_mut();
-        if let Some(&(index, _)) = heap.slots.get(key.slot)
+        if let Some(&Slot { index, action: Some(_) }) = heap.slots.get(key.slot)
             && heap.entries[index].key.serial == key.serial
         {
-            heap.remove_at(index);
+            *heap.remove_at(index) = None;
         }
     }
 
     /// Takes out the earliest timer, if it is due at `now`.
     pub fn pop_due(&self, now: Instant) -> Option<A> {
         let mut heap = self.0.borrow_mut();
-        (heap.sort()? <= now).then(|| heap.remove_at(0))
+        (heap.sort()? <= now).then(|| heap.remove_at(0).take())?
     }
 
     /// Frees some of the capacity that has been unused since a peak.
     pub fn shrink_some(&self) -> Progress {
         let heap = &mut *self.0.borrow_mut();
         steps::shrink(&mut heap.entries).then(|| {
-            if heap.slots.len() < heap.slots.capacity() / 4 {
-                heap.slots.shrink_to_fit();
+            if heap.entries.len() < heap.slots.capacity() / 4 {
+                heap.shrink_slots();
             }
             Progress::Done
         })
@@ -126,15 +148,38 @@ impl<A> Heap<A> {
         self.entries.first().map(|entry| entry.at)
     }
 
+    #[cold]
+    fn add_vacancy(&mut self) {
+        self.vacant = self.slots.len();
+        self.slots.push(Slot { index: usize::MAX, action: None });
+    }
+
+    /// Frees the vacant slots at the end, and links the others anew.
+    fn shrink_slots(&mut self) {
+        let len =
+            self.slots.iter().rposition(|slot| slot.action.is_some()).map_or(0, |last| last + 1);
+        if len < self.slots.len() {
+            self.slots.truncate(len);
+            self.vacant = usize::MAX;
+            for (number, slot) in self.slots.iter_mut().enumerate().rev() {
+                if slot.action.is_none() {
+                    slot.index = mem::replace(&mut self.vacant, number);
+                }
+            }
+        }
+        self.slots.shrink_to_fit();
+    }
+
+    /// Returns the timer's action, which the caller must take out.
     #[inline(always)]
-    fn remove_at(&mut self, index: usize) -> A {
+    fn remove_at(&mut self, index: usize) -> &mut Option<A> {
         let slot = self.entries[index].key.slot;
         let gap = if index < self.sorted { self.close_gap(index) } else { index };
-        self.entries.swap_remove(gap);
-        if let Some(moved) = self.entries.get(gap) {
-            self.slots[moved.key.slot].0 = gap;
+        if let Some(last) = self.entries.pop().filter(|_| gap < self.entries.len()) {
+            self.put(gap, last);
         }
-        self.slots.remove(slot).1
+        self.slots[slot].index = mem::replace(&mut self.vacant, slot);
+        &mut self.slots[slot].action
     }
 
     /// Fills `index` with the heap's last entry, and returns the place that this leaves free.
@@ -165,7 +210,7 @@ impl<A> Heap<A> {
     #[inline]
     fn put(&mut self, index: usize, entry: Entry) {
         self.entries[index] = entry;
-        self.slots[entry.key.slot].0 = index;
+        self.slots[entry.key.slot].index = index;
     }
 }
 
@@ -198,6 +243,9 @@ mod tests {
                     let due = expected.first().copied().filter(|first| first.0 <= at);
                     assert_eq!(timers.pop_due(at), due.map(|due| expected.take(&due).unwrap().1));
                 }
+            }
+            if number % 1000 == 0 {
+                timers.0.borrow_mut().shrink_slots();
             }
             assert_eq!(timers.len(), expected.len());
         }

@@ -203,7 +203,8 @@ mod models {
             let cancelled = (wait.end(cancel) || wait.end_gated(cancel, &gate)).then_some(cancel);
             let passed = Vec::from_iter(rivals.into_iter().filter_map(|it| it.join().unwrap()));
             assert!(passed.iter().all(|&token| wait.end_gated(token, &gate)));
-            let winners = Vec::from_iter(passed.iter().chain(&cancelled).map(|token| token.reason()));
+            let winners =
+                Vec::from_iter(passed.iter().chain(&cancelled).map(|token| token.reason()));
             assert_eq!((winners, wait.number()), (vec![wait.reason()], None));
         });
     }
