@@ -188,8 +188,10 @@ mod tests {
     #[test]
     fn no_result_is_lost_when_both_queues_overflow() {
         let poller = Poller::new().unwrap();
-        let Ok(mut ring) = Ring::with_sizes(&poller, 2, 2) else {
-            return assert!(!cfg!(turnwise_on_ring), "the kernel has refused the ring");
+        let mut ring = match Ring::with_sizes(&poller, 2, 2) {
+            // Only `.ci/ring` insists on a kernel that allows the ring.
+            Err(_) if !cfg!(turnwise_on_ring) => return,
+            ring => ring.unwrap(),
         };
         let pairs = [(); 100].map(|()| UnixStream::pair().unwrap());
         let (mut bytes, mut results) = ([0; 100], Vec::new());
