@@ -8,8 +8,8 @@
 pub(crate) mod fair_lock;
 mod false_alarms;
 mod fd;
+mod first_in_line;
 pub(crate) mod methods;
-mod on_ring;
 pub(crate) mod operation;
 mod output;
 mod pipe;

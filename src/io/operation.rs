@@ -42,6 +42,18 @@ pub(crate) trait Call<T> {
     type Output;
 
     fn make(&mut self, inner: &T) -> io::Result<Self::Output>;
+
+    /// `None` if the call would block.
+    #[inline(always)]
+    fn try_on(&mut self, inner: &T) -> Option<io::Result<Self::Output>> {
+        loop {
+            match self.make(inner) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => return Some(result),
+            }
+        }
+    }
 }
 
 impl<T, R, F: FnMut(&T) -> io::Result<R>> Call<T> for F {
@@ -89,20 +101,14 @@ impl<'a, T: AsFd, R, F: Call<T, Output = R>> Operation<'a, T, F> {
         Operation { pollable, kind, direction, effect, call, state, hold: None, false_alarms }
     }
 
-    /// The descriptor and the call, for the ring to make it instead.
-    #[inline(always)]
-    pub(super) fn parts(&mut self) -> (&'a T, &mut F) {
-        (self.pollable.get(), &mut self.call)
-    }
-
-    /// Goes on as the first in line, after the ring has kept that place for it.
-    pub(super) fn stay_first(&mut self, others_wait: bool) {
-        let woken_by = Some(WokenBy::OtherTask);
+    /// Goes on as the first in line, for a call that has led it.
+    pub(super) fn stay_first(&mut self, by: WokenBy, others_wait: bool) {
+        let woken_by = Some(by);
         self.state = State::Woken(Departure { woken_by, others_wait, may_have_missed_data: false });
     }
 
     #[inline(always)]
-    pub(super) fn line(&self) -> WaitingLine<'a> {
+    fn line(&self) -> WaitingLine<'a> {
         WaitingLine { descriptor: self.pollable.registrations(), direction: self.direction }
     }
 
@@ -116,18 +122,6 @@ impl<'a, T: AsFd, R, F: Call<T, Output = R>> Operation<'a, T, F> {
             Effect::Takes | Effect::Peeks => self.line().arrive() == Arrival::BehindOthers,
         };
         should_queue && wait::can_park()
-    }
-
-    /// `None` if the call would block.
-    #[inline]
-    fn try_call(&mut self) -> Option<io::Result<R>> {
-        loop {
-            match self.call.make(self.pollable.get()) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                result => return Some(result),
-            }
-        }
     }
 
     /// After a woken task has tried its call, decides who else is woken.
@@ -158,7 +152,7 @@ impl<'a, T: AsFd, R, F: Call<T, Output = R>> Operation<'a, T, F> {
     /// data may have come in time, and must then beat the deadline.
     #[cold]
     fn last_try(&mut self) -> Option<io::Result<R>> {
-        self.try_call()
+        self.call.try_on(self.pollable.get())
     }
 }
 
@@ -180,7 +174,7 @@ impl<T: AsFd, R, F: Call<T, Output = R>> Event for Operation<'_, T, F> {
         if matches!(self.state, State::Arriving) && self.should_queue() {
             return None;
         }
-        let result = self.try_call();
+        let result = self.call.try_on(self.pollable.get());
         if let State::Woken(Departure { woken_by, others_wait: true, .. }) = self.state {
             self.wake_those_behind(woken_by, result.is_some());
         }

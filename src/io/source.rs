@@ -6,16 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::on_ring::{self, Receive, RingCall, Send, WhenReady};
+use super::first_in_line::{self, BULK, Handshake, Receive, Send};
 use super::operation::{Effect, Kind, Operation};
-use crate::scheduler::driver::{self, Arrival, LastCall, WaitingLine};
+use crate::scheduler::driver::{Arrival, LastCall, WaitingLine};
 use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::pollable::{KeepsDescriptor, Pollable};
 use crate::sys::socket;
-
-/// A read of this much suggests a bulk transfer, so even if it was short, more will have come by the next.
-const BULK: usize = 16 << 10;
 
 /// Socket options that this crate carries out itself. Clones share them, as they share the kernel's.
 #[derive(Default)]
@@ -175,44 +172,25 @@ impl<T: KeepsDescriptor> Source<T> {
         wait_within(&mut self.operation(direction, effect, call), self.timeout(direction))?
     }
 
-    /// Whether a call that takes data or room should go through [`Source::perform_on_ring`].
+    /// Whether a call that takes data or room can go the way of [`first_in_line`].
     #[inline(always)]
-    fn uses_ring(&self) -> bool {
-        driver::has_ring() && self.kind.is_socket && !self.is_nonblocking()
+    fn is_blocking_socket(&self) -> bool {
+        self.kind.is_socket && !self.is_nonblocking()
     }
 
-    /// As [`Source::perform`], with the ring in place of the poller. A call that `skips_first_try` is not tried
-    /// directly before that.
-    #[inline(never)]
-    #[track_caller]
-    fn perform_on_ring<C: RingCall<T>>(
-        &self,
-        direction: Direction,
-        call: C,
-        skips_first_try: bool,
-        limit: Option<Duration>,
-    ) -> io::Result<C::Output> {
-        let operation = Operation::new(&self.pollable, self.kind, direction, Effect::Takes, call);
-        on_ring::perform(operation, skips_first_try, limit)
-    }
-
-    /// As [`Source::perform`], for an accept or the end of a connect, within `limit`. The ring only waits for
-    /// these. Its own accept wakes one waiter, so cancelling that one would leave a client unseen by the rest.
-    #[inline(always)]
+    /// As [`Source::perform`], for an accept or the end of a connect, within `limit`.
     #[track_caller]
     pub fn perform_handshake<R>(
         &self,
         direction: Direction,
         limit: Option<Duration>,
-        mut call: impl FnMut(&T) -> io::Result<R>,
+        call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        if self.is_nonblocking() {
-            checkpoint(SYSTEM_CALL)?;
-            call(self.get())
-        } else if self.uses_ring() {
-            self.perform_on_ring(direction, WhenReady(direction, call), false, limit)
-        } else {
-            wait_within(&mut self.operation(direction, Effect::Takes, call), limit)?
+        match self.is_blocking_socket() {
+            true => {
+                first_in_line::perform(&self.pollable, self.kind, Handshake(direction, call), limit)
+            }
+            false => self.perform(direction, call),
         }
     }
 
@@ -253,16 +231,23 @@ where
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
         let is_drained = room > 0 && self.drained.load(Relaxed);
-        let result = if room > 0 && self.uses_ring() {
-            let limit = self.timeout(Direction::Read);
-            self.perform_on_ring(Direction::Read, Receive(buffer), is_drained, limit)
+        let result = if room > 0 && self.is_blocking_socket() {
+            let (call, limit) = (Receive { buffer, is_drained }, self.timeout(Direction::Read));
+            first_in_line::perform(&self.pollable, self.kind, call, limit)
         } else {
-            let effect = if is_drained { Effect::TakesAfterEvent } else { effect_of(room) };
-            self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer))
+            self.read_in_line(buffer, is_drained)
         };
+        // After a bulk read, even a short one, more will have come by the next.
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
         self.drained.store(short, Relaxed);
         result
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn read_in_line(&self, buffer: &mut [u8], is_drained: bool) -> io::Result<usize> {
+        let effect = if is_drained { Effect::TakesAfterEvent } else { effect_of(buffer.len()) };
+        self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer))
     }
 
     #[track_caller]
@@ -285,12 +270,20 @@ where
     #[inline]
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        if !bytes.is_empty() && self.uses_ring() {
-            // Beside the copying of a large write, the system call that a batch saves is nothing.
-            let joins_batch = bytes.len() < BULK && driver::has_batch();
-            let limit = self.timeout(Direction::Write);
-            return self.perform_on_ring(Direction::Write, Send(bytes), joins_batch, limit);
+        if bytes.is_empty() || !self.is_blocking_socket() {
+            return self.write_in_line(bytes);
         }
+        first_in_line::perform(
+            &self.pollable,
+            self.kind,
+            Send(bytes),
+            self.timeout(Direction::Write),
+        )
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn write_in_line(&self, bytes: &[u8]) -> io::Result<usize> {
         self.perform_as(Direction::Write, effect_of(bytes.len()), |_| self.try_write(bytes))
     }
 

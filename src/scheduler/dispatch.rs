@@ -29,12 +29,14 @@ impl Dispatcher<'_> {
         let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
         loop {
             let turns = pacer.round_length(tasks.ready());
-            if scheduler.has_plain_rounds.get() && !pacer.is_serving_batch() {
+            if !scheduler.has_plain_rounds.get() {
+                self.careful_round(turns);
+            } else if pacer.is_serving_batch() {
+                batch_round(scheduler, turns);
+            } else {
                 for _ in 0..turns {
                     turn(scheduler, tasks.next_ready(), false);
                 }
-            } else {
-                self.careful_round(turns);
             }
             tasks.count_turns(turns);
             scheduler.unwinding.refresh();
@@ -53,8 +55,7 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// A round with a seed, a watchdog, spans or a batch of I/O, kept apart so that a plain round pays for
-    /// none of them.
+    /// A round with a seed, a watchdog or spans, kept apart so that a plain round pays for none of them.
     #[inline(never)]
     fn careful_round(&self, turns: usize) {
         let scheduler @ Scheduler { tasks, random, .. } = self.scheduler;
@@ -73,6 +74,16 @@ impl Dispatcher<'_> {
             drop(spans);
             turn(scheduler, task, is_in_spans);
         }
+    }
+}
+
+/// A round of tasks that one poll has woken.
+#[inline(never)]
+fn batch_round(scheduler: &Scheduler, turns: usize) {
+    for _ in 0..turns {
+        let task = scheduler.tasks.next_ready();
+        scheduler.tasks.prefetch();
+        turn(scheduler, task, false);
     }
 }
 

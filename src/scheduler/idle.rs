@@ -79,7 +79,11 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
         }),
     });
     inbox.wake_up();
-    serve_inbox_and_timers(scheduler, now_if_timers(scheduler));
+    let now = now_if_timers(scheduler);
+    if ring.may_have_more() && now.is_some_and(|now| scheduler.timers.is_any_due(now)) {
+        return poll_events(scheduler, upkeep);
+    }
+    serve_inbox_and_timers(scheduler, now);
 }
 
 /// Moves the virtual clock on to the next timer, unless a real event comes first. If the clock is held,

@@ -181,7 +181,6 @@ impl Reclaim {
                 Stage::FreeRecords(next)
             }
             Stage::ShrinkLists => {
-                scheduler.ring.shrink();
                 let progress = tasks.shrink_some();
                 let progress = progress.then(|| scheduler.timers.shrink_some());
                 repeat_or(

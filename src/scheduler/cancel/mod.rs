@@ -186,9 +186,7 @@ fn tell_task(scheduler: &Scheduler, task: &Task, is_cancelled: bool) {
     task.position.set_cancelled(is_cancelled);
     if is_cancelled {
         scheduler.tasks.interrupt(task);
-        if let Some(call) = task.ring_call.get() {
-            scheduler.ring.cancel(call, &scheduler.tasks);
-        }
+        scheduler.ring.cancel(task, &scheduler.tasks);
     }
 }
 

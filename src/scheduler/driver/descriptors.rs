@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, iter, mem};
 
-use super::line::{LastCall, Line, Waiter, WokenBy};
+use super::line::{LastCall, Leader, Line, Waiter, WokenBy};
 use super::retries::Retries;
 use crate::scheduler::task::tasks::Tasks;
 use crate::scheduler::wait::queue::Key;
@@ -33,6 +33,16 @@ pub(crate) enum Arrival {
     /// Nobody is ahead, and a wait would need no system call to begin.
     FirstAndWatched,
     First,
+}
+
+/// What a call that would like to lead a line finds.
+#[derive(Clone, Copy)]
+pub(crate) enum Vacancy {
+    /// It cannot lead: the line has waiters, or the scheduler spins, or the caller is no task.
+    Taken,
+    /// Leading would first take a key, or a system call.
+    Unprepared,
+    Prepared(LineKey),
 }
 
 /// Names one line. It is good for as long as its descriptor is borrowed, in the same run.
@@ -62,6 +72,7 @@ pub(crate) struct Departure {
 /// What is known of one descriptor. Waiters borrow their descriptor, so none is left when it closes and
 /// its key is reused.
 #[derive(Default)]
+#[repr(align(64))]
 struct Entry {
     id: DescriptorId,
     interest: Interest,
@@ -138,22 +149,78 @@ impl Descriptors {
         let Some(key) = self.key_of(state, descriptor) else { return Arrival::First };
         let entry = &mut state.entries[key.index()];
         let line = &mut entry.lines[direction as usize];
-        match line.waiters.is_empty() {
-            _ if line.is_behind_ring => Arrival::BehindOthers,
-            true if entry.interest.has(direction) => Arrival::FirstAndWatched,
-            true => Arrival::First,
-            false if line.lets_one_pass() => Arrival::First,
-            false => Arrival::BehindOthers,
+        match line.has_queue() {
+            _ if line.leader != Leader::Nobody => Arrival::BehindOthers,
+            false if entry.interest.has(direction) => Arrival::FirstAndWatched,
+            false => Arrival::First,
+            true if line.lets_one_pass() => Arrival::First,
+            true => Arrival::BehindOthers,
         }
     }
 
-    #[inline]
-    pub fn is_empty(&self, descriptor: &Registrations, direction: Direction) -> bool {
+    #[inline(always)]
+    pub fn vacancy(
+        &self,
+        descriptor: &Registrations,
+        direction: Direction,
+        is_on_ring: bool,
+    ) -> Vacancy {
+        let (state, likely) = (&mut *self.state.borrow_mut(), descriptor.likely_key());
+        match state.entries.get(likely.index()) {
+            Some(entry) if entry.id == descriptor.id() => {
+                self.vacancy_at(entry, likely, direction, is_on_ring)
+            }
+            _ => self.vacancy_by_search(state, descriptor, direction, is_on_ring),
+        }
+    }
+
+    #[inline(never)]
+    fn vacancy_by_search(
+        &self,
+        state: &State,
+        descriptor: &Registrations,
+        direction: Direction,
+        is_on_ring: bool,
+    ) -> Vacancy {
+        match descriptor.key_in(&self.poller) {
+            Some(key) => self.vacancy_at(&state.entries[key.index()], key, direction, is_on_ring),
+            None if self.spins && !is_on_ring => Vacancy::Taken,
+            None => Vacancy::Unprepared,
+        }
+    }
+
+    #[inline(always)]
+    fn vacancy_at(
+        &self,
+        entry: &Entry,
+        descriptor: PollKey,
+        direction: Direction,
+        is_on_ring: bool,
+    ) -> Vacancy {
+        match entry.lines[direction as usize].is_vacant() {
+            true if is_on_ring || entry.interest.has(direction) => {
+                Vacancy::Prepared(LineKey { descriptor, direction })
+            }
+            true if !self.spins => Vacancy::Unprepared,
+            _ => Vacancy::Taken,
+        }
+    }
+
+    /// Makes a vacant line fit to be led. `None` if the poller refuses the descriptor.
+    #[inline(never)]
+    pub fn prepare(
+        &self,
+        descriptor: &Registrations,
+        direction: Direction,
+        is_on_ring: bool,
+    ) -> Option<LineKey> {
         let state = &mut *self.state.borrow_mut();
-        let key = self.key_of(state, descriptor);
-        key.is_none_or(|descriptor| {
-            state.line(LineKey { descriptor, direction }).waiters.is_empty()
-        })
+        let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
+        let entry = &mut state.entries[key.index()];
+        if !is_on_ring {
+            self.watch(entry, key, entry.interest.with(direction, true)).ok()?;
+        }
+        Some(LineKey { descriptor: key, direction })
     }
 
     /// Joins a line at the back or, for a waiter that was woken in vain, `at_front`.
@@ -171,8 +238,8 @@ impl Descriptors {
             (&mut state.entries[key.index()], LineKey { descriptor: key, direction });
         if !entry.interest.has(direction) {
             if !self.spins {
-                let is_resting = !entry.lines[direction as usize].waiters.is_empty()
-                    && state.retries.has(line_key);
+                let is_resting =
+                    entry.lines[direction as usize].has_queue() && state.retries.has(line_key);
                 if !is_resting {
                     self.watch(entry, key, entry.interest.with(direction, true))?;
                 }
@@ -186,32 +253,31 @@ impl Descriptors {
         state.waiters += 1;
         let (line, waiter) =
             (&mut entry.lines[direction as usize], Waiter { token, woken_by: None });
-        let place = if at_front || line.waiters.is_empty() {
+        let place = if at_front || !line.has_queue() {
             line.last_call = LastCall::Nothing;
-            line.waiters.push_front(waiter)
+            line.queue().push_front(waiter)
         } else {
-            line.waiters.push(waiter)
+            line.queue().push(waiter)
         };
         Ok(WaiterKey { line: line_key, key: place })
     }
 
-    /// Takes the head of a line for a call on the ring, unless anyone is in it.
-    #[inline]
-    pub fn lead(&self, descriptor: &Registrations, direction: Direction) -> Option<LineKey> {
+    /// The line must be vacant.
+    #[inline(always)]
+    pub(super) fn lead(&self, key: LineKey, leader: Leader) {
         let state = &mut *self.state.borrow_mut();
-        let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
-        let key = LineKey { descriptor: key, direction };
-        let line = state.line(key);
-        (line.waiters.is_empty() && !mem::replace(&mut line.is_behind_ring, true)).then_some(key)
+        state.waiters += usize::from(leader != Leader::OnRing);
+        state.line(key).leader = leader;
     }
 
-    /// Undoes [`Descriptors::lead`]. Returns whether others wait. They have been kept from every event.
-    #[inline]
+    /// Undoes [`Descriptors::lead`]. Returns whether others wait.
+    #[inline(always)]
     pub fn stop_leading(&self, key: LineKey) -> bool {
         let state = &mut *self.state.borrow_mut();
         let line = state.line(key);
-        line.is_behind_ring = false;
-        !line.waiters.is_empty()
+        let (leader, others_wait) = (mem::take(&mut line.leader), line.has_queue());
+        state.waiters -= usize::from(leader != Leader::OnRing);
+        others_wait
     }
 
     fn watch(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
@@ -242,12 +308,12 @@ impl Descriptors {
         state.waiters -= 1;
         let has_retries = !state.retries.is_empty();
         let line = state.line(place.line);
-        let woken_by = line.waiters.remove(place.key).woken_by;
+        let woken_by = line.queue().remove(place.key).woken_by;
         let was_being_served = line.last_call != LastCall::Nothing;
         if was_being_served {
             line.last_call = LastCall::Took;
         }
-        let (others_wait, is_behind_ring) = (!line.waiters.is_empty(), line.is_behind_ring);
+        let (others_wait, is_behind_ring) = (line.has_queue(), line.leader == Leader::OnRing);
         let was_resting = has_retries && state.retries.has(place.line);
         let may_have_missed_data = was_being_served || was_resting || is_behind_ring;
         Departure { woken_by, others_wait, may_have_missed_data }
@@ -269,7 +335,7 @@ impl Descriptors {
         let State { entries, retries, .. } = &mut *self.state.borrow_mut();
         for key in Vec::from_iter(iter::from_fn(|| retries.pop_due(now))) {
             let LineKey { descriptor, direction } = key;
-            let has_waiters = |it: &&mut Entry| !it.lines[direction as usize].waiters.is_empty();
+            let has_waiters = |it: &&mut Entry| it.lines[direction as usize].has_queue();
             let Some(entry) = entries.get_mut(descriptor.index()).filter(has_waiters) else {
                 continue;
             };
@@ -295,34 +361,20 @@ impl Descriptors {
         }
     }
 
+    /// `None` if no task of this scheduler has ever waited on the descriptor.
+    pub fn line_of(&self, descriptor: &Registrations, direction: Direction) -> Option<LineKey> {
+        Some(LineKey { descriptor: self.key_of(&self.state.borrow(), descriptor)?, direction })
+    }
+
     /// Wakes the first in line, on behalf of a task whose call has done `last_call`.
-    pub fn wake_next(
-        &self,
-        descriptor: &Registrations,
-        direction: Direction,
-        last_call: LastCall,
-        tasks: &Tasks,
-    ) {
-        self.with_line(descriptor, direction, |line| {
-            line.last_call = last_call;
-            line.wake_first(WokenBy::OtherTask, tasks);
-        });
-    }
-
-    pub fn wake_all(&self, descriptor: &Registrations, direction: Direction, tasks: &Tasks) {
-        self.with_line(descriptor, direction, |line| line.wake_all(tasks));
-    }
-
-    fn with_line(
-        &self,
-        descriptor: &Registrations,
-        direction: Direction,
-        change: impl FnOnce(&mut Line),
-    ) {
+    pub fn wake_next(&self, key: LineKey, last_call: LastCall, tasks: &Tasks) {
         let state = &mut *self.state.borrow_mut();
-        if let Some(descriptor) = self.key_of(state, descriptor) {
-            change(state.line(LineKey { descriptor, direction }));
-        }
+        state.line(key).last_call = last_call;
+        state.line(key).wake_first(WokenBy::OtherTask, tasks);
+    }
+
+    pub fn wake_all(&self, key: LineKey, tasks: &Tasks) {
+        self.state.borrow_mut().line(key).wake_all(tasks);
     }
 
     /// Wakes those who should try again, without waiting.
@@ -354,14 +406,14 @@ impl Descriptors {
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
                 // A select that is woken leaves the lines of its other arms, and would miss what they are
                 // offered. So it is woken only for a descriptor that is really ready.
-                let only_waits_here =
-                    line.waiters.first().map(|first| first.token.is_outside_select());
+                let first = line.has_queue().then(|| line.queue().first()).flatten();
+                let only_waits_here = first.map(|first| first.token.is_outside_select());
                 if only_waits_here.is_some_and(|only| only || self.poller.is_ready(key, direction))
                 {
                     line.wake_first(WokenBy::Spin, tasks);
                 }
             }
-            entry.is_listed = entry.lines.iter().any(|line| !line.waiters.is_empty());
+            entry.is_listed = entry.lines.iter().any(Line::has_queue);
             entry.is_listed
         });
     }
@@ -402,7 +454,7 @@ impl Descriptors {
             let mut wanted = entry.interest;
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
                 match ready.has(direction) {
-                    true if line.waiters.is_empty() => wanted = wanted.with(direction, false),
+                    true if !line.awaits_events() => wanted = wanted.with(direction, false),
                     true => line.wake_first(WokenBy::Poller, tasks),
                     false => {}
                 }

@@ -2,115 +2,151 @@
 //!
 //! The kernel uses the caller's own memory, so the call must not outlive the caller's frame. Nothing can take a
 //! parked task's frames away. What remains is to stay parked: a cancel or a timeout only asks the kernel to
-//! stop, and [`Flight::land`] waits for its answer.
+//! stop, and [`fly`] waits for its answer.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use super::WaitingLine;
 use super::descriptors::LineKey;
-use super::ring_calls::CallKey;
+use super::line::{LastCall, Leader};
 use crate::panics::abort;
 use crate::scheduler::task::record::Task;
-use crate::scheduler::wait::{self, Event, Reason, Stoppable, Token};
+use crate::scheduler::time::alarm::Alarm;
+use crate::scheduler::wait::{self, Event, GaveUp, Reason, Stoppable, Token};
 use crate::scheduler::{Scheduler, current};
 use crate::sys::request::Request;
 
 /// Whether the caller is a task of a run that has a ring.
 #[inline(always)]
 pub(crate) fn has_ring() -> bool {
-    cfg!(feature = "io-uring") && current::with_task(|it, _| it.ring.is_on(&it.tasks)) == Some(true)
+    cfg!(feature = "io-uring")
+        && current::with_task(
+            #[inline(always)]
+            |it, _| it.ring.is_on(&it.tasks),
+        ) == Some(true)
 }
 
 /// Whether a call that could be made at once would cost less on the ring.
-#[inline]
+#[inline(always)]
 pub(crate) fn has_batch() -> bool {
-    current::with_task(|it, _| it.ring.has_batch(&it.tasks)) == Some(true)
+    with_task(|it, _| it.ring.has_batch())
 }
 
 #[inline(always)]
 fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> T {
-    current::with_task(work).expect("only a task has a token")
+    current::with_task(work).expect("only a task uses the ring")
 }
 
-/// A call that the kernel may be working on. It heads its descriptor's line meanwhile.
-pub(crate) struct Flight {
-    call: CallKey,
+pub(crate) struct Landing {
+    /// How many bytes were moved. `None` if the call has done nothing, and should now be made directly.
+    pub result: Option<io::Result<usize>>,
+    /// Whether the line has waiters. The task must then see to it that the first is woken.
+    pub others_wait: bool,
+}
+
+/// Has the kernel make a call, as the leader of `line`. That must be vacant, and the task must not have paused
+/// since [`has_ring`] was true. If the call wins against a cancel or the alarm, its result stands.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn fly(
     line: LineKey,
+    fd: BorrowedFd<'_>,
+    request: Request<'_>,
+    label: &'static str,
+    alarm: &mut Option<Alarm>,
+) -> Result<Landing, GaveUp> {
+    let moves_bytes = !matches!(request, Request::Ready(_));
+    let mut flight = Flight { line, fd, request, label, moves_bytes, in_kernel: None };
+    wait::go_on_waiting(&mut flight, alarm.as_mut())
 }
 
-/// Only [`Flight::land`] may end it, or the kernel could write to memory that has been freed.
-impl Drop for Flight {
+/// It is never an arm of a select, because its `delist` may park.
+struct Flight<'a> {
+    line: LineKey,
+    fd: BorrowedFd<'a>,
+    request: Request<'a>,
+    label: &'static str,
+    moves_bytes: bool,
+    in_kernel: Option<MustLand>,
+}
+
+/// Were a flight to unwind, the kernel could write to memory that has been freed.
+struct MustLand;
+
+impl Drop for MustLand {
     fn drop(&mut self) {
         abort("a call on the ring was abandoned");
     }
 }
 
-pub(crate) struct Landing {
-    /// `None` if the call has done nothing, and could be made again.
-    pub result: Option<io::Result<u32>>,
-    /// Whether the line has waiters. The task must then see to it that the first is woken.
-    pub others_wait: bool,
-}
+impl Event for Flight<'_> {
+    type Output = Landing;
 
-impl Flight {
-    /// Queues a call, whose completion will claim `token`. `None` if others are in `line`, or there is no ring.
-    ///
-    /// # Safety
-    ///
-    /// The same task calls [`Flight::land`] before it closes `fd` or uses the memory of `request`.
+    #[inline(always)]
+    fn label(&self) -> &'static str {
+        self.label
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self) -> Option<Landing> {
+        None
+    }
+
     #[allow(unsafe_code)]
     #[inline(always)]
-    pub unsafe fn begin(
-        line: WaitingLine<'_>,
-        fd: BorrowedFd<'_>,
-        request: Request<'_>,
-        token: Token,
-    ) -> Option<Flight> {
+    fn enlist(&mut self, _: Token) {
+        self.in_kernel = Some(MustLand);
         with_task(
             #[inline(always)]
             |Scheduler { descriptors, ring, tasks, .. }, task| {
-                let line = descriptors.lead(line.descriptor, line.direction)?;
-                // SAFETY: the caller's promise, as `land` returns only with the result.
-                let Some(call) = (unsafe { ring.queue(fd.as_raw_fd(), request, token, tasks) })
-                else {
-                    descriptors.stop_leading(line);
-                    return None;
-                };
-                task.ring_call.set(Some(call));
-                Some(Flight { call, line })
+                descriptors.lead(self.line, Leader::OnRing);
+                // SAFETY: `fly` borrows both until it returns. Before that, `delist` takes the result, or
+                // `MustLand` aborts.
+                unsafe { ring.queue(self.fd.as_raw_fd(), &mut self.request, task, tasks) };
             },
-        )
+        );
     }
 
-    /// Ends the call. If it has no result yet, it is stopped first, which may park the task.
     #[inline(always)]
-    pub fn land(self, label: &'static str) -> Landing {
-        let Flight { call, line } = self;
-        let result =
-            with_task(|it, _| it.ring.take_result(call)).unwrap_or_else(|| stop(call, label));
-        std::mem::forget(self);
+    fn delist(&mut self, reason: Reason) -> Option<Landing> {
+        let result = take_result().unwrap_or_else(|| stop(self.label));
+        std::mem::forget(self.in_kernel.take());
         let result = match -result {
+            ..=0 => self.moves_bytes.then_some(Ok(result as usize)),
             libc::ECANCELED | libc::EINTR | libc::EAGAIN => None,
-            error @ 1.. => Some(Err(io::Error::from_raw_os_error(error))),
-            _ => Some(Ok(result as u32)),
+            error => Some(Err(io::Error::from_raw_os_error(error))),
         };
-        with_task(|it, task| {
-            task.ring_call.set(None);
-            Landing { result, others_wait: it.descriptors.stop_leading(line) }
-        })
+        let others_wait = with_task(
+            #[inline(always)]
+            |it, _| it.descriptors.stop_leading(self.line),
+        );
+        if result.is_some() || reason == Reason::EVENT {
+            return Some(Landing { result, others_wait });
+        }
+        let line = self.line;
+        if others_wait {
+            with_task(|it, _| it.descriptors.wake_next(line, LastCall::Took, &it.tasks));
+        }
+        None
     }
 }
 
+#[inline(always)]
+fn take_result() -> Option<i32> {
+    with_task(
+        #[inline(always)]
+        |it, task| it.ring.take_result(task),
+    )
+}
+
 #[cold]
-fn stop(call: CallKey, label: &'static str) -> i32 {
-    with_task(|it, _| it.ring.cancel(call, &it.tasks));
-    wait::wait_to_end(&mut Stopping { call, label })
+fn stop(label: &'static str) -> i32 {
+    with_task(|it, task| it.ring.cancel(task, &it.tasks));
+    wait::wait_to_end(&mut Stopping { label })
 }
 
 /// The completion of a call that the kernel has been asked to stop.
 struct Stopping {
-    call: CallKey,
     label: &'static str,
 }
 
@@ -122,12 +158,11 @@ impl Event for Stopping {
     }
 
     fn attempt(&mut self) -> Option<i32> {
-        with_task(|it, _| it.ring.take_result(self.call))
+        take_result()
     }
 
-    fn enlist(&mut self, token: Token) {
-        with_task(|it, _| it.ring.wake_with(self.call, token, &it.tasks));
-    }
+    /// A completion ends whatever wait its task is in.
+    fn enlist(&mut self, _: Token) {}
 
     fn delist(&mut self, _: Reason) -> Option<i32> {
         None

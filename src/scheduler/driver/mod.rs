@@ -3,6 +3,7 @@
 pub(super) mod descriptors;
 mod flight;
 pub(super) mod inbox;
+mod lead;
 mod line;
 mod retries;
 pub(super) mod ring_calls;
@@ -10,12 +11,14 @@ pub(super) mod ring_calls;
 use std::io;
 use std::time::Duration;
 
-use super::current;
 use super::wait::token::Token;
+use super::{Scheduler, current};
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::Registrations;
-pub(crate) use descriptors::{Arrival, Departure, WaiterKey};
-pub(crate) use flight::{Flight, Landing, has_batch, has_ring};
+use descriptors::LineKey;
+pub(crate) use descriptors::{Arrival, Departure, Vacancy, WaiterKey};
+pub(crate) use flight::{Landing, fly, has_batch, has_ring};
+pub(crate) use lead::lead;
 pub(crate) use line::{LastCall, WokenBy};
 
 /// The tasks of the current scheduler that wait on one direction of one descriptor.
@@ -36,11 +39,26 @@ impl WaitingLine<'_> {
         .unwrap_or(Arrival::First)
     }
 
-    /// Unlike [`WaitingLine::arrive`], this changes nothing.
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        current::with_scheduler(|it| it.descriptors.is_empty(self.descriptor, self.direction))
-            != Some(false)
+    /// Whether the caller could lead the line, on the poller or on the ring. It holds until the task pauses.
+    #[inline(always)]
+    pub fn vacancy(self, is_on_ring: bool) -> Vacancy {
+        current::with_task(
+            #[inline(always)]
+            |it, _| it.descriptors.vacancy(self.descriptor, self.direction, is_on_ring),
+        )
+        .unwrap_or(Vacancy::Taken)
+    }
+
+    /// The key by which to [`lead()`] or [`fly`]. `None` if the line cannot be led after all.
+    #[inline(always)]
+    pub fn prepare(self, vacancy: Vacancy, is_on_ring: bool) -> Option<LineKey> {
+        match vacancy {
+            Vacancy::Taken => None,
+            Vacancy::Unprepared => current::with_scheduler(|it| {
+                it.descriptors.prepare(self.descriptor, self.direction, is_on_ring)
+            })?,
+            Vacancy::Prepared(key) => Some(key),
+        }
     }
 
     /// Joins the line. It fails if the poller refuses the descriptor.
@@ -64,14 +82,16 @@ impl WaitingLine<'_> {
 
     /// Asks the next in line to try its call, after one that has done `last_call`.
     pub fn wake_next(self, last_call: LastCall) {
-        current::with_scheduler(|it| {
-            it.descriptors.wake_next(self.descriptor, self.direction, last_call, &it.tasks)
-        });
+        self.if_known(|it, key| it.descriptors.wake_next(key, last_call, &it.tasks));
     }
 
     pub fn wake_all(self) {
+        self.if_known(|it, key| it.descriptors.wake_all(key, &it.tasks));
+    }
+
+    fn if_known(self, work: impl FnOnce(&Scheduler, LineKey)) {
         current::with_scheduler(|it| {
-            it.descriptors.wake_all(self.descriptor, self.direction, &it.tasks)
+            it.descriptors.line_of(self.descriptor, self.direction).map(|key| work(it, key))
         });
     }
 }

@@ -1,87 +1,105 @@
-//! Which tasks wait for which calls on the ring. A run without a ring has none.
+//! The tasks' calls on the ring. A run without a ring has none.
 //!
-//! A call keeps its place here from when it is queued until its task has taken the result. Its tag on the ring
-//! is the number of that place.
+//! A task has at most one, and waits for nothing else until it has the result. So the call's state lies in the
+//! task's record, and its tag on the ring is the task's slot.
 
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use slab::Slab;
-
+use crate::scheduler::task::identity::Slot;
+use crate::scheduler::task::record::Task;
 use crate::scheduler::task::tasks::Tasks;
-use crate::scheduler::wait::token::Token;
+use crate::sys::fork;
 use crate::sys::poller::Poller;
 use crate::sys::request::Request;
 use crate::sys::ring::Ring;
 
-/// Names one call, until its result has been taken.
-#[derive(Clone, Copy)]
-pub(in crate::scheduler) struct CallKey(u32);
-
-enum Call {
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::scheduler) enum RingCall {
+    #[default]
+    None,
     /// The kernel may still use its memory.
-    Pending(Token),
+    Pending,
     /// A count, or an error number below zero.
     Done(i32),
 }
 
 #[derive(Default)]
-struct State {
-    ring: Option<Ring>,
-    calls: Slab<Call>,
-}
-
-#[derive(Default)]
 pub(in crate::scheduler) struct RingCalls {
-    state: RefCell<State>,
+    /// While there is a ring, the count of forks when it was made.
+    forks_then: Cell<Option<u32>>,
     pending: Cell<usize>,
+    /// How many results their tasks have yet to take.
+    done: Cell<usize>,
+    ring: RefCell<Option<Ring>>,
 }
 
 impl RingCalls {
     pub fn open(&self, poller: &Poller) -> io::Result<()> {
-        Ring::new(poller).map(|ring| self.state.borrow_mut().ring = Some(ring))
+        self.ring.replace(Some(Ring::new(poller)?));
+        self.forks_then.set(Some(fork::count()));
+        Ok(())
     }
 
-    /// Lets `work` use the ring, if there is one. A forked child gives up its parent's here: each pending call
-    /// ends as if interrupted, and is made again without the ring.
+    /// Whether there is a ring. A forked child gives up its parent's here.
     #[inline(always)]
-    fn with_ring<T>(
-        &self,
-        tasks: &Tasks,
-        work: impl FnOnce(&mut Ring, &mut Slab<Call>) -> T,
-    ) -> Option<T> {
-        let State { ring, calls } = &mut *self.state.borrow_mut();
-        if ring.take_if(|ring| ring.is_inherited()).is_some() {
-            calls.iter_mut().for_each(|(_, call)| self.complete(call, -libc::EINTR, tasks));
-        }
-        Some(work(ring.as_mut()?, calls))
-    }
-
-    #[inline(always)]
-    fn complete(&self, call: &mut Call, result: i32, tasks: &Tasks) {
-        if let Call::Pending(token) = *call {
-            *call = Call::Done(result);
-            self.pending.update(|pending| pending - 1);
-            tasks.claim(token);
-        }
-    }
-
-    #[inline]
-    fn run(
-        &self,
-        ring: &mut Ring,
-        calls: &mut Slab<Call>,
-        limit: Option<Duration>,
-        tasks: &Tasks,
-    ) -> bool {
-        ring.run(limit, |tag, result| self.complete(&mut calls[tag as usize], result, tasks))
-    }
-
-    #[inline]
     pub fn is_on(&self, tasks: &Tasks) -> bool {
-        self.with_ring(tasks, |_, _| ()).is_some()
+        let Some(forks_then) = self.forks_then.get() else { return false };
+        let is_ours = forks_then == fork::count();
+        if !is_ours {
+            self.give_up(tasks);
+        }
+        is_ours
+    }
+
+    /// Each pending call ends as if interrupted, and is made again without the ring.
+    #[cold]
+    fn give_up(&self, tasks: &Tasks) {
+        self.forks_then.set(None);
+        self.ring.take();
+        for task in tasks.table().oldest_first() {
+            if task.ring_call.get() == RingCall::Pending {
+                self.complete(task.slot(), -libc::EINTR, tasks);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn with_ring<T>(&self, tasks: &Tasks, work: impl FnOnce(&mut Ring) -> T) -> Option<T> {
+        if self.is_on(tasks) { self.ring.borrow_mut().as_mut().map(work) } else { None }
+    }
+
+    #[inline(always)]
+    fn complete(&self, slot: Slot, result: i32, tasks: &Tasks) {
+        let task = tasks.table().living(slot);
+        task.ring_call.set(RingCall::Done(result));
+        self.pending.update(|pending| pending - 1);
+        self.done.update(|done| done + 1);
+        tasks.wake(task);
+    }
+
+    /// Makes one system call, which may leave some results for the next.
+    #[inline(never)]
+    fn run(&self, ring: &mut Ring, limit: Option<Duration>, tasks: &Tasks) {
+        ring.run(limit, |tag, result| self.complete(Slot::new(tag as usize), result, tasks));
+    }
+
+    /// Submits what is queued, and takes every result that there is.
+    fn drain(&self, ring: &mut Ring, tasks: &Tasks) {
+        self.run(ring, Some(Duration::ZERO), tasks);
+        while ring.may_have_more() {
+            self.run(ring, Some(Duration::ZERO), tasks);
+        }
+    }
+
+    /// Makes room in the queue for one more call.
+    #[inline(always)]
+    fn make_room(&self, ring: &mut Ring, tasks: &Tasks) {
+        while ring.is_full() {
+            self.run(ring, Some(Duration::ZERO), tasks);
+        }
     }
 
     /// How many calls the kernel has yet to complete.
@@ -90,89 +108,86 @@ impl RingCalls {
         self.pending.get()
     }
 
-    /// Whether a call that is queued now would share its system call with others: some are queued already, or
-    /// other tasks have got their results and are yet to run.
-    #[inline]
-    pub fn has_batch(&self, tasks: &Tasks) -> bool {
-        self.with_ring(tasks, |ring, calls| calls.len() > self.calls() || ring.has_queued())
-            == Some(true)
+    /// Whether a call that is queued now would share its system call with others: other tasks have got their
+    /// results and are yet to run, or some calls are queued already.
+    #[inline(always)]
+    pub fn has_batch(&self) -> bool {
+        self.done.get() > 0 || self.ring.borrow_mut().as_mut().is_some_and(Ring::has_queued)
     }
 
-    /// Queues a call, whose completion will claim `token`. `None` if there is no ring.
+    /// Queues a call of `task`, whose completion will end the wait that the task is then in. There must be a
+    /// ring, by [`RingCalls::is_on`] in this same turn.
     ///
     /// # Safety
     ///
-    /// Until [`RingCalls::take_result`] gives a result, `fd` stays open and the memory of `request` borrowed.
+    /// Until [`RingCalls::take_result`] gives a result, `fd` stays open, the memory of `request` stays
+    /// borrowed, and the task queues no other call.
     #[allow(unsafe_code)]
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn queue(
         &self,
         fd: RawFd,
-        request: Request<'_>,
-        token: Token,
+        request: &mut Request<'_>,
+        task: &Task,
         tasks: &Tasks,
-    ) -> Option<CallKey> {
-        self.with_ring(tasks, |ring, calls| {
-            // The ring would submit a full queue by itself, but leave the results unread. After a fork, the
-            // child would then make those calls again.
-            if ring.is_full() {
-                self.run(ring, calls, Some(Duration::ZERO), tasks);
-            }
-            let tag = calls.insert(Call::Pending(token)) as u32;
-            self.pending.update(|pending| pending + 1);
-            // SAFETY: there is a result only once the ring has given this tag back, or is another process's.
-            unsafe { ring.queue(fd, request, tag) };
-            CallKey(tag)
-        })
+    ) {
+        let ring = &mut *self.ring.borrow_mut();
+        let ring = ring.as_mut().expect("the caller has checked that there is a ring");
+        self.make_room(ring, tasks);
+        task.ring_call.set(RingCall::Pending);
+        self.pending.update(|pending| pending + 1);
+        // SAFETY: there is a result only once the ring has given this tag back, or is another process's.
+        unsafe { ring.queue(fd, request, task.slot().index() as u32) };
     }
 
-    /// Asks the kernel to end a call. It does so at once, so that the call takes nothing that comes later. The
-    /// call may succeed all the same.
-    #[cold]
-    pub fn cancel(&self, key: CallKey, tasks: &Tasks) {
-        self.with_ring(tasks, |ring, calls| {
-            if let Call::Pending(_) = calls[key.0 as usize] {
-                ring.cancel(key.0);
-                self.run(ring, calls, Some(Duration::ZERO), tasks);
-            }
-        });
-    }
-
-    /// Makes the call's completion claim `token` in place of the last one.
-    pub(super) fn wake_with(&self, key: CallKey, token: Token, tasks: &Tasks) {
-        match &mut self.state.borrow_mut().calls[key.0 as usize] {
-            Call::Pending(old) => *old = token,
-            Call::Done(_) => drop(tasks.claim(token)),
+    /// Asks the kernel to end the task's call, if it has one. It does so at once, so that the call takes nothing
+    /// that comes later. The call may succeed all the same.
+    #[inline]
+    pub fn cancel(&self, task: &Task, tasks: &Tasks) {
+        if task.ring_call.get() == RingCall::Pending {
+            self.with_ring(tasks, |ring| {
+                self.make_room(ring, tasks);
+                ring.cancel(task.slot().index() as u32);
+                self.drain(ring, tasks);
+            });
         }
     }
 
-    #[inline]
-    pub(super) fn take_result(&self, key: CallKey) -> Option<i32> {
-        let calls = &mut self.state.borrow_mut().calls;
-        let Call::Done(result) = calls[key.0 as usize] else { return None };
-        calls.remove(key.0 as usize);
+    #[inline(always)]
+    pub(super) fn take_result(&self, task: &Task) -> Option<i32> {
+        let RingCall::Done(result) = task.ring_call.get() else { return None };
+        task.ring_call.set(RingCall::None);
+        self.done.update(|done| done - 1);
         Some(result)
     }
 
-    /// Submits what is queued, and wakes those whose calls have completed, without waiting.
+    /// Submits what is queued, and wakes all whose calls have completed, without waiting.
     #[inline]
     pub fn poll(&self, tasks: &Tasks) {
         if self.calls() > 0 {
-            self.wait(Some(Duration::ZERO), tasks);
+            self.with_ring(tasks, |ring| self.drain(ring, tasks));
         }
     }
 
-    /// As [`RingCalls::poll`], but it waits at most `limit`. Returns whether the poller may have events.
-    #[inline(never)]
+    /// Submits what is queued, and waits at most `limit` for results. Returns whether the poller may have events.
+    ///
+    /// It takes only the first twenty or so. Their tasks then run while the sockets and the buffers are still in
+    /// the cache.
     pub fn wait(&self, limit: Option<Duration>, tasks: &Tasks) -> bool {
-        self.with_ring(tasks, |ring, calls| self.run(ring, calls, limit, tasks)).unwrap_or(true)
+        let wait = |ring: &mut Ring| {
+            if limit != Some(Duration::ZERO) {
+                self.make_room(ring, tasks);
+                ring.watch_poller();
+            }
+            // Making room may have woken a task.
+            self.run(ring, if tasks.ready() > 0 { Some(Duration::ZERO) } else { limit }, tasks);
+            !ring.is_watching_poller()
+        };
+        self.with_ring(tasks, wait).unwrap_or(true)
     }
 
-    /// Frees the capacity that has been unused since a peak.
-    pub fn shrink(&self) {
-        let calls = &mut self.state.borrow_mut().calls;
-        if calls.len() < calls.capacity() / 4 {
-            calls.shrink_to_fit();
-        }
+    /// Whether the last wait may have left results behind.
+    pub fn may_have_more(&self) -> bool {
+        self.ring.borrow().as_ref().is_some_and(Ring::may_have_more)
     }
 }

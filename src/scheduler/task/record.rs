@@ -11,7 +11,7 @@ use super::identity::{Identity, Site, Slot};
 use super::scope_state::{Membership, ScopeState};
 use crate::scheduler::cancel::tree::Position;
 use crate::scheduler::driver::inbox::{Address, Inbox};
-use crate::scheduler::driver::ring_calls::CallKey;
+use crate::scheduler::driver::ring_calls::RingCall;
 use crate::scheduler::wait::budget::Budget;
 use crate::scheduler::wait::queue::{Key, Queue};
 use crate::scheduler::wait::token::{Token, WaitState};
@@ -29,7 +29,7 @@ pub(in crate::scheduler) struct Task {
     pub body: Body,
     pub wait: WaitState,
     /// The call that the kernel is making for this task, which a cancellation must stop.
-    pub ring_call: Cell<Option<CallKey>>,
+    pub ring_call: Cell<RingCall>,
     /// Zero while the record has no task.
     id: Cell<u64>,
     spawned_at: Cell<Site>,
@@ -83,7 +83,7 @@ impl Task {
             position: Position::default(),
             body: Body::default(),
             wait: WaitState::new(site),
-            ring_call: Cell::new(None),
+            ring_call: Cell::default(),
             id: Cell::new(0),
             spawned_at: Cell::new(site),
             joins: Cell::new(None),

@@ -83,6 +83,16 @@ impl Tasks {
         is_first
     }
 
+    /// As [`Tasks::claim`], for a caller who knows that if `task` waits at all, it waits for this alone.
+    #[inline(always)]
+    pub fn wake(&self, task: Rc<Task>) -> bool {
+        let is_first = task.wait.end_whichever();
+        if is_first {
+            self.run_list.push(task);
+        }
+        is_first
+    }
+
     #[cold]
     fn end_gated_wait(&self, task: &Task, token: Token) -> bool {
         let is_first =

@@ -119,6 +119,10 @@ impl<A> Timers<A> {
         }
     }
 
+    pub fn is_any_due(&self, now: Instant) -> bool {
+        self.next().is_some_and(|next| next <= now)
+    }
+
     /// Takes out the earliest timer, if it is due at `now`.
     pub fn pop_due(&self, now: Instant) -> Option<A> {
         let mut heap = self.0.borrow_mut();

@@ -48,7 +48,8 @@ pub(crate) use yielding::{
 #[inline(always)]
 #[track_caller]
 pub(crate) fn wait<E: Event>(event: &mut E) -> Result<E::Output, GaveUp> {
-    wait_against(event, None)
+    checkpoint(event.cost())?;
+    go_on_waiting(event, None)
 }
 
 /// Waits for `event`, and for no longer than `limit`. The event is always attempted first.
@@ -58,17 +59,19 @@ pub(crate) fn wait_within<E: Event>(
     event: &mut E,
     limit: Option<Duration>,
 ) -> Result<E::Output, GaveUp> {
-    wait_against(event, limit.map(Alarm::after).as_mut())
+    checkpoint(event.cost())?;
+    go_on_waiting(event, limit.map(Alarm::after).as_mut())
 }
 
+/// The rest of a wait, for a call that has passed its [`checkpoint`].
+///
 /// The alarm comes by reference, because the compiler then leaves no trace of it in a plain wait.
 #[inline(always)]
 #[track_caller]
-fn wait_against<E: Event>(
+pub(crate) fn go_on_waiting<E: Event>(
     event: &mut E,
     mut alarm: Option<&mut Alarm>,
 ) -> Result<E::Output, GaveUp> {
-    checkpoint(event.cost())?;
     loop {
         if let Some(output) = event.attempt() {
             return Ok(output);

@@ -131,6 +131,17 @@ impl WaitState {
         self.end_if(self.number.get() == token.number, token)
     }
 
+    /// Ends the open wait, if there is one. It must have no gate.
+    #[inline(always)]
+    pub fn end_whichever(&self) -> bool {
+        debug_assert_eq!(self.number.get() & GATED, 0);
+        let is_open = self.number.replace(NOT_WAITING) != NOT_WAITING;
+        if is_open {
+            self.reason.set(Reason::EVENT);
+        }
+        is_open
+    }
+
     /// Ends the wait if it is the token's, and the token has passed the gate or passes it now.
     pub fn end_gated(&self, token: Token, gate: &Gate) -> bool {
         let is_same_wait = self.number.get() == token.number & !HAS_PASSED | GATED;

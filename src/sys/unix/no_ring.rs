@@ -14,7 +14,7 @@ impl Ring {
         Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
     }
 
-    pub fn is_inherited(&self) -> bool {
+    pub fn may_have_more(&self) -> bool {
         match *self {}
     }
 
@@ -29,7 +29,7 @@ impl Ring {
     /// # Safety
     ///
     /// It cannot be called.
-    pub unsafe fn queue(&mut self, _: RawFd, _: Request<'_>, _: u32) {
+    pub unsafe fn queue(&mut self, _: RawFd, _: &mut Request<'_>, _: u32) {
         match *self {}
     }
 
@@ -37,7 +37,15 @@ impl Ring {
         match *self {}
     }
 
-    pub fn run(&mut self, _: Option<Duration>, _: impl FnMut(u32, i32)) -> bool {
+    pub fn watch_poller(&mut self) {
+        match *self {}
+    }
+
+    pub fn is_watching_poller(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn run(&mut self, _: Option<Duration>, _: impl FnMut(u32, i32)) {
         match *self {}
     }
 }

@@ -3,15 +3,14 @@
 //! Only the thread that made the ring uses it, and the kernel puts its work off until that thread calls
 //! [`Ring::enter`]. That needs Linux 6.1. Every call gives exactly one completion, even if it is cancelled.
 
-use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
+use std::{io, mem};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, opcode, squeue};
 
 use super::descriptor::{self, Direction};
-use super::fork;
 use super::poller::Poller;
 use super::request::Request;
 use crate::panics::abort;
@@ -22,7 +21,7 @@ const CALLS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
 
 /// Linux 6.13 and later leave the rest of their work for the next `enter` after about 20 calls, and no flag
-/// tells of it. So an `enter` that completes this many is followed by another.
+/// tells of it. So an `enter` that completes this many may not have done all.
 const MAY_BE_CUT_SHORT: usize = 8;
 
 /// Waits for the socket before the first try, which would most likely fail.
@@ -38,11 +37,11 @@ pub(crate) struct Ring {
     poller: RawFd,
     is_watching_poller: bool,
     flags: EnterFlags,
-    forks_then: u32,
+    may_have_more: bool,
 }
 
 impl Ring {
-    /// The ring must be dropped before the `poller` closes.
+    /// The ring must be dropped before the `poller` closes. A forked child may only drop it.
     pub fn new(poller: &Poller) -> io::Result<Ring> {
         Ring::with_sizes(poller, CALLS, COMPLETIONS)
     }
@@ -56,17 +55,10 @@ impl Ring {
         let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Otherwise `top` would count the rest of an idle server as time spent waiting for a disk.
         flags.set(EnterFlags::NO_IOWAIT, inner.params().is_feature_no_iowait());
-        let forks_then = fork::count();
-        let mut ring = Ring { inner, poller, is_watching_poller: false, flags, forks_then };
+        let mut ring =
+            Ring { inner, poller, is_watching_poller: false, flags, may_have_more: false };
         // A filter may allow the setup and refuse this.
         ring.enter(Some(Duration::ZERO)).map(|()| ring)
-    }
-
-    /// Whether the process has forked, and this is the child. The ring is then the parent's alone, and the
-    /// child may only drop it.
-    #[inline]
-    pub fn is_inherited(&self) -> bool {
-        fork::count() != self.forks_then
     }
 
     /// Whether there are calls that the kernel has not seen yet.
@@ -80,13 +72,13 @@ impl Ring {
         self.inner.submission().is_full()
     }
 
-    /// Queues a call. Its `tag` comes back with its result.
+    /// Queues a call, for which there must be room. Its `tag` comes back with its result.
     ///
     /// # Safety
     ///
     /// Until then, `fd` stays open, and the memory that `request` borrows stays borrowed.
-    #[inline]
-    pub unsafe fn queue(&mut self, fd: RawFd, request: Request<'_>, tag: u32) {
+    #[inline(always)]
+    pub unsafe fn queue(&mut self, fd: RawFd, request: &mut Request<'_>, tag: u32) {
         let (fd, len) = (Fd(fd), |bytes: &[u8]| bytes.len().min(i32::MAX as usize) as u32);
         let call = match request {
             Request::Receive(buffer) => {
@@ -107,48 +99,55 @@ impl Ring {
         unsafe { self.push(&call.user_data(tag.into())) };
     }
 
-    /// Asks the kernel to end the call with this tag. Calls are taken in order, so it cannot hit a later one.
+    /// Queues a request to end the call with this tag. Calls are taken in order, so it cannot hit a later one.
     pub fn cancel(&mut self, tag: u32) {
         // SAFETY: it uses no memory.
         unsafe { self.push(&opcode::AsyncCancel::new(tag.into()).build().user_data(CANCEL)) };
     }
 
-    /// # Safety
-    ///
-    /// What `call` points to stays valid until its completion.
-    #[inline]
-    unsafe fn push(&mut self, call: &squeue::Entry) {
-        // SAFETY: the caller's promise.
-        while unsafe { self.inner.submission().push(call) }.is_err() {
-            self.enter_or_abort(Some(Duration::ZERO));
-        }
-    }
-
-    /// Submits what is queued, waits at most `limit` for a completion or for the poller, and hands every result
-    /// to `complete` with its tag. Returns whether the poller may have events.
-    pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) -> bool {
-        if limit != Some(Duration::ZERO) && !self.is_watching_poller {
-            self.is_watching_poller = true;
+    /// Queues a request that ends a wait once the poller has events, unless there is one.
+    pub fn watch_poller(&mut self) {
+        if !mem::replace(&mut self.is_watching_poller, true) {
             let call = opcode::PollAdd::new(Fd(self.poller), libc::POLLIN as u32).build();
             // SAFETY: it uses no memory.
             unsafe { self.push(&call.user_data(POLLER)) };
         }
-        loop {
-            self.enter_or_abort(limit);
-            let completions = self.inner.completion();
-            let count = completions.len();
-            for completion in completions {
-                match completion.user_data() {
-                    POLLER => self.is_watching_poller = false,
-                    CANCEL => {}
-                    tag => complete(tag as u32, completion.result()),
-                }
+    }
+
+    /// False from when the poller has had events.
+    pub fn is_watching_poller(&self) -> bool {
+        self.is_watching_poller
+    }
+
+    /// # Safety
+    ///
+    /// What `call` points to stays valid until its completion.
+    #[inline(always)]
+    unsafe fn push(&mut self, call: &squeue::Entry) {
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.submission().push(call) }.expect("the caller has made room");
+    }
+
+    /// Submits what is queued, waits at most `limit` for a completion, and hands results to `complete` with
+    /// their tags.
+    #[inline(always)]
+    pub fn run(&mut self, limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) {
+        self.enter_or_abort(limit);
+        let completions = self.inner.completion();
+        let count = completions.len();
+        for completion in completions {
+            match completion.user_data() {
+                POLLER => self.is_watching_poller = false,
+                CANCEL => {}
+                tag => complete(tag as u32, completion.result()),
             }
-            if count < MAY_BE_CUT_SHORT && !self.inner.submission().cq_overflow() {
-                return !self.is_watching_poller;
-            }
-            limit = Some(Duration::ZERO);
         }
+        self.may_have_more = count >= MAY_BE_CUT_SHORT || self.inner.submission().cq_overflow();
+    }
+
+    /// Whether the last [`Ring::run`] may have left results for the next.
+    pub fn may_have_more(&self) -> bool {
+        self.may_have_more
     }
 
     /// Unwinding would free memory that the kernel may still write to.
@@ -197,11 +196,16 @@ mod tests {
         let (mut bytes, mut results) = ([0; 100], Vec::new());
         for ((tag, (near, far)), byte) in (0..).zip(&pairs).zip(bytes.chunks_mut(1)) {
             (&*far).write_all(&[tag as u8]).unwrap();
-            // SAFETY: both outlive the run below, which completes every call.
-            unsafe { ring.queue(near.as_raw_fd(), Request::Receive(byte), tag) };
+            if ring.is_full() {
+                ring.enter_or_abort(Some(Duration::ZERO));
+            }
+            // SAFETY: both outlive the runs below, which complete every call.
+            unsafe { ring.queue(near.as_raw_fd(), &mut Request::Receive(byte), tag) };
         }
         assert!(ring.inner.submission().cq_overflow());
-        ring.run(Some(Duration::ZERO), |tag, result| results.push((tag, result)));
+        while results.is_empty() || ring.may_have_more() {
+            ring.run(Some(Duration::ZERO), |tag, result| results.push((tag, result)));
+        }
         results.sort();
         assert!(results.into_iter().eq((0..100).map(|tag| (tag, 1))));
         assert!(bytes.into_iter().eq(0..100));
