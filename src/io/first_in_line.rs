@@ -4,8 +4,8 @@
 //! [`Operation`], which could do the poller's part too. But the kernel's work empties the processor's caches, so
 //! each line of code between two system calls is dear.
 
-use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use super::operation::{Call, Effect, Kind, Operation};
@@ -43,9 +43,9 @@ pub(super) fn perform<T: AsFd, C: SocketCall<T>>(
     limit: Option<Duration>,
 ) -> io::Result<C::Output> {
     wait::checkpoint(SYSTEM_CALL)?;
-    let (direction, is_on_ring) = (call.direction(), driver::has_ring());
+    let direction = call.direction();
     let line = WaitingLine { descriptor: socket.registrations(), direction };
-    let vacancy = line.vacancy(is_on_ring);
+    let (vacancy, is_on_ring) = line.vacancy();
     if let Vacancy::Taken = vacancy {
         return go_on(socket, kind, call, limit.map(Alarm::after), None);
     }
@@ -61,7 +61,7 @@ pub(super) fn perform<T: AsFd, C: SocketCall<T>>(
         return go_on(socket, kind, call, alarm, None);
     };
     let woken = if is_on_ring {
-        let fd = socket.get().as_fd();
+        let fd = socket.registrations().fd();
         let Landing { result, others_wait } =
             driver::fly(key, fd, call.request(), label, &mut alarm)?;
         if let Some(result) = result {
@@ -100,27 +100,22 @@ fn go_on<T: AsFd, C: SocketCall<T>>(
 }
 
 pub(super) struct Receive<'a> {
+    pub fd: BorrowedFd<'a>,
     pub buffer: &'a mut [u8],
     /// Whether the last read probably took all there was.
     pub is_drained: bool,
 }
 
-impl<T> Call<T> for Receive<'_>
-where
-    for<'a> &'a T: Read,
-{
+impl<T> Call<T> for Receive<'_> {
     type Output = usize;
 
     #[inline(always)]
-    fn make(&mut self, mut socket: &T) -> io::Result<usize> {
-        socket.read(self.buffer)
+    fn make(&mut self, _: &T) -> io::Result<usize> {
+        socket::receive(self.fd, self.buffer)
     }
 }
 
-impl<T> SocketCall<T> for Receive<'_>
-where
-    for<'a> &'a T: Read,
-{
+impl<T> SocketCall<T> for Receive<'_> {
     #[inline(always)]
     fn direction(&self) -> Direction {
         Direction::Read
@@ -142,18 +137,21 @@ where
     }
 }
 
-pub(super) struct Send<'a>(pub &'a [u8]);
+pub(super) struct Send<'a> {
+    pub fd: BorrowedFd<'a>,
+    pub bytes: &'a [u8],
+}
 
-impl<T: AsFd> Call<T> for Send<'_> {
+impl<T> Call<T> for Send<'_> {
     type Output = usize;
 
     #[inline(always)]
-    fn make(&mut self, socket: &T) -> io::Result<usize> {
-        socket::send(socket, self.0)
+    fn make(&mut self, _: &T) -> io::Result<usize> {
+        socket::send(self.fd, self.bytes)
     }
 }
 
-impl<T: AsFd> SocketCall<T> for Send<'_> {
+impl<T> SocketCall<T> for Send<'_> {
     #[inline(always)]
     fn direction(&self) -> Direction {
         Direction::Write
@@ -162,12 +160,12 @@ impl<T: AsFd> SocketCall<T> for Send<'_> {
     /// Beside the copying of a large write, the system call that a batch saves is nothing.
     #[inline(always)]
     fn skips_try(&self, is_on_ring: bool) -> bool {
-        is_on_ring && self.0.len() < BULK && driver::has_batch()
+        is_on_ring && self.bytes.len() < BULK && driver::has_batch()
     }
 
     #[inline(always)]
     fn request(&mut self) -> Request<'_> {
-        Request::Send(self.0)
+        Request::Send(self.bytes)
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::first_in_line::{self, BULK, Handshake, Receive, Send};
+use super::first_in_line::{self, BULK, Handshake, Receive, Send, SocketCall};
 use super::operation::{Effect, Kind, Operation};
 use crate::scheduler::driver::{Arrival, LastCall, WaitingLine};
 use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
@@ -26,6 +26,8 @@ struct Options {
 pub(crate) struct Source<T> {
     pollable: Pollable<T>,
     kind: &'static Kind,
+    /// As in `kind`, which lies in another cache line.
+    is_socket: bool,
     /// Most descriptors have none, and then their calls are spared a cache miss.
     options: OnceLock<Arc<Options>>,
     /// Whether the last read probably took all there was.
@@ -36,7 +38,8 @@ impl<T: KeepsDescriptor> Source<T> {
     /// The descriptor must be non-blocking already, or every call must check that it is ready.
     pub fn new(inner: T, kind: &'static Kind) -> Source<T> {
         let pollable = Pollable::new(inner);
-        Source { pollable, kind, options: OnceLock::new(), drained: AtomicBool::new(false) }
+        let (options, drained) = Default::default();
+        Source { pollable, kind, is_socket: kind.is_socket, options, drained }
     }
 
     /// Makes the descriptor non-blocking.
@@ -172,10 +175,25 @@ impl<T: KeepsDescriptor> Source<T> {
         wait_within(&mut self.operation(direction, effect, call), self.timeout(direction))?
     }
 
-    /// Whether a call that takes data or room can go the way of [`first_in_line`].
+    /// Whether a call that takes data or room can go the way of [`first_in_line`], with no limit.
     #[inline(always)]
-    fn is_blocking_socket(&self) -> bool {
-        self.kind.is_socket && !self.is_nonblocking()
+    fn is_plain_socket(&self) -> bool {
+        self.is_socket && self.options.get().is_none()
+    }
+
+    /// Makes a socket's call as its options say, and waits for no longer than `limit`.
+    #[inline(always)]
+    #[track_caller]
+    fn perform_on_socket<C: SocketCall<T>>(
+        &self,
+        mut call: C,
+        limit: Option<Duration>,
+    ) -> io::Result<C::Output> {
+        if self.is_nonblocking() {
+            checkpoint(SYSTEM_CALL)?;
+            return call.make(self.get());
+        }
+        first_in_line::perform(&self.pollable, self.kind, call, limit)
     }
 
     /// As [`Source::perform`], for an accept or the end of a connect, within `limit`.
@@ -186,12 +204,7 @@ impl<T: KeepsDescriptor> Source<T> {
         limit: Option<Duration>,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        match self.is_blocking_socket() {
-            true => {
-                first_in_line::perform(&self.pollable, self.kind, Handshake(direction, call), limit)
-            }
-            false => self.perform(direction, call),
-        }
+        self.perform_on_socket(Handshake(direction, call), limit)
     }
 
     /// As [`Source::perform`], for a call of the user's. That cannot simply queue, as it might succeed
@@ -231,11 +244,10 @@ where
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
         let is_drained = room > 0 && self.drained.load(Relaxed);
-        let result = if room > 0 && self.is_blocking_socket() {
-            let (call, limit) = (Receive { buffer, is_drained }, self.timeout(Direction::Read));
-            first_in_line::perform(&self.pollable, self.kind, call, limit)
-        } else {
-            self.read_in_line(buffer, is_drained)
+        let call = Receive { fd: self.pollable.registrations().fd(), buffer, is_drained };
+        let result = match room > 0 && self.is_plain_socket() {
+            true => first_in_line::perform(&self.pollable, self.kind, call, None),
+            false => self.read_otherwise(call.buffer, is_drained),
         };
         // After a bulk read, even a short one, more will have come by the next.
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
@@ -245,7 +257,11 @@ where
 
     #[inline(never)]
     #[track_caller]
-    fn read_in_line(&self, buffer: &mut [u8], is_drained: bool) -> io::Result<usize> {
+    fn read_otherwise(&self, buffer: &mut [u8], is_drained: bool) -> io::Result<usize> {
+        if self.is_socket && !buffer.is_empty() {
+            let call = Receive { fd: self.as_fd(), buffer, is_drained };
+            return self.perform_on_socket(call, self.timeout(Direction::Read));
+        }
         let effect = if is_drained { Effect::TakesAfterEvent } else { effect_of(buffer.len()) };
         self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer))
     }
@@ -264,33 +280,33 @@ where
     #[inline]
     pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
         let mut inner = self.get();
-        if self.kind.is_socket { socket::send(inner, bytes) } else { inner.write(bytes) }
+        if self.is_socket { socket::send(inner, bytes) } else { inner.write(bytes) }
     }
 
     #[inline]
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.is_empty() || !self.is_blocking_socket() {
-            return self.write_in_line(bytes);
+        let call = Send { fd: self.pollable.registrations().fd(), bytes };
+        match !bytes.is_empty() && self.is_plain_socket() {
+            true => first_in_line::perform(&self.pollable, self.kind, call, None),
+            false => self.write_otherwise(bytes),
         }
-        first_in_line::perform(
-            &self.pollable,
-            self.kind,
-            Send(bytes),
-            self.timeout(Direction::Write),
-        )
     }
 
     #[inline(never)]
     #[track_caller]
-    fn write_in_line(&self, bytes: &[u8]) -> io::Result<usize> {
+    fn write_otherwise(&self, bytes: &[u8]) -> io::Result<usize> {
+        if self.is_socket && !bytes.is_empty() {
+            let call = Send { fd: self.as_fd(), bytes };
+            return self.perform_on_socket(call, self.timeout(Direction::Write));
+        }
         self.perform_as(Direction::Write, effect_of(bytes.len()), |_| self.try_write(bytes))
     }
 
     #[track_caller]
     pub fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let effect = effect_of(slices.iter().map(|slice| slice.len()).max().unwrap_or(0));
-        self.perform_as(Direction::Write, effect, |mut inner| match self.kind.is_socket {
+        self.perform_as(Direction::Write, effect, |mut inner| match self.is_socket {
             true => socket::send_vectored(inner, slices),
             false => inner.write_vectored(slices),
         })

@@ -11,8 +11,8 @@ use super::address::{first_that_works, no_address};
 use super::methods::CONNECTION;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
+use crate::scheduler::in_task;
 use crate::scheduler::wait::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, wait_within};
-use crate::scheduler::{driver, in_task};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket;
 
@@ -23,14 +23,9 @@ type Attempt = Source<TcpStream>;
 
 #[track_caller]
 pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<Attempt> {
-    if !in_task() {
-        return first_that_works(addresses, |address| to_one(address, None));
-    }
     let addresses = Vec::from_iter(addresses);
-    if let [address] = addresses[..]
-        && driver::has_ring()
-    {
-        return to_one(address, None);
+    if addresses.len() == 1 || !in_task() {
+        return first_that_works(addresses.into_iter(), |address| to_one(address, None));
     }
     checkpoint(SYSTEM_CALL)?;
     let mut untried = alternate_families(addresses);

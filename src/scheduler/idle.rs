@@ -41,7 +41,7 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     }
     let until = match scheduler.clock.is_virtual() {
         _ if scheduler.timers.is_empty() => None,
-        false => scheduler.timers.next_wake_up(),
+        false => scheduler.timers.next_wake_up(Instant::now()),
         true => match skip_to_next_timer(scheduler, upkeep) {
             None => return,
             held_until => held_until,

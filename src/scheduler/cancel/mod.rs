@@ -4,16 +4,14 @@
 //! that could wait then fails, and blames the node that caused it.
 
 pub(super) mod spare;
+pub(super) mod timeout;
 pub(super) mod tree;
 
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
-use std::time::Instant;
 
 use super::task::identity::Slot;
 use super::task::record::Task;
-use super::time::action::Action;
-use super::time::timers::TimerKey;
 use super::wait::event::GaveUp;
 use super::{Phase, Scheduler, current};
 use tree::{Changes, Kind, Link, Node};
@@ -32,7 +30,6 @@ pub(crate) struct Region {
     node: Option<Rc<Node>>,
     /// Whether the code that made the region is inside it.
     is_entered: bool,
-    timer: Option<TimerKey>,
     /// The node that a suspended coroutine was in.
     suspended_in: Option<Rc<Node>>,
 }
@@ -40,7 +37,7 @@ pub(crate) struct Region {
 impl Region {
     #[inline(always)]
     fn new(node: Rc<Node>, is_entered: bool) -> Region {
-        Region { node: Some(node), is_entered, timer: None, suspended_in: None }
+        Region { node: Some(node), is_entered, suspended_in: None }
     }
 
     /// Holds off cancellation from outside, for the calling code.
@@ -52,22 +49,6 @@ impl Region {
         Region::new(node, true)
     }
 
-    /// Cancels the calling code at `deadline`. `None` outside a task.
-    #[inline(always)]
-    pub(super) fn until(deadline: Instant) -> Option<Region> {
-        current::with_task(
-            #[inline(always)]
-            |scheduler, task| {
-                let node = scheduler.spare_nodes.take();
-                node.enter(Kind::Plain, Some(node_of(scheduler, task)));
-                node.set_has_timer(true);
-                let timer = Some(scheduler.timers.set(deadline, Action::Cancel(node.clone())));
-                task.position.move_to(task.slot(), Some(node.clone()));
-                Region { node: Some(node), is_entered: true, timer, suspended_in: None }
-            },
-        )
-    }
-
     /// For a scope's children. They inherit the caller's cancellation, but the caller stays outside.
     pub(super) fn for_scope() -> Region {
         Region::new(new_node(Kind::Scope, innermost()), false)
@@ -76,12 +57,7 @@ impl Region {
     /// For a coroutine. It is part of the tree only during [`Region::resume_inside`].
     pub fn for_coroutine() -> Region {
         let node = new_node(Kind::Coroutine, None);
-        Region {
-            suspended_in: Some(node.clone()),
-            node: Some(node),
-            is_entered: false,
-            timer: None,
-        }
+        Region { suspended_in: Some(node.clone()), node: Some(node), is_entered: false }
     }
 
     /// Lets a coroutine inherit the caller's cancellation while `resume` runs it. That must not unwind.
@@ -99,12 +75,6 @@ impl Region {
         cancel_node(self.node());
     }
 
-    /// Whether a call inside has failed because this region, and none further out, was cancelled.
-    #[inline(always)]
-    pub(super) fn is_blamed(&self) -> bool {
-        self.node().is_blamed()
-    }
-
     #[inline(always)]
     pub(super) fn node(&self) -> &Rc<Node> {
         self.node.as_ref().expect("only the drop takes the node")
@@ -119,16 +89,7 @@ impl Drop for Region {
         if self.is_entered {
             move_to(parent);
         }
-        current::with_scheduler(
-            #[inline(always)]
-            |scheduler| {
-                // A timer that is still set belongs to this run, as a run fires all of its own as it ends.
-                if let Some(timer) = self.timer.filter(|_| node.set_has_timer(false)) {
-                    scheduler.timers.remove(timer);
-                }
-                scheduler.spare_nodes.put(node);
-            },
-        );
+        current::with_scheduler(|scheduler| scheduler.spare_nodes.put(node));
     }
 }
 
@@ -230,6 +191,7 @@ fn new_node(kind: Kind, parent: Option<Rc<Node>>) -> Rc<Node> {
 /// The task's innermost node, which is made now if it has none.
 #[inline(always)]
 fn node_of(scheduler: &Scheduler, task: &Task) -> Rc<Node> {
+    timeout::give_node_if_bare(scheduler, task);
     task.position.node().unwrap_or_else(|| first_node_of(scheduler, task))
 }
 
@@ -257,7 +219,13 @@ fn innermost() -> Option<Rc<Node>> {
 #[inline(always)]
 fn move_to(node: Option<Rc<Node>>) -> Option<Rc<Node>> {
     match current::in_task() {
-        true => current::with_task(|_, task| task.position.move_to(task.slot(), node))?,
+        true => current::with_task(
+            #[inline(always)]
+            |scheduler, task| {
+                timeout::give_node_if_bare(scheduler, task);
+                task.position.move_to(task.slot(), node)
+            },
+        )?,
         false => OUTSIDE.with(|outside| outside.replace(node)),
     }
 }

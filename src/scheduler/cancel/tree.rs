@@ -10,6 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use crate::scheduler::task::identity::Slot;
+use crate::scheduler::time::timers::TimerKey;
 use crate::steps;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -33,8 +34,8 @@ pub struct Node {
     is_cancelled: Cell<bool>,
     /// Whether a call has failed because this node was cancelled.
     is_blamed: Cell<bool>,
-    /// Whether a timer is set to cancel this node.
-    has_timer: Cell<bool>,
+    /// The timer that is set to cancel this node.
+    timer: Cell<Option<TimerKey>>,
     /// Whether a shutdown has found a shield above this node.
     is_below_shield: Cell<bool>,
     /// What [`Node::has_deadline`] found, and for which search.
@@ -197,10 +198,10 @@ impl Node {
         self.is_blamed.get()
     }
 
-    /// Says whether a timer is set to cancel this node, and returns whether one was.
+    /// Notes which timer is set to cancel this node, and returns the one that was.
     #[inline(always)]
-    pub fn set_has_timer(&self, has_timer: bool) -> bool {
-        self.has_timer.replace(has_timer)
+    pub fn set_timer(&self, timer: Option<TimerKey>) -> Option<TimerKey> {
+        self.timer.replace(timer)
     }
 
     /// This node and those above it.
@@ -227,7 +228,7 @@ impl Node {
     pub fn has_deadline(self: &Rc<Node>, search: u32) -> bool {
         let own_answer = |node: &Node| match node.deadline_memo.get() {
             (asked_in, answer) if asked_in == search => Some(answer),
-            _ if node.has_timer.get() => Some(true),
+            _ if node.timer.get().is_some() => Some(true),
             _ => (node.kind.get() == Kind::Shield).then_some(false),
         };
         let answer = self.path_to_root().find_map(|node| own_answer(&node)).unwrap_or(false);
@@ -245,6 +246,8 @@ pub struct Position {
     is_cancelled: Cell<bool>,
     /// The innermost node that the task is in. Many tasks never need one.
     node: Link,
+    /// The timer of a [timeout](super::timeout) inside `node` that has no node of its own yet.
+    pub(in crate::scheduler) bare_timeout: Cell<Option<TimerKey>>,
 }
 
 impl Position {
@@ -285,8 +288,11 @@ impl Position {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Instant;
+
     use super::Kind::*;
     use super::*;
+    use crate::scheduler::time::timers::Timers;
 
     /// Nodes that each hang under the one before.
     struct Chain(Vec<Rc<Node>>);
@@ -374,9 +380,9 @@ mod tests {
     #[test]
     fn a_deadline_and_a_shield_count_for_what_is_below_them() {
         let chain = Chain::new([Task, Plain, Scope, Task, Shield, Scope, Task]);
-        chain.0[1].set_has_timer(true);
+        chain.0[1].set_timer(Some(Timers::default().set(Instant::now(), ())));
         assert_eq!(chain.show(|node| node.has_deadline(1)), ".xxx...");
-        chain.0[1].set_has_timer(false);
+        chain.0[1].set_timer(None);
         assert_eq!(chain.show(|node| node.has_deadline(2)), ".......");
         assert_eq!([3, 6].map(|index| chain.0[index].is_shielded_from_shutdown()), [false, true]);
     }

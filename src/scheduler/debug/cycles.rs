@@ -150,7 +150,9 @@ impl Search {
     fn wait_without_deadline(&self, task: &Task) -> Option<u64> {
         let wait = task.wait.number().filter(|&wait| wait <= *self.new_waits.end())?;
         task.blocker()?;
-        task.position.node().is_none_or(|node| !node.has_deadline(self.number)).then_some(wait)
+        let has_deadline = task.position.bare_timeout.get().is_some()
+            || task.position.node().is_some_and(|node| node.has_deadline(self.number));
+        (!has_deadline).then_some(wait)
     }
 
     fn set_mark(&mut self, vertex: &Blocker, mark: u32) {

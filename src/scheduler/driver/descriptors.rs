@@ -37,6 +37,7 @@ pub(crate) enum Arrival {
 
 /// What a call that would like to lead a line finds.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(crate) enum Vacancy {
     /// It cannot lead: the line has waiters, or the scheduler spins, or the caller is no task.
     Taken,

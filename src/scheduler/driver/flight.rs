@@ -16,16 +16,6 @@ use crate::scheduler::wait::{self, Event, GaveUp, Reason, Stoppable, Token};
 use crate::scheduler::{Scheduler, current};
 use crate::sys::request::Request;
 
-/// Whether the caller is a task of a run that has a ring.
-#[inline(always)]
-pub(crate) fn has_ring() -> bool {
-    cfg!(feature = "io-uring")
-        && current::with_task(
-            #[inline(always)]
-            |it, _| it.ring.is_on(&it.tasks),
-        ) == Some(true)
-}
-
 /// Whether a call that could be made at once would cost less on the ring.
 #[inline(always)]
 pub(crate) fn has_batch() -> bool {
@@ -44,8 +34,8 @@ pub(crate) struct Landing {
     pub others_wait: bool,
 }
 
-/// Has the kernel make a call, as the leader of `line`. That must be vacant, and the task must not have paused
-/// since [`has_ring`] was true. If the call wins against a cancel or the alarm, its result stands.
+/// Has the kernel make a call, as the leader of `line`. The task must just have found that vacant, and
+/// the ring on. If the call wins against a cancel or the alarm, its result stands.
 #[inline(always)]
 #[track_caller]
 pub(crate) fn fly(

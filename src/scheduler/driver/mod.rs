@@ -17,7 +17,7 @@ use crate::sys::descriptor::Direction;
 use crate::sys::poller::Registrations;
 use descriptors::LineKey;
 pub(crate) use descriptors::{Arrival, Departure, Vacancy, WaiterKey};
-pub(crate) use flight::{Landing, fly, has_batch, has_ring};
+pub(crate) use flight::{Landing, fly, has_batch};
 pub(crate) use lead::lead;
 pub(crate) use line::{LastCall, WokenBy};
 
@@ -39,14 +39,18 @@ impl WaitingLine<'_> {
         .unwrap_or(Arrival::First)
     }
 
-    /// Whether the caller could lead the line, on the poller or on the ring. It holds until the task pauses.
+    /// Whether the caller could lead the line, and whether it would do so on the ring. Both hold until the task
+    /// pauses.
     #[inline(always)]
-    pub fn vacancy(self, is_on_ring: bool) -> Vacancy {
+    pub fn vacancy(self) -> (Vacancy, bool) {
         current::with_task(
             #[inline(always)]
-            |it, _| it.descriptors.vacancy(self.descriptor, self.direction, is_on_ring),
+            |it, _| {
+                let is_on_ring = it.ring.is_on(&it.tasks);
+                (it.descriptors.vacancy(self.descriptor, self.direction, is_on_ring), is_on_ring)
+            },
         )
-        .unwrap_or(Vacancy::Taken)
+        .unwrap_or((Vacancy::Taken, false))
     }
 
     /// The key by which to [`lead()`] or [`fly`]. `None` if the line cannot be led after all.

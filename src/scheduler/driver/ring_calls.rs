@@ -46,7 +46,9 @@ impl RingCalls {
     /// Whether there is a ring. A forked child gives up its parent's here.
     #[inline(always)]
     pub fn is_on(&self, tasks: &Tasks) -> bool {
-        let Some(forks_then) = self.forks_then.get() else { return false };
+        let Some(forks_then) = self.forks_then.get().filter(|_| cfg!(feature = "io-uring")) else {
+            return false;
+        };
         let is_ours = forks_then == fork::count();
         if !is_ours {
             self.give_up(tasks);

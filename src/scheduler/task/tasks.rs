@@ -149,12 +149,12 @@ impl Tasks {
     ///
     /// The kernel's work on a batch of sockets pushes both out of the caches, and one task's system call is
     /// time enough to bring them back. That saves about 4% of a small request.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self) {
         /// The counts of an `Rc` lie just below its value.
         const COUNTS: usize = 16;
         const HOT_FIELDS: usize = 176;
-        const INNERMOST_FRAMES: usize = 1024;
+        const INNERMOST_FRAMES: usize = 640;
         if let Some(record) = self.run_list.address(2) {
             prefetch::bytes(record - COUNTS, COUNTS + HOT_FIELDS);
         }

@@ -3,11 +3,14 @@
 use std::rc::Rc;
 
 use crate::scheduler::cancel::tree::Node;
+use crate::scheduler::task::identity::Slot;
 use crate::scheduler::wait::token::Token;
 
 pub enum Action {
     /// Ends a sleep, or a wait that has a limit of its own.
     Wake(Token),
-    /// Cancels the code inside a timeout.
+    /// Cancels the code inside a task's bare timeout.
+    TimeOut(Slot),
+    /// Cancels the code inside a timeout that has a node.
     Cancel(Rc<Node>),
 }

@@ -1,9 +1,9 @@
 //! Time: reading the clock, firing timers, and timeouts.
 //!
-//! A timeout goes through three files:
+//! A timeout that strikes goes three steps:
 //!
-//! 1. Here, [`cancel_at`] runs the work in a region with a timer, and [`fire_timers`] cancels that
-//!    region's node when the time comes.
+//! 1. Here, [`cancel_at`] runs the work inside a [`Timeout`], and [`fire_timers`] has that cancel its
+//!    node when the time comes.
 //! 2. In `cancel/mod.rs`, `cancel_node` marks the tasks below the node and ends their waits.
 //! 3. In `wait/mod.rs`, each wait then fails, and has `cancel/mod.rs` blame the node.
 //!
@@ -16,7 +16,7 @@ pub(super) mod timers;
 
 use std::time::Instant;
 
-use super::cancel::{self, Region};
+use super::cancel::timeout::{self, Timeout};
 use super::{Scheduler, current};
 use action::Action;
 pub(crate) use clock::later;
@@ -30,10 +30,9 @@ pub(crate) fn cancel_at<T, E>(
     work: impl FnOnce() -> Result<T, E>,
     timed_out: impl FnOnce(E) -> E,
 ) -> Result<T, E> {
-    let Some(region) = Region::until(deadline) else { current::needs_task("a timeout") };
+    let Some(timeout) = Timeout::begin(deadline) else { current::needs_task("a timeout") };
     let result = work();
-    let is_blamed = region.is_blamed();
-    drop(region);
+    let is_blamed = timeout.end();
     result.map_err(|error| if is_blamed { timed_out(error) } else { error })
 }
 
@@ -42,10 +41,8 @@ pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant) {
     while let Some(action) = scheduler.timers.pop_due(now) {
         match action {
             Action::Wake(token) => drop(scheduler.tasks.claim(token)),
-            Action::Cancel(node) => {
-                node.set_has_timer(false);
-                cancel::cancel_node(&node);
-            }
+            Action::TimeOut(slot) => timeout::strike_bare(scheduler, slot),
+            Action::Cancel(node) => timeout::strike(&node),
         }
     }
 }

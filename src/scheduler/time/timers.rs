@@ -1,7 +1,7 @@
 //! Timers in a binary heap that knows where each one sits, so a removed timer leaves nothing behind.
 //!
-//! Timers with equal times fire in the order in which they were set. A new timer waits unsorted behind
-//! the heap until the dispatcher asks for the next one, because most are removed before that.
+//! Timers with equal times fire in the order in which they were set. Most are removed long before their time.
+//! So a new timer waits unsorted behind the heap, until one of those that wait there is nearly due.
 
 use std::cell::RefCell;
 use std::mem;
@@ -13,23 +13,31 @@ use crate::steps::{self, Progress};
 /// How late a timer in a crowd may be. Waking the thread costs as much as firing a hundred timers.
 const SLACK: Duration = Duration::from_millis(1);
 
-/// Names one timer, and none that is set after it has gone.
+/// The thread may wake in vain for an unsorted timer that has gone, but only after resting this long.
+const FAR_OFF: Duration = Duration::from_secs(1);
+
+/// Sorting this many at once is no noticeable stall.
+const MOST_UNSORTED: usize = 16 << 10;
+
+/// Names one timer, and none that is set soon after it has gone.
 #[derive(Clone, Copy)]
 pub struct TimerKey {
-    slot: usize,
-    serial: u64,
+    slot: u32,
+    /// The low half of the timer's serial number. A key is dropped within a round of its timer's end.
+    serial: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Entry {
     at: Instant,
-    key: TimerKey,
+    serial: u64,
+    slot: usize,
 }
 
 impl Entry {
     #[inline]
     fn precedes(&self, other: &Entry) -> bool {
-        (self.at, self.key.serial) < (other.at, other.key.serial)
+        (self.at, self.serial) < (other.at, other.serial)
     }
 }
 
@@ -40,6 +48,8 @@ struct Heap<A> {
     entries: Vec<Entry>,
     /// How many entries at the front are in heap order.
     sorted: usize,
+    /// None of the others is earlier than this.
+    unsorted_from: Instant,
     /// A `Slab` would do, but it copies each action through memory, which stalls the processor.
     slots: Vec<Slot<A>>,
     /// The first vacant slot, or any number past the last.
@@ -55,16 +65,14 @@ struct Slot<A> {
 
 impl<A> Default for Timers<A> {
     fn default() -> Self {
-        Timers(
-            Heap {
-                entries: Vec::new(),
-                sorted: 0,
-                slots: Vec::new(),
-                vacant: usize::MAX,
-                last_serial: 0,
-            }
-            .into(),
-        )
+        Timers(RefCell::new(Heap {
+            entries: Vec::new(),
+            sorted: 0,
+            unsorted_from: Instant::now(),
+            slots: Vec::new(),
+            vacant: usize::MAX,
+            last_serial: 0,
+        }))
     }
 }
 
@@ -79,13 +87,16 @@ impl<A> Timers<A> {
 
     /// The time of the earliest timer.
     pub fn next(&self) -> Option<Instant> {
-        self.0.borrow_mut().sort()
+        let heap = &mut *self.0.borrow_mut();
+        heap.sort();
+        heap.entries.first().map(|first| first.at)
     }
 
-    /// When the thread should wake: at the next timer, or a little later if several follow closely.
-    pub fn next_wake_up(&self) -> Option<Instant> {
+    /// When the thread should wake: at the next timer, or a little later if several follow closely. If that
+    /// timer is far off, it may be sooner.
+    pub fn next_wake_up(&self, now: Instant) -> Option<Instant> {
         let mut heap = self.0.borrow_mut();
-        let first = heap.sort()?;
+        let first = heap.earliest(later(now, FAR_OFF))?;
         let latest = later(first, SLACK);
         // The top three levels of the heap are enough of a sample.
         let close = heap.entries.iter().take(7).filter(|it| first < it.at && it.at < latest);
@@ -95,38 +106,45 @@ impl<A> Timers<A> {
     #[inline(always)]
     pub fn set(&self, at: Instant, action: A) -> TimerKey {
         let heap = &mut *self.0.borrow_mut();
-        heap.last_serial += 1;
         if heap.vacant >= heap.slots.len() {
             heap.add_vacancy();
         }
-        let slot = heap.vacant;
-        heap.vacant = mem::replace(&mut heap.slots[slot].index, heap.entries.len());
-        // What comes out is `None`, so forgetting it spares a test.
-        mem::forget(heap.slots[slot].action.replace(action));
-        let key = TimerKey { slot, serial: heap.last_serial };
-        heap.entries.push(Entry { at, key });
-        key
+        let (slot, index, serial) = (heap.vacant, heap.entries.len(), heap.last_serial + 1);
+        // The old action is `None`, so forgetting it spares a test.
+        let old = mem::replace(&mut heap.slots[slot], Slot { index, action: Some(action) });
+        (heap.vacant, heap.last_serial) = (old.index, serial);
+        mem::forget(old);
+        if index == heap.sorted || at < heap.unsorted_from {
+            heap.unsorted_from = at;
+        }
+        heap.entries.push(Entry { at, serial, slot });
+        TimerKey { slot: slot as u32, serial: serial as u32 }
     }
 
     /// Does nothing if the timer has fired.
     #[inline(always)]
     pub fn remove(&self, key: TimerKey) {
         let heap = &mut *self.0.borrow_mut();
-        if let Some(&Slot { index, action: Some(_) }) = heap.slots.get(key.slot)
-            && heap.entries[index].key.serial == key.serial
-        {
-            *heap.remove_at(index) = None;
+        if let Some(index) = heap.index_of(key) {
+            drop(heap.remove_at(index));
+        }
+    }
+
+    /// Gives a timer another action, unless it has fired.
+    pub fn change(&self, key: TimerKey, action: A) {
+        let heap = &mut *self.0.borrow_mut();
+        if heap.index_of(key).is_some() {
+            heap.slots[key.slot as usize].action = Some(action);
         }
     }
 
     pub fn is_any_due(&self, now: Instant) -> bool {
-        self.next().is_some_and(|next| next <= now)
+        self.0.borrow_mut().earliest(now).is_some_and(|earliest| earliest <= now)
     }
 
     /// Takes out the earliest timer, if it is due at `now`.
     pub fn pop_due(&self, now: Instant) -> Option<A> {
-        let mut heap = self.0.borrow_mut();
-        (heap.sort()? <= now).then(|| heap.remove_at(0).take())?
+        self.is_any_due(now).then(|| self.0.borrow_mut().remove_at(0))?
     }
 
     /// Frees some of the capacity that has been unused since a peak.
@@ -142,14 +160,32 @@ impl<A> Timers<A> {
 }
 
 impl<A> Heap<A> {
-    /// Takes the new timers into the heap, and returns the earliest time.
+    /// A time that no timer precedes. Up to `horizon` it is exact, and its timer is then the first entry.
     #[inline]
-    fn sort(&mut self) -> Option<Instant> {
+    fn earliest(&mut self, horizon: Instant) -> Option<Instant> {
+        if self.unsorted_from <= horizon || self.entries.len() - self.sorted > MOST_UNSORTED {
+            self.sort();
+        }
+        let sorted = self.entries[..self.sorted].first().map(|first| first.at);
+        let unsorted = (self.sorted < self.entries.len()).then_some(self.unsorted_from);
+        sorted.into_iter().chain(unsorted).min()
+    }
+
+    /// Takes the new timers into the heap.
+    #[inline]
+    fn sort(&mut self) {
         while let Some(&entry) = self.entries.get(self.sorted) {
             self.sift_up(self.sorted, entry);
             self.sorted += 1;
         }
-        self.entries.first().map(|entry| entry.at)
+    }
+
+    #[inline(always)]
+    fn index_of(&self, key: TimerKey) -> Option<usize> {
+        let &Slot { index, action: Some(_) } = self.slots.get(key.slot as usize)? else {
+            return None;
+        };
+        (self.entries[index].serial as u32 == key.serial).then_some(index)
     }
 
     #[cold]
@@ -174,16 +210,17 @@ impl<A> Heap<A> {
         self.slots.shrink_to_fit();
     }
 
-    /// Returns the timer's action, which the caller must take out.
     #[inline(always)]
-    fn remove_at(&mut self, index: usize) -> &mut Option<A> {
-        let slot = self.entries[index].key.slot;
+    fn remove_at(&mut self, index: usize) -> Option<A> {
+        let slot = self.entries[index].slot;
         let gap = if index < self.sorted { self.close_gap(index) } else { index };
-        if let Some(last) = self.entries.pop().filter(|_| gap < self.entries.len()) {
-            self.put(gap, last);
+        let last = self.entries.len() - 1;
+        if gap < last {
+            self.put(gap, self.entries[last]);
         }
-        self.slots[slot].index = mem::replace(&mut self.vacant, slot);
-        &mut self.slots[slot].action
+        self.entries.truncate(last);
+        let vacant = Slot { index: mem::replace(&mut self.vacant, slot), action: None };
+        mem::replace(&mut self.slots[slot], vacant).action
     }
 
     /// Fills `index` with the heap's last entry, and returns the place that this leaves free.
@@ -211,10 +248,10 @@ impl<A> Heap<A> {
         self.put(index, entry);
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, index: usize, entry: Entry) {
         self.entries[index] = entry;
-        self.slots[entry.key.slot].index = index;
+        self.slots[entry.slot].index = index;
     }
 }
 
@@ -261,8 +298,21 @@ mod tests {
         let (timers, start) = (Timers::default(), Instant::now());
         for (offset, delay) in [(0, 0), (0, 0), (5000, 0), (10, 0), (20, 0), (30, 1000)] {
             timers.set(start + offset * MICROSECOND, ());
-            assert_eq!(timers.next_wake_up(), Some(start + delay * MICROSECOND));
+            assert_eq!(timers.next_wake_up(start), Some(start + delay * MICROSECOND));
         }
+    }
+
+    #[test]
+    fn timers_that_are_far_off_stay_unsorted_and_cost_at_most_one_early_wake_up() {
+        let (timers, start) = (Timers::default(), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let keys = [30, 50, 40].map(|seconds| timers.set(at(seconds), seconds));
+        timers.remove(keys[0]);
+        assert_eq!((timers.next_wake_up(start), timers.pop_due(at(29))), (Some(at(30)), None));
+        assert_eq!(timers.0.borrow().sorted, 0);
+        assert_eq!((timers.pop_due(at(30)), timers.next_wake_up(at(30))), (None, Some(at(40))));
+        timers.set(at(45), 45);
+        assert!(std::iter::from_fn(|| timers.pop_due(at(60))).eq([40, 45, 50]));
     }
 
     #[test]

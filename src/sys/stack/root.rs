@@ -172,13 +172,12 @@ impl Root {
         self.last_report.paused_at().is_some()
     }
 
-    /// Begins to load a paused job's innermost frames, up to so many `bytes`.
+    /// Begins to load a paused job's innermost frames, as far as so many `bytes`.
     #[inline(always)]
     pub fn prefetch(&self, bytes: usize) {
         if let Some(address) = self.last_report.paused_at() {
             // The switch has pushed a few words below that address.
-            let start = address - 32;
-            prefetch::bytes(start, self.nameplate.address().wrapping_sub(start).min(bytes));
+            prefetch::bytes(address - 32, bytes);
         }
     }
 

@@ -388,12 +388,6 @@ impl Stack {
 pub(super) struct Nameplate(*mut Header);
 
 impl Nameplate {
-    /// It lies just above the frames.
-    #[inline(always)]
-    pub fn address(self) -> usize {
-        self.0.addr()
-    }
-
     /// An owner that was not cleared is leaked.
     ///
     /// # Safety

@@ -85,6 +85,12 @@ impl Registrations {
         self.id
     }
 
+    #[inline(always)]
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the promise that was given to `new`.
+        unsafe { BorrowedFd::borrow_raw(self.fd) }
+    }
+
     /// Whether the poller may miss this descriptor's events.
     #[inline(always)]
     pub fn is_blind_spot(&self) -> bool {

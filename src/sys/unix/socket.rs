@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
 
+use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
 /// Makes a write to a closed socket an error even if SIGPIPE would kill.
@@ -56,9 +57,16 @@ pub(crate) fn unix_address(address: &SocketAddr) -> io::Result<SockAddr> {
     SockAddr::unix(address.as_pathname().unwrap_or(OsStr::from_bytes(b"").as_ref()))
 }
 
-#[inline]
-pub(crate) fn send(socket: &impl AsFd, bytes: &[u8]) -> io::Result<usize> {
-    SockRef::from(socket).send_with_flags(bytes, NO_SIGNAL)
+/// This and [`receive`] go through rustix, which on Linux puts the system call in line. The way through std and
+/// libc has several calls, each on another page of code.
+#[inline(always)]
+pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    Ok(rustix::net::send(socket, bytes, SendFlags::from_bits_retain(NO_SIGNAL as u32))?)
+}
+
+#[inline(always)]
+pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
+    Ok(rustix::net::recv(socket, buffer, RecvFlags::empty())?.0)
 }
 
 pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::Result<usize> {
