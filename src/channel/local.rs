@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::{RecvError, SendError, Side, TryRecvError, TrySendError, let_others_go_first};
-use crate::scheduler::wait::{Event, Key, Reason, Token, Waiters};
+use crate::scheduler::wait::{Event, Reason, Ticket, Token, Waiters};
 use crate::steps;
 
 pub(super) struct Channel<T>(RefCell<State<T>>);
@@ -57,17 +57,10 @@ impl<T> Channel<T> {
     #[inline(always)]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         let state = &mut *self.0.borrow_mut();
-        if !state.senders.is_empty() {
-            state.admit_sender();
-        }
-        match state.buffer.pop_front() {
-            Some(value) => {
-                steps::halve_if_sparse(&mut state.buffer);
-                Ok(value)
-            }
-            None if state.ends[Side::Sending as usize] == 0 => Err(TryRecvError::Disconnected),
-            None => Err(TryRecvError::Empty),
-        }
+        state.take().ok_or(match state.has_senders() {
+            true => TryRecvError::Empty,
+            false => TryRecvError::Disconnected,
+        })
     }
 
     pub fn add_end(&self, side: Side) {
@@ -91,12 +84,12 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     pub fn sending<'a>(&'a self, value: &'a mut Option<T>) -> Sending<'a, T> {
-        Sending { channel: self, value, key: Key::default() }
+        Sending { channel: self, value, ticket: Ticket::default() }
     }
 
     #[inline(always)]
     pub fn receiving(&self) -> Receiving<'_, T> {
-        Receiving { channel: self, key: Key::default() }
+        Receiving { channel: self, ticket: Ticket::default() }
     }
 }
 
@@ -107,6 +100,21 @@ impl<T> State<T> {
             Side::Sending => self.buffer.len() < self.capacity || !self.receivers.is_empty(),
             Side::Receiving => !self.buffer.is_empty() || !self.senders.is_empty(),
         }
+    }
+
+    #[inline(always)]
+    fn has_senders(&self) -> bool {
+        self.ends[Side::Sending as usize] > 0
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> Option<T> {
+        if !self.senders.is_empty() {
+            self.admit_sender();
+        }
+        let value = self.buffer.pop_front()?;
+        steps::halve_if_sparse(&mut self.buffer);
+        Some(value)
     }
 
     /// Queues the longest waiting sender's value, in the room that a receive is about to make.
@@ -120,7 +128,7 @@ pub(super) struct Sending<'a, T> {
     channel: &'a Channel<T>,
     /// Where the value is while it is not in the channel.
     value: &'a mut Option<T>,
-    key: Key,
+    ticket: Ticket,
 }
 
 impl<T> Event for Sending<'_, T> {
@@ -136,15 +144,15 @@ impl<T> Event for Sending<'_, T> {
         TrySendError::as_attempt(self.channel.try_send(self.value.take()?), self.value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enlist(&mut self, token: Token) {
-        self.key = self.channel.0.borrow_mut().senders.push((token, self.value.take()));
+        self.ticket = self.channel.0.borrow_mut().senders.push(token, self.value.take());
     }
 
-    #[inline]
+    #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
-        *self.value = state.senders.remove(self.key).1;
+        *self.value = state.senders.remove(self.ticket);
         if state.senders.has_only_served() && self.value.is_none() && state.is_ready(Side::Sending)
         {
             let_others_go_first();
@@ -155,7 +163,7 @@ impl<T> Event for Sending<'_, T> {
 
 pub(super) struct Receiving<'a, T> {
     channel: &'a Channel<T>,
-    key: Key,
+    ticket: Ticket,
 }
 
 impl<T> Event for Receiving<'_, T> {
@@ -168,18 +176,23 @@ impl<T> Event for Receiving<'_, T> {
 
     #[inline(always)]
     fn attempt(&mut self) -> Option<Self::Output> {
-        TryRecvError::as_attempt(self.channel.try_recv())
+        let state = &mut *self.channel.0.borrow_mut();
+        match state.take() {
+            Some(value) => Some(Ok(value)),
+            None if state.has_senders() => None,
+            None => Some(Err(RecvError::Disconnected)),
+        }
     }
 
     #[inline(always)]
     fn enlist(&mut self, token: Token) {
-        self.key = self.channel.0.borrow_mut().receivers.push((token, None));
+        self.ticket = self.channel.0.borrow_mut().receivers.push(token, None);
     }
 
     #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
-        let value = state.receivers.remove(self.key).1?;
+        let value = state.receivers.remove(self.ticket)?;
         if state.receivers.has_only_served() && state.is_ready(Side::Receiving) {
             let_others_go_first();
         }

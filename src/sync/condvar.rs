@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use super::MutexGuard;
 use crate::scheduler::time;
-use crate::scheduler::wait::{Event, GaveUp, Key, Reason, Token, Waiters, wait_within};
+use crate::scheduler::wait::{Event, GaveUp, Reason, Ticket, Token, Waiters, wait_within};
 
 /// Lets tasks wait until another has changed the data under a [`Mutex`](super::Mutex).
 ///
@@ -121,7 +121,7 @@ impl Condvar {
     ) -> io::Result<(MutexGuard<'a, T>, WaitTimeoutResult)> {
         let mutex = guard.mutex;
         let outcome = wait_within(
-            &mut Notified { condvar: self, guard: Some(guard), key: Key::default() },
+            &mut Notified { condvar: self, guard: Some(guard), ticket: Ticket::default() },
             limit,
         );
         if outcome == Err(GaveUp::Cancelled) {
@@ -146,7 +146,7 @@ struct Notified<'a, 'b, T: ?Sized> {
     condvar: &'a Condvar,
     /// Released only as the task enlists, so that no notification can come in between.
     guard: Option<MutexGuard<'b, T>>,
-    key: Key,
+    ticket: Ticket,
 }
 
 impl<T: ?Sized> Event for Notified<'_, '_, T> {
@@ -161,12 +161,12 @@ impl<T: ?Sized> Event for Notified<'_, '_, T> {
     }
 
     fn enlist(&mut self, token: Token) {
-        self.key = self.condvar.waiters.borrow_mut().push((token, false));
+        self.ticket = self.condvar.waiters.borrow_mut().push(token, false);
         self.guard = None;
     }
 
     fn delist(&mut self, reason: Reason) -> Option<bool> {
-        let (_, singled_out) = self.condvar.waiters.borrow_mut().remove(self.key);
+        let singled_out = self.condvar.waiters.borrow_mut().remove(self.ticket);
         (reason == Reason::EVENT).then_some(singled_out)
     }
 }

@@ -9,12 +9,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::scheduler::task::Group;
-use crate::scheduler::wait::{self, Event, Key, Reason, Token, Waiters, wait_within};
+use crate::scheduler::wait::{self, Event, Key, Queue, Reason, Token, wait_within};
 
 pub(super) struct Permits {
     free: Cell<usize>,
     /// Each with the number that it wants.
-    waiters: RefCell<Waiters<usize>>,
+    waiters: RefCell<Queue<(Token, usize)>>,
     /// The tasks that took the permits. A semaphore keeps no such list: anyone can add permits to it, so
     /// a wait on one is never part of a cycle.
     holders: Option<OnceCell<Rc<Group>>>,
@@ -32,13 +32,13 @@ impl Permits {
     pub const fn for_lock(free: usize) -> Permits {
         Permits {
             free: Cell::new(free),
-            waiters: RefCell::new(Waiters::new()),
+            waiters: RefCell::new(Queue::new()),
             holders: Some(OnceCell::new()),
         }
     }
 
     pub const fn for_semaphore(free: usize) -> Permits {
-        Permits { free: Cell::new(free), waiters: RefCell::new(Waiters::new()), holders: None }
+        Permits { free: Cell::new(free), waiters: RefCell::new(Queue::new()), holders: None }
     }
 
     pub fn free(&self) -> usize {

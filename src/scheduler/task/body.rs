@@ -33,8 +33,8 @@ impl Body {
             return stacks.start(job, stack, owner, home);
         };
         let stop = root.resume();
-        if let Some(root) = home.take_if(|_| stop == Stop::Ended) {
-            stacks.keep(root);
+        if stop == Stop::Ended {
+            stacks.keep(home.take());
         }
         stop
     }

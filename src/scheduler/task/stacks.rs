@@ -68,8 +68,8 @@ impl Stacks {
 
     /// Takes the root of a task that has ended.
     #[inline]
-    pub fn keep(&self, root: Root) {
-        self.to_pool(self.spare_root.replace(Some(root)));
+    pub fn keep(&self, root: Option<Root>) {
+        self.to_pool(self.spare_root.replace(root));
     }
 
     #[inline]

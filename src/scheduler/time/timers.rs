@@ -4,7 +4,7 @@
 //! So a new timer waits unsorted behind the heap, until one of those that wait there is nearly due.
 
 use std::cell::RefCell;
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::time::{Duration, Instant};
 
 use super::clock::later;
@@ -105,15 +105,17 @@ impl<A> Timers<A> {
 
     #[inline(always)]
     pub fn set(&self, at: Instant, action: A) -> TimerKey {
+        // An action that a panic would have to drop is copied through memory, which stalls the processor.
+        let action = ManuallyDrop::new(action);
         let heap = &mut *self.0.borrow_mut();
         if heap.vacant >= heap.slots.len() {
             heap.add_vacancy();
         }
         let (slot, index, serial) = (heap.vacant, heap.entries.len(), heap.last_serial + 1);
-        // The old action is `None`, so forgetting it spares a test.
-        let old = mem::replace(&mut heap.slots[slot], Slot { index, action: Some(action) });
-        (heap.vacant, heap.last_serial) = (old.index, serial);
-        mem::forget(old);
+        let place = &mut heap.slots[slot];
+        (heap.vacant, heap.last_serial) = (mem::replace(&mut place.index, index), serial);
+        // What comes out is `None`, so forgetting it spares a test.
+        mem::forget(place.action.replace(ManuallyDrop::into_inner(action)));
         if index == heap.sorted || at < heap.unsorted_from {
             heap.unsorted_from = at;
         }
@@ -219,8 +221,9 @@ impl<A> Heap<A> {
             self.put(gap, self.entries[last]);
         }
         self.entries.truncate(last);
-        let vacant = Slot { index: mem::replace(&mut self.vacant, slot), action: None };
-        mem::replace(&mut self.slots[slot], vacant).action
+        let place = &mut self.slots[slot];
+        place.index = mem::replace(&mut self.vacant, slot);
+        place.action.take()
     }
 
     /// Fills `index` with the heap's last entry, and returns the place that this leaves free.

@@ -40,7 +40,7 @@ pub(crate) use queue::{Key, Queue};
 pub(crate) use select::{Arm, Select, shuffle};
 pub(crate) use sleeper::Sleeper;
 pub use token::{Reason, Token};
-pub(crate) use waiters::{Waiters, claim};
+pub(crate) use waiters::{Ticket, Waiters, claim};
 pub(crate) use yielding::{
     can_park, checkpoint, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
 };

@@ -1,6 +1,8 @@
 //! Waking tasks of the same scheduler.
 
-use super::queue::Queue;
+use std::mem;
+
+use super::queue::{Key, Queue};
 use super::token::Token;
 use crate::scheduler::current;
 
@@ -13,22 +15,98 @@ pub(crate) fn claim(token: Token) -> bool {
     ) == Some(true)
 }
 
-/// Tasks of this scheduler, each with a place for what it gives or gets.
-pub(crate) type Waiters<V> = Queue<(Token, V)>;
+/// Tasks of this scheduler in order of arrival, each with a place for what it gives or gets. As in a [`Queue`],
+/// one that has been served keeps its place until it is removed.
+///
+/// There is seldom more than one. So a task that finds nobody in line stands ahead of the queue, which spares it
+/// the links.
+pub(crate) struct Waiters<V> {
+    first: First,
+    /// Boxed, as a value may be large.
+    first_place: Option<Box<V>>,
+    others: Queue<(Token, V)>,
+}
 
-impl<V> Waiters<V> {
+#[derive(Clone, Copy)]
+enum First {
+    Nobody,
+    InLine(Token),
+    Served,
+}
+
+/// Names a waiter from [`Waiters::push`] until [`Waiters::remove`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ticket(Option<Key>);
+
+impl<V: Default> Waiters<V> {
+    pub const fn new() -> Self {
+        Waiters { first: First::Nobody, first_place: None, others: Queue::new() }
+    }
+
+    /// Whether nobody is in line.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        !matches!(self.first, First::InLine(_)) && self.others.is_empty()
+    }
+
+    /// Whether nobody is in line, but some who were served have yet to be removed.
+    #[inline(always)]
+    pub fn has_only_served(&self) -> bool {
+        match self.first {
+            First::Nobody => self.others.has_only_served(),
+            First::InLine(_) => false,
+            First::Served => self.others.is_empty(),
+        }
+    }
+
+    #[inline(always)]
+    fn first_place(&mut self) -> &mut V {
+        self.first_place.get_or_insert_default()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, token: Token, value: V) -> Ticket {
+        if !(matches!(self.first, First::Nobody) && self.others.is_empty()) {
+            return Ticket(Some(self.others.push((token, value))));
+        }
+        self.first = First::InLine(token);
+        *self.first_place() = value;
+        Ticket(None)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, ticket: Ticket) -> V {
+        let Some(key) = ticket.0 else {
+            self.first = First::Nobody;
+            return mem::take(self.first_place());
+        };
+        self.others.remove(key).1
+    }
+
     /// Wakes the longest waiter whose wait is still open, and returns its place.
     #[inline(always)]
     pub fn claim_next(&mut self) -> Option<&mut V> {
-        self.serve_until(
+        if let First::InLine(token) = self.first {
+            self.first = First::Served;
+            if claim(token) {
+                return Some(self.first_place());
+            }
+        }
+        let served = self.others.serve_until(
             #[inline(always)]
             |(token, _)| claim(*token),
-        )
-        .map(|(_, place)| place)
+        );
+        served.map(|(_, place)| place)
     }
 
     #[inline]
     pub fn claim_all(&mut self) {
         while self.claim_next().is_some() {}
+    }
+}
+
+impl<V: Default> Default for Waiters<V> {
+    fn default() -> Self {
+        Waiters::new()
     }
 }
