@@ -42,7 +42,7 @@ impl Dispatcher<'_> {
             scheduler.unwinding.refresh();
 
             if tasks.ready() > 0 {
-                if pacer.is_poll_due(turns) {
+                if pacer.is_poll_due(turns, || idle::can_anyone_wake(scheduler)) {
                     idle::poll_events(scheduler, &mut upkeep);
                 }
             } else if tasks.alive() == 0 {

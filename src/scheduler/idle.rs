@@ -15,6 +15,7 @@ use crate::logging::write_log;
 const SHORTEST_PARK: Duration = Duration::from_millis(5);
 
 /// Whether anything but another task could wake a parked one.
+#[inline(always)]
 pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
     scheduler.descriptors.waiters() > 0
         || scheduler.ring.calls() > 0

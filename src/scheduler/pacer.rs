@@ -10,6 +10,10 @@ use crate::sys::ticks;
 /// Bounds the delay beside a task that computes for long between yields.
 const TURNS_PER_READING: isize = 4;
 
+/// While no task awaits an event, a poll would only do upkeep. Skipping readings then saves 5% of a round trip
+/// over a channel.
+const MOST_READINGS_SKIPPED: u8 = 15;
+
 /// One poll in about 20 µs keeps a socket's latency low and takes a few per cent of the thread.
 const POLLS_PER_SECOND: u64 = 50_000;
 
@@ -24,6 +28,7 @@ pub(super) struct Pacer {
     /// The tick of the last poll.
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
+    readings_skipped: Cell<u8>,
 }
 
 impl Pacer {
@@ -39,6 +44,7 @@ impl Pacer {
             is_put_off: Cell::new(false),
             last_poll: Cell::new(0),
             ticks_per_poll,
+            readings_skipped: Cell::new(0),
         }
     }
 
@@ -77,12 +83,20 @@ impl Pacer {
 
     /// Counts a round of `turns`, and says whether to poll now.
     #[inline(always)]
-    pub fn is_poll_due(&self, turns: usize) -> bool {
-        self.is_poll_due_by(turns, ticks::now)
+    pub fn is_poll_due(&self, turns: usize, is_event_awaited: impl FnOnce() -> bool) -> bool {
+        self.is_poll_due_by(turns, || (!self.skips_reading(is_event_awaited())).then(ticks::now))
     }
 
     #[inline(always)]
-    fn is_poll_due_by(&self, turns: usize, read_ticks: impl FnOnce() -> u64) -> bool {
+    fn skips_reading(&self, is_event_awaited: bool) -> bool {
+        let skipped = self.readings_skipped.get();
+        let skips = !is_event_awaited && skipped < MOST_READINGS_SKIPPED && self.ticks_per_poll > 0;
+        self.readings_skipped.set(if skips { skipped + 1 } else { 0 });
+        skips
+    }
+
+    #[inline(always)]
+    fn is_poll_due_by(&self, turns: usize, read_ticks: impl FnOnce() -> Option<u64>) -> bool {
         // This goes below zero in a round that is longer than the turns that were left.
         let left = self.turns_before_reading.get() - turns as isize;
         if left > 0 {
@@ -91,7 +105,7 @@ impl Pacer {
         }
         self.turns_before_reading.set(self.turns_per_reading);
         self.is_put_off.set(false);
-        let now = read_ticks();
+        let Some(now) = read_ticks() else { return false };
         let is_due = now.wrapping_sub(self.last_poll.get()) >= self.ticks_per_poll;
         if is_due {
             self.last_poll.set(now);
@@ -107,7 +121,7 @@ mod tests {
     /// Gives single turns that each take `ticks_per_turn`, and counts them up to the next poll.
     fn turns_until_poll(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
         let start = pacer.last_poll.get();
-        let after = |turns: u64| move || start.wrapping_add(turns * ticks_per_turn);
+        let after = |turns: u64| move || Some(start.wrapping_add(turns * ticks_per_turn));
         (1..).find(|&turns| pacer.is_poll_due_by(1, after(turns))).unwrap()
     }
 
@@ -135,9 +149,16 @@ mod tests {
     }
 
     #[test]
+    fn readings_are_skipped_only_while_no_event_is_awaited_and_never_for_long() {
+        let pacer = Pacer::new(false);
+        assert!(pacer.skips_reading(false) && !pacer.skips_reading(true));
+        assert_eq!((0..100).position(|_| !pacer.skips_reading(false)), Some(15));
+    }
+
+    #[test]
     fn ticks_that_jump_back_bring_a_poll_at_once() {
         let pacer = Pacer::new(false);
-        assert!(pacer.is_poll_due_by(4, || 1 << 40) && pacer.is_poll_due_by(4, || 1 << 30));
+        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, || Some(now))));
     }
 
     #[test]
