@@ -8,7 +8,7 @@ use super::debug::watchdog::Watchdog;
 use super::task::lifecycle;
 use super::task::record::Task;
 use super::upkeep::Upkeep;
-use super::{Scheduler, idle, shutdown};
+use super::{Scheduler, idle, shutdown, warm_up};
 use crate::spans::{self, Spans};
 use crate::sys::stack::root::Stop;
 
@@ -31,8 +31,8 @@ impl Dispatcher<'_> {
             let turns = pacer.round_length(tasks.ready());
             if !scheduler.has_plain_rounds.get() {
                 self.careful_round(turns);
-            } else if pacer.is_serving_batch() {
-                batch_round(scheduler, turns);
+            } else if scheduler.warm_up.is_needed(tasks.ready()) {
+                cold_round(scheduler, turns);
             } else {
                 for _ in 0..turns {
                     turn(scheduler, tasks.next_ready(), false);
@@ -58,14 +58,15 @@ impl Dispatcher<'_> {
     /// A round with a seed, a watchdog or spans, kept apart so that a plain round pays for none of them.
     #[inline(never)]
     fn careful_round(&self, turns: usize) {
-        let scheduler @ Scheduler { tasks, random, .. } = self.scheduler;
+        let scheduler @ Scheduler { tasks, random, warm_up, .. } = self.scheduler;
+        let loads_frames = warm_up.is_needed(tasks.ready()) && warm_up.before_round(tasks, turns);
         for _ in 0..turns {
             if scheduler.settings.seed.is_some() {
                 tasks.move_to_front(random.below(tasks.ready()));
             }
             let task = tasks.next_ready();
-            if scheduler.pacer.is_serving_batch() {
-                tasks.prefetch();
+            if loads_frames {
+                warm_up::before_turn(tasks);
             }
             let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
             let spans = task.take_spans();
@@ -77,12 +78,15 @@ impl Dispatcher<'_> {
     }
 }
 
-/// A round of tasks that one poll has woken.
+/// A round of tasks whose stacks have probably left the caches.
 #[inline(never)]
-fn batch_round(scheduler: &Scheduler, turns: usize) {
+fn cold_round(scheduler: &Scheduler, turns: usize) {
+    let loads_frames = scheduler.warm_up.before_round(&scheduler.tasks, turns);
     for _ in 0..turns {
         let task = scheduler.tasks.next_ready();
-        scheduler.tasks.prefetch();
+        if loads_frames {
+            warm_up::before_turn(&scheduler.tasks);
+        }
         turn(scheduler, task, false);
     }
 }

@@ -108,6 +108,7 @@ fn serve_descriptors(scheduler: &Scheduler, serve: impl FnOnce()) {
     serve();
     if scheduler.tasks.ready() > before {
         scheduler.pacer.put_off_poll(scheduler.tasks.ready());
+        scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
     }
 }
 
@@ -124,6 +125,8 @@ fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
         }
     }
     if let Some(now) = now {
+        let before = scheduler.tasks.ready();
         time::fire_timers(scheduler, now);
+        scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
     }
 }

@@ -52,6 +52,7 @@ pub(crate) mod task;
 pub(crate) mod time;
 mod upkeep;
 pub(crate) mod wait;
+mod warm_up;
 
 use std::cell::Cell;
 use std::io;
@@ -75,6 +76,7 @@ use time::action::Action;
 use time::clock::Clock;
 use time::timers::Timers;
 use wait::unwinding::Unwinding;
+use warm_up::WarmUp;
 
 struct Scheduler {
     settings: Settings,
@@ -88,6 +90,7 @@ struct Scheduler {
     ring: RingCalls,
     inbox: Arc<Inbox>,
     pacer: Pacer,
+    warm_up: WarmUp,
     /// Orders the arms of `select!`, and the run list if there is a seed.
     random: Random,
     unwinding: Unwinding,
@@ -121,6 +124,7 @@ impl Scheduler {
             ring: RingCalls::default(),
             descriptors: Descriptors::new(poller, settings.spins()),
             pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
+            warm_up: WarmUp::default(),
             random: Random::new(settings.seed.unwrap_or(0)),
             unwinding: Unwinding::new(),
             phase: Cell::new(Phase::Running),

@@ -61,12 +61,6 @@ impl Pacer {
         self.is_put_off.set(true);
     }
 
-    /// Whether a poll has woken many tasks, and several are yet to run.
-    #[inline(always)]
-    pub fn is_serving_batch(&self) -> bool {
-        self.turns_before_reading.get() > TURNS_PER_READING
-    }
-
     /// Notes that the run list is empty, so every task that a poll was put off for has run.
     pub fn note_idle(&self) {
         self.turns_before_reading.update(|left| left.min(self.turns_per_reading));

@@ -117,14 +117,6 @@ impl<T> Fifo<Rc<T>> {
         (index < self.len())
             .then(|| unsafe { self.place(self.popped.get() + index).as_ref() }.clone())
     }
-
-    /// Where the value of the item at `index` lies. Unlike [`Fifo::get`], it does not touch that memory.
-    #[inline(always)]
-    pub fn address(&self, index: usize) -> Option<usize> {
-        // SAFETY: an item lies there.
-        (index < self.len())
-            .then(|| Rc::as_ptr(unsafe { self.place(self.popped.get() + index).as_ref() }).addr())
-    }
 }
 
 impl<T> Drop for Fifo<T> {

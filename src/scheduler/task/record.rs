@@ -2,6 +2,8 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::offset_of;
+use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ use crate::scheduler::wait::budget::Budget;
 use crate::scheduler::wait::queue::{Key, Queue};
 use crate::scheduler::wait::token::{Token, WaitState};
 use crate::spans::Spans;
+use crate::sys::prefetch;
 use crate::sys::stack::StackPool;
 
 /// The public fields are parts that guard their own state. Those that every turn touches come first,
@@ -110,6 +113,12 @@ impl Task {
     #[inline(always)]
     fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
+    }
+
+    /// Begins to load the fields that a turn touches.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch::bytes(ptr::from_ref(self).addr(), offset_of!(Task, id));
     }
 
     // Who it is.

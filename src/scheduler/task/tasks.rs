@@ -12,7 +12,6 @@ use crate::scheduler::driver::inbox::Address;
 use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
 use crate::sys::fifo::Fifo;
-use crate::sys::prefetch;
 use crate::sys::stack::Reservation;
 use crate::sys::stack::root::Job;
 
@@ -144,23 +143,10 @@ impl Tasks {
         self.run_list.len()
     }
 
-    /// Begins to load the stack of the second task on the run list, and the record of the third, which says
-    /// where its stack is.
-    ///
-    /// The kernel's work on a batch of sockets pushes both out of the caches, and one task's system call is
-    /// time enough to bring them back. That saves about 4% of a small request.
+    /// The task at `index` of the run list.
     #[inline(always)]
-    pub fn prefetch(&self) {
-        /// The counts of an `Rc` lie just below its value.
-        const COUNTS: usize = 16;
-        const HOT_FIELDS: usize = 176;
-        const INNERMOST_FRAMES: usize = 640;
-        if let Some(record) = self.run_list.address(2) {
-            prefetch::bytes(record - COUNTS, COUNTS + HOT_FIELDS);
-        }
-        if let Some(task) = self.run_list.get(1) {
-            task.body.prefetch(INNERMOST_FRAMES);
-        }
+    pub fn ready_at(&self, index: usize) -> Option<Rc<Task>> {
+        self.run_list.get(index)
     }
 
     /// Makes the task at `index` of the run list the next to run.

@@ -1,0 +1,57 @@
+//! Loading tasks' stacks ahead of their turns.
+//!
+//! Each stack lies on pages of its own, so a task that has waited for the kernel or for a timer begins its turn
+//! with misses in the TLB and the caches. The processor looks up several pages at once. So a round of such tasks
+//! first touches all their stacks, and each turn then loads the frames for the next.
+
+use std::cell::Cell;
+
+use super::task::tasks::Tasks;
+
+/// Fewer tasks than this gain nothing.
+const SMALLEST_BATCH: usize = 4;
+
+/// So many tasks push each other out of the TLB, even if all they do is yield.
+const CROWD: usize = 1024;
+
+const INNERMOST_FRAMES: usize = 640;
+
+#[derive(Default)]
+pub(super) struct WarmUp {
+    /// For how many more turns the tasks are likely to be cold.
+    cold_tasks: Cell<usize>,
+}
+
+impl WarmUp {
+    /// Notes that a poll or the timers have woken so many tasks.
+    #[inline(always)]
+    pub fn note_batch(&self, woken: usize) {
+        if woken >= SMALLEST_BATCH {
+            self.cold_tasks.update(|cold| cold + woken);
+        }
+    }
+
+    /// Whether the next round should be prepared with [`WarmUp::before_round`].
+    #[inline(always)]
+    pub fn is_needed(&self, ready: usize) -> bool {
+        self.cold_tasks.get() > 0 || ready >= CROWD
+    }
+
+    /// Returns whether each of the turns should also call [`before_turn`].
+    #[inline(always)]
+    pub fn before_round(&self, tasks: &Tasks, turns: usize) -> bool {
+        for task in (0..=turns).map_while(|index| tasks.ready_at(index)) {
+            task.body.prefetch(1);
+        }
+        self.cold_tasks.replace(self.cold_tasks.get().saturating_sub(turns)) > 0
+    }
+}
+
+/// Call this once a task has been taken for its turn. It prepares the turn after that.
+#[inline(always)]
+pub(super) fn before_turn(tasks: &Tasks) {
+    if let Some(task) = tasks.ready_at(0) {
+        task.prefetch();
+        task.body.prefetch(INNERMOST_FRAMES);
+    }
+}
