@@ -21,7 +21,7 @@ use crate::sys::socket;
 pub(super) const BULK: usize = 16 << 10;
 
 /// A call that takes data or room, and that the ring can make or wait for.
-pub(super) trait SocketCall<T>: Call<T> {
+pub(crate) trait SocketCall<T>: Call<T> {
     fn direction(&self) -> Direction;
 
     /// Whether to begin with the wait, and not with a try.
@@ -34,7 +34,9 @@ pub(super) trait SocketCall<T>: Call<T> {
 }
 
 /// Makes `call` as a blocking socket would, and waits for no longer than `limit`.
-#[inline(always)]
+///
+/// A debug build does not share stack slots, so inlining there would cost each parked task another page.
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(super) fn perform<T: AsFd, C: SocketCall<T>>(
     socket: &Pollable<T>,
@@ -176,7 +178,7 @@ impl<T> SocketCall<T> for Send<'_> {
 
 /// An accept, or the end of a connect. The ring only waits for these. Its own accept wakes one waiter, so
 /// cancelling that one would leave a client unseen by the rest.
-pub(super) struct Handshake<F>(pub Direction, pub F);
+pub(crate) struct Handshake<F>(pub Direction, pub F);
 
 impl<T, F: Call<T>> Call<T> for Handshake<F> {
     type Output = F::Output;

@@ -8,7 +8,7 @@
 pub(crate) mod fair_lock;
 mod false_alarms;
 mod fd;
-mod first_in_line;
+pub(crate) mod first_in_line;
 pub(crate) mod methods;
 pub(crate) mod operation;
 mod output;

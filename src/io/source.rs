@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::first_in_line::{self, BULK, Handshake, Receive, Send, SocketCall};
+use super::first_in_line::{self, BULK, Receive, Send, SocketCall};
 use super::operation::{Effect, Kind, Operation};
 use crate::scheduler::driver::{Arrival, LastCall, WaitingLine};
 use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
@@ -92,8 +92,9 @@ impl<T: KeepsDescriptor> Source<T> {
         self.pollable.into_inner()
     }
 
+    #[inline(always)]
     pub fn as_fd(&self) -> BorrowedFd<'_> {
-        self.get().as_fd()
+        self.pollable.registrations().fd()
     }
 
     #[inline]
@@ -175,36 +176,30 @@ impl<T: KeepsDescriptor> Source<T> {
         wait_within(&mut self.operation(direction, effect, call), self.timeout(direction))?
     }
 
-    /// Whether a call that takes data or room can go the way of [`first_in_line`], with no limit.
-    #[inline(always)]
-    fn is_plain_socket(&self) -> bool {
-        self.is_socket && self.options.get().is_none()
-    }
-
-    /// Makes a socket's call as its options say, and waits for no longer than `limit`.
+    /// As [`Source::perform`], for a stream socket's read or write. That of a socket with no options is kept
+    /// free of all that a limit needs.
     #[inline(always)]
     #[track_caller]
-    fn perform_on_socket<C: SocketCall<T>>(
+    fn transfer<C: SocketCall<T>>(&self, call: C) -> io::Result<C::Output> {
+        match self.options.get() {
+            None => first_in_line::perform(&self.pollable, self.kind, call, None),
+            Some(_) => self.perform_on_socket(self.timeout(call.direction()), call),
+        }
+    }
+
+    /// As [`Source::perform`], within `limit` and by way of [`first_in_line`].
+    #[inline(never)]
+    #[track_caller]
+    pub fn perform_on_socket<C: SocketCall<T>>(
         &self,
-        mut call: C,
         limit: Option<Duration>,
+        mut call: C,
     ) -> io::Result<C::Output> {
         if self.is_nonblocking() {
             checkpoint(SYSTEM_CALL)?;
             return call.make(self.get());
         }
         first_in_line::perform(&self.pollable, self.kind, call, limit)
-    }
-
-    /// As [`Source::perform`], for an accept or the end of a connect, within `limit`.
-    #[track_caller]
-    pub fn perform_handshake<R>(
-        &self,
-        direction: Direction,
-        limit: Option<Duration>,
-        call: impl FnMut(&T) -> io::Result<R>,
-    ) -> io::Result<R> {
-        self.perform_on_socket(Handshake(direction, call), limit)
     }
 
     /// As [`Source::perform`], for a call of the user's. That cannot simply queue, as it might succeed
@@ -244,10 +239,9 @@ where
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
         let is_drained = room > 0 && self.drained.load(Relaxed);
-        let call = Receive { fd: self.pollable.registrations().fd(), buffer, is_drained };
-        let result = match room > 0 && self.is_plain_socket() {
-            true => first_in_line::perform(&self.pollable, self.kind, call, None),
-            false => self.read_otherwise(call.buffer, is_drained),
+        let result = match self.is_socket && room > 0 {
+            true => self.transfer(Receive { fd: self.as_fd(), buffer, is_drained }),
+            false => self.read_otherwise(buffer, is_drained),
         };
         // After a bulk read, even a short one, more will have come by the next.
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
@@ -258,10 +252,6 @@ where
     #[inline(never)]
     #[track_caller]
     fn read_otherwise(&self, buffer: &mut [u8], is_drained: bool) -> io::Result<usize> {
-        if self.is_socket && !buffer.is_empty() {
-            let call = Receive { fd: self.as_fd(), buffer, is_drained };
-            return self.perform_on_socket(call, self.timeout(Direction::Read));
-        }
         let effect = if is_drained { Effect::TakesAfterEvent } else { effect_of(buffer.len()) };
         self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer))
     }
@@ -286,9 +276,8 @@ where
     #[inline]
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        let call = Send { fd: self.pollable.registrations().fd(), bytes };
-        match !bytes.is_empty() && self.is_plain_socket() {
-            true => first_in_line::perform(&self.pollable, self.kind, call, None),
+        match self.is_socket && !bytes.is_empty() {
+            true => self.transfer(Send { fd: self.as_fd(), bytes }),
             false => self.write_otherwise(bytes),
         }
     }
@@ -296,10 +285,6 @@ where
     #[inline(never)]
     #[track_caller]
     fn write_otherwise(&self, bytes: &[u8]) -> io::Result<usize> {
-        if self.is_socket && !bytes.is_empty() {
-            let call = Send { fd: self.as_fd(), bytes };
-            return self.perform_on_socket(call, self.timeout(Direction::Write));
-        }
         self.perform_as(Direction::Write, effect_of(bytes.len()), |_| self.try_write(bytes))
     }
 

@@ -9,6 +9,7 @@ use socket2::Domain;
 
 use super::address::{first_that_works, no_address};
 use super::methods::CONNECTION;
+use crate::io::first_in_line::Handshake;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
 use crate::scheduler::in_task;
@@ -56,7 +57,7 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
 pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
     checkpoint(SYSTEM_CALL)?;
     let attempt = start(address)?;
-    attempt.perform_handshake(Direction::Write, limit, outcome)?;
+    attempt.perform_on_socket(limit, Handshake(Direction::Write, outcome))?;
     Ok(attempt)
 }
 

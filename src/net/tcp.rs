@@ -11,6 +11,7 @@ use socket2::Domain;
 use super::address::{ToSocketAddrs, first_that_works, lookup_host};
 use super::methods::{CONNECTION, LISTENER, listener, stream_socket};
 use super::{connect, timeouts};
+use crate::io::first_in_line::Handshake;
 use crate::io::methods::forward;
 use crate::io::source::{Source, zero_timeout};
 use crate::scheduler::time;
@@ -47,7 +48,7 @@ impl TcpListener {
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let limit = self.source.timeout(Direction::Read);
-        self.source.perform_handshake(Direction::Read, limit, |_| self.try_accept())
+        self.source.perform_on_socket(limit, Handshake(Direction::Read, |_: &_| self.try_accept()))
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.

@@ -85,6 +85,28 @@ fn an_inner_retry_loop_cannot_outlive_the_outer_deadline() {
 }
 
 #[test]
+fn a_timeout_strikes_on_time_whatever_has_come_and_gone_inside_it() {
+    let insides: [fn(); 6] = [
+        || {},
+        || timeout(HOUR, || sleep(SECOND)).unwrap(),
+        || assert_kind(timeout(SECOND, || sleep(HOUR)), ErrorKind::TimedOut),
+        || shield(|| sleep(SECOND)).unwrap(),
+        || scope(|scope| drop(scope.spawn(|| sleep(SECOND)))),
+        || drop(panic_of(|| timeout(SECOND, || -> io::Result<()> { panic!("inside") }))),
+    ];
+    on_virtual_time(|| {
+        for inside in insides {
+            let start = time::now();
+            assert_kind(timeout(5 * SECOND, || (inside(), sleep(HOUR)).1), ErrorKind::TimedOut);
+            assert_eq!(time::now() - start, 5 * SECOND);
+            timeout(5 * SECOND, || (inside(), io::Result::Ok(())).1)?;
+            sleep(HOUR)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_timeout_works_inside_a_shield() {
     on_virtual_time(|| {
         let task = spawn(|| shield(|| timeout(SECOND, || sleep(HOUR))));

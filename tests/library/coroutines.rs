@@ -129,6 +129,24 @@ fn it_moves_between_tasks_and_outlives_its_run() {
 }
 
 #[test]
+fn a_timeout_inside_it_goes_where_it_goes_and_spares_its_resumers() {
+    on_virtual_time(|| {
+        let mut coroutine = Coroutine::new(|yielder: &Yielder<(), ()>, ()| {
+            timeout(2 * SECOND, || yielder.suspend(()).and_then(|()| sleep(HOUR)))
+        });
+        timeout(HOUR, || coroutine.next().unwrap())?;
+        sleep(SECOND)?;
+        scope(|scope| {
+            let other = scope.spawn(|| (coroutine.next().unwrap(), sleep(SECOND)));
+            sleep(HOUR)?;
+            let (inside, after) = other.join()?;
+            assert_kind(inside, io::ErrorKind::TimedOut);
+            after
+        })
+    });
+}
+
+#[test]
 fn another_tasks_panic_does_not_cancel_it() {
     on_virtual_time(|| {
         spawn(|| {

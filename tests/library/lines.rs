@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net;
+use std::thread;
 
 use turnwise::io::{Fd, pipe};
 use turnwise::net::{TcpListener, UnixDatagram, UnixStream};
@@ -214,10 +215,75 @@ fn data_that_came_in_time_beats_the_deadline_of_everyone_in_line() {
                 .map(|(limit, near)| scope.spawn(move || timeout(limit, || near.recv(&mut [0]))));
             scope.spawn(|| {
                 (0..4).for_each(|_| _ = far.try_send(b"x").unwrap());
-                std::thread::sleep(limit);
+                thread::sleep(limit);
             });
             let received = tasks.into_iter().filter_map(|task| task.join().unwrap().ok());
             assert_eq!(received.count(), 4);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn on_a_stream_socket_news_passes_in_order_whoever_has_given_up() {
+    for gives_up in [[false; 3], [true, false, false], [false, true, false], [true, true, false]] {
+        in_both_idle_modes(|| {
+            let (near, far) = UnixStream::pair()?;
+            let read = || {
+                let mut byte = [0];
+                timeout(100 * MILLISECOND, || (&near).read_exact(&mut byte)).map(|()| byte[0])
+            };
+            scope(|scope| {
+                let tasks = gives_up.map(|gives_up| (scope.spawn(read), gives_up));
+                yield_now()?;
+                tasks.iter().filter(|task| task.1).for_each(|task| task.0.cancel());
+                far.try_write(b"abc")?;
+                thread::sleep(110 * MILLISECOND);
+                let mut bytes = b"abc".iter().copied();
+                for (task, gives_up) in tasks {
+                    assert_eq!(task.join()?.ok(), (!gives_up).then(|| bytes.next().unwrap()));
+                }
+                Ok(())
+            })
+        });
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_reader_that_is_woken_in_vain_keeps_its_deadline() {
+    on_virtual_time(|| {
+        let (near, far) = UnixStream::pair()?;
+        let (thief, thiefs_peer) = UnixStream::pair()?;
+        near.set_read_timeout(Some(10 * SECOND))?;
+        scope(|scope| {
+            let start = turnwise::time::now();
+            let read = || {
+                (
+                    (&near).read(&mut [0]).map_err(|error| error.kind()),
+                    turnwise::time::now() - start,
+                )
+            };
+            let first = scope.spawn(read);
+            sleep(SECOND)?;
+            let second = scope.spawn(read);
+            // One poll wakes the thief and then the first reader. On the ring there is nothing left to steal.
+            let theft = scope.spawn(|| thief.readable().map(|()| near.try_read(&mut [0]).is_ok()));
+            sleep(SECOND)?;
+            thiefs_peer.try_write(b"x").and_then(|_| far.try_write(b"x"))?;
+            let first_outcome = match theft.join()?? {
+                true => (Err(ErrorKind::TimedOut), 10 * SECOND),
+                false => (Ok(1), 2 * SECOND),
+            };
+            assert!(
+                first_outcome.0.is_err()
+                    || inspect::stats().io_uring
+                    || cfg!(polling_test_poll_backend)
+            );
+            assert_eq!(
+                [first.join()?, second.join()?],
+                [first_outcome, (Err(ErrorKind::TimedOut), 11 * SECOND)]
+            );
             Ok(())
         })
     });

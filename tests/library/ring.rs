@@ -191,6 +191,29 @@ fn data_beats_the_deadline_of_a_reader_behind_one_that_is_cancelled() {
     });
 }
 
+/// An idle dispatcher takes only the first few results, and one of their tasks then blocks the thread.
+#[test]
+fn data_beats_the_deadlines_of_more_readers_than_one_wait_serves() {
+    on_ring(|| {
+        let (pairs, limit) = ([(); 200].map(|()| UnixStream::pair().unwrap()), 300 * MILLISECOND);
+        let has_blocked = Cell::new(false);
+        let read = |mut near: &UnixStream| {
+            let result = timeout(limit, || near.read_exact(&mut [0]));
+            if !has_blocked.replace(true) {
+                std::thread::sleep(limit);
+            }
+            result
+        };
+        scope(|scope| {
+            let readers = pairs.each_ref().map(|(near, _)| scope.spawn(|| read(near)));
+            scope.spawn(|| {
+                pairs.iter().for_each(|(_, far)| assert_eq!(far.try_write(b"x").unwrap(), 1))
+            });
+            readers.into_iter().try_for_each(|reader| reader.join()?)
+        })
+    });
+}
+
 #[test]
 fn a_task_that_unwinds_makes_the_plain_call() {
     on_ring(|| {

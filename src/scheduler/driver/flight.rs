@@ -36,7 +36,7 @@ pub(crate) struct Landing {
 
 /// Has the kernel make a call, as the leader of `line`. The task must just have found that vacant, and
 /// the ring on. If the call wins against a cancel or the alarm, its result stands.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn fly(
     line: LineKey,

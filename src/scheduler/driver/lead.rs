@@ -8,7 +8,7 @@ use crate::scheduler::{Scheduler, current};
 
 /// Parks the task until the poller reports the line, which must be vacant and watched. Returns whether others
 /// have joined it meanwhile. The task must then see to it that the first of them is woken.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn lead(
     line: LineKey,

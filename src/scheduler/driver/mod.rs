@@ -41,7 +41,7 @@ impl WaitingLine<'_> {
 
     /// Whether the caller could lead the line, and whether it would do so on the ring. Both hold until the task
     /// pauses.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn vacancy(self) -> (Vacancy, bool) {
         current::with_task(
             #[inline(always)]
