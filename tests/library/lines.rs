@@ -256,8 +256,8 @@ fn a_reader_that_is_woken_in_vain_keeps_its_deadline() {
         let (near, far) = UnixStream::pair()?;
         let (thief, thiefs_peer) = UnixStream::pair()?;
         near.set_read_timeout(Some(10 * SECOND))?;
+        let start = turnwise::time::now();
         scope(|scope| {
-            let start = turnwise::time::now();
             let read = || {
                 (
                     (&near).read(&mut [0]).map_err(|error| error.kind()),

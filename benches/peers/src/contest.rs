@@ -1,4 +1,4 @@
-//! Timing one row. The machine's speed drifts, so contestants take turns in short slices, and each slice
+//! Timing the rows. The machine's speed drifts, so contestants take turns in short slices, and each slice
 //! is compared only with the others of its round.
 
 use std::time::{Duration, Instant};
@@ -8,9 +8,10 @@ use crate::runner::Runner;
 
 const SLICE: Duration = Duration::from_millis(20);
 
-/// Where a process happens to lie in memory moves its figure by a few per cent. So a row is run in several
-/// heats, each with new processes.
-const HEATS: usize = 9;
+/// Where a process happens to lie in memory moves its figure by a few per cent, and the host's other work moves
+/// some ratios for minutes on end. So a row is run in several heats, each with new processes, and its heats are
+/// spread over the whole run.
+pub const HEATS: usize = 15;
 
 pub struct Outcome {
     pub row: &'static Row,
@@ -25,6 +26,10 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 impl Outcome {
+    pub fn new(row: &'static Row) -> Outcome {
+        Outcome { row, figures: Default::default() }
+    }
+
     fn of(&self, contestant: &str) -> &[f64] {
         &self.figures[COLUMNS.iter().position(|&name| name == contestant).unwrap()]
     }
@@ -45,28 +50,26 @@ impl Outcome {
             self.row.rivals.iter().filter_map(|&it| Some((it, self.ratio("turnwise", it)?)));
         ratios.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a row has a rival")
     }
-}
 
-pub fn hold(row: &'static Row, contestants: &[&str], rounds_per_heat: usize) -> Outcome {
-    let mut outcome = Outcome { row, figures: Default::default() };
-    let (heats, rounds) =
-        if row.workload.runs_once() { (3 * HEATS, 1) } else { (HEATS, rounds_per_heat) };
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..heats {
-        let mut runners = Vec::from_iter(contestants.iter().map(|name| {
-            let mut runner = Runner::start(name, row, &[]);
-            let steps = warm_up(&mut runner, row.workload);
-            (COLUMNS.iter().position(|column| column == name).unwrap(), runner, steps)
-        }));
-        for _ in 0..rounds {
-            // Each leaves the caches in another state, so none may always follow the same one.
-            random.shuffle(&mut runners);
-            for (column, runner, steps) in &mut runners {
-                outcome.figures[*column].push(runner.slice(*steps));
+    /// Runs one heat.
+    pub fn add_heat(&mut self, contestants: &[&str], rounds: usize) {
+        let Outcome { row, figures } = self;
+        let (starts, rounds) = if row.workload.runs_once() { (2, 1) } else { (1, rounds) };
+        for _ in 0..starts {
+            let mut runners = Vec::from_iter(contestants.iter().map(|name| {
+                let mut runner = Runner::start(name, row, &[]);
+                let steps = warm_up(&mut runner, row.workload);
+                (COLUMNS.iter().position(|column| column == name).unwrap(), runner, steps)
+            }));
+            for _ in 0..rounds {
+                // Each leaves the caches in another state, so none may always follow the same one.
+                fastrand::shuffle(&mut runners);
+                for (column, runner, steps) in &mut runners {
+                    figures[*column].push(runner.slice(*steps));
+                }
             }
         }
     }
-    outcome
 }
 
 /// Returns how many steps make a slice.

@@ -17,6 +17,7 @@ mod workload;
 
 use std::{env, fs, thread};
 
+use contest::{HEATS, Outcome};
 use rows::{COLUMNS, ROWS, Row};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -57,18 +58,21 @@ fn cell(figure: Option<f64>, decimals: usize) -> String {
 }
 
 fn time(rows: &[&'static Row]) {
-    let rounds = env::var("ROUNDS").map_or(9, |text| text.parse().expect("ROUNDS is a number"));
+    let rounds = env::var("ROUNDS").map_or(5, |text| text.parse().expect("ROUNDS is a number"));
     let has_go = runner::build_go();
+    let mut outcomes = Vec::from_iter(rows.iter().map(|row| Outcome::new(row)));
+    for heat in 1..=HEATS {
+        eprintln!("heat {heat} of {HEATS}");
+        outcomes.iter_mut().for_each(|it| it.add_heat(&contestants(it.row, has_go), rounds));
+    }
     let ratios = ["turnwise to its rival", "ring to tokio", "ring to monoio"];
     print_heading("Nanoseconds", &[&COLUMNS[..], &ratios].concat());
-    let outcomes = Vec::from_iter(rows.iter().map(|row| {
-        let outcome = contest::hold(row, &contestants(row, has_go), rounds);
+    for outcome in &outcomes {
         let figures = COLUMNS.map(|name| cell(outcome.figure(name), 0)).join(" | ");
         let (rival, ratio) = outcome.best_rival();
         let ring = ["tokio", "monoio"].map(|name| cell(outcome.ratio("ring", name), 3)).join(" | ");
-        println!("| {} | {figures} | {ratio:.3} × {rival} | {ring} |", row.title);
-        outcome
-    }));
+        println!("| {} | {figures} | {ratio:.3} × {rival} | {ring} |", outcome.row.title);
+    }
     if rows.len() == ROWS.len() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/peers.svg");
         fs::write(path, chart::draw(&outcomes)).unwrap();
