@@ -1,8 +1,8 @@
 //! The short way for the usual call on a socket: one that finds nobody in line, and waits at most once.
 //!
 //! Such a call *leads* its line while it waits, on the poller or on the ring. In any other case it goes on as an
-//! [`Operation`], which could do the poller's part too. But the kernel's work empties the processor's caches, so
-//! each line of code between two system calls is dear.
+//! [`Operation`]. The short way exists for speed: the kernel's work empties the processor's caches, so each line of
+//! code between two system calls is dear.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};

@@ -176,22 +176,23 @@ impl<T: KeepsDescriptor> Source<T> {
         wait_within(&mut self.operation(direction, effect, call), self.timeout(direction))?
     }
 
-    /// As [`Source::perform`], for a stream socket's read or write. That of a socket with no options is kept
-    /// free of all that a limit needs.
+    /// As [`Source::perform`], for a stream socket's read or write. Most sockets have no options, so the code
+    /// for timeouts is kept out of line.
     #[inline(always)]
     #[track_caller]
     fn transfer<C: SocketCall<T>>(&self, call: C) -> io::Result<C::Output> {
         match self.options.get() {
             None => first_in_line::perform(&self.pollable, self.kind, call, None),
-            Some(_) => self.perform_on_socket(self.timeout(call.direction()), call),
+            Some(_) => self.perform_on_socket(self.kind, self.timeout(call.direction()), call),
         }
     }
 
-    /// As [`Source::perform`], within `limit` and by way of [`first_in_line`].
+    /// As [`Source::perform`], within `limit` and by way of [`first_in_line`]. `kind` gives the wait its label.
     #[inline(never)]
     #[track_caller]
     pub fn perform_on_socket<C: SocketCall<T>>(
         &self,
+        kind: &'static Kind,
         limit: Option<Duration>,
         mut call: C,
     ) -> io::Result<C::Output> {
@@ -199,7 +200,7 @@ impl<T: KeepsDescriptor> Source<T> {
             checkpoint(SYSTEM_CALL)?;
             return call.make(self.get());
         }
-        first_in_line::perform(&self.pollable, self.kind, call, limit)
+        first_in_line::perform(&self.pollable, kind, call, limit)
     }
 
     /// As [`Source::perform`], for a call of the user's. That cannot simply queue, as it might succeed

@@ -10,7 +10,7 @@ use socket2::Domain;
 use super::address::{first_that_works, no_address};
 use super::methods::CONNECTION;
 use crate::io::first_in_line::Handshake;
-use crate::io::operation::Effect;
+use crate::io::operation::{Effect, Kind};
 use crate::io::source::Source;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, wait_within};
@@ -20,13 +20,19 @@ use crate::sys::socket;
 /// The head start of each attempt, as the RFC recommends.
 const STAGGER: Duration = Duration::from_millis(250);
 
+const LABEL: &str = "a connection to be made";
+static CONNECTING: Kind = Kind { labels: [LABEL; 2], is_socket: true, holds_clock: false };
+
 type Attempt = Source<TcpStream>;
 
 #[track_caller]
 pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<Attempt> {
+    if !in_task() {
+        return first_that_works(addresses, |address| to_one(address, None));
+    }
     let addresses = Vec::from_iter(addresses);
-    if addresses.len() == 1 || !in_task() {
-        return first_that_works(addresses.into_iter(), |address| to_one(address, None));
+    if let [address] = addresses[..] {
+        return to_one(address, None);
     }
     checkpoint(SYSTEM_CALL)?;
     let mut untried = alternate_families(addresses);
@@ -57,7 +63,7 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
 pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
     checkpoint(SYSTEM_CALL)?;
     let attempt = start(address)?;
-    attempt.perform_on_socket(limit, Handshake(Direction::Write, outcome))?;
+    attempt.perform_on_socket(&CONNECTING, limit, Handshake(Direction::Write, outcome))?;
     Ok(attempt)
 }
 
@@ -89,7 +95,7 @@ fn first_outcome(
     let events =
         attempts.iter().map(|attempt| attempt.operation(Direction::Write, Effect::Takes, outcome));
     let mut events: Vec<_> = events.map(|event| Box::new(Arm::new(event))).collect();
-    let index = wait_within(&mut Select::new("a connection to be made", &mut events), limit)?;
+    let index = wait_within(&mut Select::new(LABEL, &mut events), limit)?;
     Ok((
         index,
         events.swap_remove(index).into_output().expect("the event that happened has an output"),

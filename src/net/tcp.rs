@@ -48,7 +48,11 @@ impl TcpListener {
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let limit = self.source.timeout(Direction::Read);
-        self.source.perform_on_socket(limit, Handshake(Direction::Read, |_: &_| self.try_accept()))
+        self.source.perform_on_socket(
+            &LISTENER,
+            limit,
+            Handshake(Direction::Read, |_: &_| self.try_accept()),
+        )
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.

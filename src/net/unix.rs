@@ -9,7 +9,7 @@ use socket2::Domain;
 
 use super::datagram::{datagram_socket, receive, try_receive};
 use super::full_peer::until_peer_has_room;
-use super::methods::{CONNECTION, listener, stream_socket};
+use super::methods::{CONNECTION, LISTENER, listener, stream_socket};
 use super::timeouts;
 use crate::io::first_in_line::Handshake;
 use crate::io::methods::forward;
@@ -40,7 +40,11 @@ impl UnixListener {
     #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
         let limit = self.source.timeout(Direction::Read);
-        self.source.perform_on_socket(limit, Handshake(Direction::Read, |_: &_| self.try_accept()))
+        self.source.perform_on_socket(
+            &LISTENER,
+            limit,
+            Handshake(Direction::Read, |_: &_| self.try_accept()),
+        )
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.

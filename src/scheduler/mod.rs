@@ -19,7 +19,7 @@
 //! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. |
 //! | `requeue` | The task yields, or has spent its budget. |
 //! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. |
-//! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. |
+//! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. `wake` does the same without a token, for the leader of a descriptor's line. |
 //! | `retire` | The task's code has returned. |
 //!
 //! Being cancelled is not a state. It is a flag that makes the task's waits fail.

@@ -1,6 +1,6 @@
 //! Everything that depends on the system or the processor. Nothing here knows of tasks.
 //!
-//! Only this layer uses corosensei, `polling`, `io-uring` and raw system calls.
+//! Only this layer uses corosensei, `polling`, `io-uring`, rustix and raw system calls.
 
 #![allow(unsafe_code)]
 

@@ -55,6 +55,19 @@ fn a_destructor_cannot_park_an_unwinding_task() {
 }
 
 #[test]
+fn a_call_that_fails_because_its_task_unwinds_blames_no_timeout() {
+    on_virtual_time(|| {
+        let wait = || assert_cancelled(turnwise::timeout(SECOND, || turnwise::sleep(HOUR)));
+        let outer = turnwise::timeout(HOUR, || {
+            panic_of(|| (OnDrop(wait), panic!("inside")));
+            Err::<(), _>(std::io::Error::from(std::io::ErrorKind::NotFound))
+        });
+        assert_kind(outer, std::io::ErrorKind::NotFound);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_scope_in_a_destructor_still_waits_for_its_children() {
     on_virtual_time(|| {
         let trace = Trace::default();

@@ -72,6 +72,24 @@ fn a_dead_address_costs_a_quarter_of_a_second_and_a_refusing_one_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_dump_says_that_a_connect_waits_and_at_whose_line() {
+    on_real_time(|| {
+        let (dead, _dead) = silent()?;
+        scope(|scope| {
+            scope.spawn(|| TcpStream::connect(dead));
+            scope.spawn(|| TcpStream::connect_timeout(&dead, HOUR));
+            settle();
+            let (dump, wait) =
+                (inspect::dump().to_string(), format!("a connection to be made at {}", file!()));
+            assert_eq!(dump.matches(&wait).count(), 2, "{dump}");
+            scope.cancel();
+        });
+        Ok(())
+    });
+}
+
+#[test]
 fn the_backlog_holds_hundreds_of_connections() {
     on_real_time(|| {
         let listener = TcpListener::bind("127.0.0.1:0")?;

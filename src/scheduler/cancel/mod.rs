@@ -158,10 +158,13 @@ pub(super) fn is_caller_cancelled() -> bool {
         .unwrap_or_else(|| OUTSIDE.with(|node| node.get()).is_some_and(|node| node.is_cancelled()))
 }
 
-/// The error of a call that fails because its task is cancelled. It notes which node is to blame.
+/// The error of a call that fails because its task is cancelled. It notes which node is to blame. None is if
+/// the task is only unwinding.
 #[cold]
 pub(super) fn fail_call() -> GaveUp {
-    current::with_task(|_, task| task.position.node().inspect(Node::blame));
+    current::with_task(|_, task| {
+        task.position.node().filter(|it| it.is_cancelled()).inspect(Node::blame)
+    });
     GaveUp::Cancelled
 }
 

@@ -18,7 +18,7 @@ pub struct Stats {
     pub spawned: u64,
     /// Turns given to tasks, up to the end of the last round.
     pub resumes: u64,
-    /// Times that the thread has rested, or has asked the poller for events.
+    /// Times that the thread has rested, or has found events without resting.
     pub poller_waits: u64,
     /// Times that another thread had to interrupt its rest.
     pub notifications: u64,

@@ -39,7 +39,7 @@ pub(crate) enum Arrival {
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Vacancy {
-    /// It cannot lead: the line has waiters, or the scheduler spins, or the caller is no task.
+    /// It cannot lead: the line has waiters, or the caller is no task, or the scheduler spins and has no ring.
     Taken,
     /// Leading would first take a key, or a system call.
     Unprepared,
@@ -151,7 +151,7 @@ impl Descriptors {
         let entry = &mut state.entries[key.index()];
         let line = &mut entry.lines[direction as usize];
         match line.has_queue() {
-            _ if line.leader != Leader::Nobody => Arrival::BehindOthers,
+            _ if !matches!(line.leader, Leader::Nobody | Leader::GaveUp) => Arrival::BehindOthers,
             false if entry.interest.has(direction) => Arrival::FirstAndWatched,
             false => Arrival::First,
             true if line.lets_one_pass() => Arrival::First,
@@ -336,7 +336,7 @@ impl Descriptors {
         let State { entries, retries, .. } = &mut *self.state.borrow_mut();
         for key in Vec::from_iter(iter::from_fn(|| retries.pop_due(now))) {
             let LineKey { descriptor, direction } = key;
-            let has_waiters = |it: &&mut Entry| it.lines[direction as usize].has_queue();
+            let has_waiters = |it: &&mut Entry| it.lines[direction as usize].awaits_events();
             let Some(entry) = entries.get_mut(descriptor.index()).filter(has_waiters) else {
                 continue;
             };
@@ -385,12 +385,12 @@ impl Descriptors {
             return;
         }
         if self.spins {
-            self.wake_every_line(tasks);
-        } else if self.poller.may_have_events() {
-            self.wait(Some(Duration::ZERO), tasks);
-        } else {
-            self.retry_those_due(tasks);
+            return self.wake_every_line(tasks);
         }
+        self.wait_for_events(Some(Duration::ZERO), tasks);
+        let has_found_any = self.state.borrow().events.iter().next().is_some();
+        self.state.borrow_mut().poller_waits += u64::from(has_found_any);
+        self.retry_those_due(tasks);
     }
 
     #[inline(always)]

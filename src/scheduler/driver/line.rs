@@ -52,7 +52,7 @@ pub(super) enum Leader {
     Woken,
     /// Something else has ended its wait, so events go to those behind.
     GaveUp,
-    /// The kernel is making its call, and gives that what comes next.
+    /// The kernel is making its call, so the next data or room goes to that call.
     OnRing,
 }
 

@@ -173,7 +173,7 @@ impl RingCalls {
 
     /// Submits what is queued, and waits at most `limit` for results. Returns whether the poller may have events.
     ///
-    /// It takes only the first twenty or so. Their tasks then run while the sockets and the buffers are still in
+    /// From Linux 6.13 that completes only twenty calls or so. Their tasks then run while the sockets and the buffers are still in
     /// the cache.
     pub fn wait(&self, limit: Option<Duration>, tasks: &Tasks) -> bool {
         let wait = |ring: &mut Ring| {

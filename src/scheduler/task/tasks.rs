@@ -63,7 +63,7 @@ impl Tasks {
         self.run_list.push(task);
     }
 
-    /// Begins a wait of the running task, which must pause next. Only the token can make it ready again.
+    /// Begins a wait of the running task, which must pause next. The token, or [`Tasks::wake`], makes it ready again.
     #[inline(always)]
     pub fn open_wait(&self, task: &Task, label: &'static str, site: Site) -> Token {
         self.last_wait.update(|number| number + 1);

@@ -1,9 +1,9 @@
 //! Time: reading the clock, firing timers, and timeouts.
 //!
-//! A timeout that strikes goes three steps:
+//! A timeout that strikes passes through three places:
 //!
-//! 1. Here, [`cancel_at`] runs the work inside a [`Timeout`], and [`fire_timers`] has that cancel its
-//!    node when the time comes.
+//! 1. Here, [`cancel_at`] runs the work inside a [`Timeout`]. When the time comes, [`fire_timers`] cancels the
+//!    timeout's node.
 //! 2. In `cancel/mod.rs`, `cancel_node` marks the tasks below the node and ends their waits.
 //! 3. In `wait/mod.rs`, each wait then fails, and has `cancel/mod.rs` blame the node.
 //!

@@ -3,9 +3,12 @@
 mod blind_spots;
 pub(crate) mod child;
 pub(crate) mod descriptor;
+#[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
+mod epoll_wait;
 pub(crate) mod fork;
 pub(crate) mod heap;
 pub(crate) mod memory;
+mod plain_wait;
 pub(crate) mod pollable;
 pub(crate) mod poller;
 pub(crate) mod request;

@@ -7,18 +7,22 @@
 //!
 //! A forked child shares the kernel's side of its parent's pollers, so it leaves those alone.
 
+use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
-use std::{io, num::NonZeroUsize};
 
 use polling::{Event, PollMode};
 use slab::Slab;
 
 use super::blind_spots::is_blind_spot;
 use super::descriptor::{self, Direction};
+#[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
+use super::epoll_wait::{Bell, Found};
 use super::fork::Generation;
+#[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+use super::plain_wait::{Bell, Found};
 use crate::sys::lock;
 
 /// A set of directions.
@@ -146,7 +150,9 @@ struct Entry {
 }
 
 pub(crate) struct Poller {
+    /// Declared before the bell, so that it is dropped first.
     inner: polling::Poller,
+    bell: Bell,
     table: Mutex<Slab<Entry>>,
     made_in: Generation,
 }
@@ -155,7 +161,13 @@ impl Poller {
     pub fn new() -> io::Result<Arc<Poller>> {
         let _placeholders = descriptor::fill_closed_standard_streams();
         let inner = polling::Poller::new()?;
-        Ok(Arc::new(Poller { inner, table: Mutex::default(), made_in: Generation::current() }))
+        let bell = Bell::new(&inner)?;
+        Ok(Arc::new(Poller {
+            inner,
+            bell,
+            table: Mutex::default(),
+            made_in: Generation::current(),
+        }))
     }
 
     /// Closes the poller's own descriptors before it returns. It may have to wait for another thread
@@ -219,35 +231,21 @@ impl Poller {
         lock(&self.table).get(key.0).is_some_and(|entry| descriptor::is_ready(entry.fd, direction))
     }
 
-    /// False only if a wait would find nothing. This takes one system call, where a wait takes five.
-    pub fn may_have_events(&self) -> bool {
-        #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
-        return descriptor::require_ready(std::os::fd::AsFd::as_fd(&self.inner), Direction::Read)
-            .is_ok();
-        #[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
-        true
-    }
-
     /// Waits for events, a [`Poller::notify`] or the limit. It may return sooner.
     pub fn wait(&self, events: &mut Events, limit: Option<Duration>) -> io::Result<()> {
         // There is room for every event at once, so that no ready descriptor loses to a deadline.
-        // kqueue reports each direction apart, and `polling` has two descriptors of its own.
-        let room = 2 * lock(&self.table).len() + 2;
-        if events.0.capacity().get() < room {
-            let room = NonZeroUsize::MIN.saturating_add(2 * room);
-            events.0 = polling::Events::with_capacity(room);
-        }
-        events.0.clear();
+        // kqueue reports each direction apart, and up to three descriptors are the poller's own.
+        let room = 2 * lock(&self.table).len() + 3;
         // Some back ends refuse a limit of years.
         let limit = limit.map(|limit| limit.min(Duration::from_secs(24 * 60 * 60)));
-        self.inner.wait(&mut events.0, limit).map(drop)
+        events.0.wait(&self.inner, room, limit)
     }
 
     /// Ends the current or the next wait, from any thread.
     pub fn notify(&self) {
         if self.made_in.is_current() {
-            // This fails only if the notifier is full, and then the wait ends anyway.
-            let _ = self.inner.notify();
+            // This fails only if the bell is full, and then the wait ends anyway.
+            let _ = self.bell.ring(&self.inner);
         }
     }
 
@@ -263,7 +261,7 @@ impl Poller {
 
 /// What the last wait found.
 #[derive(Default)]
-pub(crate) struct Events(polling::Events);
+pub(crate) struct Events(Found);
 
 impl Events {
     pub fn iter(&self) -> impl Iterator<Item = (PollKey, Interest)> {

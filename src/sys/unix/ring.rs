@@ -114,7 +114,7 @@ impl Ring {
         }
     }
 
-    /// False from when the poller has had events.
+    /// True from [`Ring::watch_poller`] until the poller has events.
     pub fn is_watching_poller(&self) -> bool {
         self.is_watching_poller
     }
@@ -131,21 +131,27 @@ impl Ring {
     /// Submits what is queued, waits at most `limit` for a completion, and hands results to `complete` with
     /// their tags.
     #[inline(always)]
-    pub fn run(&mut self, limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) {
-        self.enter_or_abort(limit);
-        let completions = self.inner.completion();
-        let count = completions.len();
-        for completion in completions {
-            match completion.user_data() {
-                POLLER => self.is_watching_poller = false,
-                CANCEL => {}
-                tag => complete(tag as u32, completion.result()),
+    pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) {
+        loop {
+            self.enter_or_abort(limit);
+            let completions = self.inner.completion();
+            self.may_have_more = completions.len() >= MAY_BE_CUT_SHORT;
+            for completion in completions {
+                match completion.user_data() {
+                    POLLER => self.is_watching_poller = false,
+                    CANCEL => {}
+                    tag => complete(tag as u32, completion.result()),
+                }
             }
+            // A call that is done must not stay unread, or a forked child would make it again.
+            if !self.inner.submission().cq_overflow() {
+                return;
+            }
+            limit = Some(Duration::ZERO);
         }
-        self.may_have_more = count >= MAY_BE_CUT_SHORT || self.inner.submission().cq_overflow();
     }
 
-    /// Whether the last [`Ring::run`] may have left results for the next.
+    /// Whether the last [`Ring::run`] may have left calls for the next to complete.
     pub fn may_have_more(&self) -> bool {
         self.may_have_more
     }
@@ -199,13 +205,11 @@ mod tests {
             if ring.is_full() {
                 ring.enter_or_abort(Some(Duration::ZERO));
             }
-            // SAFETY: both outlive the runs below, which complete every call.
+            // SAFETY: both outlive the run below, which completes every call.
             unsafe { ring.queue(near.as_raw_fd(), &mut Request::Receive(byte), tag) };
         }
         assert!(ring.inner.submission().cq_overflow());
-        while results.is_empty() || ring.may_have_more() {
-            ring.run(Some(Duration::ZERO), |tag, result| results.push((tag, result)));
-        }
+        ring.run(Some(Duration::ZERO), |tag, result| results.push((tag, result)));
         results.sort();
         assert!(results.into_iter().eq((0..100).map(|tag| (tag, 1))));
         assert!(bytes.into_iter().eq(0..100));

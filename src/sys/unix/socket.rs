@@ -12,6 +12,10 @@ use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 /// Makes a write to a closed socket an error even if SIGPIPE would kill.
 const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
 
+/// macOS refuses a larger transfer, where Linux makes a short one.
+const MOST_BYTES: usize =
+    if cfg!(target_os = "macos") { libc::c_int::MAX as usize - 1 } else { usize::MAX };
+
 /// IOV_MAX on both systems. More slices would be an error, not a short write.
 const MOST_SLICES: usize = 1024;
 
@@ -61,12 +65,14 @@ pub(crate) fn unix_address(address: &SocketAddr) -> io::Result<SockAddr> {
 /// libc has several calls, each on another page of code.
 #[inline(always)]
 pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    let bytes = &bytes[..bytes.len().min(MOST_BYTES)];
     Ok(rustix::net::send(socket, bytes, SendFlags::from_bits_retain(NO_SIGNAL as u32))?)
 }
 
 #[inline(always)]
 pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
-    Ok(rustix::net::recv(socket, buffer, RecvFlags::empty())?.0)
+    let room = buffer.len().min(MOST_BYTES);
+    Ok(rustix::net::recv(socket, &mut buffer[..room], RecvFlags::empty())?.0)
 }
 
 pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::Result<usize> {

@@ -1,0 +1,50 @@
+//! Waiting in `polling`, and ending that wait from another thread.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use polling::{Event, Poller};
+
+/// What the last wait found.
+#[derive(Default)]
+pub(super) struct Found(polling::Events);
+
+impl Found {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Waits at most `limit`, with `room` for so many events.
+    pub fn wait(
+        &mut self,
+        poller: &Poller,
+        room: usize,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
+        if self.0.capacity().get() < room {
+            self.0 = polling::Events::with_capacity(NonZeroUsize::MIN.saturating_add(2 * room));
+        }
+        self.clear();
+        poller.wait(&mut self.0, limit).map(drop)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Event> {
+        self.0.iter()
+    }
+}
+
+/// Ends the current or the next wait.
+#[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+pub(super) struct Bell;
+
+#[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+impl Bell {
+    pub fn new(_: &Poller) -> io::Result<Bell> {
+        Ok(Bell)
+    }
+
+    pub fn ring(&self, poller: &Poller) -> io::Result<()> {
+        poller.notify()
+    }
+}
