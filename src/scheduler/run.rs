@@ -43,7 +43,7 @@ pub(crate) fn run(
     scheduler.stacks.give_back_spares();
     scheduler.stacks.pool.end_upkeep();
     mem::forget(guard);
-    drop(scheduler.ring);
+    scheduler.ring.close();
     scheduler.descriptors.close();
     outcome
 }

@@ -239,10 +239,15 @@ fn on_a_stream_socket_news_passes_in_order_whoever_has_given_up() {
                 tasks.iter().filter(|task| task.1).for_each(|task| task.0.cancel());
                 far.try_write(b"abc")?;
                 thread::sleep(110 * MILLISECOND);
-                let mut bytes = b"abc".iter().copied();
-                for (task, gives_up) in tasks {
-                    assert_eq!(task.join()?.ok(), (!gives_up).then(|| bytes.next().unwrap()));
-                }
+                // One that is cancelled while the line is being served has a last try, and may get a byte.
+                let got = tasks.map(|(task, gives_up)| (task.join().unwrap().ok(), gives_up));
+                let stayers = got.iter().filter(|(_, gives_up)| !gives_up);
+                assert!(stayers.map(|(byte, _)| byte.unwrap()).is_sorted(), "{got:?}");
+                let mut left = [0; 3];
+                let count = near.try_read(&mut left).unwrap_or(0);
+                let mut all = Vec::from_iter(got.iter().filter_map(|(byte, _)| *byte));
+                all.sort();
+                assert_eq!([&all, &left[..count]].concat(), b"abc");
                 Ok(())
             })
         });

@@ -59,7 +59,10 @@ fn a_call_that_fails_because_its_task_unwinds_blames_no_timeout() {
     on_virtual_time(|| {
         let wait = || assert_cancelled(turnwise::timeout(SECOND, || turnwise::sleep(HOUR)));
         let outer = turnwise::timeout(HOUR, || {
-            panic_of(|| (OnDrop(wait), panic!("inside")));
+            panic_of(|| {
+                let _guard = OnDrop(wait);
+                panic!("inside")
+            });
             Err::<(), _>(std::io::Error::from(std::io::ErrorKind::NotFound))
         });
         assert_kind(outer, std::io::ErrorKind::NotFound);

@@ -43,6 +43,11 @@ impl RingCalls {
         Ok(())
     }
 
+    pub fn close(&self) {
+        self.forks_then.set(None);
+        self.ring.take();
+    }
+
     /// Whether there is a ring. A forked child gives up its parent's here.
     #[inline(always)]
     pub fn is_on(&self, tasks: &Tasks) -> bool {
@@ -59,8 +64,7 @@ impl RingCalls {
     /// Each pending call ends as if interrupted, and is made again without the ring.
     #[cold]
     fn give_up(&self, tasks: &Tasks) {
-        self.forks_then.set(None);
-        self.ring.take();
+        self.close();
         for task in tasks.table().oldest_first() {
             if task.ring_call.get() == RingCall::Pending {
                 self.complete(task.slot(), -libc::EINTR, tasks);

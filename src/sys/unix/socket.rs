@@ -13,8 +13,7 @@ use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
 
 /// macOS refuses a larger transfer, where Linux makes a short one.
-const MOST_BYTES: usize =
-    if cfg!(target_os = "macos") { libc::c_int::MAX as usize - 1 } else { usize::MAX };
+const MOST_BYTES: usize = libc::c_int::MAX as usize - 1;
 
 /// IOV_MAX on both systems. More slices would be an error, not a short write.
 const MOST_SLICES: usize = 1024;

@@ -6,6 +6,8 @@
 //!
 //! A line can also *rest*: the poller stops watching it, and a time in [`Retries`] wakes it instead.
 
+mod leaders;
+
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +21,7 @@ use crate::scheduler::wait::token::Token;
 use crate::steps::{self, Progress};
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::{DescriptorId, Events, Interest, PollKey, Poller, Registrations};
+pub(crate) use leaders::Vacancy;
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
 
@@ -33,17 +36,6 @@ pub(crate) enum Arrival {
     /// Nobody is ahead, and a wait would need no system call to begin.
     FirstAndWatched,
     First,
-}
-
-/// What a call that would like to lead a line finds.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(crate) enum Vacancy {
-    /// It cannot lead: the line has waiters, or the caller is no task, or the scheduler spins and has no ring.
-    Taken,
-    /// Leading would first take a key, or a system call.
-    Unprepared,
-    Prepared(LineKey),
 }
 
 /// Names one line. It is good for as long as its descriptor is borrowed, in the same run.
@@ -159,71 +151,6 @@ impl Descriptors {
         }
     }
 
-    #[inline(always)]
-    pub fn vacancy(
-        &self,
-        descriptor: &Registrations,
-        direction: Direction,
-        is_on_ring: bool,
-    ) -> Vacancy {
-        let (state, likely) = (&mut *self.state.borrow_mut(), descriptor.likely_key());
-        match state.entries.get(likely.index()) {
-            Some(entry) if entry.id == descriptor.id() => {
-                self.vacancy_at(entry, likely, direction, is_on_ring)
-            }
-            _ => self.vacancy_by_search(state, descriptor, direction, is_on_ring),
-        }
-    }
-
-    #[inline(never)]
-    fn vacancy_by_search(
-        &self,
-        state: &State,
-        descriptor: &Registrations,
-        direction: Direction,
-        is_on_ring: bool,
-    ) -> Vacancy {
-        match descriptor.key_in(&self.poller) {
-            Some(key) => self.vacancy_at(&state.entries[key.index()], key, direction, is_on_ring),
-            None if self.spins && !is_on_ring => Vacancy::Taken,
-            None => Vacancy::Unprepared,
-        }
-    }
-
-    #[inline(always)]
-    fn vacancy_at(
-        &self,
-        entry: &Entry,
-        descriptor: PollKey,
-        direction: Direction,
-        is_on_ring: bool,
-    ) -> Vacancy {
-        match entry.lines[direction as usize].is_vacant() {
-            true if is_on_ring || entry.interest.has(direction) => {
-                Vacancy::Prepared(LineKey { descriptor, direction })
-            }
-            true if !self.spins => Vacancy::Unprepared,
-            _ => Vacancy::Taken,
-        }
-    }
-
-    /// Makes a vacant line fit to be led. `None` if the poller refuses the descriptor.
-    #[inline(never)]
-    pub fn prepare(
-        &self,
-        descriptor: &Registrations,
-        direction: Direction,
-        is_on_ring: bool,
-    ) -> Option<LineKey> {
-        let state = &mut *self.state.borrow_mut();
-        let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
-        let entry = &mut state.entries[key.index()];
-        if !is_on_ring {
-            self.watch(entry, key, entry.interest.with(direction, true)).ok()?;
-        }
-        Some(LineKey { descriptor: key, direction })
-    }
-
     /// Joins a line at the back or, for a waiter that was woken in vain, `at_front`.
     #[inline]
     pub fn enlist(
@@ -261,24 +188,6 @@ impl Descriptors {
             line.queue().push(waiter)
         };
         Ok(WaiterKey { line: line_key, key: place })
-    }
-
-    /// The line must be vacant.
-    #[inline(always)]
-    pub(super) fn lead(&self, key: LineKey, leader: Leader) {
-        let state = &mut *self.state.borrow_mut();
-        state.waiters += usize::from(leader != Leader::OnRing);
-        state.line(key).leader = leader;
-    }
-
-    /// Undoes [`Descriptors::lead`]. Returns whether others wait.
-    #[inline(always)]
-    pub fn stop_leading(&self, key: LineKey) -> bool {
-        let state = &mut *self.state.borrow_mut();
-        let line = state.line(key);
-        let (leader, others_wait) = (mem::take(&mut line.leader), line.has_queue());
-        state.waiters -= usize::from(leader != Leader::OnRing);
-        others_wait
     }
 
     fn watch(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
