@@ -27,6 +27,12 @@ pub(crate) trait SocketCall<T>: Call<T> {
     /// Whether to begin with the wait, and not with a try.
     fn skips_try(&self, is_on_ring: bool) -> bool;
 
+    /// Whether it is a read that may not have taken all there was.
+    #[inline(always)]
+    fn may_have_left_data(&self, _: &io::Result<Self::Output>) -> bool {
+        false
+    }
+
     fn request(&mut self) -> Request<'_>;
 
     /// The output of a request that has moved so many bytes.
@@ -76,6 +82,9 @@ pub(super) fn perform<T: AsFd, C: SocketCall<T>>(
     } else {
         let others_wait = driver::lead(key, label, &mut alarm)?;
         if !others_wait && let Some(result) = call.try_on(socket.get()) {
+            if call.may_have_left_data(&result) {
+                driver::note_undrained(key);
+            }
             return result;
         }
         (WokenBy::Poller, others_wait)
@@ -126,6 +135,11 @@ impl<T> SocketCall<T> for Receive<'_> {
     #[inline(always)]
     fn skips_try(&self, _: bool) -> bool {
         self.is_drained
+    }
+
+    #[inline(always)]
+    fn may_have_left_data(&self, result: &io::Result<usize>) -> bool {
+        !result.as_ref().is_ok_and(|&count| count < self.buffer.len())
     }
 
     #[inline(always)]

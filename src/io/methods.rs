@@ -183,13 +183,13 @@ macro_rules! descriptor_traits {
     ($name:ident) => {
         impl std::os::fd::AsFd for $name {
             fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                self.source.as_fd()
+                self.source.expose()
             }
         }
 
         impl std::os::fd::AsRawFd for $name {
             fn as_raw_fd(&self) -> std::os::fd::RawFd {
-                self.source.get().as_raw_fd()
+                self.source.expose().as_raw_fd()
             }
         }
 

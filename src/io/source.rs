@@ -74,8 +74,21 @@ impl<T: KeepsDescriptor> Source<T> {
         self.into_inner()
     }
 
+    /// Says that this is a TCP stream which no other code has seen. A short read then means that it is drained.
+    pub fn allow_edges(&self) {
+        self.pollable.registrations().set_allows_edges(true);
+    }
+
+    /// Lends the descriptor to the user. A read can then stop short for reasons that no event tells of, such as
+    /// an urgent byte that has been taken, or a record of kernel TLS.
+    pub fn expose(&self) -> BorrowedFd<'_> {
+        self.pollable.registrations().set_allows_edges(false);
+        self.as_fd()
+    }
+
     /// Wraps a duplicate of this descriptor.
     pub fn sibling(&self, duplicate: T) -> Source<T> {
+        self.expose();
         Source { options: self.options().clone().into(), ..Source::new(duplicate, self.kind) }
     }
 

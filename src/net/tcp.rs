@@ -111,6 +111,7 @@ impl TcpStream {
         if time::is_virtual() {
             timeouts::unless_shut(source.get().set_nodelay(true))?;
         }
+        source.allow_edges();
         Ok(TcpStream { source })
     }
 

@@ -34,6 +34,7 @@ mod scopes;
 mod seeds;
 mod select;
 mod shares;
+mod short_reads;
 mod signals;
 mod sockets;
 #[cfg(feature = "tracing")]

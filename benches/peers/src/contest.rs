@@ -54,8 +54,8 @@ impl Outcome {
     /// Runs one heat.
     pub fn add_heat(&mut self, contestants: &[&str], rounds: usize) {
         let Outcome { row, figures } = self;
-        let (starts, rounds) = if row.workload.runs_once() { (2, 1) } else { (1, rounds) };
-        for _ in 0..starts {
+        let rounds = if row.workload.runs_once() { 1 } else { rounds };
+        for _ in 0..starts_per_heat(row.workload) {
             let mut runners = Vec::from_iter(contestants.iter().map(|name| {
                 let mut runner = Runner::start(name, row, &[]);
                 let steps = warm_up(&mut runner, row.workload);
@@ -69,6 +69,16 @@ impl Outcome {
                 }
             }
         }
+    }
+}
+
+/// The rows that vary the most from one process to the next, or that are decided by a few per cent, get more.
+fn starts_per_heat(workload: Workload) -> usize {
+    match workload {
+        Workload::TwoThreads(2..) => 6,
+        Workload::Serve { connections: ..=1500, timeout: false, keep_alive: true } => 2,
+        Workload::Bulk | Workload::NewSleepers | Workload::Memory(_) => 2,
+        _ => 1,
     }
 }
 

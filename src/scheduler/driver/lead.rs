@@ -18,6 +18,11 @@ pub(crate) fn lead(
     wait::go_on_waiting(&mut Leading { line, label }, alarm.as_mut())
 }
 
+/// Call this if the call that follows [`lead`] may have left data behind.
+pub(crate) fn note_undrained(line: LineKey) {
+    current::with_scheduler(|it| it.descriptors.note_undrained(line));
+}
+
 struct Leading {
     line: LineKey,
     label: &'static str,

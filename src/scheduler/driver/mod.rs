@@ -18,7 +18,7 @@ use crate::sys::poller::Registrations;
 use descriptors::LineKey;
 pub(crate) use descriptors::{Arrival, Departure, Vacancy, WaiterKey};
 pub(crate) use flight::{Landing, fly, has_batch};
-pub(crate) use lead::lead;
+pub(crate) use lead::{lead, note_undrained};
 pub(crate) use line::{LastCall, WokenBy};
 
 /// The tasks of the current scheduler that wait on one direction of one descriptor.
@@ -61,7 +61,7 @@ impl WaitingLine<'_> {
             Vacancy::Unprepared => current::with_scheduler(|it| {
                 it.descriptors.prepare(self.descriptor, self.direction, is_on_ring)
             })?,
-            Vacancy::Prepared(key) => Some(key),
+            Vacancy::Untried(key) | Vacancy::Prepared(key) => Some(key),
         }
     }
 

@@ -3,9 +3,12 @@
 //! A wait in `polling` takes three system calls, or five with a limit, because it sets its timer and its notifier
 //! each time. So it is used only where that precise timer matters, and any other wait is one `epoll_wait`. That
 //! would swallow `polling`'s notifications, so a [`Bell`] of our own takes their place.
+//!
+//! Edge mode needs EPOLLRDHUP, or data with an end behind it looks like data alone. `polling` neither asks for
+//! that flag nor shows it, so both are done here.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use polling::{Event, PollMode, Poller};
@@ -19,6 +22,12 @@ use super::plain_wait;
 /// `epoll_wait` may be late by a few thousandths of its limit. So a wait longer than this ends a hundredth early,
 /// and leaves the rest to the next.
 const LONG: Duration = Duration::from_secs(10);
+
+/// Adds a socket in edge mode, for reading. `polling` can then modify or delete it.
+pub(super) fn add_in_edge_mode(poller: &Poller, fd: BorrowedFd<'_>, key: usize) -> io::Result<()> {
+    let flags = EventFlags::IN | EventFlags::PRI | EventFlags::RDHUP | EventFlags::ET;
+    Ok(epoll::add(poller, fd, epoll::EventData::new_u64(key as u64), flags)?)
+}
 
 /// What the last wait found. One of the two is empty.
 #[derive(Default)]
@@ -52,34 +61,48 @@ impl Found {
         }
     }
 
-    /// It may include the bell and `polling`'s timer, under keys that no descriptor has.
-    pub fn iter(&self) -> impl Iterator<Item = Event> {
+    /// Each event, and whether it tells of data and of nothing else. The bell and `polling`'s timer may be among
+    /// them, under keys that no descriptor has.
+    #[inline]
+    pub fn iter(&self, bell: &Bell) -> impl Iterator<Item = (Event, bool)> {
         let direct = self.direct.iter().map(|&epoll::Event { flags, data }| {
             let has = |wanted| flags.intersects(wanted | EventFlags::HUP | EventFlags::ERR);
-            Event::new(
-                data.u64() as usize,
-                has(EventFlags::IN | EventFlags::PRI),
-                has(EventFlags::OUT),
-            )
+            let (readable, writable) =
+                (has(EventFlags::IN | EventFlags::PRI), has(EventFlags::OUT));
+            (Event::new(data.u64() as usize, readable, writable), flags == EventFlags::IN)
         });
-        direct.chain(self.plain.iter())
+        direct.chain(self.plain.events().map(|event| (event, bell.is_only_data(event))))
     }
 }
 
 /// Ends the current or the next wait. In edge mode each write is an event, so it is never read.
-pub(super) struct Bell(OwnedFd);
+pub(super) struct Bell {
+    fd: OwnedFd,
+    /// One of its events, as `polling` gives it. That has the flag for data and no other.
+    sample: Option<Event>,
+}
 
 impl Bell {
-    /// The `poller` must be dropped first.
+    /// The `poller` must be new, and must be dropped first.
     pub fn new(poller: &Poller) -> io::Result<Bell> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let event = Event::readable(usize::MAX - 1);
-        // SAFETY: the descriptor stays open for as long as the poller does.
-        unsafe { poller.add_with_mode(bell.as_raw_fd(), event, PollMode::Edge)? };
-        Ok(Bell(bell))
+        let fd = eventfd(1, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let (wanted, mut found) = (Event::readable(usize::MAX - 1), polling::Events::new());
+        // SAFETY: the descriptor stays open for as long as the poller does. After an error, neither is used again.
+        unsafe { poller.add_with_mode(fd.as_raw_fd(), wanted, PollMode::Edge)? };
+        poller.wait(&mut found, Some(Duration::ZERO))?;
+        // A sample is of use only if comparing two events compares the flags that they hide.
+        let sample = found.iter().find(|sample| sample.key == wanted.key && *sample != wanted);
+        Ok(Bell { fd, sample })
+    }
+
+    fn is_only_data(&self, mut event: Event) -> bool {
+        self.sample.is_some_and(|sample| {
+            event.key = sample.key;
+            event == sample
+        })
     }
 
     pub fn ring(&self, _: &Poller) -> io::Result<()> {
-        Ok(rustix::io::write(&self.0, &1_u64.to_ne_bytes()).map(drop)?)
+        Ok(rustix::io::write(&self.fd, &1_u64.to_ne_bytes()).map(drop)?)
     }
 }

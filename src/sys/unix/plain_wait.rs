@@ -29,8 +29,14 @@ impl Found {
         poller.wait(&mut self.0, limit).map(drop)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Event> {
+    pub fn events(&self) -> impl Iterator<Item = Event> {
         self.0.iter()
+    }
+
+    /// Each event, and whether it is known to tell of data and of nothing else.
+    #[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+    pub fn iter(&self, _: &Bell) -> impl Iterator<Item = (Event, bool)> {
+        self.events().map(|event| (event, false))
     }
 }
 

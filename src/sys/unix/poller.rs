@@ -1,6 +1,8 @@
-//! `polling` in level mode, with a small key for each descriptor.
+//! `polling`, with a small key for each descriptor.
 //!
-//! Level mode works on every back end, and never hides an end of stream behind a short read.
+//! Level mode works on every back end, and never hides an end of stream behind a short read. But it has epoll
+//! check each socket once more after every event. So on Linux a TCP stream may be watched in edge mode, for as
+//! long as its readers keep to the rule in `driver/descriptors/leaders.rs`.
 //!
 //! Every descriptor in a poller's table is open: its [`Registrations`] remove it, under the table's
 //! lock, before it closes. That may happen on any thread.
@@ -9,7 +11,7 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -19,26 +21,50 @@ use slab::Slab;
 use super::blind_spots::is_blind_spot;
 use super::descriptor::{self, Direction};
 #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
-use super::epoll_wait::{Bell, Found};
+use super::epoll_wait::{Bell, Found, add_in_edge_mode};
 use super::fork::Generation;
 #[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
 use super::plain_wait::{Bell, Found};
 use crate::sys::lock;
 
-/// A set of directions.
+const HAS_EDGE_MODE: bool = cfg!(all(target_os = "linux", not(polling_test_poll_backend)));
+
+/// What a descriptor is watched for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Interest([bool; 2]);
+pub(crate) struct Interest {
+    directions: [bool; 2],
+    is_edge: bool,
+}
 
 impl Interest {
-    #[inline]
+    /// Reading alone, in edge mode. It is only for a descriptor that is not watched yet.
+    pub const EDGES: Interest = Interest { directions: [true, false], is_edge: true };
+
+    #[inline(always)]
     pub fn has(self, direction: Direction) -> bool {
-        self.0[direction as usize]
+        self.directions[direction as usize]
     }
 
+    #[inline(always)]
+    pub fn is_edge(self) -> bool {
+        self.is_edge
+    }
+
+    /// The result is in level mode.
+    #[inline]
     pub fn with(mut self, direction: Direction, on: bool) -> Interest {
-        self.0[direction as usize] = on;
+        (self.directions[direction as usize], self.is_edge) = (on, false);
         self
     }
+}
+
+/// What the poller has reported of one descriptor.
+pub(crate) struct Readiness {
+    pub key: PollKey,
+    /// By direction.
+    pub is_ready: [bool; 2],
+    /// Whether it is known that there is no end of stream, error or urgent byte beside the data.
+    pub is_only_data: bool,
 }
 
 /// A descriptor's index in one poller's table. It is reused once the descriptor has closed.
@@ -63,6 +89,7 @@ pub(crate) struct Registrations {
     id: DescriptorId,
     fd: RawFd,
     is_blind_spot: bool,
+    allows_edges: AtomicBool,
     /// The key that was last looked up. Most descriptors only ever have one.
     latest_key: AtomicUsize,
     keys: Mutex<Vec<(Weak<Poller>, PollKey)>>,
@@ -79,6 +106,7 @@ impl Registrations {
             id,
             fd,
             is_blind_spot: is_blind_spot(fd),
+            allows_edges: AtomicBool::new(false),
             latest_key: AtomicUsize::new(PollKey::NONE),
             keys: Mutex::default(),
         }
@@ -99,6 +127,17 @@ impl Registrations {
     #[inline(always)]
     pub fn is_blind_spot(&self) -> bool {
         cfg!(target_os = "macos") && self.is_blind_spot
+    }
+
+    /// Whether a short read has taken all there was, unless the last event told of more than data.
+    #[inline(always)]
+    pub fn allows_edges(&self) -> bool {
+        HAS_EDGE_MODE && self.allows_edges.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set_allows_edges(&self, allows: bool) {
+        self.allows_edges.store(allows, Relaxed);
     }
 
     /// A guess that takes no lock. It may be the key in another thread's poller.
@@ -190,11 +229,15 @@ impl Poller {
 
     /// `entry` must be in the table, and so borrowed under its lock.
     fn change(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
-        let event = Event::new(key.0, interest.0[0], interest.0[1]);
+        let event = Event::new(key.0, interest.directions[0], interest.directions[1]);
         // SAFETY: a descriptor in the table stays open while the table is locked.
         let fd = unsafe { BorrowedFd::borrow_raw(entry.fd) };
         match (entry.is_watched, interest != Interest::default()) {
             (false, false) => Ok(()),
+            #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
+            (false, true) if interest.is_edge => {
+                add_in_edge_mode(&self.inner, fd, key.0).map(|()| entry.is_watched = true)
+            }
             (false, true) => {
                 // SAFETY: its `Registrations` delete the descriptor from `polling` before it closes.
                 let added = unsafe { self.inner.add_with_mode(entry.fd, event, PollMode::Level) };
@@ -241,6 +284,16 @@ impl Poller {
         events.0.wait(&self.inner, room, limit)
     }
 
+    /// What the wait that filled `events` has found.
+    #[inline]
+    pub fn found(&self, events: &Events) -> impl Iterator<Item = Readiness> {
+        events.0.iter(&self.bell).map(|(event, is_only_data)| Readiness {
+            key: PollKey(event.key),
+            is_ready: [event.readable, event.writable],
+            is_only_data,
+        })
+    }
+
     /// Ends the current or the next wait, from any thread.
     pub fn notify(&self) {
         if self.made_in.is_current() {
@@ -262,9 +315,3 @@ impl Poller {
 /// What the last wait found.
 #[derive(Default)]
 pub(crate) struct Events(Found);
-
-impl Events {
-    pub fn iter(&self) -> impl Iterator<Item = (PollKey, Interest)> {
-        self.0.iter().map(|event| (PollKey(event.key), Interest([event.readable, event.writable])))
-    }
-}

@@ -1,11 +1,18 @@
 //! How a call becomes the [`Leader`] of a line, and stops being it.
+//!
+//! # Edge mode
+//!
+//! In edge mode an event comes only once, so a reader may park without a try only if the socket is known to be
+//! drained. That is so if the last event told of data alone, woke the leader, and the leader's read was short.
+//! Only a leader's read ever waits in that mode. Any other wait puts the descriptor in level mode, and the kernel
+//! then reports whatever is there.
 
 use std::mem;
 
 use super::{Descriptors, Entry, LineKey, State};
 use crate::scheduler::driver::line::Leader;
 use crate::sys::descriptor::Direction;
-use crate::sys::poller::{PollKey, Registrations};
+use crate::sys::poller::{Interest, PollKey, Registrations};
 
 /// What a call that would like to lead a line finds.
 #[derive(Clone, Copy)]
@@ -15,6 +22,8 @@ pub(crate) enum Vacancy {
     Taken,
     /// Leading would first take a key, or a system call.
     Unprepared,
+    /// The poller may not report what is there already, so the call must be tried before it waits.
+    Untried(LineKey),
     Prepared(LineKey),
 }
 
@@ -29,7 +38,7 @@ impl Descriptors {
         let (state, likely) = (&mut *self.state.borrow_mut(), descriptor.likely_key());
         match state.entries.get(likely.index()) {
             Some(entry) if entry.id == descriptor.id() => {
-                self.vacancy_at(entry, likely, direction, is_on_ring)
+                self.vacancy_at(entry, descriptor, likely, direction, is_on_ring)
             }
             _ => self.vacancy_by_search(state, descriptor, direction, is_on_ring),
         }
@@ -44,7 +53,9 @@ impl Descriptors {
         is_on_ring: bool,
     ) -> Vacancy {
         match descriptor.key_in(&self.poller) {
-            Some(key) => self.vacancy_at(&state.entries[key.index()], key, direction, is_on_ring),
+            Some(key) => {
+                self.vacancy_at(&state.entries[key.index()], descriptor, key, direction, is_on_ring)
+            }
             None if self.spins && !is_on_ring => Vacancy::Taken,
             None => Vacancy::Unprepared,
         }
@@ -54,14 +65,21 @@ impl Descriptors {
     fn vacancy_at(
         &self,
         entry: &Entry,
-        descriptor: PollKey,
+        descriptor: &Registrations,
+        key: PollKey,
         direction: Direction,
         is_on_ring: bool,
     ) -> Vacancy {
+        let line = LineKey { descriptor: key, direction };
+        let is_watched = entry.interest.has(direction);
         match entry.lines[direction as usize].is_vacant() {
-            true if is_on_ring || entry.interest.has(direction) => {
-                Vacancy::Prepared(LineKey { descriptor, direction })
+            true if is_on_ring || is_watched && !entry.interest.is_edge() => {
+                Vacancy::Prepared(line)
             }
+            true if is_watched && descriptor.allows_edges() => match entry.is_drained {
+                true => Vacancy::Prepared(line),
+                false => Vacancy::Untried(line),
+            },
             true if !self.spins => Vacancy::Unprepared,
             _ => Vacancy::Taken,
         }
@@ -79,7 +97,14 @@ impl Descriptors {
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
         let entry = &mut state.entries[key.index()];
         if !is_on_ring {
-            self.watch(entry, key, entry.interest.with(direction, true)).ok()?;
+            let is_first_read =
+                direction == Direction::Read && entry.interest == Interest::default();
+            let interest = match is_first_read && descriptor.allows_edges() {
+                true => Interest::EDGES,
+                false => entry.interest.with(direction, true),
+            };
+            entry.is_drained = false;
+            self.watch(entry, key, interest).ok()?;
         }
         Some(LineKey { descriptor: key, direction })
     }
@@ -90,6 +115,11 @@ impl Descriptors {
         let state = &mut *self.state.borrow_mut();
         state.waiters += usize::from(leader != Leader::OnRing);
         state.line(key).leader = leader;
+    }
+
+    /// Notes that a leader which was woken has not drained the socket after all.
+    pub fn note_undrained(&self, key: LineKey) {
+        self.state.borrow_mut().entries[key.descriptor.index()].is_drained = false;
     }
 
     /// Undoes [`Descriptors::lead`]. Returns whether others wait.

@@ -20,7 +20,9 @@ use crate::scheduler::wait::queue::Key;
 use crate::scheduler::wait::token::Token;
 use crate::steps::{self, Progress};
 use crate::sys::descriptor::Direction;
-use crate::sys::poller::{DescriptorId, Events, Interest, PollKey, Poller, Registrations};
+use crate::sys::poller::{
+    DescriptorId, Events, Interest, PollKey, Poller, Readiness, Registrations,
+};
 pub(crate) use leaders::Vacancy;
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
@@ -72,6 +74,8 @@ struct Entry {
     is_blind_spot: bool,
     /// Whether the key is in `State::spinning`.
     is_listed: bool,
+    /// In edge mode, whether no data can be waiting without an event on its way.
+    is_drained: bool,
     /// By direction.
     lines: [Line; 2],
 }
@@ -164,7 +168,7 @@ impl Descriptors {
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
         let (entry, line_key) =
             (&mut state.entries[key.index()], LineKey { descriptor: key, direction });
-        if !entry.interest.has(direction) {
+        if !entry.interest.has(direction) || entry.interest.is_edge() {
             if !self.spins {
                 let is_resting =
                     entry.lines[direction as usize].has_queue() && state.retries.has(line_key);
@@ -297,7 +301,7 @@ impl Descriptors {
             return self.wake_every_line(tasks);
         }
         self.wait_for_events(Some(Duration::ZERO), tasks);
-        let has_found_any = self.state.borrow().events.iter().next().is_some();
+        let has_found_any = self.poller.found(&self.state.borrow().events).next().is_some();
         self.state.borrow_mut().poller_waits += u64::from(has_found_any);
         self.retry_those_due(tasks);
     }
@@ -359,16 +363,18 @@ impl Descriptors {
     fn wait_for_events(&self, limit: Option<Duration>, tasks: &Tasks) {
         let State { entries, events, .. } = &mut *self.state.borrow_mut();
         self.poller.wait(events, limit).expect("the poller's own descriptors work");
-        for (key, ready) in events.iter() {
+        for Readiness { key, is_ready, is_only_data } in self.poller.found(events) {
             let Some(entry) = entries.get_mut(key.index()) else { continue };
             let mut wanted = entry.interest;
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
-                match ready.has(direction) {
-                    true if !line.awaits_events() => wanted = wanted.with(direction, false),
-                    true => line.wake_first(WokenBy::Poller, tasks),
-                    false => {}
+                match is_ready[direction as usize] {
+                    true if line.awaits_events() => line.wake_first(WokenBy::Poller, tasks),
+                    true if wanted.has(direction) => wanted = wanted.with(direction, false),
+                    _ => {}
                 }
             }
+            entry.is_drained =
+                is_only_data && entry.lines[Direction::Read as usize].leader == Leader::Woken;
             if wanted != entry.interest {
                 self.narrow(entry, key, wanted);
             }
