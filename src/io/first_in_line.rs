@@ -22,6 +22,9 @@ pub(super) const BULK: usize = 16 << 10;
 
 /// A call that takes data or room, and that the ring can make or wait for.
 pub(crate) trait SocketCall<T>: Call<T> {
+    /// Only a read may wait in edge mode.
+    const IS_READ: bool = false;
+
     fn direction(&self) -> Direction;
 
     /// Whether to begin with the wait, and not with a try.
@@ -65,7 +68,7 @@ pub(super) fn perform<T: AsFd, C: SocketCall<T>>(
     }
 
     let (label, mut alarm) = (kind.labels[direction as usize], limit.map(Alarm::after));
-    let Some(key) = line.prepare(vacancy, is_on_ring) else {
+    let Some(key) = line.prepare(vacancy, is_on_ring, C::IS_READ) else {
         return go_on(socket, kind, call, alarm, None);
     };
     let woken = if is_on_ring {
@@ -82,6 +85,7 @@ pub(super) fn perform<T: AsFd, C: SocketCall<T>>(
     } else {
         let others_wait = driver::lead(key, label, &mut alarm)?;
         if !others_wait && let Some(result) = call.try_on(socket.get()) {
+            // Another reader may be about to skip its try, on a guess that it made before this read.
             if call.may_have_left_data(&result) {
                 driver::note_undrained(key);
             }
@@ -114,7 +118,7 @@ pub(super) struct Receive<'a> {
     pub fd: BorrowedFd<'a>,
     pub buffer: &'a mut [u8],
     /// Whether the last read probably took all there was.
-    pub is_drained: bool,
+    pub seems_drained: bool,
 }
 
 impl<T> Call<T> for Receive<'_> {
@@ -127,6 +131,8 @@ impl<T> Call<T> for Receive<'_> {
 }
 
 impl<T> SocketCall<T> for Receive<'_> {
+    const IS_READ: bool = true;
+
     #[inline(always)]
     fn direction(&self) -> Direction {
         Direction::Read
@@ -134,7 +140,7 @@ impl<T> SocketCall<T> for Receive<'_> {
 
     #[inline(always)]
     fn skips_try(&self, _: bool) -> bool {
-        self.is_drained
+        self.seems_drained
     }
 
     #[inline(always)]

@@ -31,15 +31,15 @@ pub(crate) struct Source<T> {
     /// Most descriptors have none, and then their calls are spared a cache miss.
     options: OnceLock<Arc<Options>>,
     /// Whether the last read probably took all there was.
-    drained: AtomicBool,
+    seems_drained: AtomicBool,
 }
 
 impl<T: KeepsDescriptor> Source<T> {
     /// The descriptor must be non-blocking already, or every call must check that it is ready.
     pub fn new(inner: T, kind: &'static Kind) -> Source<T> {
         let pollable = Pollable::new(inner);
-        let (options, drained) = Default::default();
-        Source { pollable, kind, is_socket: kind.is_socket, options, drained }
+        let (options, seems_drained) = Default::default();
+        Source { pollable, kind, is_socket: kind.is_socket, options, seems_drained }
     }
 
     /// Makes the descriptor non-blocking.
@@ -74,9 +74,13 @@ impl<T: KeepsDescriptor> Source<T> {
         self.into_inner()
     }
 
-    /// Says that this is a TCP stream which no other code has seen. A short read then means that it is drained.
+    /// Says that this is a TCP socket which no other code has seen. A short read then means that it is drained.
     pub fn allow_edges(&self) {
         self.pollable.registrations().set_allows_edges(true);
+    }
+
+    pub fn allows_edges(&self) -> bool {
+        self.pollable.registrations().allows_edges()
     }
 
     /// Lends the descriptor to the user. A read can then stop short for reasons that no event tells of, such as
@@ -88,6 +92,7 @@ impl<T: KeepsDescriptor> Source<T> {
 
     /// Wraps a duplicate of this descriptor.
     pub fn sibling(&self, duplicate: T) -> Source<T> {
+        // The duplicate could be lent to the user, and this handle would not hear of it.
         self.expose();
         Source { options: self.options().clone().into(), ..Source::new(duplicate, self.kind) }
     }
@@ -252,21 +257,21 @@ where
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
-        let is_drained = room > 0 && self.drained.load(Relaxed);
+        let seems_drained = room > 0 && self.seems_drained.load(Relaxed);
         let result = match self.is_socket && room > 0 {
-            true => self.transfer(Receive { fd: self.as_fd(), buffer, is_drained }),
-            false => self.read_otherwise(buffer, is_drained),
+            true => self.transfer(Receive { fd: self.as_fd(), buffer, seems_drained }),
+            false => self.read_otherwise(buffer, seems_drained),
         };
         // After a bulk read, even a short one, more will have come by the next.
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
-        self.drained.store(short, Relaxed);
+        self.seems_drained.store(short, Relaxed);
         result
     }
 
     #[inline(never)]
     #[track_caller]
-    fn read_otherwise(&self, buffer: &mut [u8], is_drained: bool) -> io::Result<usize> {
-        let effect = if is_drained { Effect::TakesAfterEvent } else { effect_of(buffer.len()) };
+    fn read_otherwise(&self, buffer: &mut [u8], seems_drained: bool) -> io::Result<usize> {
+        let effect = if seems_drained { Effect::TakesAfterEvent } else { effect_of(buffer.len()) };
         self.perform_as(Direction::Read, effect, |mut inner| inner.read(buffer))
     }
 

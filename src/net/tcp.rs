@@ -35,7 +35,9 @@ impl TcpListener {
             socket.set_reuse_address(true)?;
             socket.bind(&address.into())?;
             socket.listen(sys::BACKLOG)?;
-            Ok(TcpListener { source: Source::new(socket.into(), &LISTENER) })
+            let source = Source::new(socket.into(), &LISTENER);
+            source.allow_edges();
+            Ok(TcpListener { source })
         })
     }
 
@@ -61,7 +63,8 @@ impl TcpListener {
         let peer = peer.as_socket().ok_or_else(|| io::Error::other("not an internet socket"))?;
         let source = Source::new(socket.into(), &CONNECTION);
         timeouts::inherit(&self.source, &source)?;
-        Ok((TcpStream::established(source)?, peer))
+        // A listener that was made elsewhere may be of another protocol, such as SCTP.
+        Ok((TcpStream::established(source, self.source.allows_edges())?, peer))
     }
 
     forward! {
@@ -94,7 +97,7 @@ impl TcpStream {
     /// The last failure, if every address fails.
     #[track_caller]
     pub fn connect(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
-        TcpStream::established(connect::to_any(lookup_host(address)?)?)
+        TcpStream::established(connect::to_any(lookup_host(address)?)?, true)
     }
 
     /// Connects to one address, or fails with `TimedOut`. A limit of zero is `InvalidInput`.
@@ -103,15 +106,17 @@ impl TcpStream {
         if limit.is_zero() {
             return Err(zero_timeout());
         }
-        TcpStream::established(connect::to_one(*address, Some(limit))?)
+        TcpStream::established(connect::to_one(*address, Some(limit))?, true)
     }
 
     /// The kernel holds small writes back for a real time, during which a virtual clock would jump.
-    fn established(source: Source<net::TcpStream>) -> io::Result<TcpStream> {
+    fn established(source: Source<net::TcpStream>, is_plain_tcp: bool) -> io::Result<TcpStream> {
         if time::is_virtual() {
             timeouts::unless_shut(source.get().set_nodelay(true))?;
         }
-        source.allow_edges();
+        if is_plain_tcp {
+            source.allow_edges();
+        }
         Ok(TcpStream { source })
     }
 

@@ -71,7 +71,7 @@ fn data_behind_an_urgent_byte_that_the_user_has_taken() {
 }
 
 #[test]
-fn data_whose_event_came_as_a_read_was_cancelled() {
+fn data_that_comes_as_a_read_is_cancelled() {
     on_real_time(|| {
         let (near, mut far) = tcp_pair()?;
         let read = || (&near).read(&mut [0; 4]);
@@ -82,9 +82,36 @@ fn data_whose_event_came_as_a_read_was_cancelled() {
             sleep(20 * MILLISECOND)?;
             reader.cancel();
             far.write_all(b"bc")?;
-            assert_eq!(reader.join()?.0?, 1);
+            let (first, second) = reader.join()?;
+            assert_eq!(first?, 1);
+            assert_cancelled(second);
             assert_eq!(timeout(5 * SECOND, read)?, 2);
             assert_kind(timeout(MILLISECOND, read), ErrorKind::TimedOut);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn the_rest_for_a_second_reader_that_joins_the_line() {
+    assert_reads(&[b"bcde"], |mut near, mut far| {
+        far.write_all(b"bcdef")?;
+        let mut buffer = [0; 4];
+        assert_eq!(timeout(5 * SECOND, || near.read(&mut buffer))?, 1);
+        Ok(())
+    });
+}
+
+/// One poll wakes both tasks. The first begins a read but yields inside it, and the second then fills its buffer.
+#[test]
+fn the_rest_for_a_reader_that_began_before_the_last_read() {
+    assert_reads(&[b"bcde"], |mut near, mut far| {
+        let ((own, own_peer), (sender, _receiver)) = (tcp_pair()?, turnwise::channel::unbounded());
+        scope(|scope| {
+            scope.spawn(|| own_peer.try_write(b"x").and(far.write_all(b"bcdef")));
+            own.readable()?;
+            (0..125).try_for_each(|_| sender.send(()))?;
+            assert_eq!(timeout(5 * SECOND, || near.read(&mut [0; 4]))?, 1);
             Ok(())
         })
     });

@@ -6,8 +6,9 @@ use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::wait::{self, Event, GaveUp, Reason, Token};
 use crate::scheduler::{Scheduler, current};
 
-/// Parks the task until the poller reports the line, which must be vacant and watched. Returns whether others
-/// have joined it meanwhile. The task must then see to it that the first of them is woken.
+/// Parks the task until the poller reports the line, which must be vacant and prepared, and tried unless its
+/// vacancy allows otherwise. Returns whether others have joined it meanwhile.
+/// The task must then see to it that the first of them is woken.
 #[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn lead(

@@ -55,11 +55,11 @@ impl WaitingLine<'_> {
 
     /// The key by which to [`lead()`] or [`fly`]. `None` if the line cannot be led after all.
     #[inline(always)]
-    pub fn prepare(self, vacancy: Vacancy, is_on_ring: bool) -> Option<LineKey> {
+    pub fn prepare(self, vacancy: Vacancy, is_on_ring: bool, is_read: bool) -> Option<LineKey> {
         match vacancy {
             Vacancy::Taken => None,
             Vacancy::Unprepared => current::with_scheduler(|it| {
-                it.descriptors.prepare(self.descriptor, self.direction, is_on_ring)
+                it.descriptors.prepare(self.descriptor, self.direction, is_on_ring, is_read)
             })?,
             Vacancy::Untried(key) | Vacancy::Prepared(key) => Some(key),
         }

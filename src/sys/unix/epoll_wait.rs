@@ -4,8 +4,9 @@
 //! each time. So it is used only where that precise timer matters, and any other wait is one `epoll_wait`. That
 //! would swallow `polling`'s notifications, so a [`Bell`] of our own takes their place.
 //!
-//! Edge mode needs EPOLLRDHUP, or data with an end behind it looks like data alone. `polling` neither asks for
-//! that flag nor shows it, so both are done here.
+//! Edge mode needs EPOLLRDHUP, or data with an end behind it looks like data alone. `polling` cannot ask for that
+//! flag, so we add such sockets ourselves. It also hides an event's flags, but `==` compares them. So its events
+//! are compared with one of the bell's, which is known to have only EPOLLIN.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
@@ -90,7 +91,7 @@ impl Bell {
         // SAFETY: the descriptor stays open for as long as the poller does. After an error, neither is used again.
         unsafe { poller.add_with_mode(fd.as_raw_fd(), wanted, PollMode::Edge)? };
         poller.wait(&mut found, Some(Duration::ZERO))?;
-        // A sample is of use only if comparing two events compares the flags that they hide.
+        // Should `==` ever ignore the flags, there is no sample, and no event passes for data alone.
         let sample = found.iter().find(|sample| sample.key == wanted.key && *sample != wanted);
         Ok(Bell { fd, sample })
     }

@@ -129,7 +129,7 @@ impl Registrations {
         cfg!(target_os = "macos") && self.is_blind_spot
     }
 
-    /// Whether a short read has taken all there was, unless the last event told of more than data.
+    /// Whether reads may wait in edge mode. A listener passes this on to the streams that it accepts.
     #[inline(always)]
     pub fn allows_edges(&self) -> bool {
         HAS_EDGE_MODE && self.allows_edges.load(Relaxed)
@@ -218,8 +218,8 @@ impl Poller {
         }
     }
 
-    /// From now on, reports the descriptor whenever it is ready in one of the directions. Does nothing
-    /// if the descriptor has closed.
+    /// From now on, reports the descriptor while it is ready in one of the directions or, in edge mode, when
+    /// more has come. Does nothing if the descriptor has closed.
     pub fn watch(&self, key: PollKey, id: DescriptorId, interest: Interest) -> io::Result<()> {
         match lock(&self.table).get_mut(key.0) {
             Some(entry) if entry.id == id => self.change(entry, key, interest),
@@ -297,7 +297,7 @@ impl Poller {
     /// Ends the current or the next wait, from any thread.
     pub fn notify(&self) {
         if self.made_in.is_current() {
-            // This fails only if the bell is full, and then the wait ends anyway.
+            // An eventfd never fills, and a full pipe ends the wait anyway.
             let _ = self.bell.ring(&self.inner);
         }
     }

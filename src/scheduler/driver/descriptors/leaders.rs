@@ -14,6 +14,31 @@ use crate::scheduler::driver::line::Leader;
 use crate::sys::descriptor::Direction;
 use crate::sys::poller::{Interest, PollKey, Registrations};
 
+/// What is known of a descriptor in edge mode.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Edge {
+    /// Data may be left from the last event.
+    #[default]
+    Undrained,
+    /// Any data is newer than the last event. This is set as the leader is woken, and taken back if its read
+    /// is not short.
+    Drained,
+    /// An event has told of more than data, so even a try may miss some. The next wait needs level mode.
+    Unreliable,
+}
+
+impl Entry {
+    /// Call this once the event has woken whom it could.
+    #[inline(always)]
+    pub(super) fn note_event(&mut self, is_only_data: bool) {
+        self.edge = match self.lines[Direction::Read as usize].leader {
+            _ if !is_only_data || self.edge == Edge::Unreliable => Edge::Unreliable,
+            Leader::Woken => Edge::Drained,
+            _ => Edge::Undrained,
+        };
+    }
+}
+
 /// What a call that would like to lead a line finds.
 #[derive(Clone, Copy)]
 #[repr(u8)]
@@ -76,9 +101,10 @@ impl Descriptors {
             true if is_on_ring || is_watched && !entry.interest.is_edge() => {
                 Vacancy::Prepared(line)
             }
-            true if is_watched && descriptor.allows_edges() => match entry.is_drained {
-                true => Vacancy::Prepared(line),
-                false => Vacancy::Untried(line),
+            true if is_watched && descriptor.allows_edges() => match entry.edge {
+                Edge::Drained => Vacancy::Prepared(line),
+                Edge::Undrained => Vacancy::Untried(line),
+                Edge::Unreliable => Vacancy::Unprepared,
             },
             true if !self.spins => Vacancy::Unprepared,
             _ => Vacancy::Taken,
@@ -92,18 +118,18 @@ impl Descriptors {
         descriptor: &Registrations,
         direction: Direction,
         is_on_ring: bool,
+        is_read: bool,
     ) -> Option<LineKey> {
         let state = &mut *self.state.borrow_mut();
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
         let entry = &mut state.entries[key.index()];
         if !is_on_ring {
-            let is_first_read =
-                direction == Direction::Read && entry.interest == Interest::default();
+            let is_first_read = is_read && entry.interest == Interest::default();
             let interest = match is_first_read && descriptor.allows_edges() {
                 true => Interest::EDGES,
                 false => entry.interest.with(direction, true),
             };
-            entry.is_drained = false;
+            entry.edge = Edge::Undrained;
             self.watch(entry, key, interest).ok()?;
         }
         Some(LineKey { descriptor: key, direction })
@@ -119,7 +145,10 @@ impl Descriptors {
 
     /// Notes that a leader which was woken has not drained the socket after all.
     pub fn note_undrained(&self, key: LineKey) {
-        self.state.borrow_mut().entries[key.descriptor.index()].is_drained = false;
+        let edge = &mut self.state.borrow_mut().entries[key.descriptor.index()].edge;
+        if *edge == Edge::Drained {
+            *edge = Edge::Undrained;
+        }
     }
 
     /// Undoes [`Descriptors::lead`]. Returns whether others wait.

@@ -23,6 +23,7 @@ use crate::sys::descriptor::Direction;
 use crate::sys::poller::{
     DescriptorId, Events, Interest, PollKey, Poller, Readiness, Registrations,
 };
+use leaders::Edge;
 pub(crate) use leaders::Vacancy;
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
@@ -35,7 +36,7 @@ const BLIND_RETRY: Duration = Duration::from_millis(20);
 pub(crate) enum Arrival {
     /// Others were there first.
     BehindOthers,
-    /// Nobody is ahead, and a wait would need no system call to begin.
+    /// Nobody is ahead, and the poller watches already.
     FirstAndWatched,
     First,
 }
@@ -74,8 +75,7 @@ struct Entry {
     is_blind_spot: bool,
     /// Whether the key is in `State::spinning`.
     is_listed: bool,
-    /// In edge mode, whether no data can be waiting without an event on its way.
-    is_drained: bool,
+    edge: Edge,
     /// By direction.
     lines: [Line; 2],
 }
@@ -168,6 +168,7 @@ impl Descriptors {
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
         let (entry, line_key) =
             (&mut state.entries[key.index()], LineKey { descriptor: key, direction });
+        // A queue counts on being told again of whatever is left, so it needs level mode.
         if !entry.interest.has(direction) || entry.interest.is_edge() {
             if !self.spins {
                 let is_resting =
@@ -373,8 +374,7 @@ impl Descriptors {
                     _ => {}
                 }
             }
-            entry.is_drained =
-                is_only_data && entry.lines[Direction::Read as usize].leader == Leader::Woken;
+            entry.note_event(is_only_data);
             if wanted != entry.interest {
                 self.narrow(entry, key, wanted);
             }
