@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -75,9 +76,11 @@ impl Drop for Runner {
     /// The signal is one that valgrind can catch, to write its counts.
     fn drop(&mut self) {
         let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
-        // Under valgrind, no signal ends a wait in io_uring.
-        self.server.iter().for_each(|(client, _)| client.knock());
-        let _ = self.process.wait();
+        // Under valgrind, no signal ends a wait in io_uring, and one is noticed only after some more work.
+        while let Ok(None) = self.process.try_wait() {
+            self.server.iter().for_each(|(client, _)| client.knock());
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
