@@ -93,7 +93,7 @@ cfg_if::cfg_if! {
         mod cancel;
         pub mod channel;
         pub mod coroutine;
-        mod future;
+        pub mod future;
         pub mod inspect;
         pub mod io;
         mod runner;
@@ -101,6 +101,8 @@ cfg_if::cfg_if! {
         pub mod sync;
         pub mod task;
         pub mod time;
+        #[cfg(feature = "tokio")]
+        mod tokio_host;
 
         pub mod net;
         pub mod process;
@@ -113,6 +115,7 @@ cfg_if::cfg_if! {
         pub use cancel::{is_cancelled, shield};
         #[doc(inline)]
         pub use coroutine::Coroutine;
+        #[doc(inline)]
         pub use future::block_on;
         pub use runner::{Builder, RunError, run};
         pub use scheduler::settings::Idle;

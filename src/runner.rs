@@ -16,6 +16,10 @@ use crate::task::job;
 /// When only [daemons](crate::task::Builder::daemon) remain, or `main` panics, every task is
 /// cancelled and runs to its end. Nothing is dropped half done.
 ///
+/// It blocks the thread, so another runtime that polls on this thread stands still. To call it from tokio's async code,
+/// turn on the feature `tokio`. It then works under a multi-thread runtime. Under a current-thread one, it says after
+/// 2 s that tokio stands still.
+///
 /// ```
 /// let greeting = String::from("hello");
 /// let length = turnwise::run(|| greeting.len());
@@ -137,6 +141,25 @@ impl Builder {
         Builder(Settings { watchdog: Some(threshold), ..self.0 })
     }
 
+    /// Enters a tokio runtime for the whole run, for libraries that insist on its sockets, timers or `spawn`. Their
+    /// futures can then be polled here, while that runtime's own threads serve them. They go by real time.
+    ///
+    /// A current-thread runtime needs another thread in its `block_on`. If it does not stir within 2 s, the run fails
+    /// with [`RunError::Setup`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let runtime = tokio::runtime::Runtime::new()?;
+    /// let nap = || turnwise::block_on(tokio::time::sleep(Duration::from_millis(1)));
+    /// turnwise::Builder::new().tokio(runtime.handle().clone()).run(nap)??;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[cfg(feature = "tokio")]
+    pub fn tokio(self, handle: tokio::runtime::Handle) -> Builder {
+        Builder(Settings { tokio: Some(handle), ..self.0 })
+    }
+
     /// As [`run`], with these settings.
     ///
     /// # Errors
@@ -166,7 +189,13 @@ impl Builder {
         // SAFETY: the scheduler's `run` neither returns nor unwinds until every task has ended, and what
         // `body` borrows outlives that call.
         let spawn = || unsafe { job::spawn(body, options, None, site) }.map(drop);
-        match (scheduler::run::run(self.0, spawn).map_err(RunError::Setup)?, outcome) {
+        #[cfg(feature = "tokio")]
+        let ended = crate::tokio_host::host(self.0.tokio.clone().as_ref(), || {
+            scheduler::run::run(self.0, spawn)
+        });
+        #[cfg(not(feature = "tokio"))]
+        let ended = scheduler::run::run(self.0, spawn);
+        match (ended.map_err(RunError::Setup)?, outcome) {
             (Some(dump), outcome) => {
                 ignore_panic(|| drop(outcome));
                 Err(RunError::Deadlock(dump))
@@ -181,7 +210,7 @@ impl Builder {
 /// Why [`Builder::run`] has no result.
 #[non_exhaustive]
 pub enum RunError {
-    /// The poller, the watchdog's thread or `main`'s stack could not be had.
+    /// The poller, the watchdog's thread or `main`'s stack could not be had, or tokio's runtime stands still.
     Setup(io::Error),
     /// No task could ever run again. The dump shows where each one stood; all have since been
     /// cancelled and have ended.

@@ -10,12 +10,16 @@
 /// | `send_from(sender, &mut option) -> p` | the same | the same |
 /// | `readable(socket) -> p`, `writable(socket) -> p` | a call would not wait | `io::Result<()>` |
 /// | `finished(handle)` | the task has ended | |
+/// | `future(&mut pinned) -> p` | the future is ready | its output |
 /// | `sleep(duration)`, `sleep_until(instant)` | the time has come | |
 /// | `default` | no other arm is ready at once | |
 ///
 /// Every arm's arguments are evaluated first, once. So `send` drops its value if another arm wins;
 /// `send_from` leaves it in the `Option`, which must not be empty. A body runs after the wait is over,
 /// and may wait, `break` or `return`.
+///
+/// In the same way, a future that loses is dropped if the arm was given it, and kept if it was only lent. Polling it
+/// may have had effects. Once it has won, do not lend it again.
 ///
 /// An arm queues behind tasks that already wait for the same thing, so it is not ready while they do.
 ///
@@ -123,6 +127,10 @@ macro_rules! __select_event {
         let mut value = ::std::option::Option::Some($value);
         $crate::__select_event!(@call $arm source, __send, &mut value);
     };
+    ($arm:ident future($future:expr $(,)?)) => {
+        let source = ::std::pin::pin!(::std::future::IntoFuture::into_future($future));
+        let mut $arm = $crate::__select::Arm::new($crate::__select::future(source));
+    };
     ($arm:ident sleep($duration:expr $(,)?)) => {
         let mut $arm = $crate::__select::Arm::new($crate::__select::sleep($duration));
     };
@@ -138,8 +146,10 @@ macro_rules! __select_event {
 #[allow(missing_docs, missing_debug_implementations)]
 pub mod __select {
     use std::io;
+    use std::pin::Pin;
     use std::time::{Duration, Instant};
 
+    use crate::future::Completion;
     use crate::scheduler::time::alarm::Alarm;
     use crate::scheduler::wait::{self, Event, Select, checkpoint, wait};
 
@@ -160,6 +170,11 @@ pub mod __select {
         pub fn into_output(self) -> Option<E::Output> {
             self.0.into_output()
         }
+    }
+
+    #[inline]
+    pub fn future<F: Future>(future: Pin<&mut F>) -> impl Event<Output = F::Output> {
+        Completion::new(future)
     }
 
     #[inline]

@@ -66,6 +66,17 @@ macro_rules! reading_half {
                 std::io::Read::read(&mut self.source.get(), buffer)
             }
         }
+        impl$(<$generic>)? $crate::io::polled::PollRead for $name$(<$generic>)? {
+            #[inline]
+            fn poll_receive(
+                &self,
+                waits: &mut $crate::io::polled::Waits,
+                context: &std::task::Context<'_>,
+                room: &mut (impl $crate::sys::room::Room + ?Sized),
+            ) -> std::task::Poll<std::io::Result<usize>> {
+                self.source.poll_read(waits, context, room)
+            }
+        }
         $crate::io::methods::reading_half!(@for [$($generic)?] $name$(<$generic>)?);
         $crate::io::methods::reading_half!(@for [$($generic)?] &$name$(<$generic>)?);
     };
@@ -97,6 +108,28 @@ macro_rules! writing_half {
             /// Writes what fits, or fails with `WouldBlock`. It never switches tasks.
             pub fn try_write(&self, bytes: &[u8]) -> std::io::Result<usize> {
                 self.source.try_write(bytes)
+            }
+        }
+        impl$(<$generic>)? $crate::io::polled::PollWrite for $name$(<$generic>)? {
+            #[inline]
+            fn poll_send(
+                &self,
+                waits: &mut $crate::io::polled::Waits,
+                context: &std::task::Context<'_>,
+                slices: &[std::io::IoSlice<'_>],
+            ) -> std::task::Poll<std::io::Result<usize>> {
+                self.source.poll_write(waits, context, slices)
+            }
+
+            #[inline]
+            fn poll_finish(
+                &self,
+                _: &mut $crate::io::polled::Waits,
+                _: &std::task::Context<'_>,
+                shuts: bool,
+            ) -> std::task::Poll<std::io::Result<()>> {
+                let fd = self.source.as_fd();
+                std::task::Poll::Ready(if shuts { $crate::sys::socket::half_close(fd) } else { Ok(()) })
             }
         }
         $crate::io::methods::writing_half!(@for [$($generic)?] $name$(<$generic>)?);

@@ -5,6 +5,7 @@
 //!
 //! Files cannot be polled: use `std::fs` inside [`unblock`](crate::unblock).
 
+mod errand;
 pub(crate) mod fair_lock;
 mod false_alarms;
 mod fd;
@@ -13,6 +14,7 @@ pub(crate) mod methods;
 pub(crate) mod operation;
 mod output;
 mod pipe;
+pub(crate) mod polled;
 pub(crate) mod source;
 mod stdin;
 mod stdout;

@@ -4,14 +4,17 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::first_in_line::{self, BULK, Receive, Send, SocketCall};
 use super::operation::{Effect, Kind, Operation};
+use super::polled::Waits;
 use crate::scheduler::driver::{Arrival, LastCall, WaitingLine};
 use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::pollable::{KeepsDescriptor, Pollable};
+use crate::sys::room::Room;
 use crate::sys::socket;
 
 /// Socket options that this crate carries out itself. Clones share them, as they share the kernel's.
@@ -141,6 +144,11 @@ impl<T: KeepsDescriptor> Source<T> {
         self.options().nonblocking.store(on, Relaxed);
     }
 
+    #[inline(always)]
+    fn line(&self, direction: Direction) -> WaitingLine<'_> {
+        WaitingLine { descriptor: self.pollable.registrations(), direction }
+    }
+
     /// The event of `call` giving anything but `WouldBlock`.
     #[inline(always)]
     pub fn operation<R, F>(
@@ -229,7 +237,7 @@ impl<T: KeepsDescriptor> Source<T> {
         direction: Direction,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        let line = WaitingLine { descriptor: self.pollable.registrations(), direction };
+        let line = self.line(direction);
         if line.arrive() == Arrival::BehindOthers {
             line.wake_next(LastCall::Nothing);
             wait::yield_at_next_call();
@@ -262,10 +270,33 @@ where
             true => self.transfer(Receive { fd: self.as_fd(), buffer, seems_drained }),
             false => self.read_otherwise(buffer, seems_drained),
         };
+        self.note_read(&result, room);
+        result
+    }
+
+    #[inline(always)]
+    fn note_read(&self, result: &io::Result<usize>, room: usize) {
         // After a bulk read, even a short one, more will have come by the next.
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
         self.seems_drained.store(short, Relaxed);
-        result
+    }
+
+    #[inline]
+    pub fn poll_read(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        room: &mut (impl Room + ?Sized),
+    ) -> Poll<io::Result<usize>> {
+        let (size, seems_drained) = (room.size(), self.seems_drained.load(Relaxed));
+        if size == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        let read = || room.fill_from(self.as_fd(), self.is_socket);
+        let line = self.line(Direction::Read);
+        let result = ready!(waits.poll_call(context, (line, self.kind), seems_drained, read));
+        self.note_read(&result, size);
+        Poll::Ready(result)
     }
 
     #[inline(never)]
@@ -310,9 +341,32 @@ where
     #[track_caller]
     pub fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let effect = effect_of(slices.iter().map(|slice| slice.len()).max().unwrap_or(0));
-        self.perform_as(Direction::Write, effect, |mut inner| match self.is_socket {
-            true => socket::send_vectored(inner, slices),
-            false => inner.write_vectored(slices),
-        })
+        self.perform_as(Direction::Write, effect, |_| self.try_write_vectored(slices))
+    }
+
+    fn try_write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let mut inner = self.get();
+        if self.is_socket {
+            socket::send_vectored(inner, slices)
+        } else {
+            inner.write_vectored(slices)
+        }
+    }
+
+    #[inline]
+    pub fn poll_write(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Some(first) = slices.iter().position(|slice| !slice.is_empty()) else {
+            return Poll::Ready(Ok(0));
+        };
+        let write = || match &slices[first..] {
+            [only] => self.try_write(only),
+            several => self.try_write_vectored(several),
+        };
+        waits.poll_call(context, (self.line(Direction::Write), self.kind), false, write)
     }
 }

@@ -3,16 +3,19 @@
 use std::io::{self, BufRead, Read};
 use std::os::fd::AsFd;
 use std::sync::Mutex;
+use std::task::{Context, Poll, ready};
 use std::{mem, str};
 
 use super::fair_lock::{FairLock, FairLockGuard};
 use super::methods::{compound_calls, standard_stream};
 use super::operation::Kind;
+use super::polled::{PollRead, Waits};
 use super::source::Source;
-use crate::steps;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::fork::{PerProcess, without_forks};
 use crate::sys::lock;
+use crate::sys::room::Room;
+use crate::{steps, task};
 
 const CHUNK: usize = 8 << 10;
 
@@ -146,6 +149,33 @@ macro_rules! read_while_locked {
 read_while_locked!(Stdin, &Stdin);
 standard_stream!(Stdin);
 standard_stream!(StdinLock);
+
+/// A helper waits for input and consumes none. Its lock keeps that input for the next poll.
+impl PollRead for Stdin {
+    fn poll_receive(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        room: &mut (impl Room + ?Sized),
+    ) -> Poll<io::Result<usize>> {
+        if room.size() == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        loop {
+            if let Some(mut input) = ready!(waits.input.poll(context))? {
+                let mut unread = input.unread()?.get();
+                let count = room.fill_with(|buffer| unread.read(buffer))?;
+                input.consume(count);
+                return Poll::Ready(Ok(count));
+            }
+            let helper = task::Builder::new().name("standard input").daemon(true);
+            waits.input.start(helper, || {
+                let mut input = stdin().lock();
+                input.fill_buf().map(drop).map(|()| input)
+            })?;
+        }
+    }
+}
 
 /// Sole use of standard input, from [`Stdin::lock`].
 pub struct StdinLock {

@@ -1,14 +1,20 @@
 //! The handles to standard output and error.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::marker::PhantomData;
 use std::process::Stdio;
+use std::task::{Context, Poll, ready};
 
 use super::methods::standard_stream;
 use super::output::{Hold, Output, Writer};
+use super::polled::{PollWrite, Waits, gather};
 use crate::sys::fork::PerProcess;
 use crate::sys::pollable::StandardOutput;
+use crate::task;
+
+/// How much one polled write takes. It is what a pipe holds on Linux.
+const MOST_COPIED: usize = 64 << 10;
 
 macro_rules! output_stream {
     ($(#[$doc:meta])+ $function:ident -> $name:ident, $lock:ident) => {
@@ -50,6 +56,26 @@ macro_rules! output_stream {
         output_stream!(@write $name, $lock<'_>, |self| (self.owner, &mut self.hold));
         standard_stream!($name);
         standard_stream!($lock<'_>);
+
+        /// A helper writes a copy, and the next poll waits for it.
+        impl PollWrite for $name {
+            fn poll_send(
+                &self,
+                waits: &mut Waits,
+                context: &Context<'_>,
+                slices: &[IoSlice<'_>],
+            ) -> Poll<io::Result<usize>> {
+                ready!(waits.output.poll(context))?;
+                let copy = gather(slices, MOST_COPIED);
+                let (count, helper) = (copy.len(), task::Builder::new().name(stringify!($function)));
+                waits.output.start(helper, move || $function().write_all(&copy))?;
+                Poll::Ready(Ok(count))
+            }
+
+            fn poll_finish(&self, waits: &mut Waits, context: &Context<'_>, _: bool) -> Poll<io::Result<()>> {
+                waits.output.poll(context).map_ok(drop)
+            }
+        }
 
         impl From<$name> for Stdio {
             fn from(handle: $name) -> Stdio {

@@ -6,14 +6,12 @@
 use std::os::fd::OwnedFd;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
-use std::task::Wake;
 use std::{io, thread};
 
-use crate::future::{FlagSet, WakeFlag};
 use crate::io::operation::Kind;
 use crate::io::source::Source;
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::wait;
+use crate::scheduler::wait::{FlagSet, WakeFlag, wait};
 use crate::sys::child::{are_descriptors_scarce, block_until_exit, exit_descriptor};
 use crate::sys::descriptor::Direction;
 use crate::sys::explain;
@@ -45,7 +43,7 @@ impl ExitWatch {
         let thread = thread::Builder::new().name("turnwise-child".into()).stack_size(128 << 10);
         let started = thread.spawn(move || {
             block_until_exit(pid);
-            exited.wake();
+            exited.set();
         });
         started.map_err(|error| explain("no thread to wait for a child", error))?;
         Ok(ExitWatch::Thread(flag))
@@ -59,7 +57,7 @@ impl ExitWatch {
             }),
             ExitWatch::Thread(flag) => {
                 let _hold = ClockHold::new();
-                wait(&mut FlagSet::new(flag, 1, LABEL))?;
+                wait(&mut FlagSet::new(flag, LABEL))?;
                 child.wait()
             }
         }

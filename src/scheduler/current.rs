@@ -14,6 +14,7 @@ use std::cell::Cell;
 use std::ptr;
 
 use super::Scheduler;
+use super::driver::inbox::Inbox;
 use super::task::record::Task;
 
 thread_local! {
@@ -54,6 +55,12 @@ pub(super) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T>
     // `work` ends before that does.
     let scheduler = unsafe { SCHEDULER.get().as_ref() }?;
     Some(work(scheduler))
+}
+
+/// Calls `work` if this thread is inside the run that `inbox` belongs to. Others must send mail.
+#[inline(always)]
+pub(super) fn with_owner_of<T>(inbox: &Inbox, work: impl FnOnce(&Scheduler) -> T) -> Option<T> {
+    with_scheduler(|scheduler| ptr::eq(&*scheduler.inbox, inbox).then(|| work(scheduler)))?
 }
 
 /// Calls `work` if a task is running.

@@ -4,12 +4,15 @@
 //! dispatcher waits for such an event. Both serve descriptors and the inbox before timers, so what
 //! arrived in time beats its deadline.
 
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::driver::inbox::{Bed, Mail};
+use super::time::action::Action;
 use super::upkeep::Upkeep;
 use super::{Scheduler, time};
 use crate::logging::write_log;
+use crate::panics::{catch, ignore_panic};
 
 /// A parked thread may wake 50 µs late, and one in the poller does not. That matters only in a shorter wait.
 const SHORTEST_PARK: Duration = Duration::from_millis(5);
@@ -20,7 +23,7 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
     scheduler.descriptors.waiters() > 0
         || scheduler.ring.calls() > 0
         || !scheduler.timers.is_empty()
-        || scheduler.tasks.has_gated_waits()
+        || scheduler.tasks.has_outside_waits()
 }
 
 pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
@@ -92,6 +95,7 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
 fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
     poll_events(scheduler, upkeep);
     scheduler.descriptors.retry_early(&scheduler.tasks);
+    call_due_watchers(scheduler);
     upkeep.before_clock_skips(scheduler);
     let timer = scheduler.timers.next().filter(|_| scheduler.tasks.ready() == 0)?;
     let held_until = scheduler.clock.held_until();
@@ -106,9 +110,25 @@ fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Inst
 fn serve_descriptors(scheduler: &Scheduler, serve: impl FnOnce()) {
     let before = scheduler.tasks.ready();
     serve();
+    call_due_watchers(scheduler);
     if scheduler.tasks.ready() > before {
         scheduler.pacer.put_off_poll(scheduler.tasks.ready());
         scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
+    }
+}
+
+#[inline(always)]
+fn call_due_watchers(scheduler: &Scheduler) {
+    if scheduler.descriptors.has_due_watchers() {
+        scheduler.descriptors.serve_due_watchers(|watcher| call(watcher.waker));
+    }
+}
+
+/// A waker is user code, and may panic.
+#[inline]
+pub(super) fn call(waker: Waker) {
+    if let Err(payload) = catch(|| waker.wake()) {
+        ignore_panic(|| drop(payload));
     }
 }
 
@@ -120,13 +140,27 @@ fn now_if_timers(scheduler: &Scheduler) -> Option<Instant> {
 #[inline(always)]
 fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
     while let Some(mail) = scheduler.inbox.take() {
-        match mail {
-            Mail::Wake(token) => drop(scheduler.tasks.claim(token)),
-        }
+        carry_out(scheduler, mail);
     }
     if let Some(now) = now {
         let before = scheduler.tasks.ready();
-        time::fire_timers(scheduler, now);
+        time::fire_timers(scheduler, now, call);
         scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
+    }
+}
+
+#[inline(never)]
+fn carry_out(scheduler: &Scheduler, mail: Mail) {
+    match mail {
+        Mail::Wake(token) => drop(scheduler.tasks.claim(token)),
+        Mail::FireTimer(key, at) => {
+            if let Some(Action::Call(waker)) = scheduler.timers.take(key, at) {
+                call(waker);
+            }
+        }
+        Mail::WakeWatcher(line) => {
+            let watcher = scheduler.descriptors.replace_watcher(line, None);
+            watcher.into_iter().for_each(|watcher| call(watcher.waker));
+        }
     }
 }

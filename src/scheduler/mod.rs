@@ -15,10 +15,10 @@
 //!
 //! | Arrow | What causes it |
 //! |---|---|
-//! | `admit` | A spawn. The task has reserved a stack, and gets one on its first turn. |
+//! | `admit` | A spawn. The task gets a stack on its first turn, or a future for each of its turns. |
 //! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. |
 //! | `requeue` | The task yields, or has spent its budget. |
-//! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. |
+//! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. A future that is pending gives up its stack instead. |
 //! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. `wake` does the same without a token, for the leader of a descriptor's line. |
 //! | `retire` | The task's code has returned. |
 //!
@@ -30,8 +30,7 @@
 //! narrow operations in `task`, `wait`, `cancel`, `time`, `driver` and `debug`, and none of those calls
 //! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
 //! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers,
-//! `log` back ends and `tracing` subscribers. The one exception is the root that a task runs on, which is
-//! borrowed for the whole of its turn, in the task's body or in [`Stacks`].
+//! `log` back ends and `tracing` subscribers.
 //!
 //! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
 //! scheduler. The operations join them together.
@@ -76,6 +75,7 @@ use time::action::Action;
 use time::clock::Clock;
 use time::timers::Timers;
 use wait::unwinding::Unwinding;
+use wait::woken::LatestPoll;
 use warm_up::WarmUp;
 
 struct Scheduler {
@@ -93,6 +93,7 @@ struct Scheduler {
     warm_up: WarmUp,
     /// Orders the arms of `select!`, and the run list if there is a seed.
     random: Random,
+    latest_poll: LatestPoll,
     unwinding: Unwinding,
     phase: Cell<Phase>,
     /// False once there is a seed, a watchdog or a `tracing` subscriber.
@@ -126,6 +127,7 @@ impl Scheduler {
             pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
             warm_up: WarmUp::default(),
             random: Random::new(settings.seed.unwrap_or(0)),
+            latest_poll: LatestPoll::default(),
             unwinding: Unwinding::new(),
             phase: Cell::new(Phase::Running),
             has_plain_rounds: Cell::new(settings.seed.is_none() && settings.watchdog.is_none()),

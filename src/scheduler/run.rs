@@ -5,7 +5,7 @@ use std::{io, mem};
 use super::debug::snapshot::Dump;
 use super::dispatch::Dispatcher;
 use super::settings::Settings;
-use super::{Scheduler, current, time};
+use super::{Scheduler, current, idle, time};
 use crate::logging::write_log;
 use crate::panics::AbortOnUnwind;
 use crate::sys::fork;
@@ -21,6 +21,7 @@ pub(crate) fn run(
     let guard = AbortOnUnwind("the dispatcher failed while tasks may borrow from its caller");
     scheduler.stacks.pool.begin_upkeep();
     fork::set_in_run(true);
+    let mut wakers = Vec::new();
     let outcome = current::enter(&scheduler, || {
         let spawned = spawn_main();
         if scheduler.settings.prefers_ring {
@@ -32,11 +33,12 @@ pub(crate) fn run(
             }
         }
         let deadlock = dispatcher.dispatch();
-        // The timers that are left belong to timeouts in suspended coroutines. No later run would
-        // fire them.
+        // The timers that are left belong to timeouts in suspended coroutines, and to futures that outlive the
+        // run. No later run would fire them.
         while let Some(next) = scheduler.timers.next() {
-            time::fire_timers(&scheduler, next);
+            time::fire_timers(&scheduler, next, |waker| wakers.push(waker));
         }
+        wakers.extend(scheduler.descriptors.take_watchers().map(|watcher| watcher.waker));
         spawned.map(|()| deadlock)
     });
     fork::set_in_run(false);
@@ -45,5 +47,7 @@ pub(crate) fn run(
     mem::forget(guard);
     scheduler.ring.close();
     scheduler.descriptors.close();
+    // Whoever polls those futures next will find that their scheduler has gone.
+    wakers.into_iter().for_each(idle::call);
     outcome
 }

@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub hold_limit: Duration,
     pub seed: Option<u64>,
     pub watchdog: Option<Duration>,
+    #[cfg(feature = "tokio")]
+    pub tokio: Option<tokio::runtime::Handle>,
 }
 
 impl Default for Settings {
@@ -42,6 +44,8 @@ impl Default for Settings {
             hold_limit: Duration::from_secs(1),
             seed: None,
             watchdog: None,
+            #[cfg(feature = "tokio")]
+            tokio: None,
         }
     }
 }

@@ -41,7 +41,7 @@ impl WarmUp {
     #[inline(always)]
     pub fn before_round(&self, tasks: &Tasks, turns: usize) -> bool {
         for task in (0..=turns).map_while(|index| tasks.ready_at(index)) {
-            task.body.prefetch(1);
+            task.body.with_root(|root| root.prefetch(1));
         }
         self.cold_tasks.replace(self.cold_tasks.get().saturating_sub(turns)) > 0
     }
@@ -52,6 +52,6 @@ impl WarmUp {
 pub(super) fn before_turn(tasks: &Tasks) {
     if let Some(task) = tasks.ready_at(0) {
         task.prefetch();
-        task.body.prefetch(INNERMOST_FRAMES);
+        task.body.with_root(|root| root.prefetch(INNERMOST_FRAMES));
     }
 }

@@ -9,11 +9,13 @@ use crate::steps::Progress;
 const FREED_PER_STEP: usize = 256;
 
 /// Every small value gets a block of this one layout, so any block does for the next.
-#[repr(C, align(16))]
+///
+/// With the allocator's own word, it fills 128 bytes.
+#[repr(C)]
 struct Block {
     /// While it is spare, the next spare one.
     next: Option<NonNull<Block>>,
-    _room: [u8; 120],
+    _room: [u8; 112],
 }
 
 const BLOCK: Layout = Layout::new::<Block>();

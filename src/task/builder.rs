@@ -3,7 +3,7 @@
 use std::io;
 use std::panic::Location;
 
-use super::{JoinHandle, Scope, ScopedJoinHandle, job};
+use super::{JoinHandle, Scope, ScopedJoinHandle, future_job, job};
 use crate::scheduler::task::Options;
 
 /// Spawns a task with a name, a stack size or as a daemon, and returns failure as an error.
@@ -83,6 +83,33 @@ impl Builder {
         // SAFETY: the task is a child of the scope. `scope` neither returns nor unwinds until all its
         // children have ended, and `'scope` lasts until then.
         unsafe { job::spawn(work, self.0, Some(scope.inner.state()), Location::caller()) }
+            .map(ScopedJoinHandle)
+    }
+
+    /// As [`Builder::spawn`], for a [future](crate::future::spawn). The stack size is that of each poll.
+    #[inline(always)]
+    #[track_caller]
+    pub fn spawn_future<F>(self, future: F) -> io::Result<JoinHandle<io::Result<F::Output>>>
+    where
+        F: IntoFuture + 'static,
+    {
+        let future = future.into_future();
+        #[allow(unsafe_code)]
+        // SAFETY: the future and its output are `'static`.
+        unsafe { future_job::spawn(future, self.0, None, Location::caller()) }.map(JoinHandle)
+    }
+
+    /// As [`Builder::spawn_future`], for a child of `scope`.
+    #[track_caller]
+    pub fn spawn_scoped_future<'scope, F: IntoFuture + 'scope>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        future: F,
+    ) -> io::Result<ScopedJoinHandle<'scope, io::Result<F::Output>>> {
+        let (future, scope) = (future.into_future(), Some(scope.inner.state()));
+        #[allow(unsafe_code)]
+        // SAFETY: as for `spawn_scoped`.
+        unsafe { future_job::spawn(future, self.0, scope, Location::caller()) }
             .map(ScopedJoinHandle)
     }
 }

@@ -6,7 +6,7 @@ use super::job::JobRef;
 use super::{Identity, JoinError};
 use crate::scheduler::wait::Event;
 
-/// A spawned task. Dropping the handle lets the task run on.
+/// A spawned task. Dropping the handle lets the task run on. Async code can `.await` it in place of `join`.
 ///
 /// ```
 /// use std::time::Duration;

@@ -15,20 +15,21 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use super::{Identity, JoinError, Panic, unjoined};
 use crate::logging::log_or_print;
 use crate::panics::{Payload, catch, ignore_panic};
 use crate::scheduler::cancel;
 use crate::scheduler::task::{self, CaughtPanic, Options, ScopeState, Site, Slot, TaskEnd};
-use crate::scheduler::wait::{self, GaveUp};
+use crate::scheduler::wait::{self, GaveUp, KeptWaker};
 use crate::sys::stack::root::Job;
 
 /// The shared part comes first, so that a handle need not know the closure's type.
 #[repr(C)]
-struct Allocation<T, F> {
+pub(super) struct Allocation<T, F> {
     shared: SharedJob<T>,
-    /// The task moves it out as it starts.
+    /// The task moves a closure out as it starts, and drops a future where it lies.
     work: F,
 }
 
@@ -69,19 +70,43 @@ pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
     // SAFETY: the room is filled before the job can run, as `task::spawn` neither unwinds nor pauses. The
     // caller promises that what `work` borrows lasts until the job has ended.
     let job = unsafe { Job::new(run::<T, F>, room.cast()) };
-    let (slot, id) = task::spawn(job, stack, &options, scope, site);
+    let task = task::spawn(job, stack, &options, scope, site);
+    // SAFETY: the room is new, and belongs to that task.
+    Ok(unsafe { fill(room, task, options.name, site, work) })
+}
+
+/// # Safety
+///
+/// `room` is from `prepare_spawn` and has not been used. The task with this slot and id will [`finish`] it.
+#[inline(always)]
+pub(super) unsafe fn fill<'a, T, F>(
+    room: NonNull<Allocation<T, F>>,
+    (slot, id): (Slot, u64),
+    name: Option<Arc<str>>,
+    site: Site,
+    work: F,
+) -> JobRef<'a, T> {
     let shared = SharedJob {
         task: Cell::new(Some(slot)),
         has_handle: Cell::new(true),
         outcome: Cell::new(None),
         id: Cell::new(id),
-        name: options.name,
+        name,
         site,
         layout: const { &Layout::new::<Allocation<T, F>>() },
     };
     // SAFETY: the room is for this type, and nobody has read it yet.
     unsafe { room.write(Allocation { shared, work }) };
-    Ok(JobRef { shared: room.cast(), owns: PhantomData })
+    JobRef { shared: room.cast(), owns: PhantomData }
+}
+
+/// # Safety
+///
+/// `room` has been filled, and its task has not finished.
+#[inline(always)]
+pub(super) unsafe fn work_in<T, F>(room: NonNull<Allocation<T, F>>) -> NonNull<F> {
+    // SAFETY: the handle frees nothing while `task` is set.
+    unsafe { NonNull::new_unchecked(&raw mut (*room.as_ptr()).work) }
 }
 
 /// # Safety
@@ -89,23 +114,43 @@ pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
 /// `spawn` has filled `room` with these types, and this is the only call for it.
 unsafe fn run<T, F: FnOnce() -> T>(room: NonNull<()>) {
     let room = room.cast::<Allocation<T, F>>();
+    // SAFETY: this is the only use of the closure.
+    let outcome = catch(|| unsafe { work_in(room).read() }());
+    // SAFETY: the closure has been used up.
+    unsafe { finish(room, outcome) };
+}
+
+/// Leaves the outcome for the handle, and wakes those who wait for it.
+///
+/// # Safety
+///
+/// The running task owns `room`, its work is gone, and this is the only call for it.
+#[inline(always)]
+pub(super) unsafe fn finish<T, F>(room: NonNull<Allocation<T, F>>, outcome: Result<T, Payload>) {
     // SAFETY: the handle frees nothing while `task` is set. No user code runs between clearing that and
     // reading `has_handle`, which is the last use of this reference.
     let shared = unsafe { &(*room.as_ptr()).shared };
-    // SAFETY: this is the only use of the closure.
-    let work = || unsafe { (&raw const (*room.as_ptr()).work).read() }();
-    let outcome = catch(work).map_err(report_panic);
+    let outcome = outcome.map_err(report_panic);
     drop_locals();
     // What comes out is the first `None`, so forgetting it spares a test.
     std::mem::forget(shared.outcome.replace(Some(outcome)));
     shared.task.set(None);
-    task::wake_joiners();
+    let has_handle = shared.has_handle.get();
+    if let Some(awaiter) = task::wake_joiners() {
+        wake_awaiter(awaiter);
+    }
     // With the handle gone, the result is dropped here, before a scope counts this task as ended.
-    if !shared.has_handle.get() {
+    if !has_handle {
         // SAFETY: both owners have let go.
         run_destructors(|| unsafe { destroy(room.cast::<SharedJob<T>>()) });
         drop_locals();
     }
+}
+
+#[inline(never)]
+fn wake_awaiter(waker: KeptWaker) {
+    run_destructors(|| waker.wake());
+    drop_locals();
 }
 
 /// Drops the result, and frees the allocation even if that panics.
@@ -216,7 +261,25 @@ impl<T> SharedJob<T> {
     #[track_caller]
     pub fn join(&self) -> Result<T, JoinError> {
         self.wait().map_err(|_| JoinError::Cancelled)?;
+        self.take_outcome()
+    }
+
+    #[inline(always)]
+    fn take_outcome(&self) -> Result<T, JoinError> {
         self.outcome.take().expect("a task is joined once").map_err(join_error)
+    }
+
+    #[inline]
+    pub fn poll_join(&self, context: &Context<'_>) -> Poll<Result<T, JoinError>> {
+        task::poll_end(&self.task, context).map(|()| self.take_outcome())
+    }
+
+    /// Undoes [`SharedJob::poll_join`].
+    #[inline]
+    pub fn stop_awaiting(&self) {
+        if let Some(slot) = self.task.get() {
+            task::stop_awaiting(slot);
+        }
     }
 }
 

@@ -4,8 +4,10 @@
 
 mod builder;
 mod error;
+mod future_job;
 mod handle;
 pub(crate) mod job;
+pub(crate) mod join;
 mod local;
 mod scope;
 pub(crate) mod unjoined;
@@ -39,7 +41,7 @@ pub fn spawn<T: 'static>(work: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
 
 #[inline(always)]
 #[track_caller]
-fn spawned<H>(result: io::Result<H>) -> H {
+pub(crate) fn spawned<H>(result: io::Result<H>) -> H {
     match result {
         Ok(handle) => handle,
         Err(error) => panic!("failed to spawn a task: {error}"),

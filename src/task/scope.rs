@@ -119,6 +119,15 @@ impl<'scope> Scope<'scope, '_> {
         spawned(Builder::new().spawn_scoped(self, work))
     }
 
+    /// As [`Scope::spawn`], for a [future](crate::future::spawn).
+    #[track_caller]
+    pub fn spawn_future<F: IntoFuture + 'scope>(
+        &'scope self,
+        future: F,
+    ) -> ScopedJoinHandle<'scope, std::io::Result<F::Output>> {
+        spawned(Builder::new().spawn_scoped_future(self, future))
+    }
+
     /// [Cancels](crate#cancellation) the children, present and future. The body is not cancelled,
     /// and can still join them.
     pub fn cancel(&self) {

@@ -17,10 +17,11 @@
 //! }
 //! ```
 
+mod polled;
 mod transport;
 
 use std::fmt;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::sync::{Arc, Mutex};
 
 pub use rustls;
@@ -130,10 +131,20 @@ impl<S: Transport> TlsStream<S> {
     }
 
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut incoming = self.incoming.lock()?;
+        let fill = |incoming: &mut Incoming| incoming.fill(&self.stream);
+        self.read_through(&mut *self.incoming.lock()?, |it| read_plaintext(it, buffer), fill)
+    }
+
+    /// One read, which takes plaintext with `take` and gets ciphertext through `fill`.
+    fn read_through(
+        &self,
+        incoming: &mut Incoming,
+        mut take: impl FnMut(&mut Connection) -> io::Result<usize>,
+        mut fill: impl FnMut(&mut Incoming) -> io::Result<usize>,
+    ) -> io::Result<usize> {
         loop {
             let mut connection = lock(&self.connection);
-            match read_plaintext(&mut connection, buffer) {
+            match take(&mut connection) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 result => return result,
             }
@@ -141,7 +152,7 @@ impl<S: Transport> TlsStream<S> {
             drop(connection);
             if !fed.inspect_err(|_| self.offer_alerts())? {
                 self.offer_alerts();
-                incoming.fill(&self.stream)?;
+                fill(incoming)?;
             }
         }
     }
@@ -174,7 +185,7 @@ impl<S: Transport> TlsStream<S> {
     ) -> io::Result<usize> {
         outgoing.check_open()?;
         send(outgoing, &self.stream)?;
-        let count = outgoing.encrypt(&mut lock(&self.connection), bytes)?;
+        let count = outgoing.encrypt(&mut lock(&self.connection), &[IoSlice::new(bytes)])?;
         let sent = send(outgoing, &self.stream);
         outgoing.settle_write(sent).map(|()| count)
     }
@@ -185,15 +196,18 @@ impl<S: Transport> TlsStream<S> {
 
     fn send_queued(&self, close: bool) -> io::Result<()> {
         self.as_writer(|outgoing| {
-            let mut connection = lock(&self.connection);
-            if close {
-                connection.send_close_notify();
-                outgoing.closed = true;
-            }
-            outgoing.collect(&mut connection)?;
-            drop(connection);
-            outgoing.send(&self.stream)
+            self.queue_rest(outgoing, close).and_then(|()| outgoing.send(&self.stream))
         })
+    }
+
+    /// Takes all that rustls has to send and, with `close`, the closing alert.
+    fn queue_rest(&self, outgoing: &mut Outgoing, close: bool) -> io::Result<()> {
+        let mut connection = lock(&self.connection);
+        if close {
+            connection.send_close_notify();
+            outgoing.closed = true;
+        }
+        outgoing.collect(&mut connection)
     }
 }
 

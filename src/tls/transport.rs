@@ -1,11 +1,12 @@
 //! The streams that TLS can run over, and the ciphertext on its way to and from them.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::ops::Range;
 
 use rustls::Connection;
 
 use crate::cancel::is_cancelled;
+use crate::io::polled::{PollRead, PollWrite};
 use crate::io::{Fd, PipeReader, PipeWriter};
 use crate::net::{TcpStream, UnixStream};
 
@@ -17,7 +18,7 @@ pub trait Transport: Sealed {}
 
 impl<S: Sealed> Transport for S {}
 
-pub trait Sealed {
+pub trait Sealed: PollRead + PollWrite {
     fn halves(&self) -> (impl Read, impl Write);
 
     /// Writes what needs no waiting, or fails with `WouldBlock`.
@@ -68,7 +69,14 @@ impl Incoming {
 
     /// Waits for more. All that came before must have been fed.
     pub fn fill(&mut self, stream: &impl Transport) -> io::Result<usize> {
-        let count = stream.halves().0.read(&mut self.bytes)?;
+        self.fill_with(|bytes| stream.halves().0.read(bytes))
+    }
+
+    pub fn fill_with(
+        &mut self,
+        read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let count = read(&mut self.bytes)?;
         (self.unread, self.ended) = (0..count, count == 0);
         Ok(count)
     }
@@ -111,9 +119,13 @@ impl Outgoing {
         Ok(())
     }
 
-    /// Encrypts as much of `bytes` as rustls takes at once, and returns how much that was.
-    pub fn encrypt(&mut self, connection: &mut Connection, bytes: &[u8]) -> io::Result<usize> {
-        let count = connection.writer().write(bytes)?;
+    /// Encrypts as much as rustls takes at once, and returns how much that was.
+    pub fn encrypt(
+        &mut self,
+        connection: &mut Connection,
+        slices: &[IoSlice<'_>],
+    ) -> io::Result<usize> {
+        let count = connection.writer().write_vectored(slices)?;
         self.collect(connection).map(|()| count)
     }
 
@@ -145,7 +157,10 @@ impl Outgoing {
         self.send_with(|bytes| stream.write_now(bytes))
     }
 
-    fn send_with(&mut self, mut write: impl FnMut(&[u8]) -> io::Result<usize>) -> io::Result<()> {
+    pub fn send_with(
+        &mut self,
+        mut write: impl FnMut(&[u8]) -> io::Result<usize>,
+    ) -> io::Result<()> {
         while self.sent < self.bytes.len() {
             match write(&self.bytes[self.sent..])? {
                 0 => return Err(ErrorKind::WriteZero.into()),

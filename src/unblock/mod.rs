@@ -3,14 +3,12 @@
 mod pool;
 
 use std::sync::{Arc, Mutex};
-use std::task::Wake;
 use std::{io, panic};
 
-use crate::future::{FlagSet, WakeFlag};
 use crate::panics::catch;
 use crate::scheduler::in_task;
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{GaveUp, can_park, checkpoint, wait};
+use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, can_park, checkpoint, wait};
 use crate::sys::lock;
 pub(crate) use pool::ThreadPool;
 
@@ -77,10 +75,10 @@ pub(crate) fn run_on<T: Send + 'static>(
     let ticket = pool.submit(Box::new(move || {
         let result = catch(work);
         *lock(&place) = Some(result);
-        done.wake();
+        done.set();
     }))?;
     let hold = ClockHold::new();
-    let waited = wait(&mut FlagSet::new(&flag, 1, label));
+    let waited = wait(&mut FlagSet::new(&flag, label));
     drop(hold);
     let _withdrawn = waited.is_err().then(|| pool.withdraw(ticket));
     let outcome = lock(&outcome).take();

@@ -25,7 +25,7 @@ fn main() {
     let mut keys = Vec::from_iter(env::args().skip(1));
     if let Ok(contestant) = env::var("CONTESTANT") {
         let row = ROWS.iter().find(|row| row.key == keys[0]).expect("a row's key");
-        return contestants::run(&contestant, row.workload);
+        return contestants::run(&contestant, row);
     }
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;

@@ -35,6 +35,8 @@ pub struct Row {
     pub key: &'static str,
     pub title: &'static str,
     pub workload: Workload,
+    /// Whether turnwise's tasks are futures.
+    pub as_futures: bool,
     /// The ratio is to the best of these.
     pub rivals: &'static [&'static str],
     /// Others that take part.
@@ -52,7 +54,7 @@ const SERVERS: &[&str] = &["ring", "smol", "monoio", "may", "Go"];
 type Names = &'static [&'static str];
 
 const fn among(rivals: Names, key: &'static str, title: &'static str, workload: Workload) -> Row {
-    Row { key, title, workload, rivals, guests: &[] }
+    Row { key, title, workload, as_futures: false, rivals, guests: &[] }
 }
 
 const fn against_tokio(
@@ -61,7 +63,11 @@ const fn against_tokio(
     workload: Workload,
     guests: Names,
 ) -> Row {
-    Row { key, title, workload, rivals: &["tokio"], guests }
+    Row { key, title, workload, as_futures: false, rivals: &["tokio"], guests }
+}
+
+const fn as_futures(key: &'static str, title: &'static str, workload: Workload) -> Row {
+    Row { as_futures: true, ..against_tokio(key, title, workload, &[]) }
 }
 
 const fn serve(connections: usize, timeout: bool, keep_alive: bool) -> Workload {
@@ -91,5 +97,10 @@ pub const ROWS: &[Row] = {
         against_tokio("timers-new", "100,000 timers, a new task each", NewSleepers, &[]),
         against_tokio("latency", "99th percentile beside busy tasks", Latency, &[]),
         among(MOST, "memory", "Bytes for each of 20,000 sleeping tasks", Memory(20_000)),
+        as_futures("futures-yield", "Futures: yield, 100 tasks", Yield(100)),
+        as_futures("futures-serve", "Futures: request, 100 connections", serve(100, false, true)),
+        as_futures("futures-timers-1k", "Futures: 100,000 timers, 1,000 tasks", Naps),
+        as_futures("futures-timers-new", "Futures: 100,000 timers, a task each", NewSleepers),
+        as_futures("futures-memory", "Futures: bytes for each of 20,000", Memory(20_000)),
     ]
 };

@@ -14,7 +14,10 @@ pub(in crate::scheduler) fn take(table: &Table, with_backtraces: bool) -> Dump {
     let mut groups = HashMap::<*const Group, Vec<Identity>>::new();
     let mut blockers_of = |task: &Task| match task.blocker() {
         None => Vec::new(),
-        Some(Blocker::Task(slot)) => vec![table.living(slot).identity()],
+        // A future may have let go of the task since it named it.
+        Some(Blocker::Task(slot)) => {
+            Vec::from_iter(table.get(slot).filter(|it| it.is_alive()).map(|it| it.identity()))
+        }
         Some(Blocker::Group(group)) => {
             let list = || group.first(LISTED, |member| Some(table.member(member)?.identity()));
             groups.entry(Rc::as_ptr(&group)).or_insert_with(list).clone()
@@ -51,6 +54,9 @@ fn own_frames(task: &Task) -> Option<String> {
     let start = find("answer_requests").map_or(0, |index| {
         index + 1 + lines[index + 1..].iter().take_while(|line| !is_frame(line)).count()
     });
-    let end = find("task::job::run").filter(|&end| end > start).unwrap_or(lines.len());
+    let end = find("task::job::run")
+        .or_else(|| find("task::future_job::run"))
+        .filter(|&end| end > start)
+        .unwrap_or(lines.len());
     Some(lines[start..end].join("\n"))
 }

@@ -5,8 +5,10 @@
 //! and then checks for mail. With a fence between the two steps of each, at least one sees the other.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::descriptors::LineKey;
+use crate::scheduler::time::timers::TimerKey;
 use crate::scheduler::wait::gate::Gate;
 use crate::scheduler::wait::token::Token;
 use crate::sys::parker::Parker;
@@ -15,8 +17,12 @@ use crate::sys::sync::SegQueue;
 use crate::sys::sync::atomic::{AtomicU8, AtomicU64, Ordering, fence};
 
 /// What another thread can ask of a scheduler. The dispatcher carries it out, on its own thread.
-pub enum Mail {
+pub(in crate::scheduler) enum Mail {
     Wake(Token),
+    /// A future has let go of this timer elsewhere. If it was reset there, someone still waits, so the waker is called.
+    FireTimer(TimerKey, Instant),
+    /// A future no longer watches this line here. By now another may, so the waker is called and not just dropped.
+    WakeWatcher(LineKey),
 }
 
 /// Where a dispatcher sleeps, which says how to wake it.

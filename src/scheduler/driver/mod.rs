@@ -7,6 +7,7 @@ mod lead;
 mod line;
 mod retries;
 pub(super) mod ring_calls;
+mod watch;
 
 use std::io;
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub(crate) use descriptors::{Arrival, Departure, Vacancy, WaiterKey};
 pub(crate) use flight::{Landing, fly, has_batch};
 pub(crate) use lead::{lead, note_undrained};
 pub(crate) use line::{LastCall, WokenBy};
+pub(crate) use watch::{Watch, WatchState};
 
 /// The tasks of the current scheduler that wait on one direction of one descriptor.
 #[derive(Clone, Copy)]

@@ -1,64 +1,68 @@
-//! What a task runs: first a job, and once that has paused, a root fibre.
+//! What a task does in its next turn: start a job, or go on with the root fibre that a job has paused on.
 //!
 //! A task need not have a stack to be on the run list or to be woken.
 
 use std::backtrace::Backtrace;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::mem;
 
-use super::stacks::Stacks;
-use crate::sys::stack::root::{Job, Root, Stop};
-use crate::sys::stack::{Owner, Reservation, StackPool};
+use crate::sys::stack::Reservation;
+use crate::sys::stack::root::{Job, Root};
 
 #[derive(Default)]
-#[repr(C)]
-pub struct Body {
-    /// It is borrowed for as long as the task runs.
-    root: RefCell<Option<Root>>,
-    unstarted: Cell<Option<(Job, Reservation)>>,
+pub(in crate::scheduler) enum Next {
+    /// The task is having its turn, or the record has no task.
+    #[default]
+    Nothing,
+    Resume(Box<Root>),
+    /// A closure, with the stack that it is sure to get.
+    Start(Job, Reservation),
+    /// One poll of a future, which borrows a stack when its turn comes.
+    Poll(Job),
 }
+
+#[derive(Default)]
+pub(in crate::scheduler) struct Body(Cell<Next>);
 
 impl Body {
     /// Fills an empty body.
     #[inline(always)]
-    pub(in crate::scheduler) fn set(&self, job: Job, stack: Reservation) {
-        self.unstarted.set(Some((job, stack)));
-    }
-
-    /// Runs the task until it stops. `owner` is called if this is its first turn.
-    #[inline(always)]
-    pub(in crate::scheduler) fn run(&self, stacks: &Stacks, owner: impl FnOnce() -> Owner) -> Stop {
-        let home = &mut *self.root.borrow_mut();
-        let Some(root) = home else {
-            let (job, stack) = self.unstarted.take().expect("a ready task has a body");
-            return stacks.start(job, stack, owner, home);
-        };
-        let stop = root.resume();
-        if stop == Stop::Ended {
-            stacks.keep(home.take());
-        }
-        stop
+    pub fn set(&self, next: Next) {
+        // What comes out is `Nothing`, so forgetting it spares a test.
+        mem::forget(self.0.replace(next));
     }
 
     #[inline(always)]
-    pub(in crate::scheduler) fn prefetch(&self, bytes: usize) {
-        self.root.borrow_mut().iter().for_each(|root| root.prefetch(bytes));
+    pub fn take(&self) -> Next {
+        self.0.take()
     }
 
+    /// `look` must not run the task's code.
+    #[inline(always)]
+    fn look<T>(&self, look: impl FnOnce(&mut Next) -> T) -> T {
+        let mut next = self.take();
+        let seen = look(&mut next);
+        self.set(next);
+        seen
+    }
+
+    /// Of a living task: whether it is having its turn.
+    #[inline(always)]
     pub fn is_running(&self) -> bool {
-        self.root.try_borrow().is_err()
+        self.look(|next| matches!(next, Next::Nothing))
+    }
+
+    /// Calls `work` if the task is paused on a stack.
+    #[inline(always)]
+    pub fn with_root<T>(&self, work: impl FnOnce(&mut Root) -> T) -> Option<T> {
+        self.look(|next| if let Next::Resume(root) = next { Some(work(root)) } else { None })
     }
 
     /// `None` if the task has no stack.
     pub fn backtrace(&self) -> Option<Backtrace> {
-        match self.root.try_borrow_mut() {
-            Ok(mut root) => root.as_mut()?.backtrace(),
-            Err(_running) => Some(Backtrace::force_capture()),
+        match self.is_running() {
+            true => Some(Backtrace::force_capture()),
+            false => self.with_root(Root::backtrace)?,
         }
-    }
-
-    /// Gives back the stack pages that a paused task has touched but no longer uses. Returns how many bytes
-    /// it does use.
-    pub(in crate::scheduler) fn discard_dead_pages(&self, pool: &StackPool) -> usize {
-        self.root.borrow().as_ref().map_or(0, |root| root.discard_dead_pages(pool))
     }
 }

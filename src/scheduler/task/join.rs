@@ -1,22 +1,47 @@
 //! Waiting for a task to end.
 
 use std::cell::Cell;
+use std::task::{Context, Poll};
 
 use super::identity::Slot;
 use crate::scheduler::current;
-use crate::scheduler::wait::{Event, Key, Reason, Token};
+use crate::scheduler::wait::woken::note_pending;
+use crate::scheduler::wait::{Event, KeptWaker, Key, Reason, Token, poll_budget};
 
-/// Wakes all who wait for the running task. Call it just after clearing the slot that they watch.
+const LABEL: &str = "a task to end";
+
+/// Wakes all tasks that wait for the running one. Call it just after clearing the slot that they watch. If a future
+/// waits, its waker is left to the caller.
 #[inline]
-pub(crate) fn wake_joiners() {
+#[must_use]
+pub(crate) fn wake_joiners() -> Option<KeptWaker> {
     current::with_task(
         #[inline(always)]
         |scheduler, task| {
             while let Some(token) = task.pop_joiner() {
                 scheduler.tasks.claim(token);
             }
+            task.take_awaiter()
         },
-    );
+    )?
+}
+
+/// As [`TaskEnd`], for the one future that a task's handle can become.
+pub(crate) fn poll_end(task: &Cell<Option<Slot>>, context: &Context<'_>) -> Poll<()> {
+    // Cloning a waker is user code, so the slot is read again after that.
+    if let (Some(waker), Some(slot)) =
+        (task.get().map(|_| KeptWaker::new(context.waker())), task.get())
+    {
+        note_pending(LABEL, Some(slot));
+        current::with_scheduler(|it| it.tasks.table().living(slot).replace_awaiter(waker));
+        return Poll::Pending;
+    }
+    poll_budget(context, 1)
+}
+
+/// Undoes [`poll_end`].
+pub(crate) fn stop_awaiting(task: Slot) {
+    current::with_scheduler(|it| it.tasks.table().living(task).take_awaiter());
 }
 
 /// The event of a task ending.
@@ -38,7 +63,7 @@ impl Event for TaskEnd<'_> {
 
     #[inline(always)]
     fn label(&self) -> &'static str {
-        "a task to end"
+        LABEL
     }
 
     #[inline(always)]
@@ -54,7 +79,7 @@ impl Event for TaskEnd<'_> {
             |scheduler, joiner| {
                 self.place = scheduler.tasks.table().living(slot).add_joiner(token);
                 if token.is_outside_select() {
-                    joiner.set_joins(Some(slot));
+                    joiner.wait.set_joins(Some(slot));
                     scheduler.tasks.note_blocked();
                 }
             },
@@ -66,7 +91,7 @@ impl Event for TaskEnd<'_> {
         current::with_task(
             #[inline(always)]
             |scheduler, joiner| {
-                joiner.set_joins(None);
+                joiner.wait.set_joins(None);
                 // A task that has ended has taken its joiners out itself.
                 if let Some(slot) = self.task.get() {
                     scheduler.tasks.table().living(slot).remove_joiner(self.place);

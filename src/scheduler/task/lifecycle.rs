@@ -6,14 +6,16 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::body::Next;
 use super::group::Member;
 use super::identity::{Site, Slot};
 use super::record::Task;
+use super::resting;
 use super::scope_state::ScopeState;
 use crate::logging::{self, write_log};
 use crate::scheduler::{Phase, Scheduler, cancel, current, shutdown};
 use crate::sys::blocks;
-use crate::sys::stack::root::{Job, Stop};
+use crate::sys::stack::root::{Job, Root, Stop};
 use crate::sys::stack::{Owner, Reservation};
 
 /// How a task is to be spawned.
@@ -62,11 +64,35 @@ pub(crate) fn spawn(
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> (Slot, u64) {
+    admit(Next::Start(job, stack), options, scope, site)
+}
+
+/// As [`spawn`], for the first poll of a future. Its reservation has only shown that such a stack can be had.
+#[inline(always)]
+pub(crate) fn spawn_future(
+    job: Job,
+    stack: Reservation,
+    options: &Options,
+    scope: Option<&Rc<ScopeState>>,
+    site: Site,
+) -> (Slot, u64) {
+    let (slot, id) = admit(Next::Poll(job), options, scope, site);
+    current::with_scheduler(|scheduler| {
+        scheduler.stacks.release(stack);
+        if let Some(size) = options.stack_size {
+            scheduler.tasks.table().living(slot).set_stack_size(size);
+        }
+    });
+    (slot, id)
+}
+
+#[inline(always)]
+fn admit(body: Next, options: &Options, scope: Option<&Rc<ScopeState>>, site: Site) -> (Slot, u64) {
     let is_daemon = options.daemon || scope.is_some_and(|scope| scope.is_owner_daemon());
     let admitted = current::with_scheduler(
         #[inline(always)]
         |scheduler| {
-            let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
+            let Member { slot, id } = scheduler.tasks.admit(body, site, is_daemon);
             if options.name.is_some() || scope.is_some() || scheduler.phase.get() != Phase::Running
             {
                 settle_in(scheduler, slot, options.name.clone(), scope, options.daemon);
@@ -106,22 +132,36 @@ pub(in crate::scheduler) fn run(scheduler: &Scheduler, task: &Task) -> Stop {
         task,
         #[inline(always)]
         || {
-            task.body.run(
-                &scheduler.stacks,
-                #[inline(always)]
-                || announce(task),
-            )
+            let mut root = match task.body.take() {
+                Next::Resume(root) => root,
+                Next::Start(job, stack) => load(scheduler, task, job, stack, "starts"),
+                Next::Poll(job) => match scheduler.stacks.reserve(task.stack_size()) {
+                    Ok(stack) => load(scheduler, task, job, stack, "is polled"),
+                    Err(why) => return resting::wait_for_stack(scheduler, task, job, why),
+                },
+                Next::Nothing => unreachable!("a ready task has a body"),
+            };
+            let stop = root.resume();
+            if stop != Stop::Ended {
+                task.body.set(Next::Resume(root));
+                return stop;
+            }
+            scheduler.stacks.keep(root);
+            // A future that is pending has left its next job.
+            if task.body.is_running() { Stop::Ended } else { Stop::Parked }
         },
     )
 }
 
-/// Says that a task starts, in the log and for its stack.
+/// Puts a job on a root, and says whose it is, in the log and for the stack.
 #[inline(always)]
-fn announce(task: &Task) -> Owner {
+fn load(scheduler: &Scheduler, task: &Task, job: Job, stack: Reservation, what: &str) -> Box<Root> {
     if logging::is_enabled(log::Level::Trace) {
-        current::outside_task(|| write_log!(Trace, "{} starts", task.identity()));
+        current::outside_task(|| write_log!(Trace, "{} {what}", task.identity()));
     }
-    Owner { kind: &"task", name: task.name(), site: task.spawned_at() }
+    let mut root = scheduler.stacks.lend(stack);
+    root.load(job, Owner { kind: &"task", name: task.name(), site: task.spawned_at() });
+    root
 }
 
 /// Clears up after a task whose code has returned.

@@ -14,6 +14,7 @@ use super::scope_state::{Membership, ScopeState};
 use crate::scheduler::cancel::tree::Position;
 use crate::scheduler::driver::inbox::{Address, Inbox};
 use crate::scheduler::driver::ring_calls::RingCall;
+use crate::scheduler::wait::KeptWaker;
 use crate::scheduler::wait::budget::Budget;
 use crate::scheduler::wait::queue::{Key, Queue};
 use crate::scheduler::wait::token::{Token, WaitState};
@@ -36,13 +37,8 @@ pub(in crate::scheduler) struct Task {
     /// Zero while the record has no task.
     id: Cell<u64>,
     spawned_at: Cell<Site>,
-    /// The task whose end this one waits for. Joins are too common to keep this among the extras.
-    joins: Cell<Option<Slot>>,
     /// The task that has waited longest for this one to end. Any others are among the extras.
     first_joiner: Cell<Option<Token>>,
-    /// The number of the wait during which the stack's dead pages were last given back, or zero, and how
-    /// many of its bytes were live then.
-    last_trim: Cell<(u64, usize)>,
     extras: OnceCell<Box<Extras>>,
 }
 
@@ -52,6 +48,10 @@ struct Extras {
     name: RefCell<Option<Arc<str>>>,
     /// The tasks that wait for this one to end, behind the first.
     joiners: RefCell<Queue<Token>>,
+    /// The waker of the future that the task's handle has become.
+    awaiter: Cell<Option<KeptWaker>>,
+    /// For a future, unless it is the default.
+    stack_size: Cell<Option<usize>>,
     membership: RefCell<Option<Membership>>,
     locals: RefCell<Vec<Local>>,
     /// The group that this task waits for.
@@ -89,9 +89,7 @@ impl Task {
             ring_call: Cell::default(),
             id: Cell::new(0),
             spawned_at: Cell::new(site),
-            joins: Cell::new(None),
             first_joiner: Cell::new(None),
-            last_trim: Cell::new((0, 0)),
             extras: OnceCell::new(),
         }
     }
@@ -164,6 +162,15 @@ impl Task {
         Member { slot: self.slot, id: self.id() }
     }
 
+    #[inline(always)]
+    pub(super) fn stack_size(&self) -> Option<usize> {
+        self.extras.get()?.stack_size.get()
+    }
+
+    pub(super) fn set_stack_size(&self, size: usize) {
+        self.extras().stack_size.set(Some(size));
+    }
+
     // Its scope.
 
     pub fn scope(&self) -> Option<Rc<ScopeState>> {
@@ -174,11 +181,12 @@ impl Task {
         self.extras().membership.replace(Some(membership));
     }
 
-    /// Forgets the name and the call site of a task that has ended, and returns its place in its scope.
+    /// Forgets the settings and the call site of a task that has ended, and returns its place in its scope.
     #[inline(always)]
     pub(super) fn clear_extras(&self) -> Option<Membership> {
         let extras = self.extras.get()?;
         extras.name.take();
+        extras.stack_size.set(None);
         extras.caller.set(None);
         extras.membership.take()
     }
@@ -217,12 +225,16 @@ impl Task {
         }
     }
 
-    // What it waits for.
+    pub(super) fn replace_awaiter(&self, waker: KeptWaker) -> Option<KeptWaker> {
+        self.extras().awaiter.replace(Some(waker))
+    }
 
     #[inline(always)]
-    pub fn set_joins(&self, task: Option<Slot>) {
-        self.joins.set(task);
+    pub(super) fn take_awaiter(&self) -> Option<KeptWaker> {
+        self.extras.get()?.awaiter.take()
     }
+
+    // What it waits for.
 
     #[inline]
     pub fn set_awaits(&self, group: Option<Rc<Group>>) {
@@ -232,7 +244,7 @@ impl Task {
     pub fn blocker(&self) -> Option<Blocker> {
         self.wait.number()?;
         let group = || self.extras.get()?.awaits.borrow().clone().map(Blocker::Group);
-        self.joins.get().map(Blocker::Task).or_else(group)
+        self.wait.joins().map(Blocker::Task).or_else(group)
     }
 
     /// The user's line that the task waits at.
@@ -262,11 +274,7 @@ impl Task {
     /// Gives back the stack pages that the task has touched but no longer uses, unless it has not run since
     /// the last time. Returns how many bytes it does use.
     pub fn discard_dead_pages(&self, pool: &StackPool) -> usize {
-        let (wait, (trimmed_in, _)) = (self.wait.number(), self.last_trim.get());
-        if wait != Some(trimmed_in) {
-            self.last_trim.set((wait.unwrap_or(0), self.body.discard_dead_pages(pool)));
-        }
-        self.last_trim.get().1
+        self.body.with_root(|root| root.discard_dead_pages(pool, self.wait.number())).unwrap_or(0)
     }
 
     // Its spans. Dropping them is user code.

@@ -1,21 +1,21 @@
 //! Where tasks get their stacks: from the pool, or from what the last task has left.
 //!
-//! Every task has its first turn on the spare root. Only if it pauses does that root become its own, so a
-//! batch of short tasks runs on one fibre.
+//! Every job begins on the spare root. Only if it pauses does that root become its task's own, so a batch of
+//! short tasks, or of polls, runs on one fibre.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 
-use crate::sys::stack::root::{Job, Root, Stop};
-use crate::sys::stack::{Owner, Reservation, SpareReservations, StackPool};
+use crate::sys::stack::root::Root;
+use crate::sys::stack::{Reservation, SpareReservations, StackPool};
 
 pub(in crate::scheduler) struct Stacks {
     pub pool: Rc<StackPool>,
     default_size: usize,
-    /// It is borrowed while a task has its first turn on it.
-    spare_root: RefCell<Option<Root>>,
+    spare_root: RefCell<Option<Box<Root>>>,
     spare_reservations: SpareReservations,
+    has_been_short: Cell<bool>,
 }
 
 impl Stacks {
@@ -25,6 +25,7 @@ impl Stacks {
             default_size,
             spare_root: RefCell::default(),
             spare_reservations: SpareReservations::default(),
+            has_been_short: Cell::new(false),
         }
     }
 
@@ -36,52 +37,51 @@ impl Stacks {
         }
     }
 
-    /// Starts `job`. If it pauses, its root is put in `home`.
+    /// Ends a reservation that is not needed after all.
     #[inline(always)]
-    pub fn start(
-        &self,
-        job: Job,
-        stack: Reservation,
-        owner: impl FnOnce() -> Owner,
-        home: &mut Option<Root>,
-    ) -> Stop {
-        let spare = &mut *self.spare_root.borrow_mut();
-        let root = match spare {
+    pub fn release(&self, stack: Reservation) {
+        self.spare_reservations.put(&self.pool, stack);
+    }
+
+    /// A root for a job to start on.
+    #[inline(always)]
+    pub fn lend(&self, stack: Reservation) -> Box<Root> {
+        match self.spare_root.take() {
             Some(root) if root.fits(&stack) => {
-                self.spare_reservations.put(&self.pool, stack);
+                self.release(stack);
                 root
             }
-            _ => self.renew(spare, stack),
-        };
-        let stop = root.start(job, owner);
-        if stop != Stop::Ended {
-            *home = spare.take();
+            unfit => self.renew(unfit, stack),
         }
-        stop
     }
 
     #[inline(never)]
-    fn renew<'a>(&self, spare: &'a mut Option<Root>, stack: Reservation) -> &'a mut Root {
-        self.to_pool(spare.take());
-        spare.insert(Root::new(self.pool.take(stack)))
+    fn renew(&self, unfit: Option<Box<Root>>, stack: Reservation) -> Box<Root> {
+        unfit.into_iter().for_each(|root| self.to_pool(root));
+        Root::new(self.pool.take(stack))
     }
 
-    /// Takes the root of a task that has ended.
-    #[inline]
-    pub fn keep(&self, root: Option<Root>) {
-        self.to_pool(self.spare_root.replace(root));
-    }
-
-    #[inline]
-    fn to_pool(&self, root: Option<Root>) {
-        if let Some(root) = root {
-            self.pool.give_back(root.into_stack());
+    /// Takes a root whose job has ended.
+    #[inline(always)]
+    pub fn keep(&self, root: Box<Root>) {
+        if let Some(other) = self.spare_root.replace(Some(root)) {
+            self.to_pool(other);
         }
     }
 
-    /// Whether there is a spare root, and no task is having its first turn on it.
+    #[inline(never)]
+    #[expect(clippy::boxed_local, reason = "the box is freed here, out of line")]
+    fn to_pool(&self, root: Box<Root>) {
+        self.pool.give_back(root.into_stack());
+    }
+
     pub fn has_idle_root(&self) -> bool {
-        self.spare_root.try_borrow().is_ok_and(|root| root.is_some())
+        self.spare_root.borrow().is_some()
+    }
+
+    /// Notes that no stack could be had, and returns whether that is news.
+    pub fn is_first_shortage(&self) -> bool {
+        !self.has_been_short.replace(true)
     }
 
     /// Whether enough stacks lie idle to be worth freeing.
@@ -90,9 +90,9 @@ impl Stacks {
         self.spare_reservations.has_surplus() || self.pool.has_surplus()
     }
 
-    /// Leaves all that is spare to the pool, which alone can trim or free it. No task may be running.
+    /// Leaves all that is spare to the pool, which alone can trim or free it.
     pub fn give_back_spares(&self) {
-        self.to_pool(self.spare_root.take());
+        self.spare_root.take().into_iter().for_each(|root| self.to_pool(root));
         self.spare_reservations.give_back(&self.pool);
     }
 }

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::body::Next;
 use super::group::Member;
 use super::identity::Site;
 use super::record::Task;
@@ -12,8 +13,6 @@ use crate::scheduler::driver::inbox::Address;
 use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
 use crate::sys::fifo::Fifo;
-use crate::sys::stack::Reservation;
-use crate::sys::stack::root::Job;
 
 #[derive(Default)]
 pub(in crate::scheduler) struct Tasks {
@@ -28,7 +27,7 @@ pub(in crate::scheduler) struct Tasks {
     /// Every wait has a number that is never used again.
     last_wait: Cell<u64>,
     /// How many open waits another thread could end.
-    gated_waits: Cell<usize>,
+    outside_waits: Cell<usize>,
     /// Whether a task has parked on a lock, a join or a scope since the last search for cycles began.
     is_cycle_possible: Cell<bool>,
 }
@@ -37,7 +36,7 @@ pub(in crate::scheduler) struct Tasks {
 impl Tasks {
     /// Makes a task, and puts it at the back of the run list.
     #[inline(always)]
-    pub fn admit(&self, job: Job, stack: Reservation, site: Site, is_daemon: bool) -> Member {
+    pub fn admit(&self, body: Next, site: Site, is_daemon: bool) -> Member {
         let task = self.table.take_spare(site);
         self.alive.update(|alive| alive + 1);
         if is_daemon {
@@ -45,7 +44,7 @@ impl Tasks {
         }
         self.last_id.update(|id| id + 1);
         task.occupy(self.last_id.get(), site, is_daemon);
-        task.body.set(job, stack);
+        task.body.set(body);
         let member = task.as_member();
         self.run_list.push(task);
         member
@@ -96,7 +95,7 @@ impl Tasks {
     fn end_gated_wait(&self, task: &Task, token: Token) -> bool {
         let is_first =
             task.address_if_any().is_some_and(|it| task.wait.end_gated(token, it.gate()));
-        self.gated_waits.update(|waits| waits - usize::from(is_first));
+        self.outside_waits.update(|waits| waits - usize::from(is_first));
         is_first
     }
 
@@ -124,12 +123,18 @@ impl Tasks {
     #[inline]
     pub fn open_gate(&self, task: &Task, address: &Address) {
         if task.wait.require_gate(address.gate()) {
-            self.gated_waits.update(|waits| waits + 1);
+            self.outside_waits.update(|waits| waits + 1);
         }
     }
 
-    pub fn has_gated_waits(&self) -> bool {
-        self.gated_waits.get() > 0
+    /// Counts a wait with no gate that another thread could end, as it opens or after it has ended.
+    #[inline]
+    pub fn count_outside_wait(&self, is_open: bool) {
+        self.outside_waits.update(|waits| if is_open { waits + 1 } else { waits - 1 });
+    }
+
+    pub fn has_outside_waits(&self) -> bool {
+        self.outside_waits.get() > 0
     }
 
     #[inline(always)]

@@ -13,7 +13,9 @@ pub(super) mod action;
 pub(crate) mod alarm;
 pub(super) mod clock;
 pub(super) mod timers;
+pub(crate) mod waker_timer;
 
+use std::task::Waker;
 use std::time::Instant;
 
 use super::cancel::timeout::{self, Timeout};
@@ -36,11 +38,12 @@ pub(crate) fn cancel_at<T, E>(
     result.map_err(|error| if is_blamed { timed_out(error) } else { error })
 }
 
-/// Fires every timer that is due at `now`, earliest first.
-pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant) {
+/// Fires every timer that is due at `now`, earliest first. Wakers go to `call`, with nothing borrowed.
+pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant, mut call: impl FnMut(Waker)) {
     while let Some(action) = scheduler.timers.pop_due(now) {
         match action {
             Action::Wake(token) => drop(scheduler.tasks.claim(token)),
+            Action::Call(waker) => call(waker),
             Action::TimeOut(slot) => timeout::strike_bare(scheduler, slot),
             Action::Cancel(node) => timeout::strike(&node),
         }

@@ -23,7 +23,8 @@ const MOST_UNSORTED: usize = 16 << 10;
 #[derive(Clone, Copy)]
 pub struct TimerKey {
     slot: u32,
-    /// The low half of the timer's serial number. A key is dropped within a round of its timer's end.
+    /// The low half of the timer's serial number. Whoever may keep a key for long after its timer's end must
+    /// give the time too.
     serial: u32,
 }
 
@@ -130,6 +131,21 @@ impl<A> Timers<A> {
         if let Some(index) = heap.index_of(key) {
             drop(heap.remove_at(index));
         }
+    }
+
+    /// As [`Timers::remove`], for an old key. The action is left to the caller.
+    #[inline]
+    pub fn take(&self, key: TimerKey, at: Instant) -> Option<A> {
+        let heap = &mut *self.0.borrow_mut();
+        heap.remove_at(heap.index_of(key).filter(|&index| heap.entries[index].at == at)?)
+    }
+
+    /// Shows the action of a timer that has not fired. The key may be old.
+    #[inline]
+    pub fn look<T>(&self, key: TimerKey, at: Instant, look: impl FnOnce(&A) -> T) -> Option<T> {
+        let heap = self.0.borrow();
+        heap.index_of(key).filter(|&index| heap.entries[index].at == at)?;
+        heap.slots[key.slot as usize].action.as_ref().map(look)
     }
 
     /// Gives a timer another action, unless it has fired.

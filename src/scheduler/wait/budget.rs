@@ -26,6 +26,12 @@ impl Budget {
         !is_overdrawn
     }
 
+    /// As [`Budget::spend`], for a caller that cannot yield. False if nothing at all was left.
+    #[inline(always)]
+    pub fn spend_what_is_left(&self, cost: u8) -> bool {
+        self.0.replace(self.0.get().saturating_sub(cost)) > 0
+    }
+
     pub fn spend_all(&self) {
         self.0.set(0);
     }

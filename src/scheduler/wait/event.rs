@@ -22,6 +22,11 @@ pub trait Event {
         1
     }
 
+    /// Whether an attempt runs user code, which may make other events happen.
+    fn runs_user_code(&self) -> bool {
+        false
+    }
+
     /// Does the operation if that needs no waiting.
     fn attempt(&mut self) -> Option<Self::Output>;
 

@@ -13,6 +13,7 @@ mod blockers;
 pub(super) mod budget;
 mod call_site;
 pub(super) mod event;
+mod flag;
 pub(super) mod gate;
 pub(super) mod queue;
 mod select;
@@ -20,6 +21,8 @@ mod sleeper;
 pub(super) mod token;
 pub(super) mod unwinding;
 mod waiters;
+mod waker;
+pub(super) mod woken;
 mod yielding;
 
 use std::panic::Location;
@@ -36,11 +39,14 @@ pub(crate) use budget::SYSTEM_CALL;
 pub(crate) use call_site::on_behalf_of_caller;
 pub use event::Event;
 pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
+pub(crate) use flag::{FlagSet, WakeFlag};
 pub(crate) use queue::{Key, Queue};
 pub(crate) use select::{Arm, Select, shuffle};
 pub(crate) use sleeper::Sleeper;
 pub use token::{Reason, Token};
 pub(crate) use waiters::{Ticket, Waiters, claim};
+pub(crate) use waker::{KeptWaker, OwnWaker};
+pub(crate) use woken::{Woken, poll_budget};
 pub(crate) use yielding::{
     can_park, checkpoint, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
 };

@@ -49,6 +49,10 @@ impl<E: Event> Event for Arm<E> {
         self.event.cost()
     }
 
+    fn runs_user_code(&self) -> bool {
+        self.event.runs_user_code()
+    }
+
     fn attempt(&mut self) -> Option<()> {
         // An arm that has its result must not park again: `delist` could then replace that result,
         // and its destructor is user code.
@@ -102,8 +106,13 @@ impl<P: DerefMut<Target: Event<Output = ()>>> Event for Select<'_, P> {
         if self.events.get_mut(woken_by).is_some_and(|event| event.attempt().is_some()) {
             return Some(woken_by);
         }
-        (0..self.events.len())
-            .find(|&index| index != woken_by && self.events[index].attempt().is_some())
+        let happened = (0..self.events.len())
+            .find(|&index| index != woken_by && self.events[index].attempt().is_some());
+        if happened.is_some() || !self.events.iter().any(|event| event.runs_user_code()) {
+            return happened;
+        }
+        // An event may be enlisted only if nothing has changed since its last attempt.
+        self.events.iter_mut().position(|it| !it.runs_user_code() && it.attempt().is_some())
     }
 
     fn enlist(&mut self, token: Token) {

@@ -59,11 +59,7 @@ impl Sleeper {
         match self.0 {
             Who::Thread(thread) => thread.unpark(),
             Who::Task(token, address) => {
-                let claimed_here = current::with_scheduler(|scheduler| {
-                    Arc::ptr_eq(&scheduler.inbox, address.inbox())
-                        .then(|| scheduler.tasks.claim(token))
-                });
-                if claimed_here.flatten().is_none() {
+                if current::with_owner_of(address.inbox(), |it| it.tasks.claim(token)).is_none() {
                     address.inbox().post(Mail::Wake(token));
                 }
             }

@@ -18,6 +18,8 @@ const GATED: u64 = 1 << 63;
 /// Set in the token of whoever has passed the gate.
 const HAS_PASSED: u64 = 1 << 62;
 
+const NOBODY: u32 = u32::MAX;
+
 /// Why a wait ended: the index of an arm of a select, or one of the constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason(u32);
@@ -48,6 +50,17 @@ impl Token {
     #[inline(always)]
     fn new(number: u64, slot: Slot, reason: Reason) -> Token {
         Token { number, slot_and_reason: slot.index() as u64 | u64::from(reason.0) << 32 }
+    }
+
+    /// For whoever has been told the wait's number in place of a token.
+    #[inline(always)]
+    pub(super) fn of_wait(number: u64, slot: Slot) -> Token {
+        Token::new(number, slot, Reason::EVENT)
+    }
+
+    #[inline(always)]
+    pub(super) fn number(self) -> u64 {
+        self.number
     }
 
     #[inline(always)]
@@ -84,6 +97,8 @@ impl Token {
 pub struct WaitState {
     number: Cell<u64>,
     reason: Cell<Reason>,
+    /// The slot of the task whose end it waits for, or [`NOBODY`]. An `Option` would make every record larger.
+    joins: Cell<u32>,
     label: Cell<&'static str>,
     site: Cell<Site>,
 }
@@ -93,6 +108,7 @@ impl WaitState {
         WaitState {
             number: Cell::new(NOT_WAITING),
             reason: Cell::new(Reason::EVENT),
+            joins: Cell::new(NOBODY),
             label: Cell::new(""),
             site: Cell::new(site),
         }
@@ -172,6 +188,15 @@ impl WaitState {
     #[inline(always)]
     pub fn reason(&self) -> Reason {
         self.reason.get()
+    }
+
+    pub(in crate::scheduler) fn joins(&self) -> Option<Slot> {
+        (self.joins.get() != NOBODY).then(|| Slot::new(self.joins.get() as usize))
+    }
+
+    #[inline(always)]
+    pub(in crate::scheduler) fn set_joins(&self, task: Option<Slot>) {
+        self.joins.set(task.map_or(NOBODY, |slot| slot.index() as u32));
     }
 
     /// What the task waits for.

@@ -111,10 +111,13 @@ pub(crate) struct Root {
     last_report: Report,
     nameplate: Nameplate,
     class: ClassIndex,
+    /// The pause in which dead pages were last given back, and how many bytes were live then.
+    last_trim: (u64, usize),
 }
 
 impl Root {
-    pub fn new(stack: Stack) -> Root {
+    /// It is boxed, so that a task with no stack need keep no room for one.
+    pub fn new(stack: Stack) -> Box<Root> {
         let (nameplate, class) = (stack.nameplate(), stack.class());
         let captured = AfterZero::new(nameplate);
         let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder, _| {
@@ -133,12 +136,13 @@ impl Root {
                 yielder.suspend(Report::ENDED);
             }
         });
-        Root {
+        Box::new(Root {
             coroutine: ManuallyDrop::new(coroutine),
             last_report: Report::ENDED,
             nameplate,
             class,
-        }
+            last_trim: (0, 0),
+        })
     }
 
     /// Whether its stack would do for that reservation.
@@ -147,18 +151,16 @@ impl Root {
         self.class == reservation.class()
     }
 
-    /// Gives the root a job, and runs that until it stops.
+    /// Gives the root a job. Call [`Root::resume`] next.
     #[inline(always)]
-    pub fn start(&mut self, job: Job, owner: impl FnOnce() -> Owner) -> Stop {
+    pub fn load(&mut self, job: Job, owner: Owner) {
         assert!(!self.has_job(), "a root has one job at a time");
-        let owner = owner();
         // SAFETY: the stack is ours.
         unsafe { self.nameplate.set(owner) };
         NEXT_JOB.set(Some(job));
-        self.resume()
     }
 
-    /// Goes on with the job until it stops again.
+    /// Runs the job until it stops.
     #[inline(always)]
     pub fn resume(&mut self) -> Stop {
         let CoroutineResult::Yield(report) = self.coroutine.resume(Request::Run);
@@ -191,10 +193,17 @@ impl Root {
 
     /// Gives back the pages that a paused job has touched in calls that have since returned. None of its
     /// code runs. Returns how many bytes of its stack are live.
-    pub fn discard_dead_pages(&self, pool: &StackPool) -> usize {
-        // SAFETY: the root is paused just below that address, on its own stack or on that of a fibre
-        // nested in it. Only the small frames of the switch lie deeper.
-        self.last_report.paused_at().map_or(0, |address| unsafe { pool.discard_below(address) })
+    ///
+    /// `pause` may give this pause a number of its own, above zero. The work is then done only once.
+    pub fn discard_dead_pages(&mut self, pool: &StackPool, pause: Option<u64>) -> usize {
+        if let Some(address) = self.last_report.paused_at()
+            && pause != Some(self.last_trim.0)
+        {
+            // SAFETY: the root is paused just below that address, on its own stack or on that of a fibre
+            // nested in it. Only the small frames of the switch lie deeper.
+            self.last_trim = (pause.unwrap_or(0), unsafe { pool.discard_below(address) });
+        }
+        self.last_trim.1
     }
 
     /// The stack of a root that has no job.

@@ -138,8 +138,8 @@ pub(crate) fn write(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
     check(unsafe { libc::write(fd.as_raw_fd(), bytes.as_ptr().cast(), len) }).map(|n| n as usize)
 }
 
-/// macOS refuses a larger count.
-const MOST_BYTES: usize = libc::c_int::MAX as usize - 1;
+/// macOS refuses a larger transfer, where Linux makes a short one.
+pub(super) const MOST_BYTES: usize = libc::c_int::MAX as usize - 1;
 
 /// A write of this many bytes to a pipe that polled writable does not block.
 pub(crate) const ATOMIC_WRITE: usize = libc::PIPE_BUF;

@@ -14,5 +14,6 @@ pub(crate) mod poller;
 pub(crate) mod request;
 #[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]
 pub(crate) mod ring;
+pub(crate) mod room;
 pub(crate) mod signal;
 pub(crate) mod socket;

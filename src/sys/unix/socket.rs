@@ -9,11 +9,10 @@ use std::os::unix::net::SocketAddr;
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
+use super::descriptor::MOST_BYTES;
+
 /// Makes a write to a closed socket an error even if SIGPIPE would kill.
 const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
-
-/// macOS refuses a larger transfer, where Linux makes a short one.
-const MOST_BYTES: usize = libc::c_int::MAX as usize - 1;
 
 /// IOV_MAX on both systems. More slices would be an error, not a short write.
 const MOST_SLICES: usize = 1024;
@@ -77,6 +76,14 @@ pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize>
 pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     let slices = &slices[..slices.len().min(MOST_SLICES)];
     SockRef::from(socket).send_vectored_with_flags(slices, NO_SIGNAL)
+}
+
+/// Tells the peer that no more will be written. What is no socket, or has no peer left, needs nothing.
+pub(crate) fn half_close(socket: impl AsFd) -> io::Result<()> {
+    match rustix::net::shutdown(socket, rustix::net::Shutdown::Write) {
+        Err(rustix::io::Errno::NOTSOCK | rustix::io::Errno::NOTCONN) => Ok(()),
+        result => Ok(result?),
+    }
 }
 
 pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {

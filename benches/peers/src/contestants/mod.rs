@@ -1,5 +1,6 @@
 //! Each workload, written for each runtime on one thread. Go's are in `go/main.go`.
 
+mod futures;
 mod may;
 mod monoio;
 mod smol;
@@ -8,17 +9,19 @@ mod turnwise;
 
 use ::turnwise::Builder;
 
-use crate::rows::Workload;
+use crate::rows::Row;
 
 /// Runs one workload in this process. A server first prints its port.
-pub fn run(contestant: &str, workload: Workload) {
+pub fn run(contestant: &str, row: &Row) {
+    let (workload, ours) =
+        (row.workload, if row.as_futures { futures::run } else { turnwise::run });
     match contestant {
-        "turnwise" => turnwise::run(Builder::new(), workload),
+        "turnwise" => ours(Builder::new(), workload),
         "ring" => {
             let builder = Builder::new().prefer_io_uring();
             let has_ring = builder.clone().run(|| ::turnwise::inspect::stats().io_uring);
             assert!(has_ring.unwrap(), "this kernel refuses io_uring");
-            turnwise::run(builder, workload)
+            ours(builder, workload)
         }
         "tokio" => tokio::run(workload),
         "smol" => smol::run(workload),

@@ -7,6 +7,7 @@
 //! A line can also *rest*: the poller stops watching it, and a time in [`Retries`] wakes it instead.
 
 mod leaders;
+mod watchers;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -25,6 +26,8 @@ use crate::sys::poller::{
 };
 use leaders::Edge;
 pub(crate) use leaders::Vacancy;
+pub(in crate::scheduler) use watchers::Watcher;
+use watchers::Watchers;
 
 const DIRECTIONS: [Direction; 2] = [Direction::Read, Direction::Write];
 
@@ -86,6 +89,7 @@ struct State {
     entries: Vec<Entry>,
     /// Under `Idle::Spin`, the descriptors that may have waiters.
     spinning: Vec<PollKey>,
+    watchers: Watchers,
     events: Events,
     retries: Retries<LineKey>,
     /// Whether the retries have been brought forward since the virtual clock last skipped.
@@ -121,9 +125,11 @@ impl Descriptors {
         self.poller.close();
     }
 
+    /// Watchers count too.
     #[inline]
     pub fn waiters(&self) -> usize {
-        self.state.borrow().waiters
+        let state = self.state.borrow();
+        state.waiters + state.watchers.len()
     }
 
     pub fn poller_waits(&self) -> u64 {
@@ -165,10 +171,30 @@ impl Descriptors {
         at_front: bool,
     ) -> io::Result<WaiterKey> {
         let state = &mut *self.state.borrow_mut();
+        let key = self.listen(state, descriptor, direction)?;
+        state.waiters += 1;
+        let (line, waiter) = (state.line(key), Waiter { token, woken_by: None });
+        let place = if at_front || !line.has_queue() {
+            line.last_call = LastCall::Nothing;
+            line.queue().push_front(waiter)
+        } else {
+            line.queue().push(waiter)
+        };
+        Ok(WaiterKey { line: key, key: place })
+    }
+
+    /// Makes sure that something will wake the line: the poller, a spin or a retry.
+    #[inline(always)]
+    fn listen(
+        &self,
+        state: &mut State,
+        descriptor: &Registrations,
+        direction: Direction,
+    ) -> io::Result<LineKey> {
         let key = self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor));
         let (entry, line_key) =
             (&mut state.entries[key.index()], LineKey { descriptor: key, direction });
-        // A queue counts on being told again of whatever is left, so it needs level mode.
+        // A queue or a watcher counts on being told again of whatever is left, so it needs level mode.
         if !entry.interest.has(direction) || entry.interest.is_edge() {
             if !self.spins {
                 let is_resting =
@@ -183,16 +209,7 @@ impl Descriptors {
         if descriptor.is_blind_spot() && !self.spins && !state.retries.has(line_key) {
             state.retries.set(line_key, Instant::now() + BLIND_RETRY);
         }
-        state.waiters += 1;
-        let (line, waiter) =
-            (&mut entry.lines[direction as usize], Waiter { token, woken_by: None });
-        let place = if at_front || !line.has_queue() {
-            line.last_call = LastCall::Nothing;
-            line.queue().push_front(waiter)
-        } else {
-            line.queue().push(waiter)
-        };
-        Ok(WaiterKey { line: line_key, key: place })
+        Ok(line_key)
     }
 
     fn watch(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
@@ -236,10 +253,14 @@ impl Descriptors {
 
     #[cold]
     pub fn rest(&self, place: WaiterKey, pause: Duration) {
-        let State { entries, retries, .. } = &mut *self.state.borrow_mut();
-        retries.set(place.line, Instant::now() + pause);
-        let LineKey { descriptor, direction } = place.line;
-        let entry = &mut entries[descriptor.index()];
+        self.rest_until(&mut self.state.borrow_mut(), place.line, Instant::now() + pause);
+    }
+
+    #[cold]
+    fn rest_until(&self, state: &mut State, key: LineKey, time: Instant) {
+        state.retries.set(key, time);
+        let LineKey { descriptor, direction } = key;
+        let entry = &mut state.entries[descriptor.index()];
         self.narrow(entry, descriptor, entry.interest.with(direction, false));
     }
 
@@ -247,10 +268,12 @@ impl Descriptors {
     /// gets its next retry, since that waiter may leave and others stay.
     #[cold]
     fn retry(&self, now: Option<Instant>, tasks: &Tasks) {
-        let State { entries, retries, .. } = &mut *self.state.borrow_mut();
+        let State { entries, retries, watchers, .. } = &mut *self.state.borrow_mut();
         for key in Vec::from_iter(iter::from_fn(|| retries.pop_due(now))) {
             let LineKey { descriptor, direction } = key;
-            let has_waiters = |it: &&mut Entry| it.lines[direction as usize].awaits_events();
+            let had_watcher = watchers.make_due(key);
+            let has_waiters =
+                |it: &&mut Entry| had_watcher || it.lines[direction as usize].awaits_events();
             let Some(entry) = entries.get_mut(descriptor.index()).filter(has_waiters) else {
                 continue;
             };
@@ -272,7 +295,8 @@ impl Descriptors {
         let has_retried = mem::take(&mut self.state.borrow_mut().has_retried_early);
         if !has_retried && tasks.ready() == 0 {
             self.retry(None, tasks);
-            self.state.borrow_mut().has_retried_early = tasks.ready() > 0;
+            let state = &mut *self.state.borrow_mut();
+            state.has_retried_early = tasks.ready() > 0 || state.watchers.has_due();
         }
     }
 
@@ -315,9 +339,10 @@ impl Descriptors {
     }
 
     fn wake_every_line(&self, tasks: &Tasks) {
-        let State { entries, spinning, .. } = &mut *self.state.borrow_mut();
+        let State { entries, spinning, watchers, .. } = &mut *self.state.borrow_mut();
         spinning.retain(|&key| {
             let Some(entry) = entries.get_mut(key.index()) else { return false };
+            entry.is_listed = false;
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
                 // A select that is woken leaves the lines of its other arms, and would miss what they are
                 // offered. So it is woken only for a descriptor that is really ready.
@@ -327,8 +352,13 @@ impl Descriptors {
                 {
                     line.wake_first(WokenBy::Spin, tasks);
                 }
+                // So is a future, which may be one of its arms.
+                let line_key = LineKey { descriptor: key, direction };
+                if watchers.get(line_key).is_some() && self.poller.is_ready(key, direction) {
+                    watchers.make_due(line_key);
+                }
+                entry.is_listed |= line.has_queue() || watchers.get(line_key).is_some();
             }
-            entry.is_listed = entry.lines.iter().any(Line::has_queue);
             entry.is_listed
         });
     }
@@ -362,16 +392,20 @@ impl Descriptors {
     }
 
     fn wait_for_events(&self, limit: Option<Duration>, tasks: &Tasks) {
-        let State { entries, events, .. } = &mut *self.state.borrow_mut();
+        let State { entries, events, watchers, .. } = &mut *self.state.borrow_mut();
         self.poller.wait(events, limit).expect("the poller's own descriptors work");
         for Readiness { key, is_ready, is_only_data } in self.poller.found(events) {
             let Some(entry) = entries.get_mut(key.index()) else { continue };
             let mut wanted = entry.interest;
             for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
-                match is_ready[direction as usize] {
-                    true if line.awaits_events() => line.wake_first(WokenBy::Poller, tasks),
-                    true if wanted.has(direction) => wanted = wanted.with(direction, false),
-                    _ => {}
+                if !is_ready[direction as usize] {
+                    continue;
+                }
+                let had_watcher = watchers.make_due(LineKey { descriptor: key, direction });
+                if line.awaits_events() {
+                    line.wake_first(WokenBy::Poller, tasks);
+                } else if !had_watcher && wanted.has(direction) {
+                    wanted = wanted.with(direction, false);
                 }
             }
             entry.note_event(is_only_data);
@@ -392,6 +426,6 @@ impl Descriptors {
             state.events = Events::default();
             return Progress::More;
         }
-        steps::shrink(&mut state.entries)
+        steps::shrink(&mut state.entries).then(|| state.watchers.shrink_some(keys))
     }
 }

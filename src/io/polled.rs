@@ -1,0 +1,153 @@
+//! Reading and writing by polling, as [`Io`](crate::future::Io) does: what a stream must offer, and the retry loop
+//! for a descriptor.
+
+use std::io::{self, IoSlice};
+use std::task::{Context, Poll, ready};
+
+use super::errand::Errand;
+use super::false_alarms::FalseAlarms;
+use super::operation::{Call, Kind};
+use super::stdin::StdinLock;
+use crate::scheduler::driver::{Arrival, WaitingLine, Watch, WatchState};
+use crate::scheduler::wait::{SYSTEM_CALL, poll_budget};
+use crate::sys::explain;
+use crate::sys::room::Room;
+
+/// A stream that [`Io`](crate::future::Io) can read: a `TcpStream`, a `UnixStream`, a `TlsStream`, an `Fd`, a
+/// `PipeReader`, `Stdin`, or a pair of one of those and a [`Writable`] one.
+///
+/// It is sealed.
+pub trait Readable: PollRead {}
+
+/// A stream that [`Io`](crate::future::Io) can write: a `TcpStream`, a `UnixStream`, a `TlsStream`, an `Fd`, a
+/// `PipeWriter`, `Stdout`, `Stderr`, or a pair of a [`Readable`] one and one of those.
+///
+/// It is sealed.
+pub trait Writable: PollWrite {}
+
+impl<S: PollRead> Readable for S {}
+impl<S: PollWrite> Writable for S {}
+
+/// Nobody else may be using the stream, and it must always come with the same [`Waits`].
+pub trait PollRead {
+    fn poll_receive(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        room: &mut (impl Room + ?Sized),
+    ) -> Poll<io::Result<usize>>;
+}
+
+/// The rules of [`PollRead`] apply.
+pub trait PollWrite {
+    fn poll_send(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>>;
+
+    /// Flushes, and with `shuts` also half-closes.
+    fn poll_finish(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        shuts: bool,
+    ) -> Poll<io::Result<()>>;
+}
+
+/// What a polled stream keeps between its polls. Users cannot make one, and so cannot call those traits.
+#[allow(missing_debug_implementations)]
+pub struct Waits {
+    /// By direction.
+    halves: [Half; 2],
+    pub(super) input: Errand<StdinLock>,
+    pub(super) output: Errand<()>,
+}
+
+#[derive(Default)]
+struct Half {
+    watch: Watch,
+    false_alarms: FalseAlarms,
+}
+
+impl Waits {
+    pub(crate) fn new() -> Waits {
+        Waits { halves: Default::default(), input: Errand::default(), output: Errand::default() }
+    }
+
+    /// Tries `call`, and if it would block, has the task woken when the line is ready.
+    ///
+    /// With `would_block`, a line that the poller watches already is left to it with no try.
+    #[inline]
+    pub(super) fn poll_call<R>(
+        &mut self,
+        context: &Context<'_>,
+        (line, kind): (WaitingLine<'_>, &'static Kind),
+        would_block: bool,
+        mut call: impl FnMut() -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        let Half { watch, false_alarms } = &mut self.halves[line.direction as usize];
+        let (fd, label) = (line.descriptor.fd(), kind.labels[line.direction as usize]);
+        let mut rest = None;
+        match watch.check(context.waker(), label) {
+            WatchState::WillWake => return Poll::Pending,
+            WatchState::Unset if would_block && line.arrive() == Arrival::FirstAndWatched => {}
+            state => {
+                ready!(poll_budget(context, SYSTEM_CALL));
+                false_alarms.before_try(&fd, line.direction);
+                if let Some(result) = (|_: &()| call()).try_on(&()) {
+                    *false_alarms = FalseAlarms::default();
+                    watch.forget_event();
+                    return Poll::Ready(result);
+                } else if state == WatchState::Woken {
+                    rest = false_alarms.after_failed_try(fd, line.direction, false);
+                }
+            }
+        }
+        match watch.set(line, context.waker().clone(), (label, kind.holds_clock), rest) {
+            Ok(()) => Poll::Pending,
+            Err(error) => Poll::Ready(Err(explain("the poller refused the descriptor", error))),
+        }
+    }
+}
+
+/// A copy of the first bytes of `slices`, up to `most`.
+pub(super) fn gather(slices: &[IoSlice<'_>], most: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for slice in slices {
+        bytes.extend(&slice[..slice.len().min(most - bytes.len())]);
+    }
+    bytes
+}
+
+impl<R: PollRead, W> PollRead for (R, W) {
+    fn poll_receive(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        room: &mut (impl Room + ?Sized),
+    ) -> Poll<io::Result<usize>> {
+        self.0.poll_receive(waits, context, room)
+    }
+}
+
+impl<R, W: PollWrite> PollWrite for (R, W) {
+    fn poll_send(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.1.poll_send(waits, context, slices)
+    }
+
+    fn poll_finish(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        shuts: bool,
+    ) -> Poll<io::Result<()>> {
+        self.1.poll_finish(waits, context, shuts)
+    }
+}

@@ -1,0 +1,147 @@
+//! The event of a future's waker being used, and what a dump says of that wait.
+
+use std::borrow::Borrow;
+use std::cell::Cell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use super::event::Event;
+use super::sleeper::Sleeper;
+use super::token::{Reason, Token};
+use super::waiters::claim;
+use super::waker::OwnWaker;
+use crate::scheduler::current;
+use crate::scheduler::task::identity::Slot;
+
+/// What a poll was seen to wait for. Only this crate's own futures say.
+#[derive(Clone, Copy)]
+struct Awaited {
+    /// That of the first one.
+    label: &'static str,
+    /// A task whose end was the only thing seen.
+    joins: Option<Slot>,
+}
+
+/// What the latest poll has said. It names the task, because a poll may park and let others be made.
+#[derive(Default)]
+pub(in crate::scheduler) struct LatestPoll(Cell<Option<(Slot, Awaited)>>);
+
+impl LatestPoll {
+    #[inline]
+    fn take(&self, task: Slot) -> Option<Awaited> {
+        self.0.take().filter(|(by, _)| *by == task).map(|(_, awaited)| awaited)
+    }
+}
+
+/// Notes that a future which the running task polls is pending. `joins` is the task that it waits for, if any.
+#[inline]
+pub(in crate::scheduler) fn note_pending(label: &'static str, joins: Option<Slot>) {
+    current::with_task(|scheduler, task| {
+        let awaited = match scheduler.latest_poll.take(task.slot()) {
+            Some(first) => Awaited { joins: joins.filter(|_| joins == first.joins), ..first },
+            None => Awaited { label, joins },
+        };
+        scheduler.latest_poll.0.set(Some((task.slot(), awaited)));
+    });
+}
+
+/// Spends budget for a future that is about to do its work. With none left, the future is pending for one turn.
+///
+/// It never switches tasks, since libraries poll with std's locks held.
+#[inline]
+pub(crate) fn poll_budget(context: &Context<'_>, cost: u8) -> Poll<()> {
+    let is_spent = current::with_task(|scheduler, task| {
+        let is_spent = !task.budget.spend_what_is_left(cost);
+        if is_spent {
+            scheduler.pacer.note_long_turn();
+        }
+        is_spent
+    });
+    if is_spent != Some(true) {
+        return Poll::Ready(());
+    }
+    context.waker().wake_by_ref();
+    Poll::Pending
+}
+
+const UNKNOWN: Awaited = Awaited { label: "a future", joins: None };
+
+/// `W` is an [`OwnWaker`], or a reference to one.
+pub(crate) struct Woken<W = OwnWaker> {
+    waker: W,
+    awaited: Awaited,
+}
+
+impl<W: Borrow<OwnWaker>> Woken<W> {
+    #[inline]
+    pub fn new(waker: W) -> Woken<W> {
+        Woken { waker, awaited: UNKNOWN }
+    }
+
+    #[inline]
+    fn waker(&self) -> &OwnWaker {
+        self.waker.borrow()
+    }
+
+    /// See [`OwnWaker::is_callers`]. Only then may the caller wait for this.
+    #[inline]
+    pub fn is_callers(&self) -> bool {
+        self.waker().is_callers()
+    }
+
+    /// Polls `future`, which is user code. If it is pending, wait for this event before the next poll.
+    #[inline]
+    pub fn poll<F: Future>(&mut self, future: Pin<&mut F>) -> Option<F::Output> {
+        let polled = self.waker().poll(future);
+        let said = current::with_task(|it, task| it.latest_poll.take(task.slot()));
+        self.awaited = said.flatten().unwrap_or(UNKNOWN);
+        if let Poll::Ready(output) = polled { Some(output) } else { None }
+    }
+}
+
+impl<W: Borrow<OwnWaker>> Event for Woken<W> {
+    type Output = ();
+
+    #[inline]
+    fn label(&self) -> &'static str {
+        self.awaited.label
+    }
+
+    #[inline]
+    fn attempt(&mut self) -> Option<()> {
+        self.waker().flag().take().then_some(())
+    }
+
+    #[inline]
+    fn enlist(&mut self, token: Token) {
+        let has_clones = self.waker().has_clones();
+        if !self.waker().flag().begin_wait(token.number()) {
+            claim(token.because(Reason::OTHER_EVENT));
+        } else if has_clones {
+            self.waker().count_wait(true);
+        } else if self.awaited.joins.is_some() && token.is_outside_select() {
+            current::with_task(|scheduler, task| {
+                task.wait.set_joins(self.awaited.joins);
+                scheduler.tasks.note_blocked();
+            });
+        }
+    }
+
+    #[inline]
+    fn delist(&mut self, _: Reason) -> Option<()> {
+        self.waker().flag().end_wait();
+        self.waker().count_wait(false);
+        current::with_task(|_, task| task.wait.set_joins(None));
+        None
+    }
+
+    fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
+        // A thread's waits have no numbers, so any will do.
+        if self.waker().flag().begin_wait(1) {
+            Sleeper::block_thread(until);
+            self.waker().flag().end_wait();
+        }
+        None
+    }
+}

@@ -1,0 +1,87 @@
+//! A TLS stream that is polled. Within this file, `WouldBlock` stands for a poll of the stream beneath that is pending.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::task::{Context, Poll, ready};
+
+use super::transport::{Incoming, Outgoing};
+use super::{TlsStream, Transport, read_plaintext};
+use crate::io::polled::{PollRead, PollWrite, Waits};
+use crate::scheduler::wait::poll_budget;
+use crate::sys::lock;
+use crate::sys::room::Room;
+
+const SOLE_USER: &str = "a polled stream has no other user";
+
+fn or_would_block<T>(poll: Poll<io::Result<T>>) -> io::Result<T> {
+    if let Poll::Ready(result) = poll { result } else { Err(ErrorKind::WouldBlock.into()) }
+}
+
+fn or_pending<T>(result: io::Result<T>) -> Poll<io::Result<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
+        result => Poll::Ready(result),
+    }
+}
+
+impl<S: Transport> TlsStream<S> {
+    fn send_polled(
+        &self,
+        outgoing: &mut Outgoing,
+        waits: &mut Waits,
+        context: &Context<'_>,
+    ) -> io::Result<()> {
+        outgoing.send_with(|bytes| {
+            or_would_block(self.stream.poll_send(waits, context, &[IoSlice::new(bytes)]))
+        })?;
+        or_would_block(self.stream.poll_finish(waits, context, false))
+    }
+}
+
+impl<S: Transport> PollRead for TlsStream<S> {
+    fn poll_receive(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        room: &mut (impl Room + ?Sized),
+    ) -> Poll<io::Result<usize>> {
+        if room.size() == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        ready!(poll_budget(context, 1));
+        let take = |connection: &mut _| room.fill_with(|buffer| read_plaintext(connection, buffer));
+        let fill = |incoming: &mut Incoming| {
+            incoming
+                .fill_with(|bytes| or_would_block(self.stream.poll_receive(waits, context, bytes)))
+        };
+        or_pending(self.read_through(&mut self.incoming.try_lock().expect(SOLE_USER), take, fill))
+    }
+}
+
+impl<S: Transport> PollWrite for TlsStream<S> {
+    fn poll_send(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let outgoing = &mut *self.outgoing.try_lock().expect(SOLE_USER);
+        outgoing.check_open()?;
+        ready!(or_pending(self.send_polled(outgoing, waits, context)))?;
+        // Without this, a write could count its bytes and then have no budget to send them.
+        ready!(poll_budget(context, 0));
+        let count = outgoing.encrypt(&mut lock(&self.connection), slices)?;
+        let sent = self.send_polled(outgoing, waits, context);
+        Poll::Ready(outgoing.settle_write(sent).map(|()| count))
+    }
+
+    fn poll_finish(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        shuts: bool,
+    ) -> Poll<io::Result<()>> {
+        let outgoing = &mut *self.outgoing.try_lock().expect(SOLE_USER);
+        self.queue_rest(outgoing, shuts)?;
+        or_pending(self.send_polled(outgoing, waits, context))
+    }
+}

@@ -1,0 +1,106 @@
+//! Running beside a tokio runtime, or inside one. It needs the feature `tokio`.
+//!
+//! A run blocks its thread, and tokio does not expect that of a thread that it polls on. Three things would hang:
+//!
+//! | What | Remedy |
+//! |---|---|
+//! | tokio's budget is per thread, and is refilled only when its poll returns | Run without one |
+//! | A worker keeps the task that it has spawned last to itself | Hand the worker's duties to another thread |
+//! | A current-thread runtime stands still unless a thread is free to drive it | None, so say so |
+
+use std::io;
+use std::pin::pin;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::task::{Context, Poll, Waker};
+use std::thread;
+use std::time::Duration;
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use crate::logging::log_or_print;
+use crate::panics::catch;
+
+/// A runtime that starts no new task for this long is taken to stand still.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+const ADVICE: &str = "no thread is free to drive tokio's current-thread runtime, so its sockets, timers and tasks \
+    stand still: use a multi-thread runtime, or call `turnwise::run` on another thread than its `block_on`";
+
+/// Calls `run` inside the `chosen` runtime, if there is one, and clear of the one that the caller is in.
+pub(crate) fn host<T>(
+    chosen: Option<&Handle>,
+    run: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    let outer = Handle::try_current().ok();
+    let run = || {
+        if let Some(runtime) = chosen.filter(|it| has_no_threads(it)) {
+            let sign = ask_for_sign_of_life(runtime, mpsc::channel());
+            sign.recv_timeout(PATIENCE).map_err(|_| io::Error::other(ADVICE))?;
+        }
+        let _entered = chosen.map(Handle::enter);
+        run()
+    };
+    match &outer {
+        None => run(),
+        Some(outer) if has_no_threads(outer) => {
+            // The run may have no need of tokio, so it goes ahead.
+            let _watch = chosen.is_none().then(|| warn_if_still(outer)).transpose()?;
+            without_budget(run)
+        }
+        Some(_) => off_duty(|| without_budget(run)),
+    }
+}
+
+fn has_no_threads(runtime: &Handle) -> bool {
+    runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
+}
+
+fn ask_for_sign_of_life(
+    runtime: &Handle,
+    (sign, signs): (Sender<()>, Receiver<()>),
+) -> Receiver<()> {
+    runtime.spawn(async move { sign.send(()) });
+    signs
+}
+
+/// Sends its own sign when it is dropped, which calls the warning off.
+struct Watch(Sender<()>);
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = self.0.send(());
+    }
+}
+
+fn warn_if_still(runtime: &Handle) -> io::Result<Watch> {
+    let (sign, signs) = mpsc::channel();
+    let (watch, signs) = (Watch(sign.clone()), ask_for_sign_of_life(runtime, (sign, signs)));
+    thread::Builder::new().name("turnwise-tokio".into()).spawn(move || {
+        if signs.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            log_or_print(format_args!("{ADVICE}"));
+        }
+    })?;
+    Ok(watch)
+}
+
+fn without_budget<T>(run: impl FnOnce() -> T) -> T {
+    let future = pin!(tokio::task::unconstrained(async { run() }));
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => value,
+        Poll::Pending => unreachable!("the future awaits nothing"),
+    }
+}
+
+/// A `LocalSet` refuses this with a panic, and tokio has no way to ask first. It is on no worker, so it can do without.
+fn off_duty<T>(run: impl FnOnce() -> T) -> T {
+    if tokio::task::try_id().is_none() {
+        return run();
+    }
+    let mut run = Some(run);
+    let outcome = catch(|| tokio::task::block_in_place(|| run.take().map(|run| run())));
+    match (outcome, run) {
+        (_, Some(run)) => run(),
+        (Ok(value), None) => value.expect("it has run"),
+        (Err(payload), None) => std::panic::resume_unwind(payload),
+    }
+}
