@@ -2,11 +2,13 @@
 //!
 //! Each stack lies on pages of its own, so a task that has waited for the kernel or for a timer begins its turn
 //! with misses in the TLB and the caches. The processor looks up several pages at once. So a round of such tasks
-//! first touches all their stacks, and each turn then loads the frames for the next.
+//! first touches all their stacks and the next round's records, and each turn then loads the frames for the next.
 
 use std::cell::Cell;
+use std::task::Waker;
 
 use super::task::tasks::Tasks;
+use super::wait::waker::slot_of;
 
 /// Fewer tasks than this gain nothing.
 const SMALLEST_BATCH: usize = 4;
@@ -41,9 +43,13 @@ impl WarmUp {
     #[inline(always)]
     pub fn before_round(&self, tasks: &Tasks, turns: usize) -> bool {
         for task in (0..=turns).map_while(|index| tasks.ready_at(index)) {
-            task.body.with_root(|root| root.prefetch(1));
+            task.body.prefetch(1);
         }
-        self.cold_tasks.replace(self.cold_tasks.get().saturating_sub(turns)) > 0
+        let is_cold = self.cold_tasks.replace(self.cold_tasks.get().saturating_sub(turns)) > 0;
+        if is_cold {
+            (turns..2 * turns).for_each(|index| tasks.prefetch_at(index));
+        }
+        is_cold
     }
 }
 
@@ -52,6 +58,14 @@ impl WarmUp {
 pub(super) fn before_turn(tasks: &Tasks) {
     if let Some(task) = tasks.ready_at(0) {
         task.prefetch();
-        task.body.with_root(|root| root.prefetch(INNERMOST_FRAMES));
+        task.body.prefetch(INNERMOST_FRAMES);
+    }
+}
+
+/// Loads what a batch of wakers will touch. Each wake-up is an atomic operation, and the processor does not look past one.
+#[inline]
+pub(super) fn before_waking(tasks: &Tasks, wakers: &[Waker]) {
+    for slot in wakers.iter().filter_map(slot_of) {
+        tasks.table().get(slot).inspect(|task| task.prefetch());
     }
 }

@@ -110,6 +110,14 @@ impl<T> Fifo<T> {
 }
 
 impl<T> Fifo<Rc<T>> {
+    /// Where the value of the item at `index` lies. Unlike [`Fifo::get`], it does not touch that memory.
+    #[inline(always)]
+    pub fn address_at(&self, index: usize) -> Option<usize> {
+        // SAFETY: an item lies there.
+        let item = || unsafe { self.place(self.popped.get() + index).as_ref() };
+        (index < self.len()).then(|| Rc::as_ptr(item()).addr())
+    }
+
     /// The item at `index`, counted from the front.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<Rc<T>> {

@@ -6,7 +6,6 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::body::Next;
 use super::group::Member;
 use super::identity::{Site, Slot};
 use super::record::Task;
@@ -64,7 +63,7 @@ pub(crate) fn spawn(
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> (Slot, u64) {
-    admit(Next::Start(job, stack), options, scope, site)
+    admit(job, Some(stack), options, scope, site)
 }
 
 /// As [`spawn`], for the first poll of a future. Its reservation has only shown that such a stack can be had.
@@ -76,7 +75,7 @@ pub(crate) fn spawn_future(
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> (Slot, u64) {
-    let (slot, id) = admit(Next::Poll(job), options, scope, site);
+    let (slot, id) = admit(job, None, options, scope, site);
     current::with_scheduler(|scheduler| {
         scheduler.stacks.release(stack);
         if let Some(size) = options.stack_size {
@@ -87,12 +86,18 @@ pub(crate) fn spawn_future(
 }
 
 #[inline(always)]
-fn admit(body: Next, options: &Options, scope: Option<&Rc<ScopeState>>, site: Site) -> (Slot, u64) {
+fn admit(
+    job: Job,
+    stack: Option<Reservation>,
+    options: &Options,
+    scope: Option<&Rc<ScopeState>>,
+    site: Site,
+) -> (Slot, u64) {
     let is_daemon = options.daemon || scope.is_some_and(|scope| scope.is_owner_daemon());
     let admitted = current::with_scheduler(
         #[inline(always)]
         |scheduler| {
-            let Member { slot, id } = scheduler.tasks.admit(body, site, is_daemon);
+            let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
             if options.name.is_some() || scope.is_some() || scheduler.phase.get() != Phase::Running
             {
                 settle_in(scheduler, slot, options.name.clone(), scope, options.daemon);
@@ -132,36 +137,42 @@ pub(in crate::scheduler) fn run(scheduler: &Scheduler, task: &Task) -> Stop {
         task,
         #[inline(always)]
         || {
-            let mut root = match task.body.take() {
-                Next::Resume(root) => root,
-                Next::Start(job, stack) => load(scheduler, task, job, stack, "starts"),
-                Next::Poll(job) => match scheduler.stacks.reserve(task.stack_size()) {
-                    Ok(stack) => load(scheduler, task, job, stack, "is polled"),
-                    Err(why) => return resting::wait_for_stack(scheduler, task, job, why),
+            let mut root = match task.body.take_root() {
+                Some(root) => root,
+                None => match load(scheduler, task) {
+                    Some(root) => root,
+                    None => return Stop::Parked,
                 },
-                Next::Nothing => unreachable!("a ready task has a body"),
             };
             let stop = root.resume();
             if stop != Stop::Ended {
-                task.body.set(Next::Resume(root));
+                task.body.set_root(root);
                 return stop;
             }
             scheduler.stacks.keep(root);
             // A future that is pending has left its next job.
-            if task.body.is_running() { Stop::Ended } else { Stop::Parked }
+            if task.body.has_job() { Stop::Parked } else { Stop::Ended }
         },
     )
 }
 
-/// Puts a job on a root, and says whose it is, in the log and for the stack.
+/// Puts the task's job on a root. `None` if the task has begun to wait for a stack instead.
 #[inline(always)]
-fn load(scheduler: &Scheduler, task: &Task, job: Job, stack: Reservation, what: &str) -> Box<Root> {
+fn load(scheduler: &Scheduler, task: &Task) -> Option<Box<Root>> {
+    let (job, stack) = task.body.take_job();
     if logging::is_enabled(log::Level::Trace) {
+        let what = if stack.is_some() { "starts" } else { "is polled" };
         current::outside_task(|| write_log!(Trace, "{} {what}", task.identity()));
     }
-    let mut root = scheduler.stacks.lend(stack);
+    let mut root = match stack.map_or_else(|| scheduler.stacks.reserve(task.stack_size()), Ok) {
+        Ok(stack) => scheduler.stacks.lend(stack),
+        Err(why) => {
+            resting::wait_for_stack(scheduler, task, job, why);
+            return None;
+        }
+    };
     root.load(job, Owner { kind: &"task", name: task.name(), site: task.spawned_at() });
-    root
+    Some(root)
 }
 
 /// Clears up after a task whose code has returned.

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::offset_of;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,7 +16,7 @@ use crate::scheduler::driver::ring_calls::RingCall;
 use crate::scheduler::wait::KeptWaker;
 use crate::scheduler::wait::budget::Budget;
 use crate::scheduler::wait::queue::{Key, Queue};
-use crate::scheduler::wait::token::{Token, WaitState};
+use crate::scheduler::wait::token::{Token, TokenCell, WaitState};
 use crate::spans::Spans;
 use crate::sys::prefetch;
 use crate::sys::stack::StackPool;
@@ -38,7 +37,7 @@ pub(in crate::scheduler) struct Task {
     id: Cell<u64>,
     spawned_at: Cell<Site>,
     /// The task that has waited longest for this one to end. Any others are among the extras.
-    first_joiner: Cell<Option<Token>>,
+    first_joiner: TokenCell,
     extras: OnceCell<Box<Extras>>,
 }
 
@@ -89,7 +88,7 @@ impl Task {
             ring_call: Cell::default(),
             id: Cell::new(0),
             spawned_at: Cell::new(site),
-            first_joiner: Cell::new(None),
+            first_joiner: TokenCell::default(),
             extras: OnceCell::new(),
         }
     }
@@ -113,10 +112,17 @@ impl Task {
         self.extras.get_or_init(Box::default)
     }
 
-    /// Begins to load the fields that a turn touches.
+    /// Begins to load the record.
     #[inline(always)]
     pub fn prefetch(&self) {
-        prefetch::bytes(ptr::from_ref(self).addr(), offset_of!(Task, id));
+        Task::prefetch_at(ptr::from_ref(self).addr());
+    }
+
+    /// The `Rc`'s two counts lie just before it.
+    #[inline(always)]
+    pub(super) fn prefetch_at(address: usize) {
+        let counts = size_of::<[usize; 2]>();
+        prefetch::bytes(address - counts, counts + size_of::<Task>());
     }
 
     // Who it is.

@@ -7,14 +7,13 @@ use std::io;
 use std::pin::Pin;
 use std::time::Duration;
 
-use super::body::Next;
 use super::record::Task;
 use crate::logging::write_log;
 use crate::scheduler::time::action::Action;
 use crate::scheduler::time::later;
 use crate::scheduler::wait::{Event, GaveUp, OwnWaker, Reason, Woken};
 use crate::scheduler::{Scheduler, current};
-use crate::sys::stack::root::{Job, Stop};
+use crate::sys::stack::root::Job;
 
 /// How long a future's turn is put off when there is no stack for it.
 const STACK_RETRY: Duration = Duration::from_millis(10);
@@ -50,7 +49,7 @@ fn begin_rest(woken: &mut Woken<&OwnWaker>, next_poll: Job) -> Result<(), GaveUp
         if task.position.is_cancelled() {
             return Err(GaveUp::Cancelled);
         }
-        task.body.set(Next::Poll(next_poll));
+        task.body.set_job(next_poll, None);
         Ok(scheduler.tasks.open_wait(task, woken.label(), task.spawned_at()))
     });
     woken.enlist(token.expect("a job runs in a task")?);
@@ -59,17 +58,11 @@ fn begin_rest(woken: &mut Woken<&OwnWaker>, next_poll: Job) -> Result<(), GaveUp
 
 /// Stands in for a turn of a future that can get no stack. Those that have the stacks will give them back in time.
 #[cold]
-pub(super) fn wait_for_stack(
-    scheduler: &Scheduler,
-    task: &Task,
-    poll: Job,
-    why: io::Error,
-) -> Stop {
+pub(super) fn wait_for_stack(scheduler: &Scheduler, task: &Task, poll: Job, why: io::Error) {
     if scheduler.stacks.is_first_shortage() {
         current::outside_task(|| write_log!(Warn, "futures must wait to be polled: {why}"));
     }
-    task.body.set(Next::Poll(poll));
+    task.body.set_job(poll, None);
     let token = scheduler.tasks.open_wait(task, "a stack", task.spawned_at());
     scheduler.timers.set(later(scheduler.clock.now(), STACK_RETRY), Action::Wake(token));
-    Stop::Parked
 }

@@ -4,7 +4,6 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::body::Next;
 use super::group::Member;
 use super::identity::Site;
 use super::record::Task;
@@ -13,6 +12,8 @@ use crate::scheduler::driver::inbox::Address;
 use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
 use crate::sys::fifo::Fifo;
+use crate::sys::stack::Reservation;
+use crate::sys::stack::root::Job;
 
 #[derive(Default)]
 pub(in crate::scheduler) struct Tasks {
@@ -36,7 +37,13 @@ pub(in crate::scheduler) struct Tasks {
 impl Tasks {
     /// Makes a task, and puts it at the back of the run list.
     #[inline(always)]
-    pub fn admit(&self, body: Next, site: Site, is_daemon: bool) -> Member {
+    pub fn admit(
+        &self,
+        job: Job,
+        stack: Option<Reservation>,
+        site: Site,
+        is_daemon: bool,
+    ) -> Member {
         let task = self.table.take_spare(site);
         self.alive.update(|alive| alive + 1);
         if is_daemon {
@@ -44,7 +51,7 @@ impl Tasks {
         }
         self.last_id.update(|id| id + 1);
         task.occupy(self.last_id.get(), site, is_daemon);
-        task.body.set(body);
+        task.body.set_job(job, stack);
         let member = task.as_member();
         self.run_list.push(task);
         member
@@ -152,6 +159,12 @@ impl Tasks {
     #[inline(always)]
     pub fn ready_at(&self, index: usize) -> Option<Rc<Task>> {
         self.run_list.get(index)
+    }
+
+    /// Begins to load the record of the task at `index` of the run list.
+    #[inline(always)]
+    pub fn prefetch_at(&self, index: usize) {
+        self.run_list.address_at(index).into_iter().for_each(Task::prefetch_at);
     }
 
     /// Makes the task at `index` of the run list the next to run.

@@ -19,9 +19,12 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::cancel::timeout::{self, Timeout};
-use super::{Scheduler, current};
+use super::{Scheduler, current, warm_up};
 use action::Action;
 pub(crate) use clock::later;
+
+/// More loads than this do not overlap.
+const WAKERS_PER_BATCH: usize = 32;
 
 /// Runs `work`, and cancels it at `deadline`. If that made a call inside fail, and the work fails,
 /// `timed_out` gives the error.
@@ -40,12 +43,21 @@ pub(crate) fn cancel_at<T, E>(
 
 /// Fires every timer that is due at `now`, earliest first. Wakers go to `call`, with nothing borrowed.
 pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant, mut call: impl FnMut(Waker)) {
-    while let Some(action) = scheduler.timers.pop_due(now) {
+    let mut wakers = Vec::new();
+    loop {
+        let action = scheduler.timers.pop_due(now);
+        if !wakers.is_empty()
+            && (wakers.len() == WAKERS_PER_BATCH || !matches!(action, Some(Action::Call(_))))
+        {
+            warm_up::before_waking(&scheduler.tasks, &wakers);
+            wakers.drain(..).for_each(&mut call);
+        }
         match action {
-            Action::Wake(token) => drop(scheduler.tasks.claim(token)),
-            Action::Call(waker) => call(waker),
-            Action::TimeOut(slot) => timeout::strike_bare(scheduler, slot),
-            Action::Cancel(node) => timeout::strike(&node),
+            None => return,
+            Some(Action::Wake(token)) => drop(scheduler.tasks.claim(token)),
+            Some(Action::Call(waker)) => wakers.push(waker),
+            Some(Action::TimeOut(slot)) => timeout::strike_bare(scheduler, slot),
+            Some(Action::Cancel(node)) => timeout::strike(&node),
         }
     }
 }

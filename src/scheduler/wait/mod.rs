@@ -21,7 +21,7 @@ mod sleeper;
 pub(super) mod token;
 pub(super) mod unwinding;
 mod waiters;
-mod waker;
+pub(super) mod waker;
 pub(super) mod woken;
 mod yielding;
 

@@ -93,6 +93,34 @@ impl Token {
     }
 }
 
+/// A `Cell<Option<Token>>` that is no larger than a token.
+pub(in crate::scheduler) struct TokenCell(Cell<Token>);
+
+const NO_TOKEN: Token = Token { number: NOT_WAITING, slot_and_reason: 0 };
+
+impl Default for TokenCell {
+    fn default() -> TokenCell {
+        TokenCell(Cell::new(NO_TOKEN))
+    }
+}
+
+impl TokenCell {
+    #[inline(always)]
+    pub fn get(&self) -> Option<Token> {
+        Some(self.0.get()).filter(|token| token.number != NOT_WAITING)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, token: Option<Token>) {
+        self.0.set(token.unwrap_or(NO_TOKEN));
+    }
+
+    #[inline(always)]
+    pub fn take(&self) -> Option<Token> {
+        self.get().inspect(|_| self.set(None))
+    }
+}
+
 /// A task's open wait, or how its last one ended.
 pub struct WaitState {
     number: Cell<u64>,

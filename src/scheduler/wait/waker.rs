@@ -179,6 +179,20 @@ const _: () = {
     can_cross_threads::<Shared>();
 };
 
+/// `None` unless `waker` is one of this crate's.
+#[inline(always)]
+fn look_inside<T>(waker: &Waker, look: impl FnOnce(&Arc<Shared>) -> Option<T>) -> Option<T> {
+    // SAFETY: the data of a waker with our table is an `Arc`'s, and this copy is never dropped.
+    let shared = || ManuallyDrop::new(unsafe { Arc::from_raw(waker.data().cast::<Shared>()) });
+    ptr::eq(waker.vtable(), &VTABLE).then(|| look(&shared()))?
+}
+
+/// The slot of the task that `waker` was made for, in whichever scheduler.
+#[inline(always)]
+pub(in crate::scheduler) fn slot_of(waker: &Waker) -> Option<Slot> {
+    look_inside(waker, |it| if let Owner::Task { slot, .. } = it.owner { Some(slot) } else { None })
+}
+
 /// A waker that never leaves this scheduler. If it is one of the scheduler's own, it does not count as a clone, so
 /// tasks that wait for each other through it are seen to be deadlocked.
 pub(crate) struct KeptWaker(Kept);
@@ -191,15 +205,12 @@ enum Kept {
 impl KeptWaker {
     /// Making one, waking it and dropping it may all be user code.
     pub fn new(waker: &Waker) -> KeptWaker {
-        // SAFETY: the data of a waker with our table is an `Arc`'s, and this copy is never dropped.
-        let borrow = || ManuallyDrop::new(unsafe { Arc::from_raw(waker.data().cast::<Shared>()) });
         let is_here = |inbox: &Inbox| current::with_owner_of(inbox, |_| ()).is_some();
-        let own = ptr::eq(waker.vtable(), &VTABLE)
-            .then(borrow)
-            .filter(|shared| matches!(&shared.owner, Owner::Task { inbox, .. } if is_here(inbox)));
-        KeptWaker(
-            own.map_or_else(|| Kept::Other(waker.clone()), |it| Kept::Own(Arc::downgrade(&it))),
-        )
+        let own = look_inside(waker, |shared| match &shared.owner {
+            Owner::Task { inbox, .. } if is_here(inbox) => Some(Arc::downgrade(shared)),
+            _ => None,
+        });
+        KeptWaker(own.map_or_else(|| Kept::Other(waker.clone()), Kept::Own))
     }
 
     pub fn wake(self) {

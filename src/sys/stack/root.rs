@@ -40,6 +40,12 @@ impl Job {
     pub unsafe fn new(run: unsafe fn(NonNull<()>), argument: NonNull<()>) -> Job {
         Job { run, argument }
     }
+
+    /// Begins to load so many `bytes` of its argument.
+    #[inline(always)]
+    pub fn prefetch(&self, bytes: usize) {
+        prefetch::bytes(self.argument.addr().get(), bytes);
+    }
 }
 
 /// Why a job has paused. This layer only passes it on.
