@@ -145,7 +145,7 @@ impl Builder {
     /// futures can then be polled here, while that runtime's own threads serve them. They go by real time.
     ///
     /// A current-thread runtime needs another thread in its `block_on`. If it does not stir within 2 s, the run fails
-    /// with [`RunError::Setup`].
+    /// with [`RunError::Setup`]. So it does if the `Runtime` has been dropped.
     ///
     /// ```
     /// use std::time::Duration;
@@ -210,7 +210,7 @@ impl Builder {
 /// Why [`Builder::run`] has no result.
 #[non_exhaustive]
 pub enum RunError {
-    /// The poller, the watchdog's thread or `main`'s stack could not be had, or tokio's runtime stands still.
+    /// The poller, the watchdog's thread or `main`'s stack could not be had, or tokio's runtime does not run.
     Setup(io::Error),
     /// No task could ever run again. The dump shows where each one stood; all have since been
     /// cancelled and have ended.

@@ -174,6 +174,7 @@ pub mod __select {
 
     #[inline]
     pub fn future<F: Future>(future: Pin<&mut F>) -> impl Event<Output = F::Output> {
+        wait::keep_budget_for_poll();
         Completion::new(future)
     }
 

@@ -33,10 +33,7 @@ pub(crate) fn host<T>(
 ) -> io::Result<T> {
     let outer = Handle::try_current().ok();
     let run = || {
-        if let Some(runtime) = chosen.filter(|it| has_no_threads(it)) {
-            let sign = ask_for_sign_of_life(runtime, mpsc::channel());
-            sign.recv_timeout(PATIENCE).map_err(|_| io::Error::other(ADVICE))?;
-        }
+        chosen.map(check_alive).transpose()?;
         let _entered = chosen.map(Handle::enter);
         run()
     };
@@ -53,6 +50,18 @@ pub(crate) fn host<T>(
 
 fn has_no_threads(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
+}
+
+/// A runtime that has been shut down drops a new task at once.
+fn check_alive(runtime: &Handle) -> io::Result<()> {
+    let patience = if has_no_threads(runtime) { PATIENCE } else { Duration::ZERO };
+    match ask_for_sign_of_life(runtime, mpsc::channel()).recv_timeout(patience) {
+        Err(RecvTimeoutError::Disconnected) => {
+            Err(io::Error::other("tokio's runtime has been shut down"))
+        }
+        Err(RecvTimeoutError::Timeout) if has_no_threads(runtime) => Err(io::Error::other(ADVICE)),
+        _ => Ok(()),
+    }
 }
 
 fn ask_for_sign_of_life(

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use turnwise::future::{self, Io};
 use turnwise::net::UnixStream;
 use turnwise::sync::Mutex;
 use turnwise::{channel, run, scope, select, sleep, spawn, timeout, yield_now};
@@ -87,4 +88,25 @@ fn a_read_that_parks_allocates_nothing() {
     near.set_read_timeout(Some(HOUR)).unwrap();
     let ask = || near.write_all(b"x").and_then(|()| near.read_exact(&mut [0]));
     assert_eq!(count(ask, || far.read_exact(&mut [0]).and_then(|()| far.write_all(b"x"))), 0);
+}
+
+#[test]
+fn a_future_allocates_nothing_to_wait_or_to_be_woken() {
+    let (near, mut far) = UnixStream::pair().unwrap();
+    let mut near = Io::new(near);
+    let ask = async move {
+        let mut before = 0;
+        for step in 0..1100 {
+            before = if step == 100 { ALLOCATIONS.get() } else { before };
+            near.write_all(b"x").await?;
+            near.read(&mut [0]).await?;
+            future::sleep(Duration::from_micros(1)).await;
+        }
+        io::Result::Ok(ALLOCATIONS.get() - before)
+    };
+    let allocations = run(|| {
+        spawn(move || while far.read_exact(&mut [0]).and_then(|()| far.write_all(b"x")).is_ok() {});
+        future::spawn(ask).join()??
+    });
+    assert_eq!(allocations.unwrap(), 0);
 }

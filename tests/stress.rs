@@ -3,19 +3,24 @@
 //! `STRESS_SECONDS` keeps it going for that long, and `STRESS_SEED` sets the first seed.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
 use fastrand::Rng;
+use futures_channel::oneshot;
 use turnwise::channel::{self, shared};
 use turnwise::coroutine::{Coroutine, Yielder};
+use turnwise::future::{self, Io};
 use turnwise::net::{TcpListener, TcpStream, UnixStream};
 use turnwise::sync::{Mutex, Semaphore};
 use turnwise::{
-    Builder, Idle, inspect, scope, select, shield, sleep, spawn, timeout, unblock, yield_now,
+    Builder, Idle, block_on, inspect, scope, select, shield, sleep, spawn, timeout, unblock,
+    yield_now,
 };
 
 static ALIVE: AtomicU64 = AtomicU64::new(0);
@@ -53,6 +58,8 @@ struct World {
     turns: [Mutex<()>; 2],
     permits: Semaphore,
     holders: Cell<usize>,
+    /// Those of futures that may have ended.
+    wakers: [Cell<Waker>; 4],
     steps: Cell<u64>,
 }
 
@@ -81,14 +88,16 @@ impl World {
 
     fn step(&self, depth: usize) -> io::Result<()> {
         self.steps.update(|steps| steps + 1);
-        match self.below(if depth < 3 { 10 } else { 6 }) {
+        match self.below(if depth < 3 { 12 } else { 7 }) {
             0..3 => timeout(self.moment(), || self.exchange()),
             3 => self.nap(),
             4 => self.lock(),
             5 => self.converse(),
-            6 => timeout(self.moment(), || self.step(depth + 1)),
-            7 => shield(|| self.step(depth + 1)),
-            8 => self.generate(),
+            6 => self.converse_by_polling(),
+            7 => timeout(self.moment(), || self.step(depth + 1)),
+            8 => shield(|| self.step(depth + 1)),
+            9 => self.generate(),
+            10 => self.poll_steps(depth),
             _ => self.branch(depth),
         }
     }
@@ -106,6 +115,7 @@ impl World {
                 recv(self.local[0].1) -> parcel => self.received(parcel?),
                 recv(self.relay.1) -> parcel => self.received(parcel?),
                 readable(self.wire.1) => {}
+                future(self.future_nap()) => {}
                 sleep(self.moment()) => {}
             }?,
             5 => {
@@ -133,6 +143,12 @@ impl World {
         sleep(length).map(|()| assert!(start.elapsed() >= length, "a sleep ended early"))
     }
 
+    async fn future_nap(&self) {
+        let (_held, start, length) = (Parcel::new(0), Instant::now(), self.moment());
+        future::sleep(length).await;
+        assert!(start.elapsed() >= length, "a future's sleep ended early");
+    }
+
     fn lock(&self) -> io::Result<()> {
         let count = 1 + self.below(3);
         let _permits = self.permits.acquire_many(count)?;
@@ -154,6 +170,44 @@ impl World {
         (0..4).try_for_each(|number| receiver.recv().map(|parcel| assert_eq!(parcel.0, number)))?;
         near.read_exact(&mut [0; 4])?;
         task.join()?
+    }
+
+    /// As `converse`, through `Io`, a waker on a pool thread and an awaited handle.
+    fn converse_by_polling(&self) -> io::Result<()> {
+        let ((near, far), (sender, receiver)) = (UnixStream::pair()?, oneshot::channel());
+        let task = future::spawn(async move {
+            let (mut far, mut word) = (Io::new(far), [0]);
+            far.read(&mut word).await?;
+            unblock(|| drop(sender.send(Parcel::new(0))))?;
+            far.write_all(&word).await
+        });
+        block_on(async {
+            let (mut near, mut word) = (Io::new(near), [0]);
+            near.write_all(b"x").await?;
+            receiver.await.unwrap();
+            near.read(&mut word).await.map(|_| assert_eq!(&word, b"x"))?;
+            task.await??
+        })?
+    }
+
+    /// A future that takes steps in the middle of its polls, while old wakers go off.
+    fn poll_steps(&self, depth: usize) -> io::Result<()> {
+        scope(|scope| {
+            let task = scope.spawn_future(async {
+                for _ in 0..3 {
+                    let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+                    let place = self.below(self.wakers.len());
+                    self.wakers[place].replace(waker).wake();
+                    self.work(1, depth + 1);
+                    self.future_nap().await;
+                }
+            });
+            let (moment, impatient) = (self.moment(), self.below(2) == 0);
+            if impatient && timeout(moment, || task.wait()).is_err() {
+                task.cancel();
+            }
+            task.join()?
+        })
     }
 
     fn generate(&self) -> io::Result<()> {
@@ -218,6 +272,7 @@ fn round(seed: u64) -> io::Result<[u64; 4]> {
         turns: Default::default(),
         permits: Semaphore::new(3),
         holders: Cell::new(0),
+        wakers: std::array::from_fn(|_| Waker::noop().clone().into()),
         steps: Cell::new(0),
     };
     let builder = Builder::new().idle([Idle::Poll, Idle::Spin][seed as usize % 2]);

@@ -3,7 +3,9 @@
 use std::io;
 use std::pin::{Pin, pin};
 
-use crate::scheduler::wait::{Event, OwnWaker, Reason, Token, Woken, checkpoint, wait};
+use crate::scheduler::wait::{
+    Event, OwnWaker, Reason, Token, Woken, checkpoint, wait, yield_at_next_call,
+};
 
 /// Parks the task until `future` is ready. Any thread may wake it.
 ///
@@ -26,6 +28,10 @@ pub fn block_on<F: IntoFuture>(future: F) -> io::Result<F::Output> {
     loop {
         if let Some(output) = completion.poll() {
             return Ok(output);
+        }
+        if completion.woken.has_happened() {
+            // Waking itself is how a future yields.
+            yield_at_next_call();
         }
         wait(&mut completion.woken)?;
     }

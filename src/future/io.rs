@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::task::{Context, Poll};
 
 use crate::io::polled::{Readable, Waits, Writable};
+use crate::sys::descriptor::Direction;
 
 /// One of our streams, read and written by polling. The features `futures-io` and `tokio` give it those crates'
 /// `AsyncRead` and `AsyncWrite`.
@@ -63,10 +64,43 @@ impl<S> Io<S> {
         drop(self.waits);
         self.stream
     }
+
+    #[inline]
+    fn call<T>(
+        &mut self,
+        direction: Direction,
+        mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>,
+    ) -> impl Future<Output = T> {
+        let mut call = Call { io: self, direction };
+        poll_fn(move |context| poll(call.io(), context))
+    }
+}
+
+/// Takes its waker back when it is dropped. One that stayed would count as a wait, and so hide a deadlock.
+struct Call<'a, S> {
+    io: &'a mut Io<S>,
+    direction: Direction,
+}
+
+impl<S> Call<'_, S> {
+    /// A closure that named the field would capture only that.
+    fn io(&mut self) -> &mut Io<S> {
+        self.io
+    }
+}
+
+impl<S> Drop for Call<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        self.io.waits.give_up(self.direction);
+    }
 }
 
 impl<S: Readable> Io<S> {
-    /// Reads what is there. If nothing is, only the waker of the latest call is woken when something comes.
+    /// Reads some bytes. If it is pending, only the waker of the latest call is woken.
+    ///
+    /// That waker counts as a wait until it is woken or the `Io` is dropped, so no deadlock is reported meanwhile.
+    /// The same goes for the other polls.
     pub fn poll_read(
         &mut self,
         context: &mut Context<'_>,
@@ -77,7 +111,7 @@ impl<S: Readable> Io<S> {
 
     /// Waits for some bytes. It gives 0 at the end of the stream.
     pub async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        poll_fn(|context| Io::poll_read(self, context, buffer)).await
+        self.call(Direction::Read, |io, context| Io::poll_read(io, context, buffer)).await
     }
 }
 
@@ -103,7 +137,7 @@ impl<S: Writable> Io<S> {
 
     /// Waits for room, and writes some of `bytes`.
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        poll_fn(|context| Io::poll_write(self, context, bytes)).await
+        self.call(Direction::Write, |io, context| Io::poll_write(io, context, bytes)).await
     }
 
     /// Writes all of `bytes`, and flushes. If it is dropped half way, some may have been written.
@@ -119,12 +153,12 @@ impl<S: Writable> Io<S> {
 
     /// Waits for [`Io::poll_flush`].
     pub async fn flush(&mut self) -> io::Result<()> {
-        poll_fn(|context| Io::poll_flush(self, context)).await
+        self.call(Direction::Write, Io::poll_flush).await
     }
 
     /// Waits for [`Io::poll_shutdown`].
     pub async fn shutdown(&mut self) -> io::Result<()> {
-        poll_fn(|context| Io::poll_shutdown(self, context)).await
+        self.call(Direction::Write, Io::poll_shutdown).await
     }
 }
 

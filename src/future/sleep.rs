@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::scheduler::needs_task;
 use crate::scheduler::time::waker_timer::{TimerState, WakerTimer};
 use crate::scheduler::time::{later, now};
-use crate::scheduler::wait::poll_budget;
+use crate::scheduler::wait::PollBudget;
 
 /// A future that is ready once `duration` has passed, counted from this call. Even a zero duration lets other tasks
 /// run.
@@ -35,7 +35,7 @@ pub fn sleep(duration: Duration) -> Sleep {
 /// A future that is ready from `deadline` on. See [`sleep`].
 #[inline]
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    Sleep(State::MayBeDue(deadline))
+    Sleep(State::until(deadline))
 }
 
 /// The future from [`sleep`] or [`sleep_until`]. It is `Send` and `Unpin`, and uses the timers of whichever
@@ -50,8 +50,15 @@ pub struct Sleep(State);
 enum State {
     /// Its first poll sets a timer, without reading the clock.
     New(Instant),
-    MayBeDue(Instant),
+    MayBeDue(Instant, PollBudget),
     Set(WakerTimer),
+}
+
+impl State {
+    #[inline]
+    fn until(deadline: Instant) -> State {
+        State::MayBeDue(deadline, PollBudget::default())
+    }
 }
 
 impl Sleep {
@@ -59,7 +66,7 @@ impl Sleep {
     #[inline]
     pub fn deadline(&self) -> Instant {
         match &self.0 {
-            State::New(deadline) | State::MayBeDue(deadline) => *deadline,
+            State::New(deadline) | State::MayBeDue(deadline, _) => *deadline,
             State::Set(timer) => timer.deadline(),
         }
     }
@@ -70,7 +77,7 @@ impl Sleep {
             State::Set(timer) => timer.move_to(deadline),
             _ => None,
         };
-        self.0 = moved.map_or(State::MayBeDue(deadline), State::Set);
+        self.0 = moved.map_or(State::until(deadline), State::Set);
     }
 }
 
@@ -80,18 +87,18 @@ impl Future for Sleep {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let deadline = self.deadline();
-        let is_due = match &self.0 {
-            State::New(_) => false,
-            State::MayBeDue(_) => deadline <= now(),
+        let has_waited_enough = match &mut self.0 {
+            State::MayBeDue(_, budget) if deadline <= now() => return budget.take(context, 1),
+            State::New(_) | State::MayBeDue(..) => false,
             State::Set(timer) => match timer.state(context.waker()) {
                 TimerState::Fired => true,
                 TimerState::WillWake => return Poll::Pending,
                 TimerState::Elsewhere => deadline <= now(),
             },
         };
-        if is_due {
-            self.0 = State::MayBeDue(deadline);
-            return poll_budget(context, 1);
+        if has_waited_enough {
+            self.0 = State::until(deadline);
+            return Poll::Ready(());
         }
         let timer = WakerTimer::set(deadline, context.waker().clone());
         self.0 = State::Set(timer.unwrap_or_else(|| needs_task("`future::sleep`")));

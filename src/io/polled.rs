@@ -9,7 +9,8 @@ use super::false_alarms::FalseAlarms;
 use super::operation::{Call, Kind};
 use super::stdin::StdinLock;
 use crate::scheduler::driver::{Arrival, WaitingLine, Watch, WatchState};
-use crate::scheduler::wait::{SYSTEM_CALL, poll_budget};
+use crate::scheduler::wait::{PollBudget, SYSTEM_CALL};
+use crate::sys::descriptor::Direction;
 use crate::sys::explain;
 use crate::sys::room::Room;
 
@@ -69,6 +70,9 @@ pub struct Waits {
 struct Half {
     watch: Watch,
     false_alarms: FalseAlarms,
+    budget: PollBudget,
+    /// Whether a wait has begun with no try since the last call that succeeded.
+    has_skipped_try: bool,
 }
 
 impl Waits {
@@ -76,9 +80,20 @@ impl Waits {
         Waits { halves: Default::default(), input: Errand::default(), output: Errand::default() }
     }
 
+    #[cfg(feature = "tls")]
+    pub(crate) fn budget(&mut self, direction: Direction) -> &mut PollBudget {
+        &mut self.halves[direction as usize].budget
+    }
+
+    /// Takes back the waker of a call that will not be polled again.
+    #[inline]
+    pub(crate) fn give_up(&mut self, direction: Direction) {
+        self.halves[direction as usize].watch.unset();
+    }
+
     /// Tries `call`, and if it would block, has the task woken when the line is ready.
     ///
-    /// With `would_block`, a line that the poller watches already is left to it with no try.
+    /// With `would_block`, a line that the poller watches already is left to it with no try, but only once.
     #[inline]
     pub(super) fn poll_call<R>(
         &mut self,
@@ -87,17 +102,24 @@ impl Waits {
         would_block: bool,
         mut call: impl FnMut() -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
-        let Half { watch, false_alarms } = &mut self.halves[line.direction as usize];
+        let Half { watch, false_alarms, budget, has_skipped_try } =
+            &mut self.halves[line.direction as usize];
         let (fd, label) = (line.descriptor.fd(), kind.labels[line.direction as usize]);
         let mut rest = None;
         match watch.check(context.waker(), label) {
             WatchState::WillWake => return Poll::Pending,
-            WatchState::Unset if would_block && line.arrive() == Arrival::FirstAndWatched => {}
+            WatchState::Unset
+                if would_block
+                    && !*has_skipped_try
+                    && line.arrive() == Arrival::FirstAndWatched =>
+            {
+                *has_skipped_try = true
+            }
             state => {
-                ready!(poll_budget(context, SYSTEM_CALL));
+                ready!(budget.take(context, SYSTEM_CALL));
                 false_alarms.before_try(&fd, line.direction);
                 if let Some(result) = (|_: &()| call()).try_on(&()) {
-                    *false_alarms = FalseAlarms::default();
+                    (*false_alarms, *has_skipped_try) = (FalseAlarms::default(), false);
                     watch.forget_event();
                     return Poll::Ready(result);
                 } else if state == WatchState::Woken {

@@ -9,12 +9,19 @@ use std::task::{Context, Poll, ready};
 use super::methods::standard_stream;
 use super::output::{Hold, Output, Writer};
 use super::polled::{PollWrite, Waits, gather};
+use crate::scheduler::cancel::is_caller_cancelled;
 use crate::sys::fork::PerProcess;
 use crate::sys::pollable::StandardOutput;
-use crate::task;
+use crate::{shield, task};
 
 /// How much one polled write takes. It is what a pipe holds on Linux.
 const MOST_COPIED: usize = 64 << 10;
+
+/// A run that is ending cancels each new task. A helper that a shielded caller starts then must write all the same.
+fn despite_shutdown<T>(write: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let is_wanted = !is_caller_cancelled();
+    move || if is_wanted && is_caller_cancelled() { shield(write) } else { write() }
+}
 
 macro_rules! output_stream {
     ($(#[$doc:meta])+ $function:ident -> $name:ident, $lock:ident) => {
@@ -68,7 +75,7 @@ macro_rules! output_stream {
                 ready!(waits.output.poll(context))?;
                 let copy = gather(slices, MOST_COPIED);
                 let (count, helper) = (copy.len(), task::Builder::new().name(stringify!($function)));
-                waits.output.start(helper, move || $function().write_all(&copy))?;
+                waits.output.start(helper, despite_shutdown(move || $function().write_all(&copy)))?;
                 Poll::Ready(Ok(count))
             }
 

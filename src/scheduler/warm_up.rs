@@ -62,10 +62,8 @@ pub(super) fn before_turn(tasks: &Tasks) {
     }
 }
 
-/// Loads what a batch of wakers will touch. Each wake-up is an atomic operation, and the processor does not look past one.
+/// Loads what a waker will touch, ahead of its batch. Each wake-up is an atomic operation, and the processor does not look past one.
 #[inline]
-pub(super) fn before_waking(tasks: &Tasks, wakers: &[Waker]) {
-    for slot in wakers.iter().filter_map(slot_of) {
-        tasks.table().get(slot).inspect(|task| task.prefetch());
-    }
+pub(super) fn before_waking(tasks: &Tasks, waker: &Waker) {
+    slot_of(waker).and_then(|slot| tasks.table().get(slot)).inspect(|task| task.prefetch());
 }

@@ -123,8 +123,8 @@ mod tests {
 
         let spares = SpareBlocks::default();
         let block = cycle::<u8>(&spares);
-        assert_eq!([cycle::<[u8; 128]>(&spares), cycle::<u128>(&spares)], [block; 2]);
-        assert!(![cycle::<[u8; 129]>(&spares), cycle::<Aligned>(&spares)].contains(&block));
+        assert_eq!([cycle::<[u8; 120]>(&spares), cycle::<u64>(&spares)], [block; 2]);
+        assert!(![cycle::<[u8; 121]>(&spares), cycle::<Aligned>(&spares)].contains(&block));
         assert_eq!(
             (spares.len(), spares.free_some() == Progress::Done, spares.len()),
             (1, true, 0)

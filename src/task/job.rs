@@ -15,14 +15,14 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::{Identity, JoinError, Panic, unjoined};
 use crate::logging::log_or_print;
 use crate::panics::{Payload, catch, ignore_panic};
 use crate::scheduler::cancel;
 use crate::scheduler::task::{self, CaughtPanic, Options, ScopeState, Site, Slot, TaskEnd};
-use crate::scheduler::wait::{self, GaveUp, KeptWaker};
+use crate::scheduler::wait::{self, GaveUp, KeptWaker, PollBudget};
 use crate::sys::stack::root::Job;
 
 /// The shared part comes first, so that a handle need not know the closure's type.
@@ -270,8 +270,13 @@ impl<T> SharedJob<T> {
     }
 
     #[inline]
-    pub fn poll_join(&self, context: &Context<'_>) -> Poll<Result<T, JoinError>> {
-        task::poll_end(&self.task, context).map(|()| self.take_outcome())
+    pub fn poll_join(
+        &self,
+        context: &Context<'_>,
+        budget: &mut PollBudget,
+    ) -> Poll<Result<T, JoinError>> {
+        ready!(task::poll_end(&self.task, context));
+        budget.take(context, 1).map(|()| self.take_outcome())
     }
 
     /// Undoes [`SharedJob::poll_join`].

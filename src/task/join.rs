@@ -6,12 +6,16 @@ use std::task::{Context, Poll};
 
 use super::job::JobRef;
 use super::{JoinError, JoinHandle, ScopedJoinHandle};
+use crate::scheduler::wait::PollBudget;
 
 /// What a [`JoinHandle`] or a [`ScopedJoinHandle`] becomes when it is awaited. Dropping it lets the task run on.
 ///
 /// It gives the task's result, or [`JoinError::Panicked`]. Like the handle, it stays on its thread.
 #[must_use = "a future does nothing until it is awaited"]
-pub struct Join<'scope, T>(JobRef<'scope, T>);
+pub struct Join<'scope, T>(JobRef<'scope, T>, PollBudget);
+
+/// The result is not kept in it.
+impl<T> Unpin for Join<'_, T> {}
 
 impl<T> Join<'_, T> {
     /// As [`JoinHandle::cancel`].
@@ -30,7 +34,8 @@ impl<T> Future for Join<'_, T> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_join(context)
+        let Join(job, budget) = self.get_mut();
+        job.poll_join(context, budget)
     }
 }
 
@@ -52,7 +57,7 @@ impl<T> IntoFuture for JoinHandle<T> {
     type IntoFuture = Join<'static, T>;
 
     fn into_future(self) -> Join<'static, T> {
-        Join(self.0)
+        Join(self.0, PollBudget::default())
     }
 }
 
@@ -61,6 +66,6 @@ impl<'scope, T> IntoFuture for ScopedJoinHandle<'scope, T> {
     type IntoFuture = Join<'scope, T>;
 
     fn into_future(self) -> Join<'scope, T> {
-        Join(self.0)
+        Join(self.0, PollBudget::default())
     }
 }

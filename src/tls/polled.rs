@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use super::transport::{Incoming, Outgoing};
 use super::{TlsStream, Transport, read_plaintext};
 use crate::io::polled::{PollRead, PollWrite, Waits};
-use crate::scheduler::wait::poll_budget;
+use crate::sys::descriptor::Direction;
 use crate::sys::lock;
 use crate::sys::room::Room;
 
@@ -47,13 +47,17 @@ impl<S: Transport> PollRead for TlsStream<S> {
         if room.size() == 0 {
             return Poll::Ready(Ok(0));
         }
-        ready!(poll_budget(context, 1));
+        ready!(waits.budget(Direction::Read).check(context));
         let take = |connection: &mut _| room.fill_with(|buffer| read_plaintext(connection, buffer));
         let fill = |incoming: &mut Incoming| {
             incoming
                 .fill_with(|bytes| or_would_block(self.stream.poll_receive(waits, context, bytes)))
         };
-        or_pending(self.read_through(&mut self.incoming.try_lock().expect(SOLE_USER), take, fill))
+        let read = self.read_through(&mut self.incoming.try_lock().expect(SOLE_USER), take, fill);
+        let read = ready!(or_pending(read));
+        // Only a result is paid for, or a future that polls many idle streams would never reach the last.
+        waits.budget(Direction::Read).spend(1);
+        Poll::Ready(read)
     }
 }
 
@@ -68,7 +72,7 @@ impl<S: Transport> PollWrite for TlsStream<S> {
         outgoing.check_open()?;
         ready!(or_pending(self.send_polled(outgoing, waits, context)))?;
         // Without this, a write could count its bytes and then have no budget to send them.
-        ready!(poll_budget(context, 0));
+        ready!(waits.budget(Direction::Write).check(context));
         let count = outgoing.encrypt(&mut lock(&self.connection), slices)?;
         let sent = self.send_polled(outgoing, waits, context);
         Poll::Ready(outgoing.settle_write(sent).map(|()| count))

@@ -235,3 +235,24 @@ fn a_child_is_waited_for_with_no_descriptor_left_and_while_it_is_stopped() {
         });
     });
 }
+
+#[test]
+fn futures_that_can_get_no_stack_wait_for_those_that_have_one() {
+    isolated(|| {
+        let log = Log::start(log::LevelFilter::Warn);
+        on_virtual_time(|| {
+            let huge = || turnwise::task::Builder::new().stack_size(256 << 20);
+            let tasks = (0..100).map(|_| huge().spawn_future(async { sleep(SECOND) }));
+            let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
+            set_limit(Resource::As, Some((status("VmSize") << 10) + (4 << 30)));
+            settle();
+            assert_has(turnwise::inspect::dump(), "waits for a stack");
+            tasks[99].cancel();
+            let results = Vec::from_iter(tasks.into_iter().map(|task| task.join().unwrap()));
+            assert!(results[..99].iter().all(|result| matches!(result, Ok(Ok(())))));
+            assert_cancelled(results.into_iter().last().unwrap());
+            Ok(())
+        });
+        assert_eq!(log.text().matches("futures must wait to be polled").count(), 1);
+    });
+}

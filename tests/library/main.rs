@@ -19,6 +19,7 @@ mod false_alarms;
 #[cfg(target_os = "linux")]
 mod faults;
 mod forks;
+mod futures;
 mod hangs;
 mod lines;
 mod locks;

@@ -266,3 +266,28 @@ fn a_subscriber_that_panics_between_turns_does_not_end_the_run() {
     assert_has(&errors, "left by the dispatcher");
     assert_has(&errors, "entered by the dispatcher");
 }
+
+#[test]
+fn a_future_keeps_its_spans_whether_it_is_instrumented_or_holds_a_guard() {
+    #[instrument]
+    async fn instrumented(id: u32) {
+        turnwise::future::sleep(SECOND).await;
+        sleep(SECOND).unwrap();
+        info!("done");
+    }
+    isolated(|| {
+        let lines = Lines::start();
+        on_virtual_time(|| {
+            scope(|scope| {
+                scope.spawn_future(instrumented(1));
+                scope.spawn_future(async {
+                    let _guard = info_span!("held").entered();
+                    instrumented(2).await;
+                });
+                sleep(HOUR).map(|()| info!("main"))
+            })
+        });
+        let expected = ["instrumented{id=1}: done", "held:instrumented{id=2}: done", "main"];
+        assert_eq!(lines.finish(), expected);
+    });
+}

@@ -1,9 +1,13 @@
 //! What every kind of stream promises, tried on each kind.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
+use std::os::unix::net::UnixStream as StdUnixStream;
+use std::rc::Rc;
 
+use turnwise::future::{Io, Readable, Writable};
 use turnwise::io::{Fd, PipeReader, PipeWriter, pipe};
 use turnwise::net::{TcpStream, UnixStream};
 use turnwise::process::{Command, Stdio};
@@ -37,7 +41,7 @@ macro_rules! end {
 
 end!(TcpStream, |end| end.shutdown(Shutdown::Write));
 end!(UnixStream, |end| end.shutdown(Shutdown::Write));
-end!(Fd<std::os::unix::net::UnixStream>, |end| end.get_ref().shutdown(Shutdown::Write));
+end!(Fd<StdUnixStream>, |end| end.get_ref().shutdown(Shutdown::Write));
 #[cfg(feature = "tls")]
 end!(turnwise::tls::TlsStream<TcpStream>, |end| end.shutdown());
 
@@ -68,6 +72,43 @@ fn through_cat() -> io::Result<(PipeReader, PipeWriter)> {
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     Ok((child.stdout.unwrap(), child.stdin.unwrap()))
+}
+
+/// An [`Io`], with a future for each call. Its half-close also lets go of the writer, which is what ends a pipe.
+struct Polled<R, W = R> {
+    reader: Rc<RefCell<Io<R>>>,
+    writer: RefCell<Option<Rc<RefCell<Io<W>>>>>,
+}
+
+impl<R: Readable, W: Writable> End for Polled<R, W> {
+    fn get(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        in_own_task(poll_fn(|context| self.reader.borrow_mut().poll_read(context, buffer)))?
+    }
+    fn put(&self, bytes: &[u8]) -> io::Result<usize> {
+        let writer = self.writer.borrow().clone().unwrap();
+        in_own_task(poll_fn(|context| writer.borrow_mut().poll_write(context, bytes)))?
+    }
+    fn half_close(&self) -> io::Result<()> {
+        let writer = self.writer.take().unwrap();
+        in_own_task(poll_fn(|context| writer.borrow_mut().poll_shutdown(context)))?
+    }
+}
+
+fn polled<S>((near, far): (S, S)) -> (Polled<S>, Polled<S>) {
+    let end = |stream| {
+        let both = Rc::new(RefCell::new(Io::new(stream)));
+        Polled { reader: both.clone(), writer: Some(both).into() }
+    };
+    (end(near), end(far))
+}
+
+fn polled_pipes(Pipes(reader, writer): Pipes) -> Polled<PipeReader, PipeWriter> {
+    let writer = writer.into_inner().map(|writer| Rc::new(Io::new(writer).into()));
+    Polled { reader: Rc::new(Io::new(reader).into()), writer: writer.into() }
+}
+
+fn fd_pair() -> io::Result<(Fd<StdUnixStream>, Fd<StdUnixStream>)> {
+    StdUnixStream::pair().and_then(|(near, far)| Ok((Fd::new(near)?, Fd::new(far)?)))
 }
 
 fn put_all(end: &dyn End, mut bytes: &[u8]) -> io::Result<()> {
@@ -183,9 +224,13 @@ conforms!(tcp, tcp_pair());
 conforms!(unix, UnixStream::pair());
 conforms!(pipes, crossed(pipe));
 conforms!(child, crossed(through_cat));
-conforms!(
-    fd,
-    std::os::unix::net::UnixStream::pair().and_then(|(a, b)| Ok((Fd::new(a)?, Fd::new(b)?)))
-);
+conforms!(fd, fd_pair());
 #[cfg(feature = "tls")]
 conforms!(tls, tcp_pair().and_then(crate::tls::secure));
+
+conforms!(polled_tcp, tcp_pair().map(polled));
+conforms!(polled_unix, UnixStream::pair().map(polled));
+conforms!(polled_pipes, crossed(pipe).map(|(near, far)| (polled_pipes(near), polled_pipes(far))));
+conforms!(polled_fd, fd_pair().map(polled));
+#[cfg(feature = "tls")]
+conforms!(polled_tls, tcp_pair().and_then(crate::tls::secure).map(polled));

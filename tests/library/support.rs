@@ -51,6 +51,14 @@ pub fn settle() {
     }
 }
 
+/// Like `block_on`, but the future is a task of its own. It is cancelled when the caller is.
+pub fn in_own_task<F: Future>(future: F) -> io::Result<F::Output> {
+    turnwise::scope(|scope| {
+        let task = scope.spawn_future(future);
+        turnwise::shield(|| task.join())?
+    })
+}
+
 /// Waits for something outside the scheduler. The limit only turns a hang into a failure.
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {

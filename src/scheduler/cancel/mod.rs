@@ -153,7 +153,7 @@ fn tell_task(scheduler: &Scheduler, task: &Task, is_cancelled: bool) {
 
 /// Code outside any task can be cancelled too: a dropped coroutine is.
 #[inline]
-pub(super) fn is_caller_cancelled() -> bool {
+pub(crate) fn is_caller_cancelled() -> bool {
     current::with_task(|_, task| task.position.is_cancelled())
         .unwrap_or_else(|| OUTSIDE.with(|node| node.get()).is_some_and(|node| node.is_cancelled()))
 }

@@ -86,7 +86,9 @@ impl Watch {
         Ok(())
     }
 
-    fn unset(&mut self) {
+    /// Takes the waker back, if it is still there. That is user code.
+    #[inline]
+    pub fn unset(&mut self) {
         if let (true, Some((home, key))) = (std::mem::take(&mut self.is_set), &self.home)
             && current::with_owner_of(home, |it| it.descriptors.replace_watcher(*key, None))
                 .is_none()

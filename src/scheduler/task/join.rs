@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use super::identity::Slot;
 use crate::scheduler::current;
 use crate::scheduler::wait::woken::note_pending;
-use crate::scheduler::wait::{Event, KeptWaker, Key, Reason, Token, poll_budget};
+use crate::scheduler::wait::{Event, KeptWaker, Key, Reason, Token};
 
 const LABEL: &str = "a task to end";
 
@@ -36,7 +36,7 @@ pub(crate) fn poll_end(task: &Cell<Option<Slot>>, context: &Context<'_>) -> Poll
         current::with_scheduler(|it| it.tasks.table().living(slot).replace_awaiter(waker));
         return Poll::Pending;
     }
-    poll_budget(context, 1)
+    Poll::Ready(())
 }
 
 /// Undoes [`poll_end`].

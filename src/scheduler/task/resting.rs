@@ -12,7 +12,7 @@ use crate::logging::write_log;
 use crate::scheduler::time::action::Action;
 use crate::scheduler::time::later;
 use crate::scheduler::wait::{Event, GaveUp, OwnWaker, Reason, Woken};
-use crate::scheduler::{Scheduler, current};
+use crate::scheduler::{Scheduler, cancel, current};
 use crate::sys::stack::root::Job;
 
 /// How long a future's turn is put off when there is no stack for it.
@@ -40,14 +40,14 @@ fn end_rest(woken: &mut Woken<&OwnWaker>) -> Result<(), GaveUp> {
     let state = current::with_task(|_, task| (task.wait.reason(), task.position.is_cancelled()));
     let (reason, is_cancelled) = state.expect("a job runs in a task");
     woken.delist(reason);
-    let has_news = woken.attempt().is_some() && reason == Reason::EVENT;
-    if is_cancelled && !has_news { Err(GaveUp::Cancelled) } else { Ok(()) }
+    let has_news = woken.attempt().is_some() && reason != Reason::CANCELLED;
+    if is_cancelled && !has_news { Err(cancel::fail_call()) } else { Ok(()) }
 }
 
 fn begin_rest(woken: &mut Woken<&OwnWaker>, next_poll: Job) -> Result<(), GaveUp> {
     let token = current::with_task(|scheduler, task| {
         if task.position.is_cancelled() {
-            return Err(GaveUp::Cancelled);
+            return Err(cancel::fail_call());
         }
         task.body.set_job(next_poll, None);
         Ok(scheduler.tasks.open_wait(task, woken.label(), task.spawned_at()))

@@ -43,23 +43,37 @@ pub(crate) fn cancel_at<T, E>(
 
 /// Fires every timer that is due at `now`, earliest first. Wakers go to `call`, with nothing borrowed.
 pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant, mut call: impl FnMut(Waker)) {
-    let mut wakers = Vec::new();
-    loop {
-        let action = scheduler.timers.pop_due(now);
-        if !wakers.is_empty()
-            && (wakers.len() == WAKERS_PER_BATCH || !matches!(action, Some(Action::Call(_))))
-        {
-            warm_up::before_waking(&scheduler.tasks, &wakers);
-            wakers.drain(..).for_each(&mut call);
-        }
+    let mut next = scheduler.timers.pop_due(now);
+    while let Some(action) = next {
         match action {
-            None => return,
-            Some(Action::Wake(token)) => drop(scheduler.tasks.claim(token)),
-            Some(Action::Call(waker)) => wakers.push(waker),
-            Some(Action::TimeOut(slot)) => timeout::strike_bare(scheduler, slot),
-            Some(Action::Cancel(node)) => timeout::strike(&node),
+            Action::Wake(token) => drop(scheduler.tasks.claim(token)),
+            Action::TimeOut(slot) => timeout::strike_bare(scheduler, slot),
+            Action::Cancel(node) => timeout::strike(&node),
+            Action::Call(waker) => {
+                next = fire_wakers(scheduler, now, waker, &mut call);
+                continue;
+            }
         }
+        next = scheduler.timers.pop_due(now);
     }
+}
+
+/// Fires `first` and some of the wakers that are due after it. Returns the next action that is due.
+#[inline(never)]
+fn fire_wakers(
+    scheduler: &Scheduler,
+    now: Instant,
+    first: Waker,
+    call: impl FnMut(Waker),
+) -> Option<Action> {
+    let (mut batch, mut next) = ([const { None }; WAKERS_PER_BATCH], Some(Action::Call(first)));
+    for place in &mut batch {
+        let Some(Action::Call(waker)) = next else { break };
+        warm_up::before_waking(&scheduler.tasks, &waker);
+        (*place, next) = (Some(waker), scheduler.timers.pop_due(now));
+    }
+    batch.into_iter().flatten().for_each(call);
+    next
 }
 
 /// The current scheduler's time, or the system's if there is none.

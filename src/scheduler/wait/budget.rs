@@ -26,10 +26,20 @@ impl Budget {
         !is_overdrawn
     }
 
-    /// As [`Budget::spend`], for a caller that cannot yield. False if nothing at all was left.
+    /// As [`Budget::spend`], for a caller that cannot yield.
     #[inline(always)]
-    pub fn spend_what_is_left(&self, cost: u8) -> bool {
-        self.0.replace(self.0.get().saturating_sub(cost)) > 0
+    pub fn spend_what_is_left(&self, cost: u8) {
+        self.0.update(|left| left.saturating_sub(cost));
+    }
+
+    #[inline(always)]
+    pub fn left(&self) -> u8 {
+        self.0.get()
+    }
+
+    #[inline(always)]
+    pub fn is_low(&self) -> bool {
+        self.left() < FULL / 2
     }
 
     pub fn spend_all(&self) {

@@ -15,6 +15,7 @@ mod call_site;
 pub(super) mod event;
 mod flag;
 pub(super) mod gate;
+mod poll_budget;
 pub(super) mod queue;
 mod select;
 mod sleeper;
@@ -40,13 +41,14 @@ pub(crate) use call_site::on_behalf_of_caller;
 pub use event::Event;
 pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
 pub(crate) use flag::{FlagSet, WakeFlag};
+pub(crate) use poll_budget::{PollBudget, keep_budget_for_poll};
 pub(crate) use queue::{Key, Queue};
 pub(crate) use select::{Arm, Select, shuffle};
 pub(crate) use sleeper::Sleeper;
 pub use token::{Reason, Token};
 pub(crate) use waiters::{Ticket, Waiters, claim};
 pub(crate) use waker::{KeptWaker, OwnWaker};
-pub(crate) use woken::{Woken, poll_budget};
+pub(crate) use woken::Woken;
 pub(crate) use yielding::{
     can_park, checkpoint, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
 };

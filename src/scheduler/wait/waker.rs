@@ -37,6 +37,11 @@ impl Flag {
         Some(self.0.swap(SET, AcqRel) >> 1).filter(|&wait| wait != 0)
     }
 
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed) == SET
+    }
+
     /// Clears it, and ends any wait. Returns whether it was set.
     #[inline]
     pub fn take(&self) -> bool {

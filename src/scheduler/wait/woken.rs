@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::cell::Cell;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Instant;
 
 use super::event::Event;
@@ -46,25 +46,6 @@ pub(in crate::scheduler) fn note_pending(label: &'static str, joins: Option<Slot
     });
 }
 
-/// Spends budget for a future that is about to do its work. With none left, the future is pending for one turn.
-///
-/// It never switches tasks, since libraries poll with std's locks held.
-#[inline]
-pub(crate) fn poll_budget(context: &Context<'_>, cost: u8) -> Poll<()> {
-    let is_spent = current::with_task(|scheduler, task| {
-        let is_spent = !task.budget.spend_what_is_left(cost);
-        if is_spent {
-            scheduler.pacer.note_long_turn();
-        }
-        is_spent
-    });
-    if is_spent != Some(true) {
-        return Poll::Ready(());
-    }
-    context.waker().wake_by_ref();
-    Poll::Pending
-}
-
 const UNKNOWN: Awaited = Awaited { label: "a future", joins: None };
 
 /// `W` is an [`OwnWaker`], or a reference to one.
@@ -88,6 +69,12 @@ impl<W: Borrow<OwnWaker>> Woken<W> {
     #[inline]
     pub fn is_callers(&self) -> bool {
         self.waker().is_callers()
+    }
+
+    /// Whether the next attempt will succeed.
+    #[inline]
+    pub fn has_happened(&self) -> bool {
+        self.waker().flag().is_set()
     }
 
     /// Polls `future`, which is user code. If it is pending, wait for this event before the next poll.

@@ -1,11 +1,15 @@
 //! Each kind of wait, set up for the cases.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io::{self, Read, Write};
 use std::mem;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
+use futures_lite::StreamExt;
 use turnwise::channel::{self, shared};
+use turnwise::future::{self, Io};
 use turnwise::io::{pipe, stdin, stdout};
 use turnwise::net::{UdpSocket, UnixListener, UnixStream};
 use turnwise::process::{Command, Stdio};
@@ -166,7 +170,88 @@ fn future() {
         let receiver = RefCell::new(receiver);
         let wait = || block_on(receiver.borrow_mut().recv()).map(Result::unwrap);
         let fire = || sender.unbounded_send(()).unwrap();
-        case(&Wait { other: Some(&|| block_on(async {})), ..Wait::new(Style::Hints, &wait, &fire) })
+        case(&Wait {
+            race: race!(future(poll_fn(|context| receiver.borrow_mut().poll_next(context)))),
+            other: Some(&|| block_on(async {})),
+            ..Wait::new(Style::Hints, &wait, &fire)
+        })
+    });
+}
+
+/// The wait is a future's own, with no stack. Cancelling the caller reaches it through the scope.
+#[test]
+fn spawned_future() {
+    keeps_the_contract(|case| {
+        let (sender, receiver) = futures_channel::mpsc::unbounded();
+        let receiver = RefCell::new(receiver);
+        let wait = || in_own_task(receiver.borrow_mut().recv()).map(Result::unwrap);
+        let fire = || sender.unbounded_send(()).unwrap();
+        case(&Wait { other: Some(&yield_now), ..Wait::new(Style::Claims, &wait, &fire) })
+    });
+}
+
+#[test]
+fn awaited_join() {
+    keeps_the_contract(|case| {
+        let (sender, receiver) = channel::unbounded();
+        let join = RefCell::new(spawn(move || receiver.recv()).into_future());
+        let is_taken = Cell::new(false);
+        let ended = async || {
+            if !is_taken.get() {
+                poll_fn(|context| Pin::new(&mut *join.borrow_mut()).poll(context).map(drop)).await;
+                is_taken.set(true);
+            }
+        };
+        let fire = || _ = sender.try_send(());
+        case(&Wait {
+            race: race!(future(ended())),
+            other: Some(&yield_now),
+            ..Wait::new(Style::Lasts, &|| block_on(ended()), &fire)
+        })
+    });
+}
+
+#[test]
+fn future_timer() {
+    keeps_the_contract(|case| {
+        let deadline = time::now() + 1100 * MILLISECOND;
+        case(&Wait {
+            race: race!(future(future::sleep_until(deadline))),
+            other: Some(&yield_now),
+            ..Wait::new(Style::Lasts, &|| in_own_task(future::sleep_until(deadline)), &|| ())
+        })
+    });
+}
+
+#[test]
+fn polled_read() {
+    keeps_the_contract(|case| {
+        let (near, far) = tcp_pair()?;
+        far.set_nodelay(true)?;
+        let near = RefCell::new(Io::new(near));
+        let read = || poll_fn(|context| near.borrow_mut().poll_read(context, &mut [0; 8]));
+        let wait = || block_on(read())?.map(|count| assert_ne!(count, 0));
+        case(&Wait {
+            race: race!(future(read())),
+            other: Some(&yield_now),
+            ..Wait::new(Style::Hints, &wait, &|| assert_eq!(far.try_write(b"x").unwrap(), 1))
+        })
+    });
+}
+
+#[test]
+fn polled_write() {
+    keeps_the_contract(|case| {
+        let (near, far) = UnixStream::pair()?;
+        while near.try_write(&[0; 4096]).is_ok() {}
+        let near = RefCell::new(Io::new(near));
+        let write = || poll_fn(|context| near.borrow_mut().poll_write(context, b"x"));
+        let fire = || while far.try_read(&mut [0; 4096]).is_ok() {};
+        case(&Wait {
+            race: race!(future(write())),
+            other: Some(&yield_now),
+            ..Wait::new(Style::Lasts, &|| in_own_task(write())?.map(drop), &fire)
+        })
     });
 }
 

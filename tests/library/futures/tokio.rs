@@ -1,0 +1,113 @@
+//! Runs beside a tokio runtime, and inside one.
+
+use std::io::ErrorKind;
+use std::thread;
+
+use tokio::runtime::{self, Handle, Runtime};
+use tokio::sync::{mpsc, oneshot};
+use turnwise::{Builder, RunError, block_on, future, run, sleep, timeout};
+
+use crate::support::*;
+
+fn one_worker() -> Runtime {
+    runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
+}
+
+fn no_worker() -> Runtime {
+    runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+/// More receives in one poll than tokio's budget allows.
+fn receive_many() {
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    (0..1000).for_each(|number| sender.send(number).unwrap());
+    let all = async move {
+        for number in 0..1000 {
+            assert_eq!(receiver.recv().await, Some(number));
+        }
+    };
+    future::spawn(all).join().unwrap().unwrap();
+}
+
+fn use_tokios_timers_and_tasks() {
+    receive_many();
+    let job = |n| async move {
+        tokio::time::sleep(MILLISECOND).await;
+        tokio::spawn(async move { n }).await.unwrap()
+    };
+    let tasks = Vec::from_iter((0..200).map(|n| future::spawn(job(n))));
+    assert!(tasks.into_iter().map(|task| task.join().unwrap().unwrap()).eq(0..200));
+    assert_kind(timeout(MILLISECOND, || block_on(tokio::time::sleep(HOUR))), ErrorKind::TimedOut);
+}
+
+#[test]
+fn the_runtime_is_entered_for_the_whole_run_and_no_longer() {
+    let runtime = one_worker();
+    Builder::new().tokio(runtime.handle().clone()).run(use_tokios_timers_and_tasks).unwrap();
+    assert!(Handle::try_current().is_err() && run(Handle::try_current).is_err());
+}
+
+#[test]
+fn a_current_thread_runtime_serves_while_another_thread_drives_it() {
+    let (runtime, (stop, stopped)) = (no_worker(), oneshot::channel::<()>());
+    let builder = Builder::new().tokio(runtime.handle().clone());
+    let driver = thread::spawn(move || runtime.block_on(stopped));
+    builder.run(use_tokios_timers_and_tasks).unwrap();
+    drop(stop);
+    driver.join().unwrap().unwrap_err();
+}
+
+#[test]
+fn a_current_thread_runtime_that_nobody_drives_is_refused() {
+    let runtime = no_worker();
+    let outcome = Builder::new().tokio(runtime.handle().clone()).run(|| unreachable!());
+    let Err(RunError::Setup(error)) = outcome else { panic!("{outcome:?}") };
+    assert_has(error, "use a multi-thread runtime");
+}
+
+#[test]
+fn a_runtime_that_has_been_dropped_is_refused() {
+    for make in [one_worker, no_worker] {
+        let handle = make().handle().clone();
+        assert_has(Builder::new().tokio(handle).run(|| ()).unwrap_err(), "has been shut down");
+    }
+}
+
+#[test]
+fn a_run_works_anywhere_inside_a_multi_thread_runtime() {
+    let (runtime, inside) = (one_worker(), || run(use_tokios_timers_and_tasks));
+    runtime.block_on(async {
+        inside();
+        tokio::spawn(async move { inside() }).await.unwrap();
+        tokio::spawn(async move { tokio::task::block_in_place(inside) }).await.unwrap();
+        tokio::task::spawn_blocking(inside).await.unwrap();
+    });
+    let local = tokio::task::LocalSet::new();
+    local.block_on(&runtime, local.spawn_local(async move { inside() })).unwrap();
+}
+
+#[test]
+fn a_panic_passes_through_to_tokios_task() {
+    let runtime = one_worker();
+    let error = runtime.block_on(runtime.spawn(async { run(|| panic!("in main")) })).unwrap_err();
+    assert_has(error, "in main");
+}
+
+#[test]
+fn inside_a_current_thread_runtime_a_run_works_and_says_that_tokio_stands_still() {
+    isolated(|| {
+        let log = Log::start(log::LevelFilter::Warn);
+        no_worker().block_on(async {
+            run(receive_many);
+            assert_eq!(log.text(), "");
+            run(|| {
+                let stuck = future::spawn(tokio::time::sleep(MILLISECOND));
+                eventually(|| log.text().contains("stand still"));
+                sleep(MILLISECOND).unwrap();
+                assert!(!stuck.is_finished());
+                stuck.cancel();
+            });
+        });
+        assert_eq!(log.text().lines().count(), 1);
+    });
+}
