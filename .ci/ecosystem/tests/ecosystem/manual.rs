@@ -1,0 +1,15 @@
+//! The crate's own tests cannot compile these lines of its manual, so this package does.
+
+#[test]
+fn the_blocks_that_rustdoc_ignores_are_the_files_of_this_package() {
+    let page = include_str!("../../../../docs/libraries.md");
+    let blocks =
+        page.split("```rust,ignore\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let files = [
+        include_str!("../../src/postgres.rs"),
+        include_str!("../../src/postgres_timeout.rs"),
+        include_str!("../../src/redis.rs"),
+        include_str!("../../src/reqwest.rs"),
+    ];
+    assert_eq!(Vec::from_iter(blocks), files);
+}

@@ -1,0 +1,42 @@
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use turnwise::{Builder, block_on, future, spawn, timeout, yield_now};
+
+use crate::{Outcome, setting};
+
+/// What the server has at `/numbers`.
+fn numbers() -> String {
+    (1..=100_000).map(|number| format!("{number}\n")).collect()
+}
+
+#[test]
+fn a_page_is_fetched_and_a_missing_one_is_an_error() {
+    let site = setting("HTTP");
+    assert!(ecosystem::reqwest::fetch(&format!("{site}/numbers")).unwrap() == numbers());
+    let error = ecosystem::reqwest::fetch(&format!("{site}/missing")).unwrap_err();
+    assert!(error.to_string().contains("404"), "{error}");
+}
+
+#[test]
+fn many_tasks_share_a_client_and_timeouts_of_both_kinds_strike() -> Outcome {
+    let (runtime, site, client) =
+        (tokio::runtime::Runtime::new()?, setting("HTTP"), reqwest::Client::new());
+    let text = |request: reqwest::RequestBuilder| async { request.send().await?.text().await };
+    Builder::new().tokio(runtime.handle().clone()).run(|| {
+        let busy = spawn(|| while yield_now().is_ok() {});
+        let get = |_| future::spawn(text(client.get(format!("{site}/numbers"))));
+        let (tasks, expected) = (Vec::from_iter((0..100).map(get)), numbers());
+        assert!(tasks.into_iter().all(|task| task.join().unwrap().unwrap().unwrap() == expected));
+        busy.cancel();
+
+        let (slow, limit) =
+            (|| client.get(format!("{site}/slow/numbers")), Duration::from_millis(50));
+        assert_eq!(
+            timeout(limit, || block_on(text(slow()))).unwrap_err().kind(),
+            ErrorKind::TimedOut
+        );
+        assert!(block_on(text(slow().timeout(limit)))?.unwrap_err().is_timeout());
+        Ok(())
+    })?
+}
