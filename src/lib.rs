@@ -14,7 +14,8 @@
 //! ```
 //!
 //! What has a twin in `std` has its name and behaviour, so porting a threaded program is mostly a
-//! change of imports. Start with [`run`], [`spawn`] and [`scope`].
+//! change of imports. Start with [`run`], [`spawn`] and [`scope`]. Async code runs in the same
+//! run list: see [`future`].
 //!
 //! # Order
 //!
@@ -33,6 +34,8 @@
 //!
 //! Nothing is lost. A single read, write, accept, send or receive either happens and says so, or
 //! fails and did not happen.
+//!
+//! A [spawned future](future::spawn) that is cancelled is dropped where it waits.
 //!
 //! While a task unwinds from a panic it never switches, so a call that would have to park fails as
 //! if it were cancelled.

@@ -62,8 +62,8 @@ use crate::task::{Builder, JoinHandle, spawned};
 ///
 /// # Cancellation
 ///
-/// A [cancelled](crate#cancellation) task drops its future, and its result is that error. If a wake-up had already put the
-/// task on the run list, the future gets that one poll first, and an output from it stands.
+/// A [cancelled](crate#cancellation) task drops its future, and its result is that error. If a wake-up
+/// had already put the task on the run list, the future gets that one poll first, and an output from it stands.
 ///
 /// # Panics
 ///
