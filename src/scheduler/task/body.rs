@@ -3,49 +3,41 @@
 //! A task need not have a stack to be on the run list or to be woken.
 
 use std::backtrace::Backtrace;
-use std::cell::Cell;
-use std::mem;
+use std::cell::{Cell, OnceCell, RefCell};
 
-use crate::sys::stack::Reservation;
-use crate::sys::stack::root::{Job, Root};
+use super::stacks::Stacks;
+use crate::sys::stack::root::{Job, Root, Stop};
+use crate::sys::stack::{Reservation, StackPool};
 
 /// The bytes that a small future takes, with what it shares with its handle.
 const SMALL_FUTURE: usize = 192;
 
-/// It has a root or a job, or neither while the task has its turn. One enum would be moved through memory at each
-/// turn, which stalls the processor.
+/// Between its turns, a task has either a root or a job.
 #[derive(Default)]
 #[repr(C)]
 pub(in crate::scheduler) struct Body {
-    root: Cell<Option<Box<Root>>>,
+    /// A task that never pauses on a stack keeps no room for one. The room stays with the record, and the root
+    /// runs in place: to take it out for each turn makes a yield half as slow again on some processors.
+    root: OnceCell<Box<RefCell<Option<Root>>>>,
     job: Cell<Option<Job>>,
     /// A closure is sure to get its stack. A future's poll asks for one when its turn comes.
     stack: Cell<Option<Reservation>>,
 }
 
 impl Body {
-    /// Fills an empty body.
+    /// The task has no other job, and will have no root at its next turn.
     #[inline(always)]
     pub fn set_job(&self, job: Job, stack: Option<Reservation>) {
         self.job.set(Some(job));
         self.stack.set(stack);
     }
 
-    /// Fills an empty body.
     #[inline(always)]
-    pub fn set_root(&self, root: Box<Root>) {
-        // What comes out is `None`, so forgetting it spares a test.
-        mem::forget(self.root.replace(Some(root)));
-    }
-
-    #[inline(always)]
-    pub fn take_root(&self) -> Option<Box<Root>> {
-        self.root.take()
-    }
-
-    #[inline(always)]
-    pub fn take_job(&self) -> (Job, Option<Reservation>) {
-        (self.job.take().expect("a ready task has a body"), self.stack.take())
+    pub fn take_job(&self) -> Option<(Job, Option<Reservation>)> {
+        if !self.has_job() {
+            return None;
+        }
+        Some((self.job.take()?, self.stack.take()))
     }
 
     #[inline(always)]
@@ -61,13 +53,28 @@ impl Body {
         self.with_job(|_| ()).is_some()
     }
 
+    /// Where the root of a job that has paused is kept.
+    #[inline(always)]
+    pub fn home(&self) -> &RefCell<Option<Root>> {
+        self.root.get_or_init(Box::default)
+    }
+
+    /// Goes on with a paused job until it stops. If it has ended, its root goes to `stacks`.
+    #[inline(always)]
+    pub fn resume(&self, stacks: &Stacks) -> Stop {
+        const READY: &str = "a ready task has a job or a root";
+        let home = &mut *self.root.get().expect(READY).borrow_mut();
+        let stop = home.as_mut().expect(READY).resume();
+        if stop == Stop::Ended {
+            stacks.keep(home.take());
+        }
+        stop
+    }
+
     /// Calls `work` if the task is paused on a stack. It must not run the task's code.
     #[inline(always)]
-    pub fn with_root<T>(&self, work: impl FnOnce(&mut Root) -> T) -> Option<T> {
-        let mut root = self.take_root()?;
-        let value = work(&mut root);
-        self.set_root(root);
-        Some(value)
+    fn with_root<T>(&self, work: impl FnOnce(&mut Root) -> T) -> Option<T> {
+        self.root.get()?.try_borrow_mut().ok()?.as_mut().map(work)
     }
 
     /// Of a living task: whether it is having its turn.
@@ -75,11 +82,11 @@ impl Body {
         !self.has_job() && self.with_root(|_| ()).is_none()
     }
 
-    /// Begins to load so many `bytes` of the task's innermost frames, or else the start of its job.
+    /// Begins to load the start of the task's job, or else so many `bytes` of its innermost frames.
     #[inline(always)]
     pub fn prefetch(&self, bytes: usize) {
-        if self.with_root(|root| root.prefetch(bytes)).is_none() {
-            self.with_job(|job| job.prefetch(SMALL_FUTURE));
+        if self.with_job(|job| job.prefetch(SMALL_FUTURE)).is_none() {
+            self.with_root(|root| root.prefetch(bytes));
         }
     }
 
@@ -89,5 +96,10 @@ impl Body {
             true => Some(Backtrace::force_capture()),
             false => self.with_root(Root::backtrace)?,
         }
+    }
+
+    /// As [`Root::discard_dead_pages`]. Zero if the task has no stack.
+    pub fn discard_dead_pages(&self, pool: &StackPool, pause: Option<u64>) -> usize {
+        self.with_root(|root| root.discard_dead_pages(pool, pause)).unwrap_or(0)
     }
 }

@@ -14,7 +14,7 @@ use super::scope_state::ScopeState;
 use crate::logging::{self, write_log};
 use crate::scheduler::{Phase, Scheduler, cancel, current, shutdown};
 use crate::sys::blocks;
-use crate::sys::stack::root::{Job, Root, Stop};
+use crate::sys::stack::root::{Job, Stop};
 use crate::sys::stack::{Owner, Reservation};
 
 /// How a task is to be spawned.
@@ -137,42 +137,33 @@ pub(in crate::scheduler) fn run(scheduler: &Scheduler, task: &Task) -> Stop {
         task,
         #[inline(always)]
         || {
-            let mut root = match task.body.take_root() {
-                Some(root) => root,
-                None => match load(scheduler, task) {
-                    Some(root) => root,
-                    None => return Stop::Parked,
-                },
+            let stop = match task.body.take_job() {
+                Some((job, stack)) => start(scheduler, task, job, stack),
+                None => task.body.resume(&scheduler.stacks),
             };
-            let stop = root.resume();
-            if stop != Stop::Ended {
-                task.body.set_root(root);
-                return stop;
-            }
-            scheduler.stacks.keep(root);
             // A future that is pending has left its next job.
-            if task.body.has_job() { Stop::Parked } else { Stop::Ended }
+            if stop == Stop::Ended && task.body.has_job() { Stop::Parked } else { stop }
         },
     )
 }
 
-/// Puts the task's job on a root. `None` if the task has begun to wait for a stack instead.
+/// Runs the task's job until it stops. A poll that can get no stack waits for one instead.
 #[inline(always)]
-fn load(scheduler: &Scheduler, task: &Task) -> Option<Box<Root>> {
-    let (job, stack) = task.body.take_job();
+fn start(scheduler: &Scheduler, task: &Task, job: Job, stack: Option<Reservation>) -> Stop {
     if logging::is_enabled(log::Level::Trace) {
         let what = if stack.is_some() { "starts" } else { "is polled" };
         current::outside_task(|| write_log!(Trace, "{} {what}", task.identity()));
     }
-    let mut root = match stack.map_or_else(|| scheduler.stacks.reserve(task.stack_size()), Ok) {
-        Ok(stack) => scheduler.stacks.lend(stack),
+    match stack.map_or_else(|| scheduler.stacks.reserve(task.stack_size()), Ok) {
+        Ok(stack) => {
+            let owner = || Owner { kind: &"task", name: task.name(), site: task.spawned_at() };
+            scheduler.stacks.start(job, stack, owner, || task.body.home())
+        }
         Err(why) => {
             resting::wait_for_stack(scheduler, task, job, why);
-            return None;
+            Stop::Parked
         }
-    };
-    root.load(job, Owner { kind: &"task", name: task.name(), site: task.spawned_at() });
-    Some(root)
+    }
 }
 
 /// Clears up after a task whose code has returned.

@@ -280,7 +280,7 @@ impl Task {
     /// Gives back the stack pages that the task has touched but no longer uses, unless it has not run since
     /// the last time. Returns how many bytes it does use.
     pub fn discard_dead_pages(&self, pool: &StackPool) -> usize {
-        self.body.with_root(|root| root.discard_dead_pages(pool, self.wait.number())).unwrap_or(0)
+        self.body.discard_dead_pages(pool, self.wait.number())
     }
 
     // Its spans. Dropping them is user code.

@@ -7,13 +7,14 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 
-use crate::sys::stack::root::Root;
-use crate::sys::stack::{Reservation, SpareReservations, StackPool};
+use crate::sys::stack::root::{Job, Root, Stop};
+use crate::sys::stack::{Owner, Reservation, SpareReservations, StackPool};
 
 pub(in crate::scheduler) struct Stacks {
     pub pool: Rc<StackPool>,
     default_size: usize,
-    spare_root: RefCell<Option<Box<Root>>>,
+    /// It is borrowed while a job starts on it.
+    spare_root: RefCell<Option<Root>>,
     spare_reservations: SpareReservations,
     has_been_short: Cell<bool>,
 }
@@ -43,40 +44,52 @@ impl Stacks {
         self.spare_reservations.put(&self.pool, stack);
     }
 
-    /// A root for a job to start on.
+    /// Starts `job`. If it pauses, its root is put in `home`.
     #[inline(always)]
-    pub fn lend(&self, stack: Reservation) -> Box<Root> {
-        match self.spare_root.take() {
+    pub fn start<'a>(
+        &self,
+        job: Job,
+        stack: Reservation,
+        owner: impl FnOnce() -> Owner,
+        home: impl FnOnce() -> &'a RefCell<Option<Root>>,
+    ) -> Stop {
+        let spare = &mut *self.spare_root.borrow_mut();
+        let root = match spare {
             Some(root) if root.fits(&stack) => {
                 self.release(stack);
                 root
             }
-            unfit => self.renew(unfit, stack),
+            _ => self.renew(spare, stack),
+        };
+        let stop = root.start(job, owner);
+        if stop != Stop::Ended {
+            *home().borrow_mut() = spare.take();
         }
+        stop
     }
 
     #[inline(never)]
-    fn renew(&self, unfit: Option<Box<Root>>, stack: Reservation) -> Box<Root> {
-        unfit.into_iter().for_each(|root| self.to_pool(root));
-        Root::new(self.pool.take(stack))
+    fn renew<'a>(&self, spare: &'a mut Option<Root>, stack: Reservation) -> &'a mut Root {
+        self.to_pool(spare.take());
+        spare.insert(Root::new(self.pool.take(stack)))
     }
 
     /// Takes a root whose job has ended.
-    #[inline(always)]
-    pub fn keep(&self, root: Box<Root>) {
-        if let Some(other) = self.spare_root.replace(Some(root)) {
-            self.to_pool(other);
+    #[inline]
+    pub fn keep(&self, root: Option<Root>) {
+        self.to_pool(self.spare_root.replace(root));
+    }
+
+    #[inline]
+    fn to_pool(&self, root: Option<Root>) {
+        if let Some(root) = root {
+            self.pool.give_back(root.into_stack());
         }
     }
 
-    #[inline(never)]
-    #[expect(clippy::boxed_local, reason = "the box is freed here, out of line")]
-    fn to_pool(&self, root: Box<Root>) {
-        self.pool.give_back(root.into_stack());
-    }
-
+    /// Whether there is a spare root, and no job is starting on it.
     pub fn has_idle_root(&self) -> bool {
-        self.spare_root.borrow().is_some()
+        self.spare_root.try_borrow().is_ok_and(|root| root.is_some())
     }
 
     /// Notes that no stack could be had, and returns whether that is news.
@@ -90,9 +103,9 @@ impl Stacks {
         self.spare_reservations.has_surplus() || self.pool.has_surplus()
     }
 
-    /// Leaves all that is spare to the pool, which alone can trim or free it.
+    /// Leaves all that is spare to the pool, which alone can trim or free it. No task may be running.
     pub fn give_back_spares(&self) {
-        self.spare_root.take().into_iter().for_each(|root| self.to_pool(root));
+        self.to_pool(self.spare_root.take());
         self.spare_reservations.give_back(&self.pool);
     }
 }

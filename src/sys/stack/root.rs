@@ -122,8 +122,7 @@ pub(crate) struct Root {
 }
 
 impl Root {
-    /// It is boxed, so that a task with no stack need keep no room for one.
-    pub fn new(stack: Stack) -> Box<Root> {
+    pub fn new(stack: Stack) -> Root {
         let (nameplate, class) = (stack.nameplate(), stack.class());
         let captured = AfterZero::new(nameplate);
         let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder, _| {
@@ -142,13 +141,13 @@ impl Root {
                 yielder.suspend(Report::ENDED);
             }
         });
-        Box::new(Root {
+        Root {
             coroutine: ManuallyDrop::new(coroutine),
             last_report: Report::ENDED,
             nameplate,
             class,
             last_trim: (0, 0),
-        })
+        }
     }
 
     /// Whether its stack would do for that reservation.
@@ -157,16 +156,18 @@ impl Root {
         self.class == reservation.class()
     }
 
-    /// Gives the root a job. Call [`Root::resume`] next.
+    /// Gives the root a job, and runs that until it stops.
     #[inline(always)]
-    pub fn load(&mut self, job: Job, owner: Owner) {
+    pub fn start(&mut self, job: Job, owner: impl FnOnce() -> Owner) -> Stop {
         assert!(!self.has_job(), "a root has one job at a time");
+        let owner = owner();
         // SAFETY: the stack is ours.
         unsafe { self.nameplate.set(owner) };
         NEXT_JOB.set(Some(job));
+        self.resume()
     }
 
-    /// Runs the job until it stops.
+    /// Goes on with the job until it stops again.
     #[inline(always)]
     pub fn resume(&mut self) -> Stop {
         let CoroutineResult::Yield(report) = self.coroutine.resume(Request::Run);
