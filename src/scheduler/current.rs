@@ -57,6 +57,16 @@ pub(super) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T>
     Some(work(scheduler))
 }
 
+/// Finds the dispatcher's scheduler anew. Only the dispatcher calls this, so `work` may run user code: no
+/// coroutine can suspend the thread's own stack.
+///
+/// A pointer on that stack can be read only once a switch is complete. With this one, the processor fetches
+/// the next task meanwhile, which takes a quarter off a yield on some processors.
+#[inline(always)]
+pub(super) fn with_own_scheduler(work: impl FnOnce(&Scheduler)) {
+    with_scheduler(work).expect("the dispatcher runs within `enter`");
+}
+
 /// Calls `work` if this thread is inside the run that `inbox` belongs to. Others must send mail.
 #[inline(always)]
 pub(super) fn with_owner_of<T>(inbox: &Inbox, work: impl FnOnce(&Scheduler) -> T) -> Option<T> {

@@ -8,7 +8,7 @@ use super::debug::watchdog::Watchdog;
 use super::task::lifecycle;
 use super::task::record::Task;
 use super::upkeep::Upkeep;
-use super::{Scheduler, idle, shutdown, warm_up};
+use super::{Scheduler, current, idle, shutdown, warm_up};
 use crate::spans::{self, Spans};
 use crate::sys::stack::root::Stop;
 
@@ -24,6 +24,9 @@ impl Dispatcher<'_> {
     }
 
     /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
+    ///
+    /// It is compiled with the user's program, where a thread-local takes one instruction to read.
+    #[inline]
     pub fn dispatch(self) -> Option<Dump> {
         let scheduler @ Scheduler { tasks, pacer, .. } = self.scheduler;
         let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
@@ -35,7 +38,10 @@ impl Dispatcher<'_> {
                 cold_round(scheduler, turns);
             } else {
                 for _ in 0..turns {
-                    turn(scheduler, tasks.next_ready(), false);
+                    current::with_own_scheduler(
+                        #[inline(always)]
+                        |scheduler| turn(scheduler, scheduler.tasks.next_ready(), false),
+                    );
                 }
             }
             tasks.count_turns(turns);

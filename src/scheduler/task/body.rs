@@ -5,7 +5,6 @@
 use std::backtrace::Backtrace;
 use std::cell::{Cell, OnceCell, RefCell};
 
-use super::stacks::Stacks;
 use crate::sys::stack::root::{Job, Root, Stop};
 use crate::sys::stack::{Reservation, StackPool};
 
@@ -16,8 +15,8 @@ const SMALL_FUTURE: usize = 192;
 #[derive(Default)]
 #[repr(C)]
 pub(in crate::scheduler) struct Body {
-    /// A task that never pauses on a stack keeps no room for one. The room stays with the record, and the root
-    /// runs in place: to take it out for each turn makes a yield half as slow again on some processors.
+    /// A task that never pauses on a stack keeps no room for one. Once made, the room stays with the record.
+    /// It is borrowed while the root runs.
     root: OnceCell<Box<RefCell<Option<Root>>>>,
     job: Cell<Option<Job>>,
     /// A closure is sure to get its stack. A future's poll asks for one when its turn comes.
@@ -33,11 +32,8 @@ impl Body {
     }
 
     #[inline(always)]
-    pub fn take_job(&self) -> Option<(Job, Option<Reservation>)> {
-        if !self.has_job() {
-            return None;
-        }
-        Some((self.job.take()?, self.stack.take()))
+    pub fn take_job(&self) -> (Job, Option<Reservation>) {
+        (self.job.take().expect("a ready task has a root or a job"), self.stack.take())
     }
 
     #[inline(always)]
@@ -59,16 +55,10 @@ impl Body {
         self.root.get_or_init(Box::default)
     }
 
-    /// Goes on with a paused job until it stops. If it has ended, its root goes to `stacks`.
+    /// Goes on with a paused job until it stops. `None` if the task has a job to start instead.
     #[inline(always)]
-    pub fn resume(&self, stacks: &Stacks) -> Stop {
-        const READY: &str = "a ready task has a job or a root";
-        let home = &mut *self.root.get().expect(READY).borrow_mut();
-        let stop = home.as_mut().expect(READY).resume();
-        if stop == Stop::Ended {
-            stacks.keep(home.take());
-        }
-        stop
+    pub fn resume(&self) -> Option<Stop> {
+        Some(self.root.get()?.borrow_mut().as_mut()?.resume())
     }
 
     /// Calls `work` if the task is paused on a stack. It must not run the task's code.

@@ -137,19 +137,24 @@ pub(in crate::scheduler) fn run(scheduler: &Scheduler, task: &Task) -> Stop {
         task,
         #[inline(always)]
         || {
-            let stop = match task.body.take_job() {
-                Some((job, stack)) => start(scheduler, task, job, stack),
-                None => task.body.resume(&scheduler.stacks),
-            };
+            match task.body.resume() {
+                Some(Stop::Ended) => scheduler.stacks.keep(task.body.home().take()),
+                Some(stop) => return stop,
+                None => match start(scheduler, task) {
+                    Stop::Ended => {}
+                    stop => return stop,
+                },
+            }
             // A future that is pending has left its next job.
-            if stop == Stop::Ended && task.body.has_job() { Stop::Parked } else { stop }
+            if task.body.has_job() { Stop::Parked } else { Stop::Ended }
         },
     )
 }
 
 /// Runs the task's job until it stops. A poll that can get no stack waits for one instead.
 #[inline(always)]
-fn start(scheduler: &Scheduler, task: &Task, job: Job, stack: Option<Reservation>) -> Stop {
+fn start(scheduler: &Scheduler, task: &Task) -> Stop {
+    let (job, stack) = task.body.take_job();
     if logging::is_enabled(log::Level::Trace) {
         let what = if stack.is_some() { "starts" } else { "is polled" };
         current::outside_task(|| write_log!(Trace, "{} {what}", task.identity()));
