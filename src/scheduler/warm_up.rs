@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::task::Waker;
 
 use super::task::tasks::Tasks;
-use super::wait::waker::slot_of;
+use super::wait::waker::{self, slot_of};
 
 /// Fewer tasks than this gain nothing.
 const SMALLEST_BATCH: usize = 4;
@@ -62,8 +62,17 @@ pub(super) fn before_turn(tasks: &Tasks) {
     }
 }
 
-/// Loads what a waker will touch, ahead of its batch. Each wake-up is an atomic operation, and the processor does not look past one.
+/// Begins to load what a waker points to, as it joins a batch.
 #[inline]
-pub(super) fn before_waking(tasks: &Tasks, waker: &Waker) {
-    slot_of(waker).and_then(|slot| tasks.table().get(slot)).inspect(|task| task.prefetch());
+pub(super) fn on_taking(waker: &Waker) {
+    waker::prefetch(waker);
+}
+
+/// Loads the records that a batch of wakers will touch. Each wake-up is an atomic operation, and the processor does
+/// not look past one. Each pass here needs only what the one before it has asked for, so the misses overlap.
+#[inline]
+pub(super) fn before_waking<'a>(tasks: &Tasks, batch: impl Iterator<Item = &'a Waker> + Clone) {
+    let slots = batch.filter_map(slot_of);
+    slots.clone().for_each(|slot| tasks.table().prefetch_place(slot));
+    slots.for_each(|slot| tasks.table().prefetch_record(slot));
 }

@@ -15,3 +15,12 @@ pub(crate) fn bytes(start: usize, len: usize) {
         }
     }
 }
+
+/// Begins to load all of a `T` in an `Rc` or an `Arc`, and the two counts that lie just before it.
+#[inline(always)]
+pub(crate) fn counted<T>(address: usize) {
+    let counts = size_of::<[usize; 2]>();
+    bytes(address.wrapping_sub(counts), counts + size_of::<T>());
+    // Unless it begins with a line, it may reach into one more.
+    bytes(address.wrapping_add(size_of::<T>() - 1), 1);
+}

@@ -115,14 +115,7 @@ impl Task {
     /// Begins to load the record.
     #[inline(always)]
     pub fn prefetch(&self) {
-        Task::prefetch_at(ptr::from_ref(self).addr());
-    }
-
-    /// The `Rc`'s two counts lie just before it.
-    #[inline(always)]
-    pub(super) fn prefetch_at(address: usize) {
-        let counts = size_of::<[usize; 2]>();
-        prefetch::bytes(address - counts, counts + size_of::<Task>());
+        prefetch::counted::<Task>(ptr::from_ref(self).addr());
     }
 
     // Who it is.

@@ -7,6 +7,7 @@ use super::group::Member;
 use super::identity::{Site, Slot};
 use super::record::Task;
 use crate::steps::{self, Progress};
+use crate::sys::prefetch;
 
 /// How many slots one step of upkeep visits.
 const SLOTS_PER_STEP: usize = 256;
@@ -33,6 +34,20 @@ impl Table {
     #[inline(always)]
     pub fn living(&self, slot: Slot) -> Rc<Task> {
         self.get(slot).expect("a living task has a record")
+    }
+
+    /// Begins to load the pointer to the record in `slot`.
+    #[inline(always)]
+    pub fn prefetch_place(&self, slot: Slot) {
+        prefetch::bytes(self.records.borrow_mut().as_ptr().wrapping_add(slot.index()).addr(), 1);
+    }
+
+    /// Begins to load the record in `slot`. Unlike [`Table::get`], it does not wait for it.
+    #[inline(always)]
+    pub fn prefetch_record(&self, slot: Slot) {
+        if let Some(Some(task)) = self.records.borrow_mut().get(slot.index()) {
+            task.prefetch();
+        }
     }
 
     /// The member's record, if that task is still alive.

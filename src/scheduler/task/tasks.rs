@@ -12,6 +12,7 @@ use crate::scheduler::driver::inbox::Address;
 use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
 use crate::sys::fifo::Fifo;
+use crate::sys::prefetch;
 use crate::sys::stack::Reservation;
 use crate::sys::stack::root::Job;
 
@@ -164,7 +165,7 @@ impl Tasks {
     /// Begins to load the record of the task at `index` of the run list.
     #[inline(always)]
     pub fn prefetch_at(&self, index: usize) {
-        self.run_list.address_at(index).into_iter().for_each(Task::prefetch_at);
+        self.run_list.address_at(index).into_iter().for_each(prefetch::counted::<Task>);
     }
 
     /// Makes the task at `index` of the run list the next to run.

@@ -21,6 +21,7 @@ use super::token::Token;
 use crate::scheduler::current;
 use crate::scheduler::driver::inbox::{Inbox, Mail};
 use crate::scheduler::task::identity::Slot;
+use crate::sys::prefetch;
 use crate::sys::sync::atomic::{AtomicU64, fence};
 use crate::sys::sync::{self, Thread};
 
@@ -190,6 +191,12 @@ fn look_inside<T>(waker: &Waker, look: impl FnOnce(&Arc<Shared>) -> Option<T>) -
     // SAFETY: the data of a waker with our table is an `Arc`'s, and this copy is never dropped.
     let shared = || ManuallyDrop::new(unsafe { Arc::from_raw(waker.data().cast::<Shared>()) });
     ptr::eq(waker.vtable(), &VTABLE).then(|| look(&shared()))?
+}
+
+/// Begins to load what `waker` points to, as if it were one of this crate's.
+#[inline(always)]
+pub(in crate::scheduler) fn prefetch(waker: &Waker) {
+    prefetch::counted::<Shared>(waker.data().addr());
 }
 
 /// The slot of the task that `waker` was made for, in whichever scheduler.
