@@ -44,6 +44,10 @@ impl WarmUp {
     pub fn before_round(&self, tasks: &Tasks, turns: usize) -> bool {
         for task in (0..=turns).map_while(|index| tasks.ready_at(index)) {
             task.body.prefetch(1);
+            // To start a job takes most of the record, and to go on with one takes little.
+            if task.body.has_job() {
+                task.prefetch();
+            }
         }
         let is_cold = self.cold_tasks.replace(self.cold_tasks.get().saturating_sub(turns)) > 0;
         if is_cold {

@@ -58,7 +58,7 @@ impl Flag {
     /// If it is set, it stays so.
     #[inline]
     pub fn end_wait(&self) {
-        if self.0.load(Relaxed) != SET {
+        if self.0.load(Relaxed) > SET {
             self.0.fetch_and(SET, Relaxed);
         }
     }
