@@ -19,6 +19,12 @@ fn a_page_is_fetched_and_a_missing_one_is_an_error() {
 }
 
 #[test]
+#[should_panic = "there is no reactor running"]
+fn without_a_runtime_it_panics_as_the_manual_says() {
+    turnwise::run(|| drop(block_on(reqwest::get(setting("HTTP")))));
+}
+
+#[test]
 fn many_tasks_share_a_client_and_timeouts_of_both_kinds_strike() -> Outcome {
     let (runtime, site, client) =
         (tokio::runtime::Runtime::new()?, setting("HTTP"), reqwest::Client::new());
