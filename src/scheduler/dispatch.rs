@@ -25,7 +25,7 @@ impl Dispatcher<'_> {
 
     /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
     ///
-    /// It is compiled with the user's program, where a thread-local takes one instruction to read.
+    /// It is compiled with the user's program, where thread-locals are cheaper to read.
     #[inline]
     pub fn dispatch(self) -> Option<Dump> {
         let scheduler @ Scheduler { tasks, pacer, .. } = self.scheduler;

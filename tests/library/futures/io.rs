@@ -77,21 +77,22 @@ fn a_stream_that_is_always_ready_lets_others_run_but_never_in_mid_poll() {
     });
 }
 
+fn beats_a_busy_stream<T>(rival: impl Future<Output = T>) -> io::Result<()> {
+    let (near, far) = UnixStream::pair()?;
+    let drain = spawn(move || io::copy(&mut &far, &mut io::sink()));
+    let (mut near, start) = (Io::new(near), Instant::now());
+    let busy = async move {
+        while start.elapsed() < 60 * SECOND {
+            near.write(b"x").await.unwrap();
+        }
+        panic!("the rival starved")
+    };
+    block_on(or(busy, rival))?;
+    drain.join()?.map(drop)
+}
+
 #[test]
 fn a_busy_stream_starves_no_future_that_is_polled_after_it() {
-    fn beats_a_busy_stream<T>(rival: impl Future<Output = T>) -> io::Result<()> {
-        let (near, far) = UnixStream::pair()?;
-        let drain = spawn(move || io::copy(&mut &far, &mut io::sink()));
-        let (mut near, start) = (Io::new(near), Instant::now());
-        let busy = async move {
-            while start.elapsed() < 60 * SECOND {
-                near.write(b"x").await.unwrap();
-            }
-            panic!("the rival starved")
-        };
-        block_on(or(busy, rival))?;
-        drain.join()?.map(drop)
-    }
     on_real_time(|| {
         beats_a_busy_stream(future::sleep(5 * MILLISECOND))?;
         beats_a_busy_stream(future::sleep_until(Instant::now()))?;
@@ -99,35 +100,7 @@ fn a_busy_stream_starves_no_future_that_is_polled_after_it() {
         let (near, mut far) = tcp_pair()?;
         far.write_all(b"x")?;
         beats_a_busy_stream(Io::new(near).read(&mut [0]))?;
-        #[cfg(feature = "tls")]
-        {
-            let (near, mut far) = crate::tls::secure(tcp_pair()?)?;
-            far.write_all(b"x")?;
-            beats_a_busy_stream(Io::new(near).read(&mut [0]))?;
-            beats_a_busy_stream(Io::new(far).write_all(b"x"))?;
-        }
         Ok(())
-    });
-}
-
-#[cfg(feature = "tls")]
-#[test]
-fn one_future_rests_on_more_idle_streams_than_its_budget_would_pay_for() {
-    on_virtual_time(|| {
-        let pairs = (0..140).map(|_| crate::tls::secure(UnixStream::pair()?));
-        let (near, far): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
-        let mut near = Vec::from_iter(near.into_iter().map(Io::new));
-        let mut polls = 0;
-        let any = poll_fn(|context| {
-            polls += 1;
-            assert!(polls < 30, "it spins");
-            let ready = near.iter_mut().position(|it| it.poll_read(context, &mut [0]).is_ready());
-            ready.map_or(Poll::Pending, Poll::Ready)
-        });
-        scope(|scope| {
-            scope.spawn(|| sleep(HOUR).and_then(|()| (&far[139]).write_all(b"x")));
-            block_on(any).map(|ready| assert_eq!(ready, 139))
-        })
     });
 }
 
@@ -327,4 +300,40 @@ fn it_has_the_traits_of_tokio_with_no_runtime() {
         assert!(heard == sent && tokio::runtime::Handle::try_current().is_err());
         Ok(())
     });
+}
+
+#[cfg(feature = "tls")]
+mod tls {
+    use super::*;
+
+    #[test]
+    fn a_busy_stream_starves_neither_a_read_nor_a_write() {
+        on_real_time(|| {
+            let (near, mut far) = crate::tls::secure(tcp_pair()?)?;
+            far.write_all(b"x")?;
+            beats_a_busy_stream(Io::new(near).read(&mut [0]))?;
+            beats_a_busy_stream(Io::new(far).write_all(b"x"))
+        });
+    }
+
+    #[test]
+    fn one_future_rests_on_more_idle_streams_than_its_budget_would_pay_for() {
+        on_virtual_time(|| {
+            let pairs = (0..140).map(|_| crate::tls::secure(UnixStream::pair()?));
+            let (near, far): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
+            let mut near = Vec::from_iter(near.into_iter().map(Io::new));
+            let mut polls = 0;
+            let any = poll_fn(|context| {
+                polls += 1;
+                assert!(polls < 30, "it spins");
+                let ready =
+                    near.iter_mut().position(|it| it.poll_read(context, &mut [0]).is_ready());
+                ready.map_or(Poll::Pending, Poll::Ready)
+            });
+            scope(|scope| {
+                scope.spawn(|| sleep(HOUR).and_then(|()| (&far[139]).write_all(b"x")));
+                block_on(any).map(|ready| assert_eq!(ready, 139))
+            })
+        });
+    }
 }
