@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::task::Waker;
 
 use super::task::tasks::Tasks;
-use super::wait::waker::{self, slot_of};
+use super::wait::waker::slot_of;
 
 /// Fewer tasks than this gain nothing.
 const SMALLEST_BATCH: usize = 4;
@@ -64,12 +64,6 @@ pub(super) fn before_turn(tasks: &Tasks) {
         task.prefetch();
         task.body.prefetch(INNERMOST_FRAMES);
     }
-}
-
-/// Begins to load what a waker points to, as it joins a batch.
-#[inline]
-pub(super) fn on_taking(waker: &Waker) {
-    waker::prefetch(waker);
 }
 
 /// Loads the records that a batch of wakers will touch. Each wake-up is an atomic operation, and the processor does

@@ -69,7 +69,7 @@ fn fire_wakers(
     let (mut batch, mut next) = ([const { None }; WAKERS_PER_BATCH], Some(Action::Call(first)));
     for place in &mut batch {
         let Some(Action::Call(waker)) = next else { break };
-        warm_up::on_taking(&waker);
+        super::wait::waker::prefetch(&waker);
         (*place, next) = (Some(waker), scheduler.timers.pop_due(now));
     }
     warm_up::before_waking(&scheduler.tasks, batch.iter().map_while(Option::as_ref));
