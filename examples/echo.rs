@@ -6,57 +6,27 @@ use std::env;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use turnwise::net::{TcpListener, TcpStream};
-use turnwise::signal::{Signal, Signals};
-use turnwise::{Scope, channel, scope, select, sleep, task};
-
-const GRACE: Duration = Duration::from_secs(5);
+use turnwise::net::{Server, TcpListener, TcpStream};
+use turnwise::signal::{self, Signal, Signals};
+use turnwise::{Builder, select, spawn};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let address = env::args().nth(1).unwrap_or("127.0.0.1:7000".into());
     let idle = Duration::try_from_secs_f64(env::args().nth(2).map_or(Ok(60.0), |s| s.parse())?)?;
+    let (listener, stop) = (TcpListener::bind(address)?, signal::shutdown()?);
     let signals = Signals::new([Signal::Interrupt, Signal::Terminate])?;
-    let listener = TcpListener::bind(address)?;
     println!("listening on {}", listener.local_addr()?);
 
-    // Nothing is sent: every connection holds a sender, so the channel closes after the last.
-    let (open, all_closed) = channel::bounded::<()>(0);
-    turnwise::run(|| {
-        scope(|scope| {
-            let acceptor = scope.spawn(move || accept(&listener, scope, idle, &open));
-            signals.recv()?;
-            acceptor.cancel();
-            println!("stopping");
-            select! {
-                recv(all_closed) => {}
-                recv(signals) => scope.cancel(),
-                sleep(GRACE) => scope.cancel(),
-            }
-        })
-    })?;
-    Ok(())
-}
-
-fn accept<'scope>(
-    listener: &TcpListener,
-    scope: &'scope Scope<'scope, '_>,
-    idle: Duration,
-    open: &channel::Sender<()>,
-) -> io::Result<()> {
-    loop {
-        let served = listener.accept().and_then(|(stream, _)| {
-            let open = open.clone();
-            task::Builder::new().stack_size(64 << 10).spawn_scoped(scope, move || {
-                let _open = open;
-                echo(&stream, idle)
-            })
-        });
-        // Most likely out of descriptors. Connections stay queued until some others have closed.
-        if let Err(error) = served {
-            sleep(Duration::from_millis(100))?;
-            eprintln!("cannot accept: {error}");
+    let server = Server::new(listener).stop_on(stop);
+    Builder::new().stack_size(64 << 10).run(|| {
+        let serving = spawn(move || server.serve(|stream| echo(&stream, idle)));
+        select! { biased; recv(signals) => println!("stopping"), finished(serving) => {} }?;
+        select! { recv(signals) => serving.cancel(), finished(serving) => {} }?;
+        match serving.join()? {
+            Err(error) if !turnwise::is_cancelled(&error) => Err(error.into()),
+            _ => Ok(()),
         }
-    }
+    })?
 }
 
 fn echo(mut stream: &TcpStream, idle: Duration) -> io::Result<()> {

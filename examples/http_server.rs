@@ -1,57 +1,45 @@
 //! An HTTP/1.1 server with keep-alive and a scheduler on each core.
 //!
 //! `http_server [ADDRESS]`, or with `--features tls`: `http_server ADDRESS CERT.pem KEY.pem`.
-//! It answers GET and HEAD. A request's head may be 8 KiB and 64 headers, and may take 30 s.
+//! It answers GET and HEAD. A request's head may be 8 KiB and 64 headers, and may take 30 s. Ctrl-C or
+//! SIGTERM stops it: each connection gets five seconds for one more request.
 
 use std::error::Error;
 use std::io::{self, Read, Write};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, net::Shutdown, thread};
 
 use httparse::Status;
-use turnwise::net::{TcpListener, TcpStream};
-use turnwise::{scope, sleep, task, timeout};
+use turnwise::net::{Server, TcpListener, TcpStream};
+use turnwise::{signal, sync::shared::Latch, timeout};
 
 const HEAD_LIMIT: usize = 8 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-type Handler = Box<dyn Fn(TcpStream) -> io::Result<()> + Sync>;
+type Handler = Box<dyn Fn(TcpStream, &Latch) -> io::Result<()> + Sync>;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments = Vec::from_iter(env::args().skip(1));
     let handler: Handler = match &arguments[..] {
-        [] | [_] => Box::new(|stream| converse(&stream)),
+        [] | [_] => Box::new(|stream, stop| converse(&stream, stop).and_then(|()| close(&stream))),
         #[cfg(feature = "tls")]
         [_, chain, key] => tls_handler(chain, key)?,
         _ => return Err("usage: http_server [ADDRESS [CERT KEY]]; TLS needs --features tls".into()),
     };
     let listener = TcpListener::bind(arguments.first().map_or("127.0.0.1:8080", |text| text))?;
+    let (stop, cores) = (signal::shutdown()?, thread::available_parallelism()?.get());
     println!("listening on {}", listener.local_addr()?);
-
-    // The schedulers share one listener. A connection stays on the thread that accepted it.
-    let cores = thread::available_parallelism()?.get();
-    thread::scope(|threads| {
-        for _ in 0..cores {
-            threads.spawn(|| turnwise::run(|| serve(&listener, &handler)));
-        }
-    });
-    Ok(())
+    Ok(Server::new(listener).threads(cores).stop_on(stop.clone()).serve(|stream| {
+        stream.set_nodelay(true)?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        handler(stream, &stop)
+    })?)
 }
 
-fn serve(listener: &TcpListener, handler: &Handler) -> io::Result<()> {
-    scope(|scope| {
-        loop {
-            let served = listener.accept().and_then(|(stream, _)| {
-                stream.set_nodelay(true)?;
-                stream.set_write_timeout(Some(PATIENCE))?;
-                task::Builder::new().spawn_scoped(scope, || handler(stream))
-            });
-            if let Err(error) = served {
-                eprintln!("cannot accept: {error}");
-                sleep(Duration::from_millis(100))?;
-            }
-        }
-    })
+/// Dropping a stream with unread input would reset it, and the client could lose its answer.
+fn close(mut stream: &TcpStream) -> io::Result<()> {
+    stream.shutdown(Shutdown::Write)?;
+    timeout(PATIENCE, || io::copy(&mut stream, &mut io::sink())).map(drop)
 }
 
 #[cfg(feature = "tls")]
@@ -67,20 +55,20 @@ fn tls_handler(chain: &str, key: &str) -> Result<Handler, Box<dyn Error>> {
     let mut config = config.with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?;
     config.alpn_protocols = vec![b"http/1.1".into()];
     let config = std::sync::Arc::new(config);
-    Ok(Box::new(move |stream| {
+    Ok(Box::new(move |stream, stop| {
         let stream = timeout(PATIENCE, || TlsStream::accept(config.clone(), stream))?;
-        converse(&stream)?;
+        converse(&stream, stop)?;
         timeout(PATIENCE, || stream.close())
     }))
 }
 
-fn converse(mut stream: impl Read + Write) -> io::Result<()> {
+fn converse(mut stream: impl Read + Write, stop: &Latch) -> io::Result<()> {
     let (mut buffer, mut filled) = ([0; HEAD_LIMIT], 0);
     loop {
         // One deadline for the whole head, so that a client cannot trickle it for ever.
         let next = timeout(PATIENCE, || {
             loop {
-                if let Some(reply) = answer(&buffer[..filled]) {
+                if let Some(reply) = answer(&buffer[..filled], stop.is_set()) {
                     return io::Result::Ok(Some(reply));
                 }
                 match stream.read(&mut buffer[filled..])? {
@@ -104,7 +92,7 @@ struct Reply {
 }
 
 /// The reply to the request at the start of `input`, once its head is whole.
-fn answer(input: &[u8]) -> Option<Reply> {
+fn answer(input: &[u8], is_stopping: bool) -> Option<Reply> {
     let mut headers = [httparse::EMPTY_HEADER; 64];
     let mut request = httparse::Request::new(&mut headers);
     let (status, used) = match request.parse(input) {
@@ -126,8 +114,8 @@ fn answer(input: &[u8]) -> Option<Reply> {
             || is("content-length") && header.value != b"0"
             || is("connection") && header.value.eq_ignore_ascii_case(b"close")
     };
-    let keep_alive_after =
-        used.filter(|_| request.version == Some(1) && !request.headers.iter().any(ends_connection));
+    let goes_on = request.version == Some(1) && !request.headers.iter().any(ends_connection);
+    let keep_alive_after = used.filter(|_| goes_on && !is_stopping);
 
     let body = if status == "200 OK" { "Hello from turnwise\n" } else { "" };
     let connection = if keep_alive_after.is_some() { "keep-alive" } else { "close" };

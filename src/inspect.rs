@@ -7,6 +7,9 @@ use crate::sys::stack;
 
 /// Every task, with what it waits for and at which line. Taking it disturbs no wait.
 ///
+/// In a [runtime](crate::runtime) it covers every scheduler. The caller then waits for the others, even if it is
+/// cancelled, but not for one that has not stirred after a second. A task that is panicking cannot wait for them.
+///
 /// ```
 /// use std::time::Duration;
 ///
@@ -34,6 +37,8 @@ pub fn dump_with_backtraces() -> Dump {
 }
 
 /// The current scheduler's counters. It takes constant time.
+///
+/// In a [runtime](crate::runtime) it adds those of the other schedulers, as of their last look at events. It never waits.
 ///
 /// ```
 /// let stats = turnwise::run(turnwise::inspect::stats);

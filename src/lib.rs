@@ -100,6 +100,7 @@ cfg_if::cfg_if! {
         pub mod inspect;
         pub mod io;
         mod runner;
+        pub mod runtime;
         mod select;
         pub mod sync;
         pub mod task;

@@ -38,7 +38,7 @@ pub fn run<T>(main: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Sets up a scheduler.
+/// Sets up a scheduler, or each of a [runtime](Builder::start)'s.
 ///
 /// ```
 /// use turnwise::{Builder, Idle};
@@ -49,7 +49,7 @@ pub fn run<T>(main: impl FnOnce() -> T) -> T {
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Builder(Settings);
+pub struct Builder(pub(crate) Settings);
 
 impl Builder {
     /// The settings that [`run`] uses.

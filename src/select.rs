@@ -6,6 +6,7 @@
 /// |---|---|---|
 /// | `recv(receiver) -> p` | a value or disconnection comes | `Result<T, RecvError>` |
 /// | `recv(signals) -> p` | a signal comes | `io::Result<Signal>` |
+/// | `recv(latch) -> p` | the latch is set | `io::Result<()>` |
 /// | `send(sender, value) -> p` | the value is sent, or cannot ever be | `Result<(), SendError<T>>` |
 /// | `send_from(sender, &mut option) -> p` | the same | the same |
 /// | `readable(socket) -> p`, `writable(socket) -> p` | a call would not wait | `io::Result<()>` |

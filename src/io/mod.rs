@@ -6,7 +6,6 @@
 //! Files cannot be polled: use `std::fs` inside [`unblock`](crate::unblock).
 
 mod errand;
-pub(crate) mod fair_lock;
 mod false_alarms;
 mod fd;
 pub(crate) mod first_in_line;

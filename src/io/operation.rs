@@ -169,6 +169,11 @@ impl<T: AsFd, R, F: Call<T, Output = R>> Event for Operation<'_, T, F> {
         SYSTEM_CALL
     }
 
+    #[inline(always)]
+    fn is_transfer(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn attempt(&mut self) -> Option<io::Result<R>> {
         if matches!(self.state, State::Arriving) && self.should_queue() {

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::fair_lock::{FairLock, FairLockGuard};
 use super::operation::Kind;
 use super::source::Source;
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::scheduler::{in_run, in_task, task};
+use crate::sync::shared;
 use crate::sys::descriptor::{self, ATOMIC_WRITE, Direction};
 use crate::sys::lock;
 use crate::sys::pollable::StandardOutput;
@@ -17,18 +17,18 @@ static KIND: Kind =
     Kind { labels: ["room in a standard stream"; 2], is_socket: false, holds_clock: false };
 
 /// Keeps other writers out. All the locks that one writer takes share it.
-pub(super) type Hold = Arc<FairLockGuard<'static, ()>>;
+pub(super) type Hold = Arc<shared::MutexGuard<'static, ()>>;
 
 pub(super) struct Output {
     source: Source<StandardOutput>,
     /// Whether a write could block, and so must be small and wait until there is room.
     may_block: bool,
     /// Held for one call, or for as long as a `StdoutLock` lives.
-    lock: FairLock<()>,
+    lock: shared::Mutex<()>,
     /// Who last took `lock`. As with std's, that writer may lock again.
-    holder: Mutex<Option<(Writer, Weak<FairLockGuard<'static, ()>>)>>,
+    holder: Mutex<Option<(Writer, Weak<shared::MutexGuard<'static, ()>>)>>,
     /// Held for a whole `write_all`, so that the lines of tasks that share a hold do not mingle.
-    one_call: FairLock<()>,
+    one_call: shared::Mutex<()>,
 }
 
 /// Whose a lock is.
@@ -58,7 +58,7 @@ fn thread_address() -> usize {
 /// The dispatcher gets here through a logger. It must not wait for a task that it would resume, so it may
 /// have to go without the lock.
 #[track_caller]
-fn take(lock: &FairLock<()>) -> io::Result<Option<FairLockGuard<'_, ()>>> {
+fn take(lock: &shared::Mutex<()>) -> io::Result<Option<shared::MutexGuard<'_, ()>>> {
     if in_run() && !in_task() { Ok(lock.try_lock()) } else { lock.lock().map(Some) }
 }
 
@@ -69,7 +69,7 @@ impl Output {
         let is_file = descriptor::is_storage(stream.as_fd()).unwrap_or(false);
         let may_block = terminal.is_none() && !is_file;
         let source = Source::new(terminal.map_or(stream, StandardOutput::Terminal), &KIND);
-        let (lock, one_call) = (FairLock::new(()), FairLock::new(()));
+        let (lock, one_call) = (shared::Mutex::new(()), shared::Mutex::new(()));
         Output { source, may_block, lock, holder: Mutex::default(), one_call }
     }
 

@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use std::task::{Context, Poll, ready};
 use std::{mem, str};
 
-use super::fair_lock::{FairLock, FairLockGuard};
 use super::methods::{compound_calls, standard_stream};
 use super::operation::Kind;
 use super::polled::{PollRead, Waits};
 use super::source::Source;
+use crate::sync::shared;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::fork::{PerProcess, without_forks};
 use crate::sys::lock;
@@ -21,7 +21,7 @@ const CHUNK: usize = 8 << 10;
 
 static KIND: Kind = Kind { labels: ["standard input"; 2], is_socket: false, holds_clock: false };
 static SOURCE: PerProcess<Source<io::Stdin>> = PerProcess::new();
-static READERS: PerProcess<FairLock<()>> = PerProcess::new();
+static READERS: PerProcess<shared::Mutex<()>> = PerProcess::new();
 /// Empty while a reader has it. It is apart from the readers' lock so that a forked child keeps it.
 static UNREAD: Mutex<Unread> = Mutex::new(Unread { bytes: Vec::new(), start: 0 });
 
@@ -76,13 +76,13 @@ impl Unread {
 /// The turn of one reader.
 struct Held {
     unread: Unread,
-    _guard: FairLockGuard<'static, ()>,
+    _guard: shared::MutexGuard<'static, ()>,
 }
 
 impl Held {
     #[track_caller]
     fn new() -> io::Result<Held> {
-        let _guard = READERS.get(|| FairLock::new(())).lock()?;
+        let _guard = READERS.get(|| shared::Mutex::new(())).lock()?;
         Ok(Held { unread: without_forks(|| mem::take(&mut *lock(&UNREAD))), _guard })
     }
 }

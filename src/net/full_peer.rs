@@ -73,7 +73,7 @@ pub(super) fn until_peer_has_room<T>(
     let line = in_task().then(|| PeerLine::join(peer));
     let mut first_in_line = line
         .as_ref()
-        .map(|line| line.1.acquire_within(limit, "room at a Unix socket"))
+        .map(|line| line.1.acquire_for("room at a Unix socket", 1, Some(limit)))
         .transpose()?;
     let mut pause = FIRST_PAUSE;
     loop {

@@ -1,4 +1,4 @@
-//! TCP, UDP and Unix sockets, with the methods of std's.
+//! TCP, UDP and Unix sockets, with the methods of std's, and a [`Server`] for them.
 //!
 //! A call that would block parks only its task, and fails on [cancellation](crate#cancellation).
 //! Outside a task it blocks the thread. A socket's own timeouts give `ErrorKind::TimedOut`.
@@ -29,12 +29,14 @@ mod connect;
 mod datagram;
 mod full_peer;
 mod methods;
+mod server;
 mod tcp;
 mod timeouts;
 mod udp;
 mod unix;
 
 pub use address::{ToSocketAddrs, lookup_host};
+pub use server::{Listener, Server};
 pub use tcp::{Incoming, TcpListener, TcpStream};
 pub use udp::UdpSocket;
 pub use unix::{UnixDatagram, UnixIncoming, UnixListener, UnixStream};

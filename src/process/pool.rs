@@ -2,7 +2,6 @@
 //!
 //! A permit stands for one worker, started or not. Only a worker whose lease ended well is kept.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::Stdio;
@@ -12,6 +11,7 @@ use super::{Child, ChildStdin, ChildStdout, Command};
 use crate::io::methods::compound_calls;
 use crate::scheduler::time;
 use crate::sync::Semaphore;
+use crate::sync::shelf::Shelf;
 use crate::time::timeout_at;
 
 /// Up to a fixed number of worker processes, which tasks talk to over their stdin and stdout.
@@ -36,7 +36,7 @@ use crate::time::timeout_at;
 pub struct Pool {
     command: Box<dyn Fn() -> Command>,
     permits: Semaphore,
-    idle: RefCell<Vec<Worker>>,
+    idle: Shelf<Worker>,
 }
 
 impl Pool {
@@ -48,13 +48,14 @@ impl Pool {
     #[track_caller]
     pub fn new(size: usize, command: impl Fn() -> Command + 'static) -> Pool {
         assert!(size > 0, "a process pool needs room for at least one worker");
-        Pool { command: Box::new(command), permits: Semaphore::new(size), idle: RefCell::default() }
+        Pool { command: Box::new(command), permits: Semaphore::new(size), idle: Shelf::new() }
     }
 
     /// Leases a worker to `talk`. While all are leased, tasks queue in order.
     ///
     /// So that nobody reads a stale reply, a worker is killed and later replaced if `talk` fails or
-    /// panics, and also if it has exited or has unread output when its next lease would begin.
+    /// panics, or if a cancellation or a timeout cuts any call in it short. So it is if it has exited or has unread
+    /// output when its next lease would begin.
     ///
     /// # Errors
     ///
@@ -62,14 +63,11 @@ impl Pool {
     #[track_caller]
     pub fn with<T>(&self, talk: impl FnOnce(&mut Worker) -> io::Result<T>) -> io::Result<T> {
         let _permit = self.permits.acquire()?;
-        let mut worker = self.fit_worker()?;
-        let value = talk(&mut worker).inspect_err(|_| worker.child.terminate())?;
-        self.idle.borrow_mut().push(worker);
-        Ok(value)
+        self.idle.lend(self.fit_worker()?, talk, |mut worker| worker.child.terminate())
     }
 
     fn fit_worker(&self) -> io::Result<Worker> {
-        while let Some(mut worker) = { self.idle.borrow_mut().pop() } {
+        while let Some(mut worker) = self.idle.take() {
             if worker.is_fit() {
                 return Ok(worker);
             }
@@ -90,7 +88,7 @@ impl Pool {
     /// Outside a task.
     pub fn shutdown(self, grace: Duration) {
         let deadline = time::later(time::now(), grace);
-        let workers = self.idle.into_inner().into_iter();
+        let workers = self.idle.into_values().into_iter();
         // The outputs stay open, so that a worker's final write does not raise SIGPIPE.
         let closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));
         for (mut child, _output) in closed {

@@ -3,6 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
+use super::backlog::intake;
 use super::debug::snapshot::Dump;
 use super::debug::watchdog::Watchdog;
 use super::task::lifecycle;
@@ -50,11 +51,13 @@ impl Dispatcher<'_> {
             if tasks.ready() > 0 {
                 if pacer.is_poll_due(turns, || idle::can_anyone_wake(scheduler)) {
                     idle::poll_events(scheduler, &mut upkeep);
+                    self.take_jobs();
                 }
-            } else if tasks.alive() == 0 {
+            } else if tasks.alive() == 0 && !intake::is_work_expected(scheduler) {
                 return deadlock;
             } else if idle::can_anyone_wake(scheduler) {
                 idle::wait_for_events(scheduler, &mut upkeep);
+                self.take_jobs();
             } else {
                 shutdown::break_deadlock(scheduler, &mut deadlock);
             }
@@ -74,12 +77,25 @@ impl Dispatcher<'_> {
             if loads_frames {
                 warm_up::before_turn(tasks);
             }
-            let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
-            let spans = task.take_spans();
-            spans.enter();
-            let is_in_spans = !spans.is_empty();
-            drop(spans);
-            turn(scheduler, task, is_in_spans);
+            self.careful_turn(task);
+        }
+    }
+
+    #[inline(never)]
+    fn careful_turn(&self, task: Rc<Task>) {
+        let _watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(task.identity()));
+        let spans = task.take_spans();
+        spans.enter();
+        let is_in_spans = !spans.is_empty();
+        drop(spans);
+        turn(self.scheduler, task, is_in_spans);
+    }
+
+    /// Starts work that other threads have sent.
+    #[inline(always)]
+    fn take_jobs(&self) {
+        if self.scheduler.intake.has_backlog() {
+            intake::take_jobs(self.scheduler, &|task| self.careful_turn(task));
         }
     }
 }

@@ -7,10 +7,11 @@
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use super::backlog::intake;
 use super::driver::inbox::{Bed, Mail};
 use super::time::action::Action;
 use super::upkeep::Upkeep;
-use super::{Scheduler, time};
+use super::{Scheduler, cancel, shutdown, time};
 use crate::logging::write_log;
 use crate::panics::{catch, ignore_panic};
 
@@ -24,6 +25,7 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
         || scheduler.ring.calls() > 0
         || !scheduler.timers.is_empty()
         || scheduler.tasks.has_outside_waits()
+        || intake::is_work_expected(scheduler)
 }
 
 pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
@@ -40,7 +42,7 @@ pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 /// Call this when every task is blocked. It returns when one might not be.
 pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     scheduler.pacer.note_idle();
-    if scheduler.settings.spins() {
+    if scheduler.settings.spins() || scheduler.intake.has_jobs() {
         return poll_events(scheduler, upkeep);
     }
     let until = match scheduler.clock.is_virtual() {
@@ -69,7 +71,7 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
         || !inbox.can_park();
     let bed = if needs_poller { Bed::Poller } else { Bed::Parker };
     // The `log` back end may have woken a task.
-    if tasks.ready() > 0 || !inbox.fall_asleep(bed) {
+    if tasks.ready() > 0 || !intake::begin_rest(scheduler) || !inbox.fall_asleep(bed) {
         return poll_events(scheduler, upkeep);
     }
     serve_descriptors(scheduler, || match bed {
@@ -97,7 +99,10 @@ fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Inst
     scheduler.descriptors.retry_early(&scheduler.tasks);
     call_due_watchers(scheduler);
     upkeep.before_clock_skips(scheduler);
-    let timer = scheduler.timers.next().filter(|_| scheduler.tasks.ready() == 0)?;
+    let timer = scheduler
+        .timers
+        .next()
+        .filter(|_| scheduler.tasks.ready() == 0 && !scheduler.intake.has_jobs())?;
     let held_until = scheduler.clock.held_until();
     if held_until.is_none() {
         scheduler.clock.skip_to(timer);
@@ -138,10 +143,15 @@ fn now_if_timers(scheduler: &Scheduler) -> Option<Instant> {
 }
 
 #[inline(always)]
-fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
+pub(super) fn serve_inbox(scheduler: &Scheduler) {
     while let Some(mail) = scheduler.inbox.take() {
         carry_out(scheduler, mail);
     }
+}
+
+#[inline(always)]
+fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
+    serve_inbox(scheduler);
     if let Some(now) = now {
         let before = scheduler.tasks.ready();
         time::fire_timers(scheduler, now, call);
@@ -162,5 +172,9 @@ fn carry_out(scheduler: &Scheduler, mail: Mail) {
             let watcher = scheduler.descriptors.replace_watcher(line, None);
             watcher.into_iter().for_each(|watcher| call(watcher.waker));
         }
+        Mail::Look => {}
+        Mail::Cancel(task) => cancel::remote::cancel_member(scheduler, task),
+        Mail::ShutDown => shutdown::shut_down(),
+        Mail::Dump(request) => request.answer(scheduler),
     }
 }

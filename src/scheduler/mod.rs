@@ -15,8 +15,8 @@
 //!
 //! | Arrow | What causes it |
 //! |---|---|
-//! | `admit` | A spawn. The task gets a stack on its first turn, or a future for each of its turns. |
-//! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. |
+//! | `admit` | A spawn, or a job from the backlog. The task gets a stack on its first turn, or a future for each of its turns. |
+//! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. A job's first turn comes at once, by `newest_ready`. |
 //! | `requeue` | The task yields, or has spent its budget. |
 //! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. A future that is pending gives up its stack instead. |
 //! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. `wake` does the same without a token, for the leader of a descriptor's line. |
@@ -27,7 +27,7 @@
 //! # Who may touch what
 //!
 //! [`Scheduler`] and a task's record cannot be named outside this module. The layers above call the
-//! narrow operations in `task`, `wait`, `cancel`, `time`, `driver` and `debug`, and none of those calls
+//! narrow operations in `task`, `wait`, `cancel`, `time`, `driver`, `backlog` and `debug`, and none of those calls
 //! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
 //! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers,
 //! `log` back ends and `tracing` subscribers.
@@ -35,6 +35,7 @@
 //! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
 //! scheduler. The operations join them together.
 
+pub(crate) mod backlog;
 pub(crate) mod cancel;
 mod current;
 pub(crate) mod debug;
@@ -61,6 +62,7 @@ use crate::spans::Floor;
 use crate::sys::blocks::SpareBlocks;
 use crate::sys::explain;
 use crate::sys::poller::Poller;
+use backlog::intake::Intake;
 use cancel::spare::SpareNodes;
 pub(crate) use current::{in_run, in_task, needs_task};
 use driver::descriptors::Descriptors;
@@ -89,6 +91,7 @@ struct Scheduler {
     descriptors: Descriptors,
     ring: RingCalls,
     inbox: Arc<Inbox>,
+    intake: Intake,
     pacer: Pacer,
     warm_up: WarmUp,
     /// Orders the arms of `select!`, and the run list if there is a seed.
@@ -124,6 +127,7 @@ impl Scheduler {
             inbox: Inbox::new(Arc::downgrade(&poller)),
             ring: RingCalls::default(),
             descriptors: Descriptors::new(poller, settings.spins()),
+            intake: Intake::default(),
             pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
             warm_up: WarmUp::default(),
             random: Random::new(settings.seed.unwrap_or(0)),
@@ -135,6 +139,11 @@ impl Scheduler {
             settings,
         })
     }
+}
+
+/// What the current scheduler was started with.
+pub(crate) fn current_settings() -> Option<Settings> {
+    current::with_scheduler(|scheduler| scheduler.settings.clone())
 }
 
 /// The span below which no task or coroutine has any. Outside a run there is none.

@@ -31,6 +31,17 @@ pub(super) struct Pacer {
     readings_skipped: Cell<u8>,
 }
 
+pub(super) struct Slice {
+    start: u64,
+    ticks: u64,
+}
+
+impl Slice {
+    pub fn is_over(&self) -> bool {
+        ticks::now().wrapping_sub(self.start) >= self.ticks
+    }
+}
+
 impl Pacer {
     /// With `ignores_time`, a poll follows every round that has not been put off.
     pub fn new(ignores_time: bool) -> Pacer {
@@ -73,6 +84,11 @@ impl Pacer {
         if !self.is_put_off.get() {
             self.turns_before_reading.set(0);
         }
+    }
+
+    /// The time from now until the next poll is due.
+    pub fn begin_slice(&self) -> Slice {
+        Slice { start: ticks::now(), ticks: self.ticks_per_poll }
     }
 
     /// Counts a round of `turns`, and says whether to poll now.

@@ -2,6 +2,7 @@
 
 use std::{io, mem};
 
+use super::backlog::intake;
 use super::debug::snapshot::Dump;
 use super::dispatch::Dispatcher;
 use super::settings::Settings;
@@ -33,6 +34,8 @@ pub(crate) fn run(
             }
         }
         let deadlock = dispatcher.dispatch();
+        intake::leave(&scheduler);
+        idle::serve_inbox(&scheduler);
         // The timers that are left belong to timeouts in suspended coroutines, and to futures that outlive the
         // run. No later run would fire them.
         while let Some(next) = scheduler.timers.next() {

@@ -12,9 +12,23 @@ use crate::panics::{abort, ignore_panic};
 pub(crate) fn shut_down() {
     current::with_scheduler(|scheduler| {
         if scheduler.phase.get() == Phase::Running {
+            scheduler.intake.close();
             enter_phase(scheduler, Phase::ShuttingDown);
         }
     });
+}
+
+#[inline(always)]
+pub(super) fn end_if_only_daemons_remain(scheduler: &Scheduler) {
+    #[cold]
+    fn end(scheduler: &Scheduler) {
+        if scheduler.phase.get() == Phase::Running && scheduler.intake.may_end() {
+            shut_down();
+        }
+    }
+    if scheduler.tasks.only_daemons_remain() {
+        end(scheduler);
+    }
 }
 
 fn enter_phase(scheduler: &Scheduler, phase: Phase) {

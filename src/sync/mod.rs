@@ -1,7 +1,7 @@
 //! Locks that park the task, not the thread, and so may be held across a wait.
 //!
 //! They are for the tasks of one thread: share them by reference in a [`scope`](crate::scope), or in
-//! an `Rc`. Waiters are served first come, first served. There is no poisoning, so the only error is
+//! an `Rc`. Those in [`shared`] span threads. Waiters are served first come, first served. There is no poisoning, so the only error is
 //! [cancellation](crate#cancellation). Data that is never borrowed across a wait needs only a
 //! `RefCell`.
 //!
@@ -13,13 +13,16 @@ mod mutex;
 mod permits;
 mod rwlock;
 mod semaphore;
+pub mod shared;
+pub(crate) mod shelf;
+mod tally;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use mutex::{Mutex, MutexGuard};
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-pub use semaphore::{Semaphore, SemaphorePermit};
+pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-/// Makes a guard, whose `data` is a `Ref` or `RefMut`, stand for that data.
+/// Makes a guard stand for what its field `data` points to.
 macro_rules! guard_traits {
     (mut $guard:ident) => {
         $crate::sync::guard_traits!($guard);
@@ -53,9 +56,9 @@ macro_rules! guard_traits {
     };
 }
 
-/// What a lock around a `RefCell` named `data` offers without locking.
+/// What a lock around a cell named `data` offers without waiting. `$peek` gives the data, unless it is being changed.
 macro_rules! lock_traits {
-    ($lock:ident) => {
+    ($lock:ident, |$this:ident| $peek:expr) => {
         impl<T: ?Sized> $lock<T> {
             /// The data. The exclusive borrow shows that nobody holds the lock.
             pub fn get_mut(&mut self) -> &mut T {
@@ -84,7 +87,8 @@ macro_rules! lock_traits {
 
         impl<T: ?Sized + fmt::Debug> fmt::Debug for $lock<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let data = self.data.try_borrow();
+                let $this = self;
+                let data = $peek;
                 let data: &dyn fmt::Debug = data.as_ref().map_or(&"<locked>", |data| data);
                 f.debug_tuple(stringify!($lock)).field(data).finish()
             }

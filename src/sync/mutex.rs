@@ -65,5 +65,5 @@ impl<T: ?Sized> Mutex<T> {
     }
 }
 
-super::lock_traits!(Mutex);
+super::lock_traits!(Mutex, |mutex| mutex.data.try_borrow().ok());
 super::guard_traits!(mut MutexGuard);

@@ -1,79 +1,67 @@
-//! A count of permits with a fair queue: the core of every lock.
-//!
-//! Permits change hands at the moment a waiter is claimed. Whenever the queue is not empty, its first
-//! waiter wants more than are free.
+//! Permits for the tasks of one thread: the core of every local lock.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::tally::Tally;
 use crate::scheduler::task::Group;
-use crate::scheduler::wait::{self, Event, Key, Queue, Reason, Token, wait_within};
+use crate::scheduler::wait::{self, Event, Key, Reason, Token, wait_within};
 
 pub(super) struct Permits {
-    free: Cell<usize>,
-    /// Each with the number that it wants.
-    waiters: RefCell<Queue<(Token, usize)>>,
+    tally: RefCell<Tally<Token>>,
     /// The tasks that took the permits. A semaphore keeps no such list: anyone can add permits to it, so
     /// a wait on one is never part of a cycle.
     holders: Option<OnceCell<Rc<Group>>>,
 }
 
-/// Permits that go back when this is dropped.
+/// A lock's permits, which go back when this is dropped.
 pub(super) struct Held<'a> {
     permits: &'a Permits,
-    pub count: usize,
+    count: usize,
     /// The taker's key among the holders.
     holder: Option<Key>,
 }
 
 impl Permits {
-    pub const fn for_lock(free: usize) -> Permits {
-        Permits {
-            free: Cell::new(free),
-            waiters: RefCell::new(Queue::new()),
-            holders: Some(OnceCell::new()),
-        }
+    pub const fn new(free: usize) -> Permits {
+        Permits { tally: RefCell::new(Tally::new(free)), holders: None }
     }
 
-    pub const fn for_semaphore(free: usize) -> Permits {
-        Permits { free: Cell::new(free), waiters: RefCell::new(Queue::new()), holders: None }
+    pub const fn for_lock(free: usize) -> Permits {
+        Permits { tally: RefCell::new(Tally::new(free)), holders: Some(OnceCell::new()) }
     }
 
     pub fn free(&self) -> usize {
-        self.free.get()
+        self.tally.borrow().free()
     }
 
     #[inline]
     #[track_caller]
     pub fn acquire(&self, count: usize, label: &'static str) -> io::Result<Held<'_>> {
-        self.acquire_within(count, label, None)
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    pub fn acquire_within(
-        &self,
-        count: usize,
-        label: &'static str,
-        limit: Option<Duration>,
-    ) -> io::Result<Held<'_>> {
-        wait_within(&mut Acquiring { permits: self, count, label, key: Key::default() }, limit)?;
-        Ok(self.held(count))
+        self.take(count, label, None).map(|()| self.held(count))
     }
 
     pub fn try_acquire(&self, count: usize) -> Option<Held<'_>> {
         self.try_take(count).then(|| self.held(count))
     }
 
+    /// Waits for permits that the caller must [`release`](Permits::release).
+    #[inline(always)]
+    #[track_caller]
+    pub fn take(
+        &self,
+        count: usize,
+        label: &'static str,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
+        Ok(wait_within(&mut Acquiring { permits: self, count, label, key: Key::default() }, limit)?)
+    }
+
     #[inline]
-    fn try_take(&self, count: usize) -> bool {
-        let available = self.waiters.borrow().is_empty() && count <= self.free.get();
-        if available {
-            self.free.update(|free| free - count);
-        }
-        available
+    pub fn try_take(&self, count: usize) -> bool {
+        self.tally.borrow_mut().try_take(count)
     }
 
     fn holders(&self) -> Option<&Rc<Group>> {
@@ -86,16 +74,9 @@ impl Permits {
     }
 
     pub fn release(&self, count: usize) {
-        self.free.update(|free| free.saturating_add(count));
-        let mut waiters = self.waiters.borrow_mut();
-        while let Some(&mut (token, wanted)) =
-            waiters.first().filter(|(_, n)| *n <= self.free.get())
-        {
-            waiters.serve();
-            if wait::claim(token) {
-                self.free.update(|free| free - wanted);
-            }
-        }
+        let mut tally = self.tally.borrow_mut();
+        tally.add(count);
+        while tally.serve_next(|token| wait::claim(*token).then_some(())).is_some() {}
     }
 }
 
@@ -135,16 +116,15 @@ impl Event for Acquiring<'_> {
     }
 
     fn enlist(&mut self, token: Token) {
-        self.key = self.permits.waiters.borrow_mut().push((token, self.count));
+        self.key = self.permits.tally.borrow_mut().enlist(token, self.count);
         if let Some(holders) = self.permits.holders() {
             wait::note_blocked_by(holders, token);
         }
     }
 
     fn delist(&mut self, reason: Reason) -> Option<()> {
-        self.permits.waiters.borrow_mut().remove(self.key);
+        self.permits.tally.borrow_mut().delist(self.key);
         wait::note_unblocked();
-        // A waiter that gives up may have stood before others who want fewer.
         self.permits.release(0);
         (reason == Reason::EVENT).then_some(())
     }

@@ -90,6 +90,6 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     }
 }
 
-super::lock_traits!(RwLock);
+super::lock_traits!(RwLock, |lock| lock.data.try_borrow().ok());
 super::guard_traits!(RwLockReadGuard);
 super::guard_traits!(mut RwLockWriteGuard);

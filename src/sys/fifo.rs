@@ -67,6 +67,15 @@ impl<T> Fifo<T> {
         })
     }
 
+    /// Undoes the last push.
+    pub fn pop_newest(&self) -> Option<T> {
+        (self.len() > 0).then(|| {
+            self.pushed.update(|pushed| pushed - 1);
+            // SAFETY: an item lies there, and its place now counts as empty.
+            unsafe { self.place(self.pushed.get()).read() }
+        })
+    }
+
     /// Swaps the first item with the one at `index`.
     pub fn move_to_front(&self, index: usize) {
         assert!(index < self.len());

@@ -11,31 +11,64 @@ pub(crate) use {
 };
 #[cfg(all(test, turnwise_loom))]
 pub(crate) use {
-    loom::sync::{Mutex, MutexGuard, atomic},
-    stand_ins::{ArrayQueue, SegQueue, Thread, current_thread, lock, park, park_timeout},
+    loom::sync::atomic,
+    stand_ins::{
+        ArrayQueue, Mutex, MutexGuard, SegQueue, Thread, current_thread, lock, park, park_timeout,
+    },
 };
 
 #[cfg(all(test, turnwise_loom))]
 mod stand_ins {
     use std::collections::VecDeque;
-    use std::sync::Arc;
+    use std::ops::{Deref, DerefMut};
+    use std::sync::{Arc, OnceLock};
     use std::time::Duration;
 
+    use loom::sync::Condvar;
     use loom::sync::atomic::AtomicUsize;
     use loom::sync::atomic::Ordering::{AcqRel, Acquire};
-    use loom::sync::{Condvar, Mutex, MutexGuard};
+
+    /// Loom's own cannot be made in a `const fn`.
+    #[derive(Default)]
+    pub struct Mutex<T>(std::sync::Mutex<T>, OnceLock<loom::sync::Mutex<()>>);
+
+    pub struct MutexGuard<'a, T> {
+        data: std::sync::MutexGuard<'a, T>,
+        _turn: loom::sync::MutexGuard<'a, ()>,
+    }
+
+    impl<T> Mutex<T> {
+        pub const fn new(data: T) -> Mutex<T> {
+            Mutex(std::sync::Mutex::new(data), OnceLock::new())
+        }
+    }
+
+    impl<T> Deref for MutexGuard<'_, T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            &self.data
+        }
+    }
+
+    impl<T> DerefMut for MutexGuard<'_, T> {
+        fn deref_mut(&mut self) -> &mut T {
+            &mut self.data
+        }
+    }
 
     pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-        mutex.lock().unwrap()
+        let _turn = mutex.1.get_or_init(Default::default).lock().unwrap();
+        MutexGuard { data: mutex.0.lock().unwrap(), _turn }
     }
 
     /// Loom's own forgets an early `unpark` if the thread then blocks on a mutex. std's does not.
     #[derive(Clone, Default)]
-    pub struct Thread(Arc<(Mutex<bool>, Condvar)>);
+    pub struct Thread(Arc<(loom::sync::Mutex<bool>, Condvar)>);
 
     impl Thread {
         pub fn unpark(&self) {
-            *lock(&self.0.0) = true;
+            *self.0.0.lock().unwrap() = true;
             self.0.1.notify_one();
         }
     }
@@ -47,7 +80,7 @@ mod stand_ins {
 
     pub fn park() {
         let thread = current_thread();
-        let mut is_unparked = lock(&thread.0.0);
+        let mut is_unparked = thread.0.0.lock().unwrap();
         while !std::mem::take(&mut *is_unparked) {
             is_unparked = thread.0.1.wait(is_unparked).unwrap();
         }
@@ -109,7 +142,7 @@ mod stand_ins {
         }
     }
 
-    impl<T> std::ops::Deref for SegQueue<T> {
+    impl<T> Deref for SegQueue<T> {
         type Target = ArrayQueue<T>;
 
         fn deref(&self) -> &ArrayQueue<T> {

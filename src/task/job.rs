@@ -142,15 +142,27 @@ pub(super) unsafe fn finish<T, F>(room: NonNull<Allocation<T, F>>, outcome: Resu
     // With the handle gone, the result is dropped here, before a scope counts this task as ended.
     if !has_handle {
         // SAFETY: both owners have let go.
-        run_destructors(|| unsafe { destroy(room.cast::<SharedJob<T>>()) });
-        drop_locals();
+        run_unjoined(|| unsafe { destroy(room.cast::<SharedJob<T>>()) });
     }
+}
+
+/// Ends the work of a task that has no job of this kind, and gives what a join of it would.
+pub(crate) fn conclude<T>(outcome: Result<T, Payload>) -> Result<T, JoinError> {
+    let outcome = outcome.map_err(|payload| join_error(report_panic(payload)));
+    drop_locals();
+    outcome
+}
+
+/// Runs the last of a task's user code, whose panic no join can get.
+#[inline(always)]
+pub(crate) fn run_unjoined(work: impl FnOnce()) {
+    run_destructors(work);
+    drop_locals();
 }
 
 #[inline(never)]
 fn wake_awaiter(waker: KeptWaker) {
-    run_destructors(|| waker.wake());
-    drop_locals();
+    run_unjoined(|| waker.wake());
 }
 
 /// Drops the result, and frees the allocation even if that panics.

@@ -64,6 +64,13 @@ use crate::scheduler::{needs_task, task};
 /// });
 /// ```
 ///
+/// # Not for an accept loop
+///
+/// A scope treats its children as parts of one job, so one panic cancels them all. A loop in the body that spawns a
+/// child for each client is not cancelled, and never returns. So after one handler has panicked, the process stays up and
+/// goes on accepting, but every later handler starts cancelled. Use [`net::Server`](crate::net::Server), which keeps
+/// a failure to its connection.
+///
 /// # Panics
 ///
 /// A panic in the body or in a child cancels the children. Once all have ended, the first panic

@@ -30,9 +30,9 @@ use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerCon
 pub use transport::Transport;
 use transport::{Incoming, Outgoing, Sealed};
 
-use crate::io::fair_lock::FairLock;
 use crate::io::methods::{Plain, compound_calls};
 use crate::scheduler::wait::on_behalf_of_caller;
+use crate::sync::shared;
 use crate::sys::lock;
 
 /// A TLS connection whose handshake is complete.
@@ -53,8 +53,8 @@ pub struct TlsStream<S> {
     stream: S,
     /// Never locked across a wait.
     connection: Mutex<Connection>,
-    incoming: FairLock<Incoming>,
-    outgoing: FairLock<Outgoing>,
+    incoming: shared::Mutex<Incoming>,
+    outgoing: shared::Mutex<Outgoing>,
     alpn_protocol: Option<Vec<u8>>,
 }
 
@@ -106,8 +106,8 @@ impl<S: Transport> TlsStream<S> {
             stream,
             alpn_protocol: connection.alpn_protocol().map(Vec::from),
             connection: Mutex::new(connection),
-            incoming: FairLock::new(incoming),
-            outgoing: FairLock::new(outgoing),
+            incoming: shared::Mutex::new(incoming),
+            outgoing: shared::Mutex::new(outgoing),
         })
     }
 

@@ -3,6 +3,7 @@
 //! To cancel is to mark a node. That marks the tasks below it and ends their waits. Each of their calls
 //! that could wait then fails, and blames the node that caused it.
 
+pub(super) mod remote;
 pub(super) mod spare;
 pub(super) mod timeout;
 pub(super) mod tree;
@@ -14,6 +15,7 @@ use super::task::identity::Slot;
 use super::task::record::Task;
 use super::wait::event::GaveUp;
 use super::{Phase, Scheduler, current};
+pub(crate) use remote::RemoteTask;
 use tree::{Changes, Kind, Link, Node};
 
 thread_local! {
@@ -47,6 +49,18 @@ impl Region {
         let node = new_node(if holds { Kind::Shield } else { Kind::Plain }, innermost());
         move_to(Some(node.clone()));
         Region::new(node, true)
+    }
+
+    /// Changes nothing for the calling code, but notices if one of its calls is cut short.
+    pub fn witness() -> Region {
+        let node = new_node(Kind::Plain, innermost());
+        move_to(Some(node.clone()));
+        Region::new(node, true)
+    }
+
+    /// Whether a cancellation or a descriptor's timeout has failed a call inside, or in a scope that has ended inside.
+    pub fn was_call_cut_short(&self) -> bool {
+        self.node().was_call_cut_short()
     }
 
     /// For a scope's children. They inherit the caller's cancellation, but the caller stays outside.
@@ -165,7 +179,16 @@ pub(super) fn fail_call() -> GaveUp {
     current::with_task(|_, task| {
         task.position.node().filter(|it| it.is_cancelled()).inspect(Node::blame)
     });
+    note_call_cut_short();
     GaveUp::Cancelled
+}
+
+/// Tells any [`Region::witness`] that the calling code is in.
+#[cold]
+pub(super) fn note_call_cut_short() {
+    let node = current::with_task(|_, task| task.position.node());
+    let node = node.unwrap_or_else(|| OUTSIDE.with(|node| node.get()));
+    node.inspect(|node| node.note_call_cut_short());
 }
 
 /// Puts a new task under its scope's node.

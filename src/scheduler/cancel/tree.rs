@@ -22,7 +22,7 @@ pub enum Kind {
     Shield,
     /// The outermost node of a coroutine. No other kind ever gets a new parent.
     Coroutine,
-    /// A timeout, or a shield that no longer holds.
+    /// A timeout, a witness, or a shield that no longer holds.
     #[default]
     Plain,
 }
@@ -34,6 +34,8 @@ pub struct Node {
     is_cancelled: Cell<bool>,
     /// Whether a call has failed because this node was cancelled.
     is_blamed: Cell<bool>,
+    /// Whether a call was cut short here. A node hands this to its parent as it is detached.
+    was_call_cut_short: Cell<bool>,
     /// The timer that is set to cancel this node.
     timer: Cell<Option<TimerKey>>,
     /// Whether a shutdown has found a shield above this node.
@@ -83,6 +85,7 @@ impl Node {
         self.kind.set(kind);
         self.is_cancelled_itself.set(false);
         self.is_blamed.set(false);
+        self.was_call_cut_short.set(false);
         self.is_below_shield.set(false);
         self.task.set(None);
         let inherits = kind != Kind::Shield && parent.as_ref().is_some_and(|it| it.is_cancelled());
@@ -144,6 +147,9 @@ impl Node {
             moved.index.set(self.index.get());
         }
         drop(siblings);
+        if self.was_call_cut_short.take() {
+            parent.note_call_cut_short();
+        }
         Some(parent)
     }
 
@@ -196,6 +202,14 @@ impl Node {
     #[inline(always)]
     pub fn is_blamed(&self) -> bool {
         self.is_blamed.get()
+    }
+
+    pub fn note_call_cut_short(&self) {
+        self.was_call_cut_short.set(true);
+    }
+
+    pub fn was_call_cut_short(&self) -> bool {
+        self.was_call_cut_short.get()
     }
 
     /// Notes which timer is set to cancel this node, and returns the one that was.

@@ -25,6 +25,7 @@ pub(in crate::scheduler) fn take(table: &Table, with_backtraces: bool) -> Dump {
     };
     let describe = |task: Rc<Task>| TaskDump {
         identity: task.identity(),
+        scheduler: 0,
         scope: task
             .scope()
             .map(|it| ScopeDump { owner: it.owner().clone(), opened_at: it.opened_at() }),
@@ -34,7 +35,7 @@ pub(in crate::scheduler) fn take(table: &Table, with_backtraces: bool) -> Dump {
         blocked_by: blockers_of(&task),
         backtrace: with_backtraces.then(|| own_frames(&task)).flatten(),
     };
-    Dump { tasks: table.oldest_first().into_iter().map(describe).collect() }
+    Dump::of(table.oldest_first().into_iter().map(describe).collect())
 }
 
 fn state_of(task: &Task) -> State {

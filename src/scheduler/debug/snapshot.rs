@@ -9,14 +9,28 @@ use crate::scheduler::task::identity::Identity;
 /// How many names or holders are listed before "...".
 pub(super) const LISTED: usize = 4;
 
-/// Every task of a scheduler at one moment. See [`dump`](crate::inspect::dump).
+/// Every task of a scheduler at one moment, or of each scheduler of a runtime. See [`dump`](crate::inspect::dump).
 ///
 /// As text, tasks that were spawned at the same line and stand at the same line make one entry.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Dump {
-    /// In order of spawning.
+    /// By scheduler, and then in order of spawning.
     pub tasks: Vec<TaskDump>,
+    /// How many schedulers it is about.
+    pub schedulers: usize,
+    /// Those whose tasks are missing, because they did not answer within a second. Most likely a task there has not
+    /// paused for that long.
+    pub silent: Vec<usize>,
+    /// As [`Stats::queued`](crate::inspect::Stats::queued).
+    pub queued: usize,
+}
+
+impl Dump {
+    /// For one scheduler.
+    pub(in crate::scheduler) fn of(tasks: Vec<TaskDump>) -> Dump {
+        Dump { tasks, schedulers: 1, silent: Vec::new(), queued: 0 }
+    }
 }
 
 /// One task in a [`Dump`].
@@ -25,6 +39,8 @@ pub struct Dump {
 pub struct TaskDump {
     /// Its number, name and spawn site.
     pub identity: Identity,
+    /// Which of its runtime's schedulers it is on, from 0. Each numbers its tasks by itself.
+    pub scheduler: usize,
     /// The scope that it is a child of.
     pub scope: Option<ScopeDump>,
     /// Whether the run may end without waiting for it to finish by itself.
@@ -74,7 +90,7 @@ impl fmt::Display for Dump {
         let mut places = HashMap::new();
         for task in &self.tasks {
             let scope = task.scope.as_ref().map(|scope| scope.opened_at);
-            let marks = (task.daemon, task.cancelled);
+            let marks = (task.scheduler, task.daemon, task.cancelled);
             let place = (task.identity.spawned_at, scope, marks, task.state, &task.backtrace);
             let index = *places.entry(place).or_insert(groups.len());
             groups.resize_with(groups.len().max(index + 1), Vec::new);
@@ -82,11 +98,20 @@ impl fmt::Display for Dump {
         }
         let plural = if self.tasks.len() == 1 { "" } else { "s" };
         write!(f, "{} task{plural}", self.tasks.len())?;
-        groups.iter().try_for_each(|group| write_group(f, group))
+        if self.schedulers > 1 {
+            write!(f, " on {} schedulers", self.schedulers)?;
+        }
+        if self.queued > 0 {
+            write!(f, ", and {} not started", self.queued)?;
+        }
+        for number in &self.silent {
+            write!(f, "\n\nscheduler {number} did not answer: a task there may never pause")?;
+        }
+        groups.iter().try_for_each(|group| write_group(f, group, self.schedulers > 1))
     }
 }
 
-fn write_group(f: &mut fmt::Formatter<'_>, group: &[&TaskDump]) -> fmt::Result {
+fn write_group(f: &mut fmt::Formatter<'_>, group: &[&TaskDump], has_peers: bool) -> fmt::Result {
     let first = group[0];
     if group.len() == 1 {
         write!(f, "\n\n{}", first.identity)?;
@@ -97,6 +122,9 @@ fn write_group(f: &mut fmt::Formatter<'_>, group: &[&TaskDump]) -> fmt::Result {
             identity.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
         }
         f.write_str(if group.len() > LISTED { ", ..." } else { "" })?;
+    }
+    if has_peers {
+        write!(f, " [scheduler {}]", first.scheduler)?;
     }
     f.write_str(if first.daemon { " [daemon]" } else { "" })?;
     f.write_str(if first.cancelled { " [cancelled]" } else { "" })?;

@@ -8,6 +8,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::descriptors::LineKey;
+use crate::scheduler::backlog::DumpRequest;
+use crate::scheduler::task::group::Member;
 use crate::scheduler::time::timers::TimerKey;
 use crate::scheduler::wait::gate::Gate;
 use crate::scheduler::wait::token::Token;
@@ -23,6 +25,11 @@ pub(in crate::scheduler) enum Mail {
     FireTimer(TimerKey, Instant),
     /// A future no longer watches this line here. By now another may, so the waker is called and not just dropped.
     WakeWatcher(LineKey),
+    /// Something in the backlog has changed. The dispatcher looks there whenever it has read its mail.
+    Look,
+    Cancel(Member),
+    ShutDown,
+    Dump(Arc<DumpRequest>),
 }
 
 /// Where a dispatcher sleeps, which says how to wake it.

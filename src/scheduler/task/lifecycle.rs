@@ -12,7 +12,7 @@ use super::record::Task;
 use super::resting;
 use super::scope_state::ScopeState;
 use crate::logging::{self, write_log};
-use crate::scheduler::{Phase, Scheduler, cancel, current, shutdown};
+use crate::scheduler::{Phase, Scheduler, backlog, cancel, current, shutdown};
 use crate::sys::blocks;
 use crate::sys::stack::root::{Job, Stop};
 use crate::sys::stack::{Owner, Reservation};
@@ -85,6 +85,21 @@ pub(crate) fn spawn_future(
     (slot, id)
 }
 
+/// Makes a task of a job from the backlog. It is not on the run list: the caller gives it its first turn.
+pub(in crate::scheduler) fn admit_job(scheduler: &Scheduler, sent: backlog::Job) -> Rc<Task> {
+    fn run_body(_: NonNull<()>) {
+        let body = current::with_task(|_, task| task.replace_sent_body(None));
+        body.flatten().expect("a job runs once, in its task")();
+    }
+    #[allow(unsafe_code)]
+    // SAFETY: the function does not use its pointer, and a job's body does not unwind.
+    let job = unsafe { Job::new(run_body, NonNull::dangling()) };
+    admit(job, None, &Options::default(), None, sent.site);
+    let task = scheduler.tasks.newest_ready();
+    task.replace_sent_body(Some(sent.body));
+    task
+}
+
 #[inline(always)]
 fn admit(
     job: Job,
@@ -151,12 +166,12 @@ pub(in crate::scheduler) fn run(scheduler: &Scheduler, task: &Task) -> Stop {
     )
 }
 
-/// Runs the task's job until it stops. A poll that can get no stack waits for one instead.
+/// Runs the task's job until it stops. A poll or a sent job that can get no stack waits for one instead.
 #[inline(always)]
 fn start(scheduler: &Scheduler, task: &Task) -> Stop {
     let (job, stack) = task.body.take_job();
     if logging::is_enabled(log::Level::Trace) {
-        let what = if stack.is_some() { "starts" } else { "is polled" };
+        let what = if stack.is_some() || task.has_sent_body() { "starts" } else { "is polled" };
         current::outside_task(|| write_log!(Trace, "{} {what}", task.identity()));
     }
     match stack.map_or_else(|| scheduler.stacks.reserve(task.stack_size()), Ok) {
@@ -181,7 +196,5 @@ pub(in crate::scheduler) fn finish(scheduler: &Scheduler, task: Rc<Task>) {
     }
     scheduler.tasks.retire(task);
     scheduler.unwinding.refresh();
-    if scheduler.tasks.only_daemons_remain() {
-        shutdown::shut_down();
-    }
+    shutdown::end_if_only_daemons_remain(scheduler);
 }

@@ -10,6 +10,7 @@ use super::body::Body;
 use super::group::{Group, Member};
 use super::identity::{Identity, Site, Slot};
 use super::scope_state::{Membership, ScopeState};
+use crate::scheduler::backlog;
 use crate::scheduler::cancel::tree::Position;
 use crate::scheduler::driver::inbox::{Address, Inbox};
 use crate::scheduler::driver::ring_calls::RingCall;
@@ -58,6 +59,8 @@ struct Extras {
     /// The user's line, while a call that is made of several waits is under way.
     caller: Cell<Option<Site>>,
     address: OnceCell<Arc<Address>>,
+    /// What a job from the backlog is to run, until it starts.
+    sent_body: RefCell<Option<backlog::Body>>,
     /// The spans that the task is in, while it is switched out.
     spans: Cell<Spans>,
 }
@@ -168,6 +171,14 @@ impl Task {
 
     pub(super) fn set_stack_size(&self, size: usize) {
         self.extras().stack_size.set(Some(size));
+    }
+
+    pub(super) fn replace_sent_body(&self, body: Option<backlog::Body>) -> Option<backlog::Body> {
+        self.extras().sent_body.replace(body)
+    }
+
+    pub(super) fn has_sent_body(&self) -> bool {
+        self.extras.get().is_some_and(|extras| extras.sent_body.borrow().is_some())
     }
 
     // Its scope.

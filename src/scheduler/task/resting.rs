@@ -56,11 +56,13 @@ fn begin_rest(woken: &mut Woken<&OwnWaker>, next_poll: Job) -> Result<(), GaveUp
     Ok(())
 }
 
-/// Stands in for a turn of a future that can get no stack. Those that have the stacks will give them back in time.
+/// Stands in for a turn of a future, or a sent job, that can get no stack. Those that have the stacks will give them back in time.
 #[cold]
 pub(super) fn wait_for_stack(scheduler: &Scheduler, task: &Task, poll: Job, why: io::Error) {
     if scheduler.stacks.is_first_shortage() {
-        current::outside_task(|| write_log!(Warn, "futures must wait to be polled: {why}"));
+        current::outside_task(|| {
+            write_log!(Warn, "futures must wait to be polled, and sent work to start: {why}")
+        });
     }
     task.body.set_job(poll, None);
     let token = scheduler.tasks.open_wait(task, "a stack", task.spawned_at());

@@ -64,6 +64,11 @@ impl Tasks {
         self.run_list.pop().expect("a round is no longer than the run list")
     }
 
+    /// As [`Tasks::next_ready`], for the task that has just been admitted.
+    pub fn newest_ready(&self) -> Rc<Task> {
+        self.run_list.pop_newest().expect("a task has been admitted")
+    }
+
     /// Puts a task that has yielded at the back of the run list.
     #[inline(always)]
     pub fn requeue(&self, task: Rc<Task>) {

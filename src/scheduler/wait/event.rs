@@ -27,6 +27,11 @@ pub trait Event {
         false
     }
 
+    /// Whether it is a call on a descriptor, so that a wait which times out may leave an exchange half done.
+    fn is_transfer(&self) -> bool {
+        false
+    }
+
     /// Does the operation if that needs no waiting.
     fn attempt(&mut self) -> Option<Self::Output>;
 

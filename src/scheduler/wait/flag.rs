@@ -1,26 +1,67 @@
-//! Waiting for word from one other thread.
+//! A flag that any thread can set, once, and that tasks, threads and futures can wait for.
+//!
+//! It is set under the lock, and the setter takes the whole line away. So a waiter that holds the lock and finds
+//! the flag clear is still in line.
 
-use std::sync::Mutex;
+use std::mem;
+use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use super::{Event, Reason, Sleeper, Token, claim};
-use crate::sys::lock;
+use super::woken::note_pending;
+use super::{Event, Key, PollBudget, Queue, Reason, Sleeper, Stoppable, Token, claim};
+use crate::scheduler::idle;
+use crate::sys::sync::atomic::AtomicBool;
+use crate::sys::sync::atomic::Ordering::{Acquire, Release};
+use crate::sys::sync::{Mutex, lock};
 
-/// A flag that any thread can set, and that stays set until its one waiter has seen it.
 #[derive(Default)]
-pub(crate) struct WakeFlag(Mutex<WakeFlagState>);
+pub(crate) struct WakeFlag {
+    is_set: AtomicBool,
+    waiters: Mutex<Queue<Waiter>>,
+}
 
-#[derive(Default)]
-struct WakeFlagState {
-    is_set: bool,
-    sleeper: Option<Sleeper>,
+/// Using or dropping a waker is user code, so neither is done under the lock.
+enum Waiter {
+    Sleeper(Sleeper),
+    Future(Waker),
 }
 
 impl WakeFlag {
     pub fn set(&self) {
-        let before =
-            std::mem::replace(&mut *lock(&self.0), WakeFlagState { is_set: true, sleeper: None });
-        before.sleeper.into_iter().for_each(Sleeper::wake);
+        let mut line = {
+            let mut waiters = lock(&self.waiters);
+            self.is_set.store(true, Release);
+            mem::take(&mut *waiters)
+        };
+        while let Some(waiter) = line.pop() {
+            match waiter {
+                Waiter::Sleeper(sleeper) => sleeper.wake(),
+                Waiter::Future(waker) => idle::call(waker),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.is_set.load(Acquire)
+    }
+
+    /// Joins the line, or replaces the waiter at `place`. Returns the one that is not in line: `waiter` itself if the
+    /// flag is set.
+    fn enlist(&self, waiter: Waiter, place: &mut Option<Key>) -> Option<Waiter> {
+        let mut waiters = lock(&self.waiters);
+        match *place {
+            _ if self.is_set() => return Some(waiter),
+            Some(key) => return Some(mem::replace(waiters.get(key), waiter)),
+            None => *place = Some(waiters.push(waiter)),
+        }
+        None
+    }
+
+    fn delist(&self, place: &mut Option<Key>) -> Option<Waiter> {
+        let key = place.take().filter(|_| !self.is_set())?;
+        let mut waiters = lock(&self.waiters);
+        (!self.is_set()).then(|| waiters.remove(key))
     }
 }
 
@@ -28,11 +69,12 @@ impl WakeFlag {
 pub(crate) struct FlagSet<'a> {
     flag: &'a WakeFlag,
     label: &'static str,
+    place: Option<Key>,
 }
 
 impl<'a> FlagSet<'a> {
     pub fn new(flag: &'a WakeFlag, label: &'static str) -> Self {
-        FlagSet { flag, label }
+        FlagSet { flag, label, place: None }
     }
 }
 
@@ -44,30 +86,85 @@ impl Event for FlagSet<'_> {
     }
 
     fn attempt(&mut self) -> Option<()> {
-        std::mem::take(&mut lock(&self.flag.0).is_set).then_some(())
+        self.flag.is_set().then_some(())
     }
 
     fn enlist(&mut self, token: Token) {
-        let mut state = lock(&self.flag.0);
-        if state.is_set {
+        if self.flag.enlist(Waiter::Sleeper(Sleeper::task(token)), &mut self.place).is_some() {
             claim(token);
-        } else {
-            state.sleeper = Some(Sleeper::task(token));
         }
     }
 
     fn delist(&mut self, _: Reason) -> Option<()> {
-        lock(&self.flag.0).sleeper = None;
+        self.flag.delist(&mut self.place);
         None
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
-        let mut state = lock(&self.flag.0);
-        if !state.is_set {
-            state.sleeper = Some(Sleeper::this_thread());
-            drop(state);
-            Sleeper::block_thread(until);
+        self.flag.enlist(Waiter::Sleeper(Sleeper::this_thread()), &mut self.place);
+        while !self.flag.is_set() && Sleeper::block_thread(until) {}
+        self.delist(Reason::EVENT)
+    }
+}
+
+/// Whoever waits for it in this way has asked the work to stop already.
+impl Stoppable for FlagSet<'_> {
+    fn ask_to_stop(&mut self) {}
+}
+
+/// A future's wait for a flag. Its owner must [`end`](FlagWatch::end) it.
+#[derive(Default)]
+pub(crate) struct FlagWatch {
+    place: Option<Key>,
+    budget: PollBudget,
+}
+
+impl FlagWatch {
+    pub fn poll(
+        &mut self,
+        flag: &WakeFlag,
+        label: &'static str,
+        context: &Context<'_>,
+    ) -> Poll<()> {
+        if !flag.is_set() {
+            flag.enlist(Waiter::Future(context.waker().clone()), &mut self.place);
+            if !flag.is_set() {
+                note_pending(label, None);
+                return Poll::Pending;
+            }
         }
-        None
+        self.budget.take(context, 1)
+    }
+
+    pub fn end(&mut self, flag: &WakeFlag) {
+        flag.delist(&mut self.place);
+    }
+}
+
+#[cfg(all(test, turnwise_loom))]
+mod models {
+    use std::sync::Arc;
+
+    use loom::sync::atomic::AtomicU8;
+    use loom::sync::atomic::Ordering::Relaxed;
+    use loom::thread::spawn;
+
+    use super::*;
+
+    #[test]
+    fn every_waiter_wakes_and_sees_what_came_first_while_another_gives_up() {
+        loom::model(|| {
+            let shared = Arc::new((WakeFlag::default(), AtomicU8::new(0)));
+            let (setter, quitter) = (shared.clone(), shared.clone());
+            spawn(move || (setter.1.store(7, Relaxed), setter.0.set()));
+            spawn(move || {
+                let ([sleeper], mut place) = (Sleeper::arms_of_a_parked_task(), None);
+                quitter.0.enlist(Waiter::Sleeper(sleeper), &mut place);
+                quitter.0.delist(&mut place);
+            });
+            let mut event = FlagSet::new(&shared.0, "");
+            event.block_thread(None);
+            assert_eq!((event.attempt(), shared.1.load(Relaxed)), (Some(()), 7));
+        });
     }
 }

@@ -40,7 +40,7 @@ pub(crate) use budget::SYSTEM_CALL;
 pub(crate) use call_site::on_behalf_of_caller;
 pub use event::Event;
 pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
-pub(crate) use flag::{FlagSet, WakeFlag};
+pub(crate) use flag::{FlagSet, FlagWatch, WakeFlag};
 pub(crate) use poll_budget::{PollBudget, keep_budget_for_poll};
 pub(crate) use queue::{Key, Queue};
 pub(crate) use select::{Arm, Select, shuffle};
@@ -55,7 +55,7 @@ pub(crate) use yielding::{
 
 #[inline(always)]
 #[track_caller]
-pub(crate) fn wait<E: Event>(event: &mut E) -> Result<E::Output, GaveUp> {
+pub(crate) fn wait<E: Event + ?Sized>(event: &mut E) -> Result<E::Output, GaveUp> {
     checkpoint(event.cost())?;
     go_on_waiting(event, None)
 }
@@ -76,7 +76,7 @@ pub(crate) fn wait_within<E: Event>(
 /// The alarm comes by reference, because the compiler then leaves no trace of it in a plain wait.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn go_on_waiting<E: Event>(
+pub(crate) fn go_on_waiting<E: Event + ?Sized>(
     event: &mut E,
     mut alarm: Option<&mut Alarm>,
 ) -> Result<E::Output, GaveUp> {
@@ -85,7 +85,7 @@ pub(crate) fn go_on_waiting<E: Event>(
             return Ok(output);
         }
         if alarm.as_mut().is_some_and(|alarm| alarm.attempt().is_some()) {
-            return Err(GaveUp::TimedOut);
+            return Err(time_out(event));
         }
         let Some(token) = open_wait(event.label(), Location::caller()) else {
             match event.block_thread(alarm.as_deref_mut().map(Alarm::deadline)) {
@@ -96,10 +96,18 @@ pub(crate) fn go_on_waiting<E: Event>(
         match park(event, alarm.as_deref_mut(), token?) {
             (Some(output), _) => return Ok(output),
             (None, Reason::CANCELLED) => return Err(cancel::fail_call()),
-            (None, Reason::TIMED_OUT) => return Err(GaveUp::TimedOut),
+            (None, Reason::TIMED_OUT) => return Err(time_out(event)),
             (None, _) => {}
         }
     }
+}
+
+#[inline]
+fn time_out(event: &(impl Event + ?Sized)) -> GaveUp {
+    if event.is_transfer() {
+        cancel::note_call_cut_short();
+    }
+    GaveUp::TimedOut
 }
 
 /// Waits for work that must not outlive the call, such as tasks that borrow from the caller.
@@ -131,7 +139,9 @@ pub(crate) fn wait_to_end<E: Stoppable>(event: &mut E) -> E::Output {
 }
 
 /// Begins a wait of the running task, unless it may not park. `None` outside a task.
-#[inline(always)]
+///
+/// Inlined in a debug build, it would make the stack of every parked task larger.
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn open_wait(label: &'static str, site: Site) -> Option<Result<Token, GaveUp>> {
     current::with_task(
         #[inline(always)]
@@ -149,7 +159,7 @@ fn open_wait(label: &'static str, site: Site) -> Option<Result<Token, GaveUp>> {
 
 /// Pauses the task until `token` is claimed. Returns what was handed over, and why the wait ended.
 #[inline(always)]
-fn park<E: Event>(
+fn park<E: Event + ?Sized>(
     event: &mut E,
     mut alarm: Option<&mut Alarm>,
     token: Token,

@@ -128,7 +128,7 @@ impl Generation {
 
 /// A flag that a forked child finds clear. A signal handler may use it.
 #[derive(Default)]
-pub(super) struct ProcessFlag {
+pub(crate) struct ProcessFlag {
     /// Zero, or one more than the generation that set it.
     mark: AtomicU32,
 }
@@ -137,6 +137,10 @@ impl ProcessFlag {
     pub fn replace(&self, is_set: bool) -> bool {
         let mark = FORKS.load(Relaxed) + 1;
         self.mark.swap(if is_set { mark } else { 0 }, SeqCst) == mark
+    }
+
+    pub fn get(&self) -> bool {
+        self.mark.load(SeqCst) == FORKS.load(Relaxed) + 1
     }
 }
 

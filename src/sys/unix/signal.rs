@@ -47,6 +47,11 @@ impl Relay {
         Ok(Relay { id, has_arrived })
     }
 
+    /// As [`Relay::take`], but the signal stays.
+    pub fn has_arrived(&self) -> bool {
+        self.has_arrived.get()
+    }
+
     /// Whether the signal has arrived since the last call.
     pub fn take(&self) -> bool {
         self.has_arrived.replace(false)

@@ -37,6 +37,31 @@ pub(crate) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
     listener.accept().and_then(|(socket, peer)| Ok((nonblocking(socket)?, peer)))
 }
 
+/// Whose fault it is that an `accept` has failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AcceptFailure {
+    /// That one client is lost, or none came in time. The next call may succeed at once.
+    Client,
+    /// No call will ever succeed.
+    Listener,
+    /// Descriptors or memory have run out, or the cause is unknown.
+    Shortage,
+}
+
+impl AcceptFailure {
+    pub fn of(error: &io::Error) -> AcceptFailure {
+        use libc::*;
+        match error.raw_os_error() {
+            // Linux passes on the pending errors of the new socket.
+            Some(ECONNABORTED | ECONNRESET | EPROTO | EINTR | ETIMEDOUT) => AcceptFailure::Client,
+            Some(ENETDOWN | ENETUNREACH | EHOSTDOWN | EHOSTUNREACH) => AcceptFailure::Client,
+            None if error.kind() == io::ErrorKind::TimedOut => AcceptFailure::Client,
+            Some(EBADF | EINVAL | ENOTSOCK | EOPNOTSUPP) => AcceptFailure::Listener,
+            _ => AcceptFailure::Shortage,
+        }
+    }
+}
+
 #[cfg(not(target_os = "linux"))]
 fn nonblocking(socket: Socket) -> io::Result<Socket> {
     socket.set_nonblocking(true).map(|()| socket)

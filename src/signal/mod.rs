@@ -1,5 +1,7 @@
 //! Waiting for Ctrl-C and other signals.
 
+mod shutdown;
+
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -11,6 +13,9 @@ use crate::scheduler::wait::{Event, wait};
 use crate::sys::descriptor::Direction;
 use crate::sys::fork::PerProcess;
 use crate::sys::signal::{self as sys, Relay, Sockets};
+pub use shutdown::shutdown;
+
+const HAS_SOCKETS: &str = "a forked child can get sockets for its signals";
 
 static KIND: Kind = Kind { labels: ["a signal"; 2], is_socket: true, holds_clock: false };
 
@@ -110,7 +115,7 @@ impl Signals {
 
     #[doc(hidden)]
     pub fn __recv(&self) -> impl Event<Output = io::Result<Signal>> {
-        let receiver = self.receiver().expect("a forked child can get sockets for its signals");
+        let receiver = self.receiver().expect(HAS_SOCKETS);
         receiver.operation(Direction::Read, Effect::Takes, |mut receiver| {
             let take = |(signal, relay): &(Signal, Relay)| relay.take().then_some(*signal);
             let mut tag = [0];

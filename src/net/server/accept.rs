@@ -1,0 +1,99 @@
+//! A server's life: accepting up to its limit, backing off, and stopping.
+
+use std::io;
+use std::time::Duration;
+
+use super::Listener;
+use super::connection::Connection;
+use crate::logging::log_or_print;
+use crate::scheduler::time::ClockHold;
+use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
+use crate::sync::shared::{Latch, Semaphore};
+use crate::sys::socket::AcceptFailure;
+use crate::{is_cancelled, scope, sleep, task};
+
+/// After a failure that time may mend. Clients stay in the listener's queue meanwhile.
+const BACK_OFF: Duration = Duration::from_millis(100);
+
+/// Linux's longest queue by default. Without a limit, a flood of clients could put off a stop for ever.
+const MOST_LATECOMERS: usize = 4096;
+
+/// Gives a connection its task.
+type Start<'a, 'b, S> = &'b dyn Fn(Connection<'a, S>) -> io::Result<()>;
+
+pub(super) struct Acceptor<'a, L> {
+    pub listener: L,
+    /// A permit for each further connection.
+    pub places: &'a Semaphore,
+    pub max_connections: usize,
+    pub grace: Duration,
+    pub stop: Latch,
+    /// Whether connections run on other threads, which a virtual clock must wait for.
+    pub has_threads: bool,
+}
+
+impl<'a, L: Listener> Acceptor<'a, L> {
+    /// Returns once the connections have ended or the grace is over. The caller must cancel those that are left.
+    pub fn run(self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
+        let outcome = self.accept_until_stopped(start);
+        drop(self.listener);
+        let _hold = self.has_threads.then(ClockHold::new);
+        let (all, grace) = (self.max_connections, Some(self.grace));
+        match self.places.acquire_for("connections to end", all, grace) {
+            Err(error) if is_cancelled(&error) => Err(error),
+            _ => outcome,
+        }
+    }
+
+    fn accept_until_stopped(&self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
+        scope(|scope| {
+            let accepting = task::Builder::new().name("acceptor");
+            let accepting = accepting.spawn_scoped(scope, || self.accept_for_ever(start))?;
+            let (mut stop, mut end) =
+                (Arm::new(self.stop.__recv()), Arm::new(accepting.__finished()));
+            let mut arms: [&mut dyn Event<Output = ()>; 2] = [&mut stop, &mut end];
+            let waited = wait(&mut Select::new("the server to be stopped", &mut arms));
+            scope.cancel();
+            drop(end);
+            waited?;
+            stop.into_output().unwrap_or_else(|| accepting.join()?)
+        })?;
+        self.accept_latecomers(start)
+    }
+
+    fn accept_for_ever(&self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
+        let mut has_complained = false;
+        loop {
+            let place = self.places.acquire_for("room for a connection", 1, None)?;
+            let accepted = self.listener.next_client();
+            let Err(error) = accepted.and_then(|it| start(Connection::new(it, place))) else {
+                has_complained = false;
+                continue;
+            };
+            match AcceptFailure::of(&error) {
+                _ if is_cancelled(&error) => return Err(error),
+                AcceptFailure::Listener => return Err(error),
+                AcceptFailure::Client => {}
+                AcceptFailure::Shortage => {
+                    if !std::mem::replace(&mut has_complained, true) {
+                        log_or_print(format_args!("the server cannot accept for now: {error}"));
+                    }
+                    sleep(BACK_OFF)?;
+                }
+            }
+        }
+    }
+
+    /// Those in the listener's queue think that they have been accepted. Closing it would reset them.
+    fn accept_latecomers(&self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
+        for place in std::iter::from_fn(|| self.places.try_acquire()).take(MOST_LATECOMERS) {
+            checkpoint(SYSTEM_CALL)?;
+            let accepted = self.listener.try_next_client();
+            let started = accepted.and_then(|it| start(Connection::new(it, place)));
+            if started.is_err_and(|error| AcceptFailure::of(&error) != AcceptFailure::Client) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! One connection of a server: running its handler, and reporting how that failed.
+//!
+//! A message may quote the client, so it is escaped: a client must not forge lines of the log, or steer a terminal.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+
+use super::listener::Accepted;
+use crate::is_cancelled;
+use crate::logging::{log_or_print, write_log};
+use crate::panics::{self, Payload, catch, ignore_panic};
+use crate::scheduler::task::take_newest_local;
+use crate::sync::shared::SemaphorePermit;
+
+pub(super) type Handler<'a, S> = dyn Fn(S) -> io::Result<()> + Sync + 'a;
+
+pub(super) struct Connection<'a, S> {
+    /// It is moved once, as each copy would stay on the stack of a debug build.
+    stream: Option<S>,
+    peer: Option<SocketAddr>,
+    /// Its place under the server's limit.
+    _place: SemaphorePermit<'a>,
+}
+
+impl<'a, S> Connection<'a, S> {
+    pub fn new((stream, peer): Accepted<S>, place: SemaphorePermit<'a>) -> Self {
+        Connection { stream: Some(stream), peer, _place: place }
+    }
+
+    /// The whole of the connection's task. All its user code runs in here, so that no panic reaches the server's scope.
+    pub fn serve(&mut self, handler: &Handler<'_, S>) {
+        finish(Name(self.peer), catch(|| self.stream.take().map_or(Ok(()), handler)));
+    }
+}
+
+/// It is kept out of line, so that its frame does not lie under every handler.
+#[inline(never)]
+fn finish(name: Name, outcome: Result<io::Result<()>, Payload>) {
+    let reported =
+        outcome.and_then(|result| catch(|| result.unwrap_or_else(|it| report(name, it))));
+    let dropped_locals = std::iter::from_fn(take_newest_local).map(|local| catch(|| drop(local)));
+    for payload in [reported].into_iter().chain(dropped_locals).filter_map(Result::err) {
+        let text = panics::message(&payload).unwrap_or_default();
+        log_or_print(format_args!("the handler of {name} panicked: {text:?}"));
+        ignore_panic(|| drop(payload));
+    }
+}
+
+fn report(name: Name, error: io::Error) {
+    match is_routine(&error) {
+        true => write_log!(Info, "{name} ended: {:?}", error.to_string()),
+        false => log_or_print(format_args!("{name} failed: {:?}", error.to_string())),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Name(Option<SocketAddr>);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(peer) => write!(f, "the connection from {peer}"),
+            None => f.write_str("a connection"),
+        }
+    }
+}
+
+/// Whether it is part of any server's day, and no fault of the handler's.
+fn is_routine(error: &io::Error) -> bool {
+    use ErrorKind::*;
+    let kinds =
+        [BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected, TimedOut, UnexpectedEof];
+    kinds.contains(&error.kind()) || is_cancelled(error)
+}

@@ -1,0 +1,51 @@
+//! What a server needs of its listener.
+
+use std::io;
+use std::net::SocketAddr;
+
+use crate::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+
+/// A listener that a [`Server`](super::Server) can take: [`TcpListener`] or [`UnixListener`]. It is sealed.
+pub trait Listener: Sealed<<Self as Listener>::Stream> {
+    /// What the handler is given.
+    type Stream: Send;
+}
+
+/// A stream, and where it comes from if that says anything.
+pub type Accepted<S> = (S, Option<SocketAddr>);
+
+pub trait Sealed<S> {
+    fn next_client(&self) -> io::Result<Accepted<S>>;
+
+    fn try_next_client(&self) -> io::Result<Accepted<S>>;
+}
+
+macro_rules! accepts {
+    ($listener:ty, $stream:ty, $peer:expr) => {
+        impl Listener for $listener {
+            type Stream = $stream;
+        }
+
+        impl Sealed<$stream> for $listener {
+            #[track_caller]
+            fn next_client(&self) -> io::Result<Accepted<$stream>> {
+                loop {
+                    match self.accept() {
+                        // The user has made the listener non-blocking.
+                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                            self.readable()?
+                        }
+                        accepted => return accepted.map(|(stream, peer)| (stream, $peer(peer))),
+                    }
+                }
+            }
+
+            fn try_next_client(&self) -> io::Result<Accepted<$stream>> {
+                self.try_accept().map(|(stream, peer)| (stream, $peer(peer)))
+            }
+        }
+    };
+}
+
+accepts!(TcpListener, TcpStream, Some);
+accepts!(UnixListener, UnixStream, |_| None);

@@ -1,0 +1,226 @@
+//! A task's handle that any thread can use.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::time::Instant;
+use std::{fmt, io, mem};
+
+use crate::JoinError;
+use crate::panics::catch;
+use crate::scheduler::backlog::JobSender;
+use crate::scheduler::cancel::RemoteTask;
+use crate::scheduler::time::ClockHold;
+use crate::scheduler::wait::{self, Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag};
+use crate::sys::lock;
+use crate::task::job;
+
+const LABEL: &str = "a task to end";
+
+/// A task from [`Handle::spawn`](super::Handle::spawn). Dropping the handle lets the task run on.
+///
+/// Tasks on any core can use it, and so can plain threads, which it blocks. Async code on any executor can `.await`
+/// it in place of `join`. It also fits a `finished` arm of [`select!`](crate::select). A
+/// [virtual clock](crate::Builder::virtual_time) holds for a wait on another runtime's task, as it does for `unblock`.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let runtime = turnwise::runtime::Runtime::new()?;
+/// let task = runtime.handle().spawn(|| turnwise::sleep(Duration::MAX))?;
+/// task.cancel();
+/// assert!(turnwise::is_cancelled(&task.join()?.unwrap_err()));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct JoinHandle<T> {
+    shared: Arc<Shared<T>>,
+    /// It also tells a plain run that the task may yet be cancelled.
+    sent_by: JobSender,
+}
+
+struct Shared<T> {
+    stage: Mutex<Stage<T>>,
+    has_ended: WakeFlag,
+}
+
+enum Stage<T> {
+    Queued {
+        is_cancelled: bool,
+    },
+    Started(RemoteTask),
+    /// `None` once it has been joined.
+    Ended(Option<Result<T, JoinError>>),
+}
+
+impl<T> JoinHandle<T> {
+    /// Also gives the body of the task.
+    pub(super) fn new(sent_by: JobSender, work: impl FnOnce() -> T) -> (Self, impl FnOnce()) {
+        let stage = Mutex::new(Stage::Queued { is_cancelled: false });
+        let shared = Arc::new(Shared { stage, has_ended: WakeFlag::default() });
+        let handle = JoinHandle { shared: shared.clone(), sent_by };
+        let body = move || {
+            let started = Stage::Started(RemoteTask::current());
+            if let Stage::Queued { is_cancelled: true } =
+                { mem::replace(&mut *lock(&shared.stage), started) }
+            {
+                RemoteTask::current().cancel();
+            }
+            let outcome = job::conclude(catch(work));
+            *lock(&shared.stage) = Stage::Ended(Some(outcome));
+            shared.has_ended.set();
+            // With the handle gone, this drops the result.
+            job::run_unjoined(|| drop(shared));
+        };
+        (handle, body)
+    }
+
+    /// Waits for the task to end, and returns its result.
+    ///
+    /// # Errors
+    ///
+    /// If the task panicked, or if the *caller* is [cancelled](crate#cancellation) first, which lets the task run on.
+    /// Joining a task that has ended never fails that way.
+    #[track_caller]
+    pub fn join(self) -> Result<T, JoinError> {
+        self.wait_for_end().map_err(|_| JoinError::Cancelled)?;
+        self.take_outcome()
+    }
+
+    /// Waits for the task to end, and keeps the handle.
+    ///
+    /// # Errors
+    ///
+    /// If the caller is [cancelled](crate#cancellation) first.
+    #[track_caller]
+    pub fn wait(&self) -> io::Result<()> {
+        Ok(self.wait_for_end()?)
+    }
+
+    /// [Cancels](crate#cancellation) the task and its scoped children, without waiting.
+    ///
+    /// A task that has not started still runs. One on another thread hears of it only after its current turn.
+    pub fn cancel(&self) {
+        match &mut *lock(&self.shared.stage) {
+            Stage::Queued { is_cancelled } => *is_cancelled = true,
+            Stage::Started(task) if !self.sent_by.is_inherited() => task.cancel(),
+            Stage::Started(_) | Stage::Ended(_) => {}
+        }
+    }
+
+    /// Whether the task has ended, so that `join` would not wait.
+    pub fn is_finished(&self) -> bool {
+        self.shared.has_ended.is_set()
+    }
+
+    #[doc(hidden)]
+    pub fn __finished(&self) -> impl Event<Output = ()> {
+        let is_elsewhere = self.sent_by.own_seat().is_none();
+        TaskEnd { flag: FlagSet::new(&self.shared.has_ended, LABEL), is_elsewhere, hold: None }
+    }
+
+    #[track_caller]
+    fn wait_for_end(&self) -> Result<(), GaveUp> {
+        if self.is_finished() {
+            wait::spend_budget();
+            return Ok(());
+        }
+        wait::wait(&mut self.__finished()).or_else(|it| self.is_finished().then_some(()).ok_or(it))
+    }
+
+    fn take_outcome(&self) -> Result<T, JoinError> {
+        let stage = mem::replace(&mut *lock(&self.shared.stage), Stage::Ended(None));
+        let Stage::Ended(Some(outcome)) = stage else { panic!("a task is joined once") };
+        outcome
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinHandle").field("finished", &self.is_finished()).finish()
+    }
+}
+
+/// The event of a task ending.
+struct TaskEnd<'a> {
+    flag: FlagSet<'a>,
+    /// Otherwise the task may go by the waiter's own clock, which must then move.
+    is_elsewhere: bool,
+    hold: Option<ClockHold>,
+}
+
+impl Event for TaskEnd<'_> {
+    type Output = ();
+
+    fn label(&self) -> &'static str {
+        LABEL
+    }
+
+    fn attempt(&mut self) -> Option<()> {
+        self.flag.attempt()
+    }
+
+    fn enlist(&mut self, token: Token) {
+        self.hold = self.is_elsewhere.then(ClockHold::new).flatten();
+        self.flag.enlist(token);
+    }
+
+    fn delist(&mut self, reason: Reason) -> Option<()> {
+        self.hold = None;
+        self.flag.delist(reason)
+    }
+
+    fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
+        self.flag.block_thread(until)
+    }
+}
+
+/// What a [`JoinHandle`] becomes when it is awaited. Dropping it lets the task run on.
+///
+/// It gives the task's result, or [`JoinError::Panicked`].
+#[must_use = "a future does nothing until it is awaited"]
+pub struct Join<T> {
+    task: JoinHandle<T>,
+    watch: FlagWatch,
+}
+
+impl<T> Join<T> {
+    /// As [`JoinHandle::cancel`].
+    pub fn cancel(&self) {
+        self.task.cancel();
+    }
+
+    /// As [`JoinHandle::is_finished`].
+    pub fn is_finished(&self) -> bool {
+        self.task.is_finished()
+    }
+}
+
+impl<T> IntoFuture for JoinHandle<T> {
+    type Output = Result<T, JoinError>;
+    type IntoFuture = Join<T>;
+
+    fn into_future(self) -> Join<T> {
+        Join { task: self, watch: FlagWatch::default() }
+    }
+}
+
+impl<T> Future for Join<T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Join { task, watch } = self.get_mut();
+        watch.poll(&task.shared.has_ended, LABEL, context).map(|()| task.take_outcome())
+    }
+}
+
+impl<T> Drop for Join<T> {
+    fn drop(&mut self) {
+        self.watch.end(&self.task.shared.has_ended);
+    }
+}
+
+impl<T> fmt::Debug for Join<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Join").field("finished", &self.is_finished()).finish()
+    }
+}

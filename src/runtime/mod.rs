@@ -1,0 +1,156 @@
+//! A scheduler on every core, and spawning from any thread.
+//!
+//! ```
+//! use turnwise::runtime::Runtime;
+//!
+//! let runtime = Runtime::new()?;
+//! let square = |n: u32| runtime.handle().spawn(move || n * n);
+//! let tasks = (1..=10).map(square).collect::<Result<Vec<_>, _>>()?;
+//! assert_eq!(tasks.into_iter().map(|task| task.join()).sum::<Result<u32, _>>()?, 385);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! Work that is sent through a [`Handle`] waits in one queue, and starts in order on whichever scheduler is free. So it
+//! never waits behind a busy core while another rests. Once started, a task never changes thread. That is why only its
+//! closure and its result need be `Send`. What it starts with [`spawn`](crate::spawn) or [`scope`](crate::scope)
+//! stays on its thread too.
+//!
+//! Tasks on different cores share state through [`sync::shared`](crate::sync::shared) and
+//! [`channel::shared`](crate::channel::shared).
+
+mod handle;
+mod join;
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+use crate::logging::log_or_print;
+use crate::scheduler::backlog::JobSender;
+use crate::scheduler::in_task;
+use crate::scheduler::time::ClockHold;
+use crate::scheduler::wait::{FlagSet, WakeFlag, wait_to_end, wait_within};
+use crate::sys::explain;
+use crate::{Builder, RunError};
+pub use handle::Handle;
+pub use join::{Join, JoinHandle};
+
+const LABEL: &str = "a runtime to end";
+
+/// Threads that each run a scheduler, named `turnwise-0` and so on. [`Builder::start`] makes one with settings.
+///
+/// Dropping it [cancels](crate#cancellation) every task and waits until all have ended. That parks a task, and blocks
+/// a plain thread. If one of its own tasks drops it, nobody waits.
+///
+/// A runtime reports no deadlock, since a handle could always cancel the tasks. It does log their cycles.
+pub struct Runtime {
+    handle: Handle,
+    threads: Vec<thread::JoinHandle<()>>,
+    have_all_ended: Arc<WakeFlag>,
+}
+
+/// Each thread has a share of this until its run is over.
+struct SetOnDrop(Arc<WakeFlag>);
+
+impl Drop for SetOnDrop {
+    fn drop(&mut self) {
+        self.0.set();
+    }
+}
+
+impl Runtime {
+    /// Starts a scheduler for each core that the process may use.
+    ///
+    /// # Errors
+    ///
+    /// As [`Builder::start`].
+    pub fn new() -> io::Result<Runtime> {
+        Builder::new().start(thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// For spawning. Clone it to keep it.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Refuses new work, gives what there is `grace` to end, and cancels the rest. All has ended when it returns.
+    ///
+    /// Every spawn that has succeeded runs, if need be as a cancelled task. [Daemons](crate::task::Builder::daemon)
+    /// get no grace of their own. [Cancelling](crate#cancellation) the caller cuts the grace short.
+    #[track_caller]
+    pub fn shutdown(self, grace: Duration) {
+        if !self.handle.0.is_inherited() {
+            self.handle.0.close();
+            let _hold = ClockHold::new();
+            let _ = wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(grace));
+        }
+    }
+
+    /// Returns once the new scheduler has its seat.
+    fn add_thread(&mut self, builder: Builder, running: Arc<SetOnDrop>) -> io::Result<()> {
+        let (number, jobs) = (self.threads.len(), self.handle.0.clone());
+        let (report, reports) = mpsc::channel();
+        let run = move || {
+            let _running = running;
+            match builder.run(|| (jobs.take_seat(number), report.send(Ok(())))) {
+                Ok(_) => {}
+                Err(error @ RunError::Setup(_)) => _ = report.send(Err(error.into())),
+                Err(error) => log_or_print(format_args!("as the runtime ended: {error}")),
+            }
+        };
+        let thread = thread::Builder::new().name(format!("turnwise-{number}")).spawn(run);
+        self.threads.push(thread.map_err(|error| explain("no thread for a scheduler", error))?);
+        reports.recv().map_err(io::Error::other)?
+    }
+}
+
+impl Builder {
+    /// Starts a [`Runtime`] of so many schedulers, each on a new thread and with these settings.
+    ///
+    /// With [virtual time](Builder::virtual_time), each has a clock of its own.
+    ///
+    /// ```
+    /// let runtime = turnwise::Builder::new().stack_size(256 << 10).start(2)?;
+    /// assert_eq!(runtime.handle().stats().schedulers, 2);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `threads` is zero, or a thread or a scheduler cannot be set up. None is then left running.
+    pub fn start(self, threads: usize) -> io::Result<Runtime> {
+        if threads == 0 {
+            let cause = "a runtime needs at least one thread";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
+        }
+        let handle = Handle(JobSender::for_runtime(threads));
+        let mut runtime = Runtime { handle, threads: Vec::new(), have_all_ended: Arc::default() };
+        let running = Arc::new(SetOnDrop(runtime.have_all_ended.clone()));
+        let started =
+            (0..threads).try_for_each(|_| runtime.add_thread(self.clone(), running.clone()));
+        drop(running);
+        started.map(|()| runtime)
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        let jobs = &self.handle.0;
+        if jobs.is_inherited() {
+            return std::mem::forget(std::mem::take(&mut self.threads));
+        }
+        jobs.shut_down();
+        if jobs.own_seat().is_some() {
+            return;
+        } else if in_task() {
+            wait_to_end(&mut FlagSet::new(&self.have_all_ended, LABEL));
+        }
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("threads", &self.threads.len()).finish_non_exhaustive()
+    }
+}

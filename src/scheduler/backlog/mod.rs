@@ -1,0 +1,167 @@
+//! Work that any thread can send to a run, or to all the schedulers of a runtime.
+//!
+//! A *job* is a task that has not started. It has no stack and belongs to no scheduler, so it waits in a backlog that
+//! they share. A scheduler takes one only to give it its first turn at once. So no job waits behind a long turn.
+
+pub(super) mod intake;
+mod queue;
+mod seat;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::debug::Stats;
+use super::debug::snapshot::Dump;
+use super::driver::inbox::Mail;
+use super::task::Site;
+use super::{Phase, current};
+use crate::sys::fork::Generation;
+use queue::{JobQueue, Rouse};
+pub(super) use seat::DumpRequest;
+use seat::Seat;
+
+/// All that a task does. It must not unwind, and must drop the task's locals.
+pub(crate) type Body = Box<dyn FnOnce() + Send>;
+
+pub(crate) struct Job {
+    pub body: Body,
+    pub site: Site,
+}
+
+struct Backlog {
+    queue: JobQueue<Job>,
+    /// One for each scheduler.
+    seats: Box<[Seat]>,
+    /// A runtime's schedulers go on without tasks. A plain run ends with its last one, and closes the queue.
+    is_runtime: bool,
+    /// How many [`JobSender`]s there are. Only a plain run counts them.
+    senders: AtomicUsize,
+    made_in: Generation,
+}
+
+impl Backlog {
+    fn new(schedulers: usize, is_runtime: bool) -> Arc<Backlog> {
+        Arc::new(Backlog {
+            queue: JobQueue::new(),
+            seats: (0..schedulers).map(|_| Seat::default()).collect(),
+            is_runtime,
+            senders: AtomicUsize::new(0),
+            made_in: Generation::current(),
+        })
+    }
+
+    fn has_senders(&self) -> bool {
+        self.is_runtime || self.senders.load(Acquire) > 0
+    }
+
+    fn rouse(&self, whom: Rouse) {
+        match whom {
+            Rouse::Nobody => {}
+            Rouse::One(number) => self.seats[number].post(Mail::Look),
+            Rouse::All => self.seats.iter().for_each(|seat| seat.post(Mail::Look)),
+        }
+    }
+}
+
+/// The way into a backlog, for any thread.
+pub(crate) struct JobSender(Arc<Backlog>);
+
+impl JobSender {
+    fn new(backlog: Arc<Backlog>) -> JobSender {
+        if !backlog.is_runtime {
+            backlog.senders.fetch_add(1, Relaxed);
+        }
+        JobSender(backlog)
+    }
+
+    /// A new backlog. Each of its schedulers must [take its seat](JobSender::take_seat).
+    pub fn for_runtime(schedulers: usize) -> JobSender {
+        JobSender::new(Backlog::new(schedulers, true))
+    }
+
+    /// Makes the current scheduler, which is new, the one with this number.
+    pub fn take_seat(&self, number: usize) {
+        current::with_scheduler(|scheduler| _ = intake::join(scheduler, self.0.clone(), number));
+    }
+
+    /// To the current scheduler's backlog, which is made now if it has none. `None` outside a run.
+    pub fn current() -> Option<JobSender> {
+        current::with_scheduler(|scheduler| {
+            let backlog = scheduler.intake.backlog().unwrap_or_else(|| {
+                let backlog = Backlog::new(1, false);
+                if scheduler.phase.get() != Phase::Running {
+                    backlog.queue.close();
+                }
+                intake::join(scheduler, backlog, 0)
+            });
+            JobSender::new(backlog.clone())
+        })
+    }
+
+    /// The number of the current scheduler, if it is one of this backlog's.
+    pub fn own_seat(&self) -> Option<usize> {
+        current::with_scheduler(|scheduler| scheduler.intake.seat_in(&self.0))?
+    }
+
+    /// Whether this is a forked child, which has none of the schedulers.
+    pub fn is_inherited(&self) -> bool {
+        !self.0.made_in.is_current()
+    }
+
+    /// A job that is accepted is sure to run.
+    pub fn send(&self, job: Job) -> Result<(), Job> {
+        if self.is_inherited() {
+            return Err(job);
+        }
+        self.0.queue.push(job).map(|whom| self.0.rouse(whom))
+    }
+
+    /// Refuses further jobs. Each scheduler ends once none is left, and its own tasks have ended.
+    pub fn close(&self) {
+        self.0.queue.close();
+        self.0.rouse(Rouse::All);
+    }
+
+    /// Closes it, and cancels every task, present and future.
+    pub fn shut_down(&self) {
+        self.0.queue.close();
+        self.0.seats.iter().for_each(|seat| seat.post(Mail::ShutDown));
+    }
+
+    /// The sum for all the schedulers. It does not wait for them.
+    pub fn stats(&self) -> Stats {
+        if self.own_seat().is_some() {
+            current::with_scheduler(intake::publish_stats);
+        }
+        let each = self.0.seats.iter().map(Seat::stats);
+        Stats { queued: self.0.queue.len(), ..each.reduce(Stats::plus).unwrap_or(Stats::NONE) }
+    }
+
+    /// The tasks of all the schedulers. It waits for the others to answer.
+    #[track_caller]
+    pub fn dump(&self, with_backtraces: bool) -> Dump {
+        let dump = seat::dump_all(&self.0.seats, self.own_seat(), with_backtraces);
+        Dump { queued: self.0.queue.len(), ..dump }
+    }
+}
+
+/// As [`JobSender::current`], but `None` also if the scheduler has no backlog yet.
+pub(super) fn existing_sender() -> Option<JobSender> {
+    current::with_scheduler(|it| it.intake.backlog().cloned().map(JobSender::new))?
+}
+
+impl Clone for JobSender {
+    fn clone(&self) -> JobSender {
+        JobSender::new(self.0.clone())
+    }
+}
+
+impl Drop for JobSender {
+    /// With the last one gone, the run may find itself deadlocked.
+    fn drop(&mut self) {
+        if !self.0.is_runtime && self.0.senders.fetch_sub(1, AcqRel) == 1 && !self.is_inherited() {
+            self.0.rouse(Rouse::All);
+        }
+    }
+}

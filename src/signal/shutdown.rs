@@ -1,0 +1,86 @@
+//! The latch that Ctrl-C and SIGTERM set.
+//!
+//! A signal handler can take no lock, so it cannot wake a latch's waiters. They wait on the socket of a [`Signals`]
+//! instead. Nobody reads it, so it stays readable for all of them.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::{io, thread};
+
+use super::{Signal, Signals};
+use crate::io::operation::Effect;
+use crate::scheduler::wait::{Event, WakeFlag, wait};
+use crate::sync::shared::{Latch, Trigger};
+use crate::sys::descriptor::Direction;
+use crate::sys::fork::{PerProcess, ProcessFlag};
+use crate::sys::socket;
+
+static REQUEST: PerProcess<StopRequest> = PerProcess::new();
+static LATCH: PerProcess<Latch> = PerProcess::new();
+
+/// A latch that is set by Ctrl-C or SIGTERM, from the first call on. Every call gives the same one.
+///
+/// Those signals then no longer end the process by themselves. It needs no scheduler, and starts a thread only if the
+/// latch is polled as a future. Give it to [`Server::stop_on`](crate::net::Server::stop_on), or wait for it.
+///
+/// ```
+/// let stop = turnwise::signal::shutdown()?;
+/// # std::process::Command::new("sh").args(["-c", "kill $PPID"]).status()?;
+/// stop.wait()?;
+/// println!("stopping");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the process has no two descriptors to spare.
+pub fn shutdown() -> io::Result<Latch> {
+    let request = REQUEST.try_get(StopRequest::new)?;
+    Ok(LATCH.get(|| Latch::triggered_by(request)).clone())
+}
+
+struct StopRequest {
+    signals: AssertUnwindSafe<Signals>,
+    is_set_by_hand: ProcessFlag,
+    has_thread: ProcessFlag,
+}
+
+impl StopRequest {
+    fn new() -> io::Result<StopRequest> {
+        let signals = AssertUnwindSafe(Signals::new([Signal::Interrupt, Signal::Terminate])?);
+        let (is_set_by_hand, has_thread) = Default::default();
+        Ok(StopRequest { signals, is_set_by_hand, has_thread })
+    }
+}
+
+impl Trigger for StopRequest {
+    fn set(&self) {
+        if !self.is_set_by_hand.replace(true)
+            && let Some(sockets) = self.signals.sockets.existing()
+        {
+            // It has room, as each of the three causes sends one byte at most.
+            let _ = socket::send(&sockets.sender, &[0]);
+        }
+    }
+
+    fn is_set(&self) -> bool {
+        self.is_set_by_hand.get() || self.signals.relays.iter().any(|(_, it)| it.has_arrived())
+    }
+
+    fn event(&self) -> Box<dyn Event<Output = io::Result<()>> + '_> {
+        let check = |_: &_| self.is_set().then_some(()).ok_or(io::ErrorKind::WouldBlock.into());
+        let receiver = self.signals.receiver().expect(super::HAS_SOCKETS);
+        // A newcomer need not queue behind those who have yet to be woken.
+        let effect = if self.is_set() { Effect::Unknown } else { Effect::Peeks };
+        Box::new(receiver.operation(Direction::Read, effect, check))
+    }
+
+    fn pass_on_to(&'static self, flag: &Arc<WakeFlag>) {
+        if !self.has_thread.replace(true) {
+            let flag = flag.clone();
+            let pass_on = move || wait(&mut *self.event()).map(|_| flag.set());
+            let thread = thread::Builder::new().name("turnwise-signal".into());
+            thread.spawn(pass_on).expect("a thread can be had to wait for a signal");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A flag that is set once, for any number of waiters.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+use std::{fmt, io};
+
+use crate::scheduler::wait::{Event, FlagSet, FlagWatch, Reason, Token, WakeFlag, wait};
+
+const LABEL: &str = "a latch";
+
+/// Starts unset, and once set stays so. Clones are the same latch.
+///
+/// It also fits a `recv` arm of [`select!`](crate::select), and it is a future that any executor can poll.
+///
+/// ```
+/// use std::time::Duration;
+/// use turnwise::{select, sync::shared::Latch};
+///
+/// let stop = Latch::new();
+/// let theirs = stop.clone();
+/// std::thread::spawn(move || theirs.set());
+/// let has_stopped = turnwise::run(|| select! {
+///     recv(stop) => true,
+///     sleep(Duration::from_secs(60)) => false,
+/// })?;
+/// assert!(has_stopped && stop.is_set());
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Latch {
+    flag: Arc<WakeFlag>,
+    trigger: Option<&'static dyn Trigger>,
+    watch: FlagWatch,
+}
+
+/// Keeps a latch's state where a signal handler can change it. The flag is then used only by futures.
+pub(crate) trait Trigger: Sync + std::panic::RefUnwindSafe {
+    fn set(&self);
+
+    fn is_set(&self) -> bool;
+
+    /// Happens once it is set, or fails if the system will not watch for that.
+    fn event(&self) -> Box<dyn Event<Output = io::Result<()>> + '_>;
+
+    /// Sees to it that the latch's `flag` is set when this is.
+    fn pass_on_to(&'static self, flag: &Arc<WakeFlag>);
+}
+
+impl Latch {
+    /// A latch that is not set.
+    pub fn new() -> Latch {
+        Latch::default()
+    }
+
+    pub(crate) fn triggered_by(trigger: &'static dyn Trigger) -> Latch {
+        Latch { flag: Arc::default(), trigger: Some(trigger), watch: FlagWatch::default() }
+    }
+
+    /// Sets it, and wakes all who wait. It never switches tasks.
+    pub fn set(&self) {
+        self.trigger.map_or_else(|| self.flag.set(), Trigger::set);
+    }
+
+    /// Whether it has been set. If so, all that came before the `set` can be seen.
+    pub fn is_set(&self) -> bool {
+        self.trigger.map_or_else(|| self.flag.is_set(), Trigger::is_set)
+    }
+
+    /// Waits until it is set. It fails on [cancellation](crate#cancellation).
+    #[track_caller]
+    pub fn wait(&self) -> io::Result<()> {
+        wait(&mut self.__recv())?
+    }
+
+    #[doc(hidden)]
+    pub fn __recv(&self) -> impl Event<Output = io::Result<()>> {
+        match self.trigger {
+            None => LatchSet::Flag(FlagSet::new(&self.flag, LABEL)),
+            Some(trigger) => LatchSet::Trigger(trigger.event()),
+        }
+    }
+}
+
+impl Clone for Latch {
+    fn clone(&self) -> Latch {
+        Latch { flag: self.flag.clone(), trigger: self.trigger, watch: FlagWatch::default() }
+    }
+}
+
+impl Future for Latch {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let Latch { flag, trigger, watch } = self.get_mut();
+        match trigger {
+            Some(trigger) if trigger.is_set() => flag.set(),
+            Some(trigger) => trigger.pass_on_to(flag),
+            None => {}
+        }
+        watch.poll(flag, LABEL, context)
+    }
+}
+
+impl IntoFuture for &Latch {
+    type Output = ();
+    type IntoFuture = Latch;
+
+    fn into_future(self) -> Latch {
+        self.clone()
+    }
+}
+
+impl Drop for Latch {
+    fn drop(&mut self) {
+        self.watch.end(&self.flag);
+    }
+}
+
+impl fmt::Debug for Latch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Latch").field("is_set", &self.is_set()).finish()
+    }
+}
+
+enum LatchSet<'a> {
+    Flag(FlagSet<'a>),
+    Trigger(Box<dyn Event<Output = io::Result<()>>>),
+}
+
+impl Event for LatchSet<'_> {
+    type Output = io::Result<()>;
+
+    fn label(&self) -> &'static str {
+        match self {
+            LatchSet::Flag(event) => event.label(),
+            LatchSet::Trigger(event) => event.label(),
+        }
+    }
+
+    fn attempt(&mut self) -> Option<io::Result<()>> {
+        match self {
+            LatchSet::Flag(event) => event.attempt().map(Ok),
+            LatchSet::Trigger(event) => event.attempt(),
+        }
+    }
+
+    fn enlist(&mut self, token: Token) {
+        match self {
+            LatchSet::Flag(event) => event.enlist(token),
+            LatchSet::Trigger(event) => event.enlist(token),
+        }
+    }
+
+    fn delist(&mut self, reason: Reason) -> Option<io::Result<()>> {
+        match self {
+            LatchSet::Flag(event) => event.delist(reason).map(Ok),
+            LatchSet::Trigger(event) => event.delist(reason),
+        }
+    }
+
+    fn block_thread(&mut self, until: Option<Instant>) -> Option<io::Result<()>> {
+        match self {
+            LatchSet::Flag(event) => event.block_thread(until).map(Ok),
+            LatchSet::Trigger(event) => event.block_thread(until),
+        }
+    }
+}

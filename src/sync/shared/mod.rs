@@ -1,0 +1,19 @@
+//! Locks, a latch and a pool that tasks on any core and plain threads can share.
+//!
+//! They are `Send + Sync`. A call parks its task or, outside one, blocks the thread. Tasks and threads are served in
+//! order of arrival, and one that is [cancelled](crate#cancellation) takes nothing with it.
+//!
+//! Another thread could always end a wait on these, so no deadlock or cycle is reported for it. Within one thread,
+//! the [local locks](super) do report them, and are faster.
+
+mod latch;
+mod mutex;
+mod permits;
+mod pool;
+mod semaphore;
+
+pub use latch::Latch;
+pub(crate) use latch::Trigger;
+pub use mutex::{Mutex, MutexGuard};
+pub use pool::Pool;
+pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};

@@ -1,0 +1,161 @@
+//! Permits for any thread: the tally of the local locks, behind a lock that is held only for a few steps.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use crate::scheduler::wait::{Event, Key, Reason, Sleeper, Token, wait_within};
+use crate::sync::tally::Tally;
+use crate::sys::sync::{Mutex, MutexGuard, lock};
+
+/// `None` once it has been given its permits.
+type Waiter = Option<Sleeper>;
+
+pub(super) struct Permits(Mutex<Tally<Waiter>>);
+
+impl Permits {
+    pub const fn new(free: usize) -> Permits {
+        Permits(Mutex::new(Tally::new(free)))
+    }
+
+    pub fn free(&self) -> usize {
+        lock(&self.0).free()
+    }
+
+    /// Waits for permits that the caller must [`release`](Permits::release).
+    #[inline]
+    #[track_caller]
+    pub fn take(
+        &self,
+        count: usize,
+        label: &'static str,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
+        Ok(wait_within(&mut Acquiring { permits: self, count, label, key: Key::default() }, limit)?)
+    }
+
+    #[inline]
+    pub fn try_take(&self, count: usize) -> bool {
+        lock(&self.0).try_take(count)
+    }
+
+    #[inline]
+    pub fn release(&self, count: usize) {
+        let mut tally = lock(&self.0);
+        tally.add(count);
+        if tally.can_serve() {
+            self.serve(tally);
+        }
+    }
+
+    fn serve<'a>(&'a self, mut tally: MutexGuard<'a, Tally<Waiter>>) {
+        while let Some(sleeper) = tally.serve_next(|waiter| waiter.take_if(Sleeper::reserve)) {
+            let has_more = tally.can_serve();
+            // Unlock first, or the woken thread could block on this lock at once.
+            drop(tally);
+            sleeper.wake();
+            if !has_more {
+                return;
+            }
+            tally = lock(&self.0);
+        }
+    }
+
+    fn enlist(&self, sleeper: Sleeper, count: usize) -> Key {
+        let mut tally = lock(&self.0);
+        let key = tally.enlist(Some(sleeper), count);
+        // Permits may have come back since the attempt.
+        self.serve(tally);
+        key
+    }
+
+    /// Returns whether the waiter has its permits.
+    fn delist(&self, key: Key) -> bool {
+        let mut tally = lock(&self.0);
+        let has_permits = tally.delist(key).is_none();
+        self.serve(tally);
+        has_permits
+    }
+}
+
+struct Acquiring<'a> {
+    permits: &'a Permits,
+    count: usize,
+    label: &'static str,
+    key: Key,
+}
+
+impl Event for Acquiring<'_> {
+    type Output = ();
+
+    fn label(&self) -> &'static str {
+        self.label
+    }
+
+    #[inline]
+    fn attempt(&mut self) -> Option<()> {
+        self.permits.try_take(self.count).then_some(())
+    }
+
+    fn enlist(&mut self, token: Token) {
+        self.key = self.permits.enlist(Sleeper::task(token), self.count);
+    }
+
+    fn delist(&mut self, _: Reason) -> Option<()> {
+        self.permits.delist(self.key).then_some(())
+    }
+
+    fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
+        let key = self.permits.enlist(Sleeper::this_thread(), self.count);
+        // A thread can wake for no reason, and that must not cost it its place.
+        while Sleeper::block_thread(until) && lock(&self.permits.0).waiter(key).is_some() {}
+        self.permits.delist(key).then_some(())
+    }
+}
+
+#[cfg(all(test, turnwise_loom))]
+mod models {
+    use std::sync::Arc;
+
+    use loom::cell::UnsafeCell;
+    use loom::thread::spawn;
+
+    use super::*;
+
+    #[test]
+    fn threads_take_turns_and_each_sees_what_the_last_one_wrote() {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound = Some(3);
+        builder.check(|| {
+            #[allow(clippy::arc_with_non_send_sync, reason = "loom checks the cell")]
+            let shared = Arc::new((Permits::new(1), UnsafeCell::new(())));
+            let take_turn = |shared: Arc<(Permits, UnsafeCell<()>)>| {
+                let (permits, key) = (&shared.0, Key::default());
+                let mut event = Acquiring { permits, count: 1, label: "", key };
+                assert!(event.attempt().or_else(|| event.block_thread(None)).is_some());
+                shared.1.with_mut(|_| ());
+                permits.release(1);
+            };
+            let others = [shared.clone(), shared.clone()].map(|it| spawn(move || take_turn(it)));
+            take_turn(shared.clone());
+            others.into_iter().for_each(|thread| thread.join().unwrap());
+            assert_eq!(shared.0.free(), 1);
+        });
+    }
+
+    #[test]
+    fn a_permit_that_races_a_cancellation_goes_to_that_waiter_or_to_the_next() {
+        loom::model(|| {
+            let permits = Arc::new(Permits::new(0));
+            let ([first, mut canceller], [second, mailbox]) =
+                (Sleeper::arms_of_a_parked_task(), Sleeper::arms_of_a_parked_task());
+            let keys = [first, second].map(|sleeper| permits.enlist(sleeper, 1));
+            let theirs = permits.clone();
+            let releaser = spawn(move || theirs.release(1));
+            let is_cancelled = canceller.reserve();
+            assert_eq!(permits.delist(keys[0]), !is_cancelled);
+            releaser.join().unwrap();
+            assert_eq!(permits.delist(keys[1]), is_cancelled);
+            assert_eq!((permits.free(), mailbox.count_mail()), (0, usize::from(is_cancelled)));
+        });
+    }
+}
