@@ -56,7 +56,7 @@ impl Handle {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
         let (task, body) = JoinHandle::new(self.0.clone(), work);
-        self.send(Box::new(body)).map(|()| task)
+        self.send(body).map(|()| task)
     }
 
     #[track_caller]

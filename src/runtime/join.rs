@@ -1,5 +1,6 @@
 //! A task's handle that any thread can use.
 
+use std::panic::RefUnwindSafe;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
@@ -8,7 +9,7 @@ use std::{fmt, io, mem};
 
 use crate::JoinError;
 use crate::panics::catch;
-use crate::scheduler::backlog::JobSender;
+use crate::scheduler::backlog::{Body, JobSender, Work};
 use crate::scheduler::cancel::RemoteTask;
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{self, Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag};
@@ -33,14 +34,16 @@ const LABEL: &str = "a task to end";
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct JoinHandle<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<Shared<T, dyn Send + Sync + RefUnwindSafe>>,
     /// It also tells a plain run that the task may yet be cancelled.
     sent_by: JobSender,
 }
 
-struct Shared<T> {
+struct Shared<T, W: ?Sized> {
     stage: Mutex<Stage<T>>,
     has_ended: WakeFlag,
+    /// The closure, until the task starts. The handle never looks at it.
+    work: W,
 }
 
 enum Stage<T> {
@@ -52,28 +55,35 @@ enum Stage<T> {
     Ended(Option<Result<T, JoinError>>),
 }
 
-impl<T> JoinHandle<T> {
-    /// Also gives the body of the task.
-    pub(super) fn new(sent_by: JobSender, work: impl FnOnce() -> T) -> (Self, impl FnOnce()) {
-        let stage = Mutex::new(Stage::Queued { is_cancelled: false });
-        let shared = Arc::new(Shared { stage, has_ended: WakeFlag::default() });
-        let handle = JoinHandle { shared: shared.clone(), sent_by };
-        let body = move || {
-            let started = Stage::Started(RemoteTask::current());
-            if let Stage::Queued { is_cancelled: true } =
-                { mem::replace(&mut *lock(&shared.stage), started) }
-            {
-                RemoteTask::current().cancel();
-            }
-            let outcome = job::conclude(catch(work));
-            *lock(&shared.stage) = Stage::Ended(Some(outcome));
-            shared.has_ended.set();
-            // With the handle gone, this drops the result.
-            job::run_unjoined(|| drop(shared));
-        };
-        (handle, body)
+impl<T: Send, F: FnOnce() -> T + Send> Work for Shared<T, Mutex<Option<F>>> {
+    fn run(self: Arc<Self>) {
+        let before = mem::replace(&mut *lock(&self.stage), Stage::Started(RemoteTask::current()));
+        if let Stage::Queued { is_cancelled: true } = before {
+            RemoteTask::current().cancel();
+        }
+        let take_work = || lock(&self.work).take().expect("a job runs once");
+        let outcome = job::conclude(catch(|| take_work()()));
+        *lock(&self.stage) = Stage::Ended(Some(outcome));
+        self.has_ended.set();
+        // With the handle gone, this drops the result.
+        job::run_unjoined(|| drop(self));
     }
+}
 
+impl<T: Send + 'static> JoinHandle<T> {
+    /// Also gives the body of the task.
+    pub(super) fn new(
+        sent_by: JobSender,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, Body) {
+        let (stage, work) =
+            (Mutex::new(Stage::Queued { is_cancelled: false }), Mutex::new(Some(work)));
+        let shared = Arc::new(Shared { stage, has_ended: WakeFlag::default(), work });
+        (JoinHandle { shared: shared.clone(), sent_by }, shared)
+    }
+}
+
+impl<T> JoinHandle<T> {
     /// Waits for the task to end, and returns its result.
     ///
     /// # Errors

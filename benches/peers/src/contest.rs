@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::rows::{COLUMNS, Row, Workload};
 use crate::runner::Runner;
+use crate::workload::UNEVEN_BATCH;
 
 const SLICE: Duration = Duration::from_millis(20);
 
@@ -89,7 +90,8 @@ fn warm_up(runner: &mut Runner, workload: Workload) -> u32 {
         // These two go by the clock: the first counts microseconds, and the second pings.
         Workload::Naps => return after_one_slice(runner, SLICE.as_micros() as u32),
         Workload::Latency => return after_one_slice(runner, 101),
-        Workload::Yield(batch) | Workload::Spawn(batch) => batch,
+        Workload::Yield(batch) | Workload::Spawn(batch) | Workload::SpawnFromThread(batch) => batch,
+        Workload::UnevenBatch => UNEVEN_BATCH,
         Workload::Serve { connections, .. } => connections as u32,
         _ => 1,
     };

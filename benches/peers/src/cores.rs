@@ -7,6 +7,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 pub enum Core {
     Shared,
     Other,
+    Both,
 }
 
 /// The cores that a contestant may use: those of the benchmark's first thread, which is never pinned.
@@ -17,10 +18,14 @@ fn allowed(of_parent: bool) -> Vec<usize> {
 
 /// Pins the calling thread, and whatever it starts from now on.
 pub fn pin(core: Core) {
+    let shared = *allowed(false).last().unwrap();
+    let other = || *allowed(true).iter().nth_back(1).expect("this row needs two cores");
+    let cores = match core {
+        Core::Shared => vec![shared],
+        Core::Other => vec![other()],
+        Core::Both => vec![shared, other()],
+    };
     let mut only = CpuSet::new();
-    only.set(match core {
-        Core::Shared => *allowed(false).last().unwrap(),
-        Core::Other => *allowed(true).iter().nth_back(1).expect("this row needs two cores"),
-    });
+    cores.into_iter().for_each(|core| only.set(core));
     sched_setaffinity(None, &only).unwrap();
 }

@@ -14,6 +14,10 @@ pub enum Workload {
     Bulk,
     /// Between schedulers on two threads, through a channel of this capacity; 1 means round trips.
     TwoThreads(usize),
+    /// A plain thread spawns so many tasks on a runtime of two threads, then joins them.
+    SpawnFromThread(u32),
+    /// The same for a batch of tasks that compute, a few of them for very long.
+    UnevenBatch,
     /// 1,000 tasks sleep again and again.
     Naps,
     /// 100,000 new tasks sleep once.
@@ -93,6 +97,9 @@ pub const ROWS: &[Row] = {
         against_tokio("bulk", "Bulk transfer, 64 KiB", Bulk, &["ring"]),
         against_tokio("threads-trip", "Round trip between two threads", TwoThreads(1), &[]),
         against_tokio("threads-stream", "Stream between two threads", TwoThreads(1024), &[]),
+        against_tokio("cores-spawn-one", "Two cores: spawn from a thread, join", SpawnFromThread(1), &[]),
+        against_tokio("cores-spawn-1k", "Two cores: spawn 1,000, join them", SpawnFromThread(1000), &[]),
+        against_tokio("cores-uneven", "Two cores: a very uneven batch", UnevenBatch, &[]),
         against_tokio("timers-1k", "100,000 timers, 1,000 tasks", Naps, &[]),
         against_tokio("timers-new", "100,000 timers, a new task each", NewSleepers, &[]),
         against_tokio("latency", "99th percentile beside busy tasks", Latency, &[]),

@@ -9,12 +9,14 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-use std::{fs, process, thread};
+use std::{fs, hint, process, thread};
 
 use crate::cores::{self, Core};
+use crate::rows::Workload;
 
 pub const NAPPERS: u32 = 1000;
 pub const NEW_SLEEPERS: u32 = 100_000;
+pub const UNEVEN_BATCH: u32 = 1000;
 pub const BLOCK: usize = 64 << 10;
 pub const PATIENCE: Duration = Duration::from_secs(3600);
 /// How long sleeping tasks get to settle before their memory is counted.
@@ -100,6 +102,49 @@ fn spin(time: Duration) {
 
 pub fn compute() {
     spin(Duration::from_micros(2));
+}
+
+/// For each task of a batch, how long it computes: 1 µs for most, 50 µs for one in twenty, and 1 ms for one in 250.
+/// Every batch has another order, and every contestant gets the same ones.
+pub fn uneven_lengths(batch: u32) -> Vec<u32> {
+    let micros = |task: u32| {
+        if task < 4 {
+            1000
+        } else if task < 54 {
+            50
+        } else {
+            1
+        }
+    };
+    let mut lengths = Vec::from_iter((0..UNEVEN_BATCH).map(micros));
+    fastrand::Rng::with_seed(batch.into()).shuffle(&mut lengths);
+    lengths
+}
+
+/// About so many microseconds of work. It does not go by the clock, which would run while the thread is off its core.
+#[inline(never)]
+pub fn work_for(micros: u32) -> u32 {
+    let step = |state: u64, _| hint::black_box(state.rotate_left(5).wrapping_mul(0x9e37_79b9));
+    hint::black_box((0..micros * 500).fold(1, step));
+    micros
+}
+
+/// Times batches of tasks on a runtime of two threads. `spawn_all` gives each number to `work` in a task, and
+/// returns the sum of the results.
+pub fn time_batches(workload: Workload, spawn_all: impl Fn(&[u32], fn(u32) -> u32) -> u32) -> ! {
+    let (batches, work): (Vec<_>, fn(u32) -> u32) = match workload {
+        Workload::SpawnFromThread(batch) => (vec![Vec::from_iter(0..batch)], |number| number),
+        _ => ((0..101).map(uneven_lengths).collect(), work_for),
+    };
+    let mut batches = batches.iter().cycle();
+    loop {
+        let (slice, mut spawned) = (Slice::next(), 0);
+        while let Some(batch) = (spawned < slice.steps).then(|| batches.next().unwrap()) {
+            assert_eq!(spawn_all(batch, work), batch.iter().sum());
+            spawned += batch.len() as u32;
+        }
+        slice.report_time();
+    }
 }
 
 /// Runs `work` on a new thread, on the core that the contestants do not share.

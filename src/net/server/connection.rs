@@ -5,13 +5,16 @@
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 
 use super::listener::Accepted;
 use crate::is_cancelled;
 use crate::logging::{log_or_print, write_log};
 use crate::panics::{self, Payload, catch, ignore_panic};
+use crate::scheduler::backlog::Work;
 use crate::scheduler::task::take_newest_local;
 use crate::sync::shared::SemaphorePermit;
+use crate::sys::lock;
 
 pub(super) type Handler<'a, S> = dyn Fn(S) -> io::Result<()> + Sync + 'a;
 
@@ -31,6 +34,22 @@ impl<'a, S> Connection<'a, S> {
     /// The whole of the connection's task. All its user code runs in here, so that no panic reaches the server's scope.
     pub fn serve(&mut self, handler: &Handler<'_, S>) {
         finish(Name(self.peer), catch(|| self.stream.take().map_or(Ok(()), handler)));
+    }
+}
+
+impl<'a, S: Send> Connection<'a, S> {
+    /// For a task on another thread.
+    pub fn into_work(self, handler: &'a Handler<'_, S>) -> impl Work {
+        Sent(Mutex::new(Some(self)), handler)
+    }
+}
+
+struct Sent<'a, S>(Mutex<Option<Connection<'a, S>>>, &'a Handler<'a, S>);
+
+impl<S: Send> Work for Sent<'_, S> {
+    fn run(self: Arc<Self>) {
+        let connection = lock(&self.0).take();
+        connection.expect("a job runs once").serve(self.1);
     }
 }
 

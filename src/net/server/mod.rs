@@ -5,10 +5,11 @@ mod connection;
 mod listener;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::TcpListener;
-use crate::scheduler::backlog::Body;
+use crate::scheduler::backlog::{Body, Work};
 use crate::scheduler::{self, in_task, shutdown, wait};
 use crate::sync::shared::{Latch, Semaphore};
 use crate::{Builder, scope, task};
@@ -126,12 +127,12 @@ impl<L: Listener> Server<L> {
         // It is declared last, so it is dropped first.
         let runtime = Builder(scheduler::current_settings().unwrap_or_default()).start(threads)?;
         let handle = runtime.handle();
-        acceptor.run(&|mut connection| {
-            let body: Box<dyn FnOnce() + Send + '_> = Box::new(move || connection.serve(handler));
+        acceptor.run(&|connection| {
+            let body: Arc<dyn Work + '_> = Arc::new(connection.into_work(handler));
             #[allow(unsafe_code)]
             // SAFETY: the body borrows `handler` and `places`. It is either dropped at once or run by `runtime`, whose
             // drop waits for all its tasks, even while this one is cancelled or unwinds.
-            handle.send(unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + '_>, Body>(body) })
+            handle.send(unsafe { std::mem::transmute::<Arc<dyn Work + '_>, Body>(body) })
         })
     }
 }

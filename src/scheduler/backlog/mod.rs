@@ -21,8 +21,13 @@ use queue::{JobQueue, Rouse};
 pub(super) use seat::DumpRequest;
 use seat::Seat;
 
-/// All that a task does. It must not unwind, and must drop the task's locals.
-pub(crate) type Body = Box<dyn FnOnce() + Send>;
+/// It is shared, so that one allocation can serve both the task and its handle.
+pub(crate) type Body = Arc<dyn Work>;
+
+pub(crate) trait Work: Send + Sync {
+    /// All that the task does. It is called once. It must not unwind, and must drop the task's locals.
+    fn run(self: Arc<Self>);
+}
 
 pub(crate) struct Job {
     pub body: Body,

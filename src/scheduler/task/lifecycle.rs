@@ -89,7 +89,7 @@ pub(crate) fn spawn_future(
 pub(in crate::scheduler) fn admit_job(scheduler: &Scheduler, sent: backlog::Job) -> Rc<Task> {
     fn run_body(_: NonNull<()>) {
         let body = current::with_task(|_, task| task.replace_sent_body(None));
-        body.flatten().expect("a job runs once, in its task")();
+        body.flatten().expect("a job runs once, in its task").run();
     }
     #[allow(unsafe_code)]
     // SAFETY: the function does not use its pointer, and a job's body does not unwind.

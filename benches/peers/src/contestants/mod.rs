@@ -1,4 +1,4 @@
-//! Each workload, written for each runtime on one thread. Go's are in `go/main.go`.
+//! Each workload, written for each runtime on one thread, except in `two_cores`. Go's are in `go/main.go`.
 
 mod futures;
 mod may;
@@ -6,16 +6,20 @@ mod monoio;
 mod smol;
 mod tokio;
 mod turnwise;
+mod two_cores;
 
 use ::turnwise::Builder;
 
-use crate::rows::Row;
+use crate::rows::{Row, Workload};
 
 /// Runs one workload in this process. A server first prints its port.
 pub fn run(contestant: &str, row: &Row) {
     let (workload, ours) =
         (row.workload, if row.as_futures { futures::run } else { turnwise::run });
     match contestant {
+        _ if matches!(workload, Workload::SpawnFromThread(_) | Workload::UnevenBatch) => {
+            two_cores::run(contestant, workload)
+        }
         "turnwise" => ours(Builder::new(), workload),
         "ring" => {
             let builder = Builder::new().prefer_io_uring();

@@ -26,6 +26,7 @@ pub fn run(workload: Workload) {
         Workload::Serve { timeout, keep_alive, .. } => block_on(serve(timeout, keep_alive)),
         Workload::Bulk => block_on(bulk()),
         Workload::TwoThreads(capacity) => block_on(two_threads(capacity)),
+        Workload::SpawnFromThread(_) | Workload::UnevenBatch => unreachable!("see `two_cores`"),
         Workload::Naps => block_on(naps()),
         Workload::NewSleepers => block_on(new_sleepers()),
         Workload::Latency => block_on(latency()),

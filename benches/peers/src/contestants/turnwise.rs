@@ -17,6 +17,7 @@ pub fn run(builder: Builder, workload: Workload) {
         Workload::Serve { timeout, keep_alive, .. } => serve(timeout, keep_alive),
         Workload::Bulk => bulk(),
         Workload::TwoThreads(capacity) => two_threads(capacity),
+        Workload::SpawnFromThread(_) | Workload::UnevenBatch => unreachable!("see `two_cores`"),
         Workload::Naps => naps(),
         Workload::NewSleepers => new_sleepers(),
         Workload::Latency => latency(),
