@@ -4,7 +4,7 @@ use std::panic::RefUnwindSafe;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, io, mem};
 
 use crate::JoinError;
@@ -17,6 +17,9 @@ use crate::sys::lock;
 use crate::task::job;
 
 const LABEL: &str = "a task to end";
+
+/// About what it costs a plain thread to block and be woken. A short task has ended by then.
+const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 
 /// A task from [`Handle::spawn`](super::Handle::spawn). Dropping the handle lets the task run on.
 ///
@@ -180,6 +183,13 @@ impl Event for TaskEnd<'_> {
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
+        let start = Instant::now();
+        while start.elapsed() < WATCH_BEFORE_BLOCKING {
+            if let ended @ Some(()) = self.attempt() {
+                return ended;
+            }
+            std::hint::spin_loop();
+        }
         self.flag.block_thread(until)
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 /// Call this when every task is blocked. It returns when one might not be.
 pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     scheduler.pacer.note_idle();
-    if scheduler.settings.spins() || scheduler.intake.has_jobs() {
+    if scheduler.settings.spins() {
         return poll_events(scheduler, upkeep);
     }
     let until = match scheduler.clock.is_virtual() {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Backlog;
-use super::queue::Appetite;
+use super::queue::{Appetite, Taker};
 use crate::scheduler::task::lifecycle;
 use crate::scheduler::task::record::Task;
 use crate::scheduler::{Phase, Scheduler, debug, shutdown};
@@ -85,12 +85,13 @@ pub(in crate::scheduler) fn is_work_expected(scheduler: &Scheduler) -> bool {
     })
 }
 
-/// False if there is a job. Otherwise the next one may call this scheduler, and [`take_jobs`] must follow the rest.
+/// False if there is a job to take. Otherwise the next one may call this scheduler, and [`take_jobs`] must follow the rest.
 #[inline]
 pub(in crate::scheduler) fn begin_rest(scheduler: &Scheduler) -> bool {
     let Some((backlog, number)) = scheduler.intake.backlog.get() else { return true };
     publish_stats(scheduler);
-    let may_rest = backlog.queue.begin_rest(*number, scheduler.tasks.alive());
+    let may_rest =
+        backlog.queue.begin_rest(Taker { number: *number, tasks: scheduler.tasks.alive() });
     scheduler.intake.has_rested.set(may_rest);
     may_rest
 }
@@ -105,8 +106,9 @@ pub(in crate::scheduler) fn take_jobs(scheduler: &Scheduler, turn: &dyn Fn(Rc<Ta
         _ if tasks.turns() >= intake.pass_ends_at.get() => Appetite::Unclaimed,
         _ => Appetite::None,
     };
-    let has_rested = || intake.has_rested.take().then_some(*number);
-    while let Some((job, others)) = backlog.queue.take(has_rested(), appetite) {
+    let taker = || Taker { number: *number, tasks: tasks.alive() };
+    while let Some((job, others)) = backlog.queue.take(taker(), intake.has_rested.take(), appetite)
+    {
         backlog.rouse(others);
         let task = lifecycle::admit_job(scheduler, job);
         publish_stats(scheduler);

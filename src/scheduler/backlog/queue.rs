@@ -1,7 +1,10 @@
 //! The jobs in a backlog, and the schedulers that rest meanwhile.
 //!
-//! A scheduler may rest only while there is no job. A new job *calls* one that rests, which must then take a job
-//! before it does anything else. So while any scheduler rests, there is a called one for each job.
+//! A job *calls* a scheduler that rests, which must then take a job before it does anything else. As it does, it calls
+//! the next if jobs are left. So while there is a job and any scheduler rests, one is on its way.
+//!
+//! A started task never moves, so tasks that last must be spread as they start. A scheduler therefore *gives way* to
+//! a called one that has fewer tasks, or it would take a whole burst while the other was waking.
 //!
 //! A job is accepted under the same lock under which the queue is closed. So each is either refused or taken.
 
@@ -12,26 +15,58 @@ use crate::sys::sync::atomic::Ordering::{Acquire, Release};
 use crate::sys::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::sys::sync::{Mutex, lock};
 
-/// It has cache lines of its own, as all its threads write to it.
-#[repr(align(128))]
 pub(super) struct JobQueue<J> {
     state: Mutex<State<J>>,
     /// These two are written under the lock, and read without.
     len: AtomicUsize,
-    is_closed: AtomicBool,
+    is_closed: Apart<AtomicBool>,
 }
+
+/// Keeps what every task's end reads out of the cache lines that every job writes.
+#[derive(Default)]
+#[repr(align(128))]
+struct Apart<T>(T);
 
 struct State<J> {
     jobs: VecDeque<J>,
     /// Those that have not been called, in the order in which they came to rest.
-    resting: Vec<Resting>,
-    /// How many have been called, and have yet to answer.
-    called: usize,
+    resting: Vec<Taker>,
+    /// Those that have been called, and have yet to answer.
+    called: Vec<Taker>,
 }
 
-struct Resting {
-    scheduler: usize,
-    tasks: usize,
+/// A scheduler, as the queue sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Taker {
+    pub number: usize,
+    pub tasks: usize,
+}
+
+impl<J> State<J> {
+    fn gives_way(&self, taker: Taker) -> bool {
+        self.called.iter().any(|called| called.tasks + 1 < taker.tasks)
+    }
+
+    /// Calls the scheduler with the fewest tasks. Among equals it calls the last to have rested, whose caches are warm.
+    fn call_if_needed(&mut self) -> Rouse {
+        if self.jobs.len() <= self.called.len() {
+            return Rouse::Nobody;
+        }
+        let best = self.resting.iter().enumerate().rev().min_by_key(|(_, it)| it.tasks);
+        let Some((place, &taker)) = best.filter(|&(_, &it)| !self.gives_way(it)) else {
+            return Rouse::Nobody;
+        };
+        self.called.push(self.resting.remove(place));
+        Rouse::One(taker.number)
+    }
+
+    /// Returns whether the scheduler has been called.
+    fn end_rest(&mut self, number: usize) -> bool {
+        let called = self.called.len();
+        self.called.retain(|it| it.number != number);
+        self.resting.retain(|it| it.number != number);
+        self.called.len() < called
+    }
 }
 
 /// Which schedulers the caller must now wake.
@@ -54,7 +89,7 @@ pub(super) enum Appetite {
 
 impl<J> JobQueue<J> {
     pub fn new() -> JobQueue<J> {
-        let state = State { jobs: VecDeque::new(), resting: Vec::new(), called: 0 };
+        let state = State { jobs: VecDeque::new(), resting: Vec::new(), called: Vec::new() };
         let (len, is_closed) = Default::default();
         JobQueue { state: Mutex::new(state), len, is_closed }
     }
@@ -64,72 +99,59 @@ impl<J> JobQueue<J> {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.is_closed.load(Acquire)
+        self.is_closed.0.load(Acquire)
     }
 
-    /// Calls the scheduler with the fewest tasks, so that lasting ones spread evenly. Among equals it calls the last
-    /// to have rested, whose caches are warm.
     pub fn push(&self, job: J) -> Result<Rouse, J> {
-        let state = &mut *lock(&self.state);
+        let mut state = lock(&self.state);
         if self.is_closed() {
             return Err(job);
         }
         state.jobs.push_back(job);
         self.len.store(state.jobs.len(), Release);
-        if state.jobs.len() <= state.called {
-            return Ok(Rouse::Nobody);
-        }
-        let resting = state.resting.iter().enumerate().rev();
-        let Some((place, _)) = resting.min_by_key(|(_, it)| it.tasks) else {
-            return Ok(Rouse::Nobody);
-        };
-        state.called += 1;
-        Ok(Rouse::One(state.resting.remove(place).scheduler))
+        Ok(state.call_if_needed())
     }
 
-    /// False if there is a job. Otherwise the scheduler must pass its number to the next [`JobQueue::take`].
-    pub fn begin_rest(&self, scheduler: usize, tasks: usize) -> bool {
+    /// False if there is a job for `taker`. Otherwise its next [`JobQueue::take`] must say that it has rested.
+    pub fn begin_rest(&self, taker: Taker) -> bool {
         let mut state = lock(&self.state);
-        let may_rest = state.jobs.is_empty();
+        let may_rest = state.jobs.is_empty() || state.gives_way(taker);
         if may_rest {
-            state.resting.push(Resting { scheduler, tasks });
+            state.resting.push(taker);
         }
         may_rest
     }
 
     /// The oldest job. With the last one of a closed queue, the others must be told that they can end.
-    pub fn take(&self, has_rested: Option<usize>, mut appetite: Appetite) -> Option<(J, Rouse)> {
-        if has_rested.is_none() && (appetite == Appetite::None || self.len() == 0) {
+    pub fn take(&self, taker: Taker, has_rested: bool, appetite: Appetite) -> Option<(J, Rouse)> {
+        if !has_rested && (appetite == Appetite::None || self.len() == 0) {
             return None;
         }
-        let state = &mut *lock(&self.state);
-        if let Some(scheduler) = has_rested {
-            match state.resting.iter().rposition(|it| it.scheduler == scheduler) {
-                Some(place) => drop(state.resting.remove(place)),
-                None => (state.called, appetite) = (state.called - 1, Appetite::Any),
-            }
-        }
-        let job = match appetite {
-            Appetite::None => None,
-            Appetite::Unclaimed if state.jobs.len() <= state.called => None,
-            Appetite::Unclaimed | Appetite::Any => state.jobs.pop_front(),
-        }?;
+        let mut state = lock(&self.state);
+        let is_wanted = match appetite {
+            _ if has_rested && state.end_rest(taker.number) => true,
+            _ if state.gives_way(taker) => false,
+            Appetite::None => false,
+            Appetite::Unclaimed => state.jobs.len() > state.called.len(),
+            Appetite::Any => true,
+        };
+        let job = state.jobs.pop_front_if(|_| is_wanted)?;
         steps::halve_if_sparse(&mut state.jobs);
         self.len.store(state.jobs.len(), Release);
         let is_last = state.jobs.is_empty() && self.is_closed();
-        Some((job, if is_last { Rouse::All } else { Rouse::Nobody }))
+        Some((job, if is_last { Rouse::All } else { state.call_if_needed() }))
     }
 
     pub fn close(&self) {
         let _state = lock(&self.state);
-        self.is_closed.store(true, Release);
+        self.is_closed.0.store(true, Release);
     }
 
     /// Returns whether it was empty.
     pub fn close_if_empty(&self) -> bool {
         let state = lock(&self.state);
         if state.jobs.is_empty() {
-            self.is_closed.store(true, Release);
+            self.is_closed.0.store(true, Release);
         }
         state.jobs.is_empty()
     }
@@ -139,23 +161,37 @@ impl<J> JobQueue<J> {
 mod tests {
     use super::*;
 
+    fn taker(number: usize, tasks: usize) -> Taker {
+        Taker { number, tasks }
+    }
+
     #[test]
     fn each_job_calls_the_resting_scheduler_with_the_fewest_tasks() {
         let queue = JobQueue::new();
-        assert!([5, 2, 2].into_iter().enumerate().all(|(it, tasks)| queue.begin_rest(it, tasks)));
+        assert!([taker(0, 3), taker(1, 2), taker(2, 2)].into_iter().all(|it| queue.begin_rest(it)));
         let calls = [(); 4].map(|()| queue.push(()).unwrap());
         assert_eq!(calls, [Rouse::One(2), Rouse::One(1), Rouse::One(0), Rouse::Nobody]);
     }
 
     #[test]
     fn a_busy_scheduler_leaves_a_job_to_the_one_that_was_called() {
-        let queue = JobQueue::new();
-        let take = |has_rested, appetite| queue.take(has_rested, appetite).map(|(job, _)| job);
-        assert!(queue.begin_rest(0, 0));
-        assert_eq!((queue.push(1), take(None, Appetite::Unclaimed)), (Ok(Rouse::One(0)), None));
-        assert_eq!((queue.push(2), take(None, Appetite::Unclaimed)), (Ok(Rouse::Nobody), Some(1)));
-        assert!(!queue.begin_rest(1, 0));
-        assert_eq!(take(Some(0), Appetite::None), Some(2));
+        let (queue, busy, idle) = (JobQueue::new(), taker(0, 1), taker(1, 0));
+        let take = || queue.take(busy, false, Appetite::Unclaimed).map(|(job, _)| job);
+        assert!(queue.begin_rest(idle));
+        assert_eq!((queue.push(1), take()), (Ok(Rouse::One(1)), None));
+        assert_eq!((queue.push(2), take()), (Ok(Rouse::Nobody), Some(1)));
+        assert!(!queue.begin_rest(busy));
+        assert_eq!(queue.take(idle, true, Appetite::None), Some((2, Rouse::Nobody)));
+    }
+
+    #[test]
+    fn one_with_more_tasks_gives_way_until_the_called_one_has_answered() {
+        let (queue, full, empty) = (JobQueue::new(), taker(0, 9), taker(1, 0));
+        assert!(queue.begin_rest(empty));
+        assert_eq!([1, 2].map(|job| queue.push(job)), [Ok(Rouse::One(1)), Ok(Rouse::Nobody)]);
+        assert!(queue.take(full, false, Appetite::Any).is_none() && queue.begin_rest(full));
+        assert_eq!(queue.push(3), Ok(Rouse::Nobody));
+        assert_eq!(queue.take(empty, true, Appetite::Any), Some((1, Rouse::One(0))));
     }
 }
 
@@ -179,16 +215,18 @@ mod models {
 
         /// An idle dispatcher, up to its first job. `None` if the queue has ended.
         fn next_job(&self, number: usize) -> Option<u8> {
-            let mut has_rested = None;
+            // The second has more tasks, and so gives way.
+            let (taker, mut has_rested) = (Taker { number, tasks: 9 * number }, false);
             loop {
-                if let Some((job, whom)) = self.0.take(has_rested.take(), Appetite::Any) {
+                let taken = self.0.take(taker, std::mem::take(&mut has_rested), Appetite::Any);
+                if let Some((job, whom)) = taken {
                     self.rouse(whom);
                     return Some(job);
                 } else if self.0.is_closed() && self.0.close_if_empty() {
                     return None;
-                } else if self.0.begin_rest(number, 0) {
+                } else if self.0.begin_rest(taker) {
                     self.1[number].wait();
-                    has_rested = Some(number);
+                    has_rested = true;
                 } else {
                     loom::thread::yield_now();
                 }
