@@ -54,7 +54,7 @@ impl Pool {
     /// Leases a worker to `talk`. While all are leased, tasks queue in order.
     ///
     /// So that nobody reads a stale reply, a worker is killed and later replaced if `talk` fails or
-    /// panics, or if a cancellation or a timeout cuts any call in it short. So it is if it has exited or has unread
+    /// panics, or if a cancellation or a timeout cuts any call in it short. It is also replaced if it has exited or has unread
     /// output when its next lease would begin.
     ///
     /// # Errors

@@ -10,7 +10,7 @@ use crate::scheduler::needs_task;
 
 /// Spawns tasks from any thread, on a [`Runtime`](super::Runtime) or on a plain [`run`](crate::run).
 ///
-/// It keeps neither from ending. While one exists, a run reports no deadlock.
+/// It keeps neither from ending. While one exists, or a [`JoinHandle`] from one, a run reports no deadlock.
 ///
 /// ```
 /// use turnwise::runtime::Handle;

@@ -14,7 +14,7 @@ use crate::scheduler::cancel::RemoteTask;
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{self, Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag};
 use crate::sys::lock;
-use crate::task::job;
+use crate::task::{job, unjoined};
 
 const LABEL: &str = "a task to end";
 
@@ -25,7 +25,8 @@ const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 ///
 /// Tasks on any core can use it, and so can plain threads, which it blocks. Async code on any executor can `.await`
 /// it in place of `join`. It also fits a `finished` arm of [`select!`](crate::select). A
-/// [virtual clock](crate::Builder::virtual_time) holds for a wait on another runtime's task, as it does for `unblock`.
+/// [virtual clock](crate::Builder::virtual_time) holds for a wait on another runtime's task, as it does for `unblock`,
+/// but not for an `.await`.
 ///
 /// ```
 /// use std::time::Duration;
@@ -113,10 +114,13 @@ impl<T> JoinHandle<T> {
     ///
     /// A task that has not started still runs. One on another thread hears of it only after its current turn.
     pub fn cancel(&self) {
+        if self.sent_by.is_inherited() {
+            return;
+        }
         match &mut *lock(&self.shared.stage) {
             Stage::Queued { is_cancelled } => *is_cancelled = true,
-            Stage::Started(task) if !self.sent_by.is_inherited() => task.cancel(),
-            Stage::Started(_) | Stage::Ended(_) => {}
+            Stage::Started(task) => task.cancel(),
+            Stage::Ended(_) => {}
         }
     }
 
@@ -143,6 +147,11 @@ impl<T> JoinHandle<T> {
     fn take_outcome(&self) -> Result<T, JoinError> {
         let stage = mem::replace(&mut *lock(&self.shared.stage), Stage::Ended(None));
         let Stage::Ended(Some(outcome)) = stage else { panic!("a task is joined once") };
+        if let Err(JoinError::Panicked(panic)) = &outcome
+            && self.sent_by.own_seat().is_some()
+        {
+            unjoined::forget(panic.task().id);
+        }
         outcome
     }
 }

@@ -31,7 +31,7 @@ use crate::scheduler::in_task;
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{FlagSet, WakeFlag, wait_to_end, wait_within};
 use crate::sys::explain;
-use crate::{Builder, RunError};
+use crate::{Builder, RunError, sleep, task};
 pub use handle::Handle;
 pub use join::{Join, JoinHandle};
 
@@ -76,11 +76,17 @@ impl Runtime {
     /// Refuses new work, gives what there is `grace` to end, and cancels the rest. All has ended when it returns.
     ///
     /// Every spawn that has succeeded runs, if need be as a cancelled task. [Daemons](crate::task::Builder::daemon)
-    /// get no grace of their own. [Cancelling](crate#cancellation) the caller cuts the grace short.
+    /// are cancelled once no other task is left on any scheduler. [Cancelling](crate#cancellation) the caller cuts the
+    /// grace short. Called by one of the runtime's own tasks, it returns at once, and the rest happens later.
     #[track_caller]
     pub fn shutdown(self, grace: Duration) {
-        if !self.handle.0.is_inherited() {
-            self.handle.0.close();
+        if self.handle.0.is_inherited() {
+            return;
+        }
+        self.handle.0.close();
+        if self.handle.0.own_seat().is_some() {
+            let _ = task::Builder::new().daemon(true).spawn(move || (sleep(grace), self));
+        } else {
             let _hold = ClockHold::new();
             let _ = wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(grace));
         }

@@ -58,7 +58,7 @@ impl Dispatcher<'_> {
             } else if idle::can_anyone_wake(scheduler) {
                 idle::wait_for_events(scheduler, &mut upkeep);
                 self.take_jobs();
-            } else {
+            } else if tasks.alive() > 0 {
                 shutdown::break_deadlock(scheduler, &mut deadlock);
             }
         }

@@ -143,15 +143,10 @@ fn now_if_timers(scheduler: &Scheduler) -> Option<Instant> {
 }
 
 #[inline(always)]
-pub(super) fn serve_inbox(scheduler: &Scheduler) {
+fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
     while let Some(mail) = scheduler.inbox.take() {
         carry_out(scheduler, mail);
     }
-}
-
-#[inline(always)]
-fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
-    serve_inbox(scheduler);
     if let Some(now) = now {
         let before = scheduler.tasks.ready();
         time::fire_timers(scheduler, now, call);

@@ -35,7 +35,6 @@ pub(crate) fn run(
         }
         let deadlock = dispatcher.dispatch();
         intake::leave(&scheduler);
-        idle::serve_inbox(&scheduler);
         // The timers that are left belong to timeouts in suspended coroutines, and to futures that outlive the
         // run. No later run would fire them.
         while let Some(next) = scheduler.timers.next() {

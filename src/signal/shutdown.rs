@@ -5,6 +5,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{io, thread};
 
 use super::{Signal, Signals};
@@ -78,9 +79,16 @@ impl Trigger for StopRequest {
     fn pass_on_to(&'static self, flag: &Arc<WakeFlag>) {
         if !self.has_thread.replace(true) {
             let flag = flag.clone();
-            let pass_on = move || wait(&mut *self.event()).map(|_| flag.set());
-            let thread = thread::Builder::new().name("turnwise-signal".into());
-            thread.spawn(pass_on).expect("a thread can be had to wait for a signal");
+            let pass_on = move || {
+                while !matches!(wait(&mut *self.event()), Ok(Ok(()))) {
+                    // Only a lack of memory makes a thread's wait fail.
+                    thread::sleep(Duration::from_millis(100));
+                }
+                flag.set();
+            };
+            let thread = thread::Builder::new().name("turnwise-signal".into()).spawn(pass_on);
+            self.has_thread.replace(thread.is_ok());
+            thread.expect("a thread can be had to wait for a signal");
         }
     }
 }

@@ -148,7 +148,10 @@ pub(super) unsafe fn finish<T, F>(room: NonNull<Allocation<T, F>>, outcome: Resu
 
 /// Ends the work of a task that has no job of this kind, and gives what a join of it would.
 pub(crate) fn conclude<T>(outcome: Result<T, Payload>) -> Result<T, JoinError> {
-    let outcome = outcome.map_err(|payload| join_error(report_panic(payload)));
+    let outcome = outcome.map_err(|payload| {
+        let (task, payload) = report_panic(payload).take().expect("it has no scope");
+        JoinError::Panicked(Panic::new(task, payload))
+    });
     drop_locals();
     outcome
 }

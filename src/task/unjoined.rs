@@ -17,7 +17,7 @@ pub(super) fn note(task: u64, text: &str) {
     change(|panics| _ = panics.entry(task).or_insert_with(|| text.to_owned()));
 }
 
-pub(super) fn forget(task: u64) {
+pub(crate) fn forget(task: u64) {
     change(|panics| drop(panics.remove(&task)));
 }
 

@@ -256,3 +256,28 @@ fn futures_that_can_get_no_stack_wait_for_those_that_have_one() {
         assert_eq!(log.text().matches("futures must wait to be polled").count(), 1);
     });
 }
+
+#[test]
+fn a_server_that_can_get_no_stack_loses_no_client() {
+    use turnwise::net::{Server, TcpListener};
+    isolated(|| {
+        for threads in [1, 2] {
+            let (listener, stop) =
+                (TcpListener::bind("127.0.0.1:0").unwrap(), turnwise::sync::shared::Latch::new());
+            let connect = |_| std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let clients = Vec::from_iter((0..100).map(connect));
+            set_limit(Resource::As, Some((status("VmSize") << 10) + (8 << 30)));
+            stop.set();
+            let server = Server::new(listener).threads(threads).grace(HOUR).stop_on(stop);
+            let handler = |stream: turnwise::net::TcpStream| {
+                sleep(10 * MILLISECOND).and(stream.try_write(b"x")).map(drop)
+            };
+            check(turnwise::Builder::new().stack_size(256 << 20), || {
+                server.serve(handler).and(sleep(20 * MILLISECOND))
+            });
+            assert!(
+                clients.into_iter().all(|client| std::io::read_to_string(client).unwrap() == "x")
+            );
+        }
+    });
+}

@@ -209,3 +209,21 @@ mod faults {
         });
     }
 }
+
+#[test]
+fn a_child_has_its_own_shutdown_latch_and_none_of_its_parents_runtime() {
+    isolated(|| {
+        let (stop, runtime) =
+            (turnwise::signal::shutdown().unwrap(), turnwise::Builder::new().start(2));
+        let mut runtime = runtime.ok();
+        let handle = runtime.as_ref().unwrap().handle();
+        in_fork(|| {
+            assert!(handle.spawn(|| ()).is_err() && handle.stats().schedulers == 0);
+            runtime.take().unwrap().shutdown(HOUR);
+            let own = turnwise::signal::shutdown().unwrap();
+            raise(libc::SIGINT);
+            own.wait().and(stop.wait()).unwrap();
+        });
+        assert!(!stop.is_set() && handle.spawn(|| ()).unwrap().join().is_ok());
+    });
+}

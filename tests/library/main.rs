@@ -12,6 +12,7 @@ mod bridges;
 mod cancellation;
 mod channels;
 mod contract;
+mod cores;
 mod coroutines;
 mod descriptors;
 mod fairness;

@@ -39,7 +39,8 @@ fn workers_start_on_demand_and_tasks_queue_in_order() {
 #[test]
 fn nobody_reads_a_stale_reply() {
     type Mishap = fn(&mut Worker) -> io::Result<()>;
-    let mishaps: [Mishap; 4] = [
+    let mishaps: [Mishap; 5] = [
+        |_| timeout(MILLISECOND, || sleep(HOUR)).or(Ok(())),
         |_| Err(ErrorKind::InvalidData.into()),
         |_| sleep(HOUR),
         |_| panic!("in a lease"),

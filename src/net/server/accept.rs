@@ -4,11 +4,11 @@ use std::io;
 use std::time::Duration;
 
 use super::Listener;
-use super::connection::Connection;
+use super::listener::Accepted;
 use crate::logging::log_or_print;
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
-use crate::sync::shared::{Latch, Semaphore};
+use crate::sync::shared::{Latch, Semaphore, SemaphorePermit};
 use crate::sys::socket::AcceptFailure;
 use crate::{is_cancelled, scope, sleep, task};
 
@@ -19,7 +19,7 @@ const BACK_OFF: Duration = Duration::from_millis(100);
 const MOST_LATECOMERS: usize = 4096;
 
 /// Gives a connection its task.
-type Start<'a, 'b, S> = &'b dyn Fn(Connection<'a, S>) -> io::Result<()>;
+type Start<'a, 'b, S> = &'b dyn Fn(Accepted<S>, SemaphorePermit<'a>);
 
 pub(super) struct Acceptor<'a, L> {
     pub listener: L,
@@ -66,7 +66,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
         loop {
             let place = self.places.acquire_for("room for a connection", 1, None)?;
             let accepted = self.listener.next_client();
-            let Err(error) = accepted.and_then(|it| start(Connection::new(it, place))) else {
+            let Err(error) = accepted.map(|client| start(client, place)) else {
                 has_complained = false;
                 continue;
             };
@@ -89,7 +89,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
         for place in std::iter::from_fn(|| self.places.try_acquire()).take(MOST_LATECOMERS) {
             checkpoint(SYSTEM_CALL)?;
             let accepted = self.listener.try_next_client();
-            let started = accepted.and_then(|it| start(Connection::new(it, place)));
+            let started = accepted.map(|client| start(client, place));
             if started.is_err_and(|error| AcceptFailure::of(&error) != AcceptFailure::Client) {
                 break;
             }

@@ -19,37 +19,29 @@ use crate::sys::lock;
 pub(super) type Handler<'a, S> = dyn Fn(S) -> io::Result<()> + Sync + 'a;
 
 pub(super) struct Connection<'a, S> {
-    /// It is moved once, as each copy would stay on the stack of a debug build.
-    stream: Option<S>,
-    peer: Option<SocketAddr>,
+    /// Until the handler gets it.
+    stream: Mutex<Option<S>>,
+    name: Name,
+    handler: &'a Handler<'a, S>,
     /// Its place under the server's limit.
     _place: SemaphorePermit<'a>,
 }
 
 impl<'a, S> Connection<'a, S> {
-    pub fn new((stream, peer): Accepted<S>, place: SemaphorePermit<'a>) -> Self {
-        Connection { stream: Some(stream), peer, _place: place }
-    }
-
-    /// The whole of the connection's task. All its user code runs in here, so that no panic reaches the server's scope.
-    pub fn serve(&mut self, handler: &Handler<'_, S>) {
-        finish(Name(self.peer), catch(|| self.stream.take().map_or(Ok(()), handler)));
-    }
-}
-
-impl<'a, S: Send> Connection<'a, S> {
-    /// For a task on another thread.
-    pub fn into_work(self, handler: &'a Handler<'_, S>) -> impl Work {
-        Sent(Mutex::new(Some(self)), handler)
+    pub fn new(
+        (stream, peer): Accepted<S>,
+        _place: SemaphorePermit<'a>,
+        handler: &'a Handler<'a, S>,
+    ) -> Self {
+        Connection { stream: Mutex::new(Some(stream)), name: Name(peer), handler, _place }
     }
 }
 
-struct Sent<'a, S>(Mutex<Option<Connection<'a, S>>>, &'a Handler<'a, S>);
-
-impl<S: Send> Work for Sent<'_, S> {
+impl<S: Send> Work for Connection<'_, S> {
+    /// All the task's user code runs in here, so that no panic reaches the server's scope.
     fn run(self: Arc<Self>) {
-        let connection = lock(&self.0).take();
-        connection.expect("a job runs once").serve(self.1);
+        let take_stream = || lock(&self.stream).take().expect("a job runs once");
+        finish(self.name, catch(|| (self.handler)(take_stream())));
     }
 }
 

@@ -12,9 +12,9 @@ use super::TcpListener;
 use crate::scheduler::backlog::{Body, Work};
 use crate::scheduler::{self, in_task, shutdown, wait};
 use crate::sync::shared::{Latch, Semaphore};
-use crate::{Builder, scope, task};
+use crate::{Builder, scope};
 use accept::Acceptor;
-use connection::Connection;
+use connection::{Connection, Handler};
 pub use listener::Listener;
 
 /// Gives each connection a task, keeps its failures to itself, and stops gracefully.
@@ -51,7 +51,7 @@ impl<L: Listener> Server<L> {
         Server { listener, threads: 1, max_connections: usize::MAX, grace, stop: Latch::new() }
     }
 
-    /// Serves on so many threads. One is the caller's own.
+    /// Runs the handlers on so many threads. With 1, that is the caller's own.
     ///
     /// More make a [`Runtime`](crate::runtime::Runtime), with the settings of the caller's scheduler, and the caller
     /// only accepts. A new connection goes to the resting scheduler with the fewest tasks, so a busy one takes fewer.
@@ -107,32 +107,32 @@ impl<L: Listener> Server<L> {
         })?
     }
 
-    fn serve_in_task(self, handler: &connection::Handler<'_, L::Stream>) -> io::Result<()> {
+    fn serve_in_task(self, handler: &Handler<'_, L::Stream>) -> io::Result<()> {
         let Server { listener, threads, max_connections, grace, stop } = self;
-        let places = Semaphore::new(max_connections);
-        let has_threads = threads > 1;
+        let (places, has_threads) = (Semaphore::new(max_connections), threads > 1);
         let acceptor =
             Acceptor { listener, places: &places, max_connections, grace, stop, has_threads };
+        let body_for = |client, place| {
+            let body: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
+            #[allow(unsafe_code)]
+            // SAFETY: the body borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or
+            // of the runtime below. Each waits for all its tasks before this call returns or unwinds.
+            unsafe {
+                std::mem::transmute::<Arc<dyn Work + '_>, Body>(body)
+            }
+        };
         if !has_threads {
             return scope(|scope| {
-                let outcome = acceptor.run(&|mut connection: Connection<'_, _>| {
-                    task::Builder::new()
-                        .spawn_scoped(scope, move || connection.serve(handler))
-                        .map(drop)
-                });
+                let outcome =
+                    acceptor.run(&|client, place| scope.spawn_body(body_for(client, place)));
                 scope.cancel();
                 outcome
             });
         }
-        // It is declared last, so it is dropped first.
         let runtime = Builder(scheduler::current_settings().unwrap_or_default()).start(threads)?;
         let handle = runtime.handle();
-        acceptor.run(&|connection| {
-            let body: Arc<dyn Work + '_> = Arc::new(connection.into_work(handler));
-            #[allow(unsafe_code)]
-            // SAFETY: the body borrows `handler` and `places`. It is either dropped at once or run by `runtime`, whose
-            // drop waits for all its tasks, even while this one is cancelled or unwinds.
-            handle.send(unsafe { std::mem::transmute::<Arc<dyn Work + '_>, Body>(body) })
+        acceptor.run(&|client, place| {
+            handle.send(body_for(client, place)).expect("only this call can end the runtime");
         })
     }
 }

@@ -6,9 +6,11 @@
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Backlog;
 use super::queue::{Appetite, Taker};
+use crate::scheduler::driver::inbox::Mail;
 use crate::scheduler::task::lifecycle;
 use crate::scheduler::task::record::Task;
 use crate::scheduler::{Phase, Scheduler, debug, shutdown};
@@ -24,6 +26,8 @@ pub(in crate::scheduler) struct Intake {
     has_rested: Cell<bool>,
     /// The count of turns at which the run list has been gone through.
     pass_ends_at: Cell<u64>,
+    /// Whether the backlog counts this scheduler as finished.
+    has_finished: Cell<bool>,
 }
 
 impl Intake {
@@ -36,8 +40,11 @@ impl Intake {
         self.backlog.get().map(|(backlog, _)| backlog)
     }
 
-    pub(super) fn seat_in(&self, backlog: &Arc<Backlog>) -> Option<usize> {
-        self.backlog.get().filter(|(own, _)| Arc::ptr_eq(own, backlog)).map(|&(_, number)| number)
+    pub(super) fn seat_in(&self, backlog: &Backlog) -> Option<usize> {
+        self.backlog
+            .get()
+            .filter(|(own, _)| std::ptr::eq(&**own, backlog))
+            .map(|&(_, number)| number)
     }
 
     #[inline]
@@ -46,9 +53,20 @@ impl Intake {
     }
 
     /// Call this when only daemons remain. If it is true, no job can come any more.
+    ///
+    /// In a runtime, tasks on other cores may still need those daemons. So the last scheduler to finish ends them all.
     pub fn may_end(&self) -> bool {
-        self.backlog()
-            .is_none_or(|it| (!it.is_runtime || it.queue.is_closed()) && it.queue.close_if_empty())
+        let Some(backlog) = self.backlog() else { return true };
+        if !backlog.is_runtime {
+            return backlog.queue.close_if_empty();
+        } else if backlog.queue.is_closed()
+            && backlog.queue.close_if_empty()
+            && !self.has_finished.replace(true)
+            && backlog.finished.fetch_add(1, Relaxed) + 1 == backlog.seats.len()
+        {
+            backlog.shut_down();
+        }
+        false
     }
 
     /// Refuses further jobs.
@@ -64,10 +82,15 @@ pub(super) fn join(scheduler: &Scheduler, backlog: Arc<Backlog>, number: usize) 
     backlog
 }
 
-/// The dispatcher must read its mail once more after this.
+/// Call this as the run ends. Other mail than a request for a dump no longer matters.
 pub(in crate::scheduler) fn leave(scheduler: &Scheduler) {
     publish_stats(scheduler);
     scheduler.intake.backlog.get().inspect(|(backlog, number)| backlog.seats[*number].leave());
+    while let Some(mail) = scheduler.inbox.take() {
+        if let Mail::Dump(request) = mail {
+            request.answer(scheduler);
+        }
+    }
 }
 
 pub(super) fn publish_stats(scheduler: &Scheduler) {
@@ -110,9 +133,9 @@ pub(in crate::scheduler) fn take_jobs(scheduler: &Scheduler, turn: &dyn Fn(Rc<Ta
     while let Some((job, others)) = backlog.queue.take(taker(), intake.has_rested.take(), appetite)
     {
         backlog.rouse(others);
-        let task = lifecycle::admit_job(scheduler, job);
+        lifecycle::spawn_job(job, None);
         publish_stats(scheduler);
-        turn(task);
+        turn(tasks.newest_ready());
         tasks.count_turns(1);
         intake.pass_ends_at.set(tasks.turns() + tasks.ready().min(LONGEST_PASS) as u64);
         if tasks.ready() > ready || slice.is_over() {

@@ -25,7 +25,7 @@ use seat::Seat;
 pub(crate) type Body = Arc<dyn Work>;
 
 pub(crate) trait Work: Send + Sync {
-    /// All that the task does. It is called once. It must not unwind, and must drop the task's locals.
+    /// All that the task does. It is called once. It must drop the task's locals, and a panic that it lets out aborts.
     fn run(self: Arc<Self>);
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Job {
     pub site: Site,
 }
 
-struct Backlog {
+pub(super) struct Backlog {
     queue: JobQueue<Job>,
     /// One for each scheduler.
     seats: Box<[Seat]>,
@@ -42,6 +42,8 @@ struct Backlog {
     is_runtime: bool,
     /// How many [`JobSender`]s there are. Only a plain run counts them.
     senders: AtomicUsize,
+    /// How many of a runtime's schedulers have had only daemons left, since the queue was closed and empty.
+    finished: AtomicUsize,
     made_in: Generation,
 }
 
@@ -52,12 +54,43 @@ impl Backlog {
             seats: (0..schedulers).map(|_| Seat::default()).collect(),
             is_runtime,
             senders: AtomicUsize::new(0),
+            finished: AtomicUsize::new(0),
             made_in: Generation::current(),
         })
     }
 
     fn has_senders(&self) -> bool {
         self.is_runtime || self.senders.load(Acquire) > 0
+    }
+
+    fn own_seat(&self) -> Option<usize> {
+        current::with_scheduler(|scheduler| scheduler.intake.seat_in(self))?
+    }
+
+    /// A forked child has none.
+    fn seats_here(&self) -> &[Seat] {
+        if self.made_in.is_current() { &self.seats } else { &[] }
+    }
+
+    /// The sum for all the schedulers. It does not wait for them.
+    pub fn stats(&self) -> Stats {
+        if self.own_seat().is_some() {
+            current::with_scheduler(intake::publish_stats);
+        }
+        let each = self.seats_here().iter().map(Seat::stats);
+        Stats { queued: self.queue.len(), ..each.fold(Stats::NONE, Stats::plus) }
+    }
+
+    /// The tasks of all the schedulers. It waits for the others to answer.
+    #[track_caller]
+    pub fn dump(&self, with_backtraces: bool) -> Dump {
+        let dump = seat::dump_all(self.seats_here(), self.own_seat(), with_backtraces);
+        Dump { queued: self.queue.len(), ..dump }
+    }
+
+    fn shut_down(&self) {
+        self.queue.close();
+        self.seats.iter().for_each(|seat| seat.post(Mail::ShutDown));
     }
 
     fn rouse(&self, whom: Rouse) {
@@ -106,7 +139,7 @@ impl JobSender {
 
     /// The number of the current scheduler, if it is one of this backlog's.
     pub fn own_seat(&self) -> Option<usize> {
-        current::with_scheduler(|scheduler| scheduler.intake.seat_in(&self.0))?
+        self.0.own_seat()
     }
 
     /// Whether this is a forked child, which has none of the schedulers.
@@ -122,7 +155,7 @@ impl JobSender {
         self.0.queue.push(job).map(|whom| self.0.rouse(whom))
     }
 
-    /// Refuses further jobs. Each scheduler ends once none is left, and its own tasks have ended.
+    /// Refuses further jobs. The schedulers end once none is left, and only daemons remain on all of them.
     pub fn close(&self) {
         self.0.queue.close();
         self.0.rouse(Rouse::All);
@@ -130,30 +163,22 @@ impl JobSender {
 
     /// Closes it, and cancels every task, present and future.
     pub fn shut_down(&self) {
-        self.0.queue.close();
-        self.0.seats.iter().for_each(|seat| seat.post(Mail::ShutDown));
+        self.0.shut_down();
     }
 
-    /// The sum for all the schedulers. It does not wait for them.
     pub fn stats(&self) -> Stats {
-        if self.own_seat().is_some() {
-            current::with_scheduler(intake::publish_stats);
-        }
-        let each = self.0.seats.iter().map(Seat::stats);
-        Stats { queued: self.0.queue.len(), ..each.reduce(Stats::plus).unwrap_or(Stats::NONE) }
+        self.0.stats()
     }
 
-    /// The tasks of all the schedulers. It waits for the others to answer.
     #[track_caller]
     pub fn dump(&self, with_backtraces: bool) -> Dump {
-        let dump = seat::dump_all(&self.0.seats, self.own_seat(), with_backtraces);
-        Dump { queued: self.0.queue.len(), ..dump }
+        self.0.dump(with_backtraces)
     }
 }
 
-/// As [`JobSender::current`], but `None` also if the scheduler has no backlog yet.
-pub(super) fn existing_sender() -> Option<JobSender> {
-    current::with_scheduler(|it| it.intake.backlog().cloned().map(JobSender::new))?
+/// The current scheduler's, if it has one.
+pub(super) fn current() -> Option<Arc<Backlog>> {
+    current::with_scheduler(|scheduler| scheduler.intake.backlog().cloned())?
 }
 
 impl Clone for JobSender {

@@ -179,16 +179,16 @@ pub(super) fn fail_call() -> GaveUp {
     current::with_task(|_, task| {
         task.position.node().filter(|it| it.is_cancelled()).inspect(Node::blame)
     });
-    note_call_cut_short();
-    GaveUp::Cancelled
+    cut_short(GaveUp::Cancelled)
 }
 
-/// Tells any [`Region::witness`] that the calling code is in.
+/// Passes on why a call fails, and tells any [`Region::witness`] that the calling code is in.
 #[cold]
-pub(super) fn note_call_cut_short() {
+pub(crate) fn cut_short(why: GaveUp) -> GaveUp {
     let node = current::with_task(|_, task| task.position.node());
     let node = node.unwrap_or_else(|| OUTSIDE.with(|node| node.get()));
     node.inspect(|node| node.note_call_cut_short());
+    why
 }
 
 /// Puts a new task under its scope's node.

@@ -99,7 +99,7 @@ pub(super) fn own_stats(scheduler: &Scheduler) -> Stats {
 
 /// For the whole runtime. `None` outside `run`.
 pub(crate) fn stats() -> Option<Stats> {
-    match backlog::existing_sender() {
+    match backlog::current() {
         Some(runtime) => Some(runtime.stats()),
         None => current::with_scheduler(own_stats),
     }
@@ -108,7 +108,7 @@ pub(crate) fn stats() -> Option<Stats> {
 /// For the whole runtime. `None` outside `run`.
 #[track_caller]
 pub(crate) fn dump(with_backtraces: bool) -> Option<Dump> {
-    match backlog::existing_sender() {
+    match backlog::current() {
         Some(runtime) => Some(runtime.dump(with_backtraces)),
         None => current::with_scheduler(|it| dump::take(it.tasks.table(), with_backtraces)),
     }

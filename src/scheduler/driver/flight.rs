@@ -78,6 +78,11 @@ impl Event for Flight<'_> {
     }
 
     #[inline(always)]
+    fn is_transfer(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
     fn attempt(&mut self) -> Option<Landing> {
         None
     }

@@ -38,6 +38,11 @@ impl Event for Leading {
     }
 
     #[inline(always)]
+    fn is_transfer(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
     fn attempt(&mut self) -> Option<bool> {
         None
     }

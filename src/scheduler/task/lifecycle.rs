@@ -12,6 +12,7 @@ use super::record::Task;
 use super::resting;
 use super::scope_state::ScopeState;
 use crate::logging::{self, write_log};
+use crate::panics::AbortOnUnwind;
 use crate::scheduler::{Phase, Scheduler, backlog, cancel, current, shutdown};
 use crate::sys::blocks;
 use crate::sys::stack::root::{Job, Stop};
@@ -85,19 +86,19 @@ pub(crate) fn spawn_future(
     (slot, id)
 }
 
-/// Makes a task of a job from the backlog. It is not on the run list: the caller gives it its first turn.
-pub(in crate::scheduler) fn admit_job(scheduler: &Scheduler, sent: backlog::Job) -> Rc<Task> {
+/// As [`spawn`], for a job such as a backlog holds. It cannot fail: the task waits if no stack can be had.
+pub(crate) fn spawn_job(sent: backlog::Job, scope: Option<&Rc<ScopeState>>) {
     fn run_body(_: NonNull<()>) {
+        let guard = AbortOnUnwind("a task's body let a panic out");
         let body = current::with_task(|_, task| task.replace_sent_body(None));
         body.flatten().expect("a job runs once, in its task").run();
+        std::mem::forget(guard);
     }
     #[allow(unsafe_code)]
-    // SAFETY: the function does not use its pointer, and a job's body does not unwind.
+    // SAFETY: the function does not use its pointer.
     let job = unsafe { Job::new(run_body, NonNull::dangling()) };
-    admit(job, None, &Options::default(), None, sent.site);
-    let task = scheduler.tasks.newest_ready();
-    task.replace_sent_body(Some(sent.body));
-    task
+    let (slot, _) = admit(job, None, &Options::default(), scope, sent.site);
+    current::with_scheduler(|it| it.tasks.table().living(slot).replace_sent_body(Some(sent.body)));
 }
 
 #[inline(always)]

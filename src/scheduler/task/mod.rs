@@ -19,7 +19,7 @@ pub(crate) use group::Group;
 pub use identity::Identity;
 pub(crate) use identity::{Site, Slot};
 pub(crate) use join::{TaskEnd, poll_end, stop_awaiting, wake_joiners};
-pub(crate) use lifecycle::{Options, free_job, prepare_spawn, spawn, spawn_future};
+pub(crate) use lifecycle::{Options, free_job, prepare_spawn, spawn, spawn_future, spawn_job};
 pub(crate) use resting::poll_or_rest;
 pub(crate) use scope::{Scope, report_panic_to_scope};
 pub(crate) use scope_state::{CaughtPanic, ScopeState};

@@ -104,10 +104,7 @@ pub(crate) fn go_on_waiting<E: Event + ?Sized>(
 
 #[inline]
 fn time_out(event: &(impl Event + ?Sized)) -> GaveUp {
-    if event.is_transfer() {
-        cancel::note_call_cut_short();
-    }
-    GaveUp::TimedOut
+    if event.is_transfer() { cancel::cut_short(GaveUp::TimedOut) } else { GaveUp::TimedOut }
 }
 
 /// Waits for work that must not outlive the call, such as tasks that borrow from the caller.

@@ -47,8 +47,8 @@ impl<C> Pool<C> {
 
     /// Leases a value to `work`. While all are leased, callers queue in order.
     ///
-    /// So that nobody reads a stale reply, the value is dropped, and later replaced, if `work` fails or panics. So it is
-    /// if any call inside was cut short by a cancellation, a [`timeout`](crate::timeout) or a socket's own timeout,
+    /// So that nobody reads a stale reply, the value is dropped, and later replaced, if `work` fails or panics. It is also
+    /// dropped if any call inside was cut short by a cancellation, a [`timeout`](crate::timeout) or a socket's own timeout,
     /// even in a scoped child, and even if `work` then returns `Ok`. If `work` gives up in another way, such as
     /// by a `sleep` arm of a select, it must return an error.
     ///

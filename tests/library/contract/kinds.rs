@@ -21,7 +21,11 @@ use super::{Case, Style, Wait, Winner, keeps_the_contract, keeps_the_contract_ho
 use crate::support::*;
 
 impl<'a> Wait<'a> {
-    fn new(style: Style, wait: &'a dyn Fn() -> io::Result<()>, fire: &'a dyn Fn()) -> Wait<'a> {
+    pub(super) fn new(
+        style: Style,
+        wait: &'a dyn Fn() -> io::Result<()>,
+        fire: &'a dyn Fn(),
+    ) -> Wait<'a> {
         Wait { wait, fire, style, race: None, other: None }
     }
 }
@@ -98,7 +102,11 @@ channel_tests!(local_channel, channel::bounded);
 channel_tests!(shared_channel, shared::bounded);
 
 /// A wait on a lock that `guard` holds. Whoever gets the lock keeps it until the next `fire`.
-fn lock_case<G, H>(case: Case, guard: G, acquire: impl Fn() -> io::Result<H>) -> io::Result<()> {
+pub(super) fn lock_case<G, H>(
+    case: Case,
+    guard: G,
+    acquire: impl Fn() -> io::Result<H>,
+) -> io::Result<()> {
     let (guard, won) = (RefCell::new(Some(guard)), RefCell::new(None));
     let wait = || acquire().map(|guard| assert!(won.replace(Some(guard)).is_none()));
     case(&Wait::new(Style::Claims, &wait, &|| drop((guard.take(), won.take()))))

@@ -1,4 +1,4 @@
-//! What every kind of wait promises. The cases are here, and `kinds` tries them on each kind.
+//! What every kind of wait promises. The cases are here, and the modules try them on each kind.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
@@ -31,6 +31,7 @@ macro_rules! race {
     };
 }
 
+mod between_threads;
 mod kinds;
 
 /// One wait that is not ready at first.

@@ -1,0 +1,112 @@
+//! The waits that any thread can end, set up for the cases.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use turnwise::runtime::Handle;
+use turnwise::sync::shared::{Latch, Mutex, Pool, Semaphore};
+use turnwise::{Builder, block_on, channel, scope, shield, spawn, sync};
+
+use super::kinds::lock_case;
+use super::{Style, Wait, Winner, keeps_the_contract};
+use crate::support::*;
+
+#[test]
+fn mutex() {
+    let lock = Mutex::new(());
+    keeps_the_contract(|case| lock_case(case, lock.lock()?, || lock.lock()));
+}
+
+#[test]
+fn semaphore() {
+    let permits = Semaphore::new(3);
+    keeps_the_contract(|case| {
+        lock_case(case, permits.acquire_many(2)?, || permits.acquire_many(2))
+    });
+    assert_eq!(permits.available_permits(), 3);
+}
+
+#[test]
+fn owned_permits() {
+    let (local, shared) = (Rc::new(sync::Semaphore::new(1)), Arc::new(Semaphore::new(1)));
+    keeps_the_contract(|case| lock_case(case, local.acquire()?, || local.clone().acquire_owned()));
+    keeps_the_contract(|case| {
+        lock_case(case, shared.acquire()?, || shared.clone().acquire_owned())
+    });
+}
+
+/// The pool's one value is leased until `fire`.
+#[test]
+fn pool() {
+    keeps_the_contract(|case| {
+        let (pool, release) = (Pool::new(1, || Ok(())), Latch::new());
+        scope(|scope| {
+            scope.spawn(|| pool.with(|()| shield(|| release.wait())));
+            settle();
+            let outcome =
+                case(&Wait::new(Style::Lasts, &|| pool.with(|()| Ok(())), &|| release.set()));
+            release.set();
+            outcome
+        })
+    });
+}
+
+#[test]
+fn latch() {
+    keeps_the_contract(|case| {
+        let latch = Latch::new();
+        case(&Wait {
+            race: race!(recv(latch)),
+            ..Wait::new(Style::Lasts, &|| latch.wait(), &|| latch.set())
+        })
+    });
+}
+
+#[test]
+fn awaited_latch() {
+    keeps_the_contract(|case| {
+        let latch = Latch::new();
+        case(&Wait {
+            race: race!(future(&latch)),
+            ..Wait::new(Style::Lasts, &|| block_on(&latch), &|| latch.set())
+        })
+    });
+}
+
+#[test]
+fn join_in_a_plain_run() {
+    keeps_the_contract(|case| {
+        let (sender, receiver) = channel::shared::unbounded();
+        let task = Handle::current().spawn(move || receiver.recv())?;
+        let fire = || _ = sender.try_send(());
+        case(&Wait {
+            race: race!(finished(task)),
+            ..Wait::new(Style::Lasts, &|| task.wait(), &fire)
+        })
+    });
+}
+
+#[test]
+fn join_on_another_thread() {
+    let runtime = Builder::new().start(1).unwrap();
+    keeps_the_contract(|case| {
+        let (sender, receiver) = channel::shared::unbounded::<()>();
+        let task = Rc::new(runtime.handle().spawn(move || receiver.recv())?);
+        // The task ends after the caller's next turn, and before any other's.
+        let sender = RefCell::new(Some(sender));
+        let fire = || {
+            let (sender, task) = (sender.take(), task.clone());
+            spawn(move || {
+                drop(sender);
+                while !task.is_finished() {
+                    std::thread::yield_now();
+                }
+            });
+        };
+        case(&Wait {
+            race: race!(finished(task)),
+            ..Wait::new(Style::Lasts, &|| task.wait(), &fire)
+        })
+    });
+}
