@@ -15,7 +15,7 @@
 //!
 //! What has a twin in `std` has its name and behaviour, so porting a threaded program is mostly a
 //! change of imports. Start with [`run`], [`spawn`] and [`scope`]. Async code runs in the same
-//! run list: see [`future`].
+//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`].
 //!
 //! # Order
 //!
@@ -42,8 +42,8 @@
 //!
 //! # Outside a task
 //!
-//! Sockets, pipes, [`sleep`], [`block_on`] and [shared channels](channel::shared) block a plain
-//! thread as std's would. A call that needs a scheduler panics and says so.
+//! Sockets, pipes, [`sleep`], [`block_on`], [shared channels](channel::shared) and [shared locks](sync::shared)
+//! block a plain thread as std's would. A call that needs a scheduler panics and says so.
 //!
 //! # Spans
 //!
@@ -56,7 +56,7 @@
 //! A child that is forked outside [`run`] can start a fresh run, even if other threads were inside one.
 //! Nothing that this crate does in the child reaches the parent. The child gets its own thread pools, its
 //! own signals and its own locks on the standard streams. It leaves the parent's child processes
-//! alone. As with std, both have a copy of any standard input that was buffered.
+//! alone, and the parent's runtimes refuse its work. As with std, both have a copy of any standard input that was buffered.
 //!
 //! Sockets and pipes are shared with the parent, as the system shares them. A value that another thread was
 //! using at the moment of the fork may be locked for ever, as a std mutex would be. That includes

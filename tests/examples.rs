@@ -8,6 +8,7 @@ use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
+use tungstenite::WebSocket;
 
 fn output_of(name: &str) -> (Option<i32>, String) {
     let output = Command::new(examples::program(name)).output().unwrap();
@@ -33,6 +34,16 @@ impl Server {
         let stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
         stream
+    }
+
+    fn join_chat(&self) -> WebSocket<TcpStream> {
+        tungstenite::client(format!("ws://{}/", self.address), self.connect()).unwrap().0
+    }
+
+    /// A figure from the process's status. Sizes are in KiB. `None` where there is no /proc.
+    fn status(&self, field: &str) -> Option<u64> {
+        let text = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        text.split_once(field)?.1.split_whitespace().next()?.parse().ok()
     }
 
     fn interrupt(&self) {
@@ -71,17 +82,19 @@ fn the_manual_shows_what_the_deadlock_example_prints() {
     assert!(include_str!("../docs/debugging.md").contains(&block), "{block}");
 }
 
+/// Returns the new limit, which all the tests share.
+fn raise_descriptor_limit() -> u64 {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(10_600));
+    setrlimit(Resource::Nofile, limit).unwrap();
+    limit.current.unwrap()
+}
+
 #[test]
 fn echo_holds_ten_thousand_connections_on_one_thread() {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(10_200));
-    setrlimit(Resource::Nofile, limit).unwrap();
-    let count = limit.current.unwrap() - 200;
+    let count = raise_descriptor_limit() - 600;
     let server = Server::start("echo", count + 100, &["600"]);
-    let status = |field: &str| {
-        let text = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).ok()?;
-        text.split_once(field)?.1.split_whitespace().next()?.parse::<u64>().ok()
-    };
+    let status = |field| server.status(field);
     let memory = || Some(status("VmRSS:")? + status("VmPTE:")?);
     let before = memory();
     let streams = Vec::from_iter((0..count).map(|_| server.connect()));
@@ -130,6 +143,43 @@ fn echo_finishes_its_connections_after_ctrl_c() {
 }
 
 #[test]
+fn echo_exits_well_on_a_second_ctrl_c() {
+    let mut server = Server::start("echo", 256, &[]);
+    let stream = server.connect();
+    assert_echoes(&stream, "before");
+    server.interrupt();
+    BufReader::new(server.child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    server.interrupt();
+    assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+fn http_server_lets_a_client_read_an_answer_that_comes_before_the_end_of_its_request() {
+    let server = Server::start("http_server", 256, &[]);
+    for (head, status) in [
+        ("POST / HTTP/1.1\r\nContent-Length: 10485760\r\n\r\n", "501"),
+        ("GET / HTTP/1.1\r\nLong: ", "431"),
+        ("nonsense\r\n", "400"),
+    ] {
+        let mut stream = server.connect();
+        stream.write_all(&[head.as_bytes(), &vec![b'x'; 10 << 20]].concat()).unwrap();
+        assert_eq!(io::read_to_string(stream).unwrap()[9..12], *status);
+    }
+}
+
+#[test]
+fn http_server_answers_once_more_after_ctrl_c() {
+    let mut server = Server::start("http_server", 256, &[]);
+    let mut stream = server.connect();
+    stream.write_all(b"GET / HT").unwrap();
+    server.interrupt();
+    while TcpStream::connect(&server.address).is_ok() {}
+    stream.write_all(b"TP/1.1\r\n\r\n").unwrap();
+    assert!(io::read_to_string(stream).unwrap().ends_with("close\r\n\r\nHello from turnwise\n"));
+    assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
 fn http_server_keeps_connections_alive_and_enforces_its_limit() {
     let server = Server::start("http_server", 256, &[]);
     let statuses = |requests: &str| {
@@ -153,12 +203,55 @@ fn http_server_keeps_connections_alive_and_enforces_its_limit() {
 #[test]
 fn chat_passes_each_message_to_everyone() {
     let server = Server::start("chat", 256, &[]);
-    let join =
-        || tungstenite::client(format!("ws://{}/", server.address), server.connect()).unwrap().0;
-    let mut members = [join(), join()];
+    let mut members = [server.join_chat(), server.join_chat()];
     (0..100).for_each(|number| members[1].write(number.to_string().into()).unwrap());
     members[1].flush().unwrap();
     for member in &mut members {
         assert!((0..100).all(|number| member.read().unwrap() == number.to_string().into()));
     }
+}
+
+#[test]
+fn chat_lets_all_hear_all_when_a_crowd_speaks_at_once() {
+    raise_descriptor_limit();
+    let server = Server::start("chat", 1024, &[]);
+    let mut members = Vec::from_iter((0..300).map(|_| server.join_chat()));
+    // The server stands still until all have spoken.
+    let signal = |signal| kill_process(Pid::from_child(&server.child), signal).unwrap();
+    signal(Signal::STOP);
+    for (number, member) in members.iter_mut().enumerate() {
+        ["a", "b"].iter().for_each(|word| member.send(format!("{word}{number}").into()).unwrap());
+    }
+    signal(Signal::CONT);
+    let hear_all = |member: &mut WebSocket<_>| {
+        Vec::from_iter((0..600).map(|_| member.read().unwrap().to_string()))
+    };
+    let heard = Vec::from_iter(members.iter_mut().map(hear_all));
+    assert_eq!(std::collections::BTreeSet::from_iter(&heard[0]).len(), 600);
+    assert!(heard.iter().all(|words| *words == heard[0]));
+}
+
+#[test]
+fn chat_keeps_its_memory_bounded() {
+    let server = Server::start("chat", 256, &[]);
+    let visit = |count| (0..count).for_each(|_| drop(server.join_chat()));
+    let memory = || server.status("VmRSS:").unwrap_or(0);
+    visit(200);
+    let before = memory();
+    visit(3000);
+
+    // It must stop reading from a client that reads none of its pongs.
+    let mut pinger = server.join_chat();
+    pinger.get_ref().set_write_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
+    let ping = [&[0x89, 0x80 | 125][..], &[0; 4 + 125]].concat().repeat(1000);
+    assert!((0..1000).any(|_| pinger.get_mut().write_all(&ping).is_err()));
+    assert!(memory() < before + 1024, "from {before} to {} KiB", memory());
+
+    // That client hears nothing of this either, and holds nobody up.
+    let (mut speaker, speech) = (server.join_chat(), "x".repeat(64 << 10));
+    for _ in 0..1500 {
+        speaker.send(speech.as_str().into()).unwrap();
+        assert_eq!(speaker.read().unwrap().len(), speech.len());
+    }
+    assert!(memory() < before + (40 << 10), "from {before} to {} KiB", memory());
 }

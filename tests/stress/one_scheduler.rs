@@ -1,15 +1,12 @@
-//! Everything at once, at random, with a ledger that must balance.
-//!
-//! `STRESS_SECONDS` keeps it going for that long, and `STRESS_SEED` sets the first seed.
+//! The tasks of one scheduler, with every kind of wait.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
-use std::{env, panic, thread};
+use std::{panic, thread};
 
 use fastrand::Rng;
 use futures_channel::oneshot;
@@ -23,26 +20,7 @@ use turnwise::{
     yield_now,
 };
 
-static ALIVE: AtomicU64 = AtomicU64::new(0);
-
-/// A value that counts its own kind.
-struct Parcel(usize);
-
-impl Parcel {
-    fn new(number: usize) -> Parcel {
-        ALIVE.fetch_add(1, Relaxed);
-        Parcel(number)
-    }
-}
-
-impl Drop for Parcel {
-    fn drop(&mut self) {
-        assert!(ALIVE.fetch_sub(1, Relaxed) > 0);
-    }
-}
-
-/// The payload of the panics that are part of the test.
-struct Planned;
+use crate::{ALIVE, Parcel, Planned};
 
 struct World {
     random: RefCell<Rng>,
@@ -256,7 +234,7 @@ impl World {
 }
 
 /// Returns the steps, tasks, messages and bytes of one run.
-fn round(seed: u64) -> io::Result<[u64; 4]> {
+pub fn round(seed: u64) -> io::Result<[u64; 4]> {
     let ((out, outbound), (inbound, back)) =
         (shared::bounded(seed as usize % 3), shared::unbounded());
     let relay =
@@ -304,51 +282,4 @@ fn round(seed: u64) -> io::Result<[u64; 4]> {
     assert_eq!((ALIVE.load(Relaxed), traffic[1].get()), (0, traffic[0].get()));
     let messages = ledger.iter().filter(|counts| counts[0] == 1).count();
     Ok([steps.get(), stats.spawned, messages as u64, traffic[0].get() as u64])
-}
-
-/// Swallows the notes on planned panics.
-struct Silence;
-
-impl log::Log for Silence {
-    fn enabled(&self, _: &log::Metadata) -> bool {
-        true
-    }
-    fn log(&self, _: &log::Record) {}
-    fn flush(&self) {}
-}
-
-fn open_descriptors() -> usize {
-    std::fs::read_dir("/dev/fd").unwrap().count()
-}
-
-fn resident_memory() -> String {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    status.lines().filter(|line| line.starts_with("VmRSS")).collect()
-}
-
-#[test]
-fn the_ledger_balances() {
-    log::set_logger(&Silence).unwrap();
-    log::set_max_level(log::LevelFilter::Error);
-    let setting = |name| env::var(name).map_or(0, |text| text.parse().unwrap());
-    let (first, length) = (setting("STRESS_SEED"), Duration::from_secs(setting("STRESS_SECONDS")));
-    let (start, descriptors, mut totals) = (Instant::now(), open_descriptors(), [0; 4]);
-    for seed in (first..).take_while(|seed| seed - first < 40 || start.elapsed() < length) {
-        let (done, result) = mpsc::channel();
-        let thread = thread::spawn(move || done.send(round(seed)));
-        let result = result.recv_timeout(Duration::from_secs(60));
-        let counts = result.unwrap_or_else(|error| panic!("seed {seed} hung or failed: {error}"));
-        let counts = counts.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        thread.join().unwrap().unwrap();
-        assert_eq!(open_descriptors(), descriptors, "seed {seed}");
-        totals = std::array::from_fn(|index| totals[index] + counts[index]);
-        if seed % 1000 == 39 {
-            println!(
-                "seed {seed}: [steps, tasks, messages, bytes] = {totals:?} {}",
-                resident_memory()
-            );
-        }
-    }
-    println!("in all: [steps, tasks, messages, bytes] = {totals:?} {}", resident_memory());
-    assert!(totals.iter().all(|&total| total > 1000));
 }
