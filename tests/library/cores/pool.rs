@@ -138,7 +138,8 @@ fn impatient_tasks_on_two_cores_and_threads_never_read_a_stale_reply() -> io::Re
             stream.write_all(&[number])?;
             let mut read = || stream.read_exact(&mut reply);
             io::Result::Ok(
-                if number % 8 == 0 { timeout(MILLISECOND / 2, read) } else { read() }.is_ok(),
+                if number.is_multiple_of(8) { timeout(MILLISECOND / 2, read) } else { read() }
+                    .is_ok(),
             )
         });
         assert!(!has_reply.unwrap() || reply == [number]);

@@ -273,7 +273,7 @@ fn its_threads_have_the_settings_of_the_callers_scheduler() {
         let client = TcpStream::connect(listener.local_addr()?)?;
         Server::new(listener).threads(2).stop_on(stop.clone()).serve(|mut stream| {
             let stats = (stop.set(), inspect::stats()).1;
-            write!(stream, "{}", stats.stack_bytes / (stats.stacks + stats.idle_stacks) >> 10)
+            write!(stream, "{}", stats.stack_bytes / (stats.stacks + stats.idle_stacks) / 1024)
         })?;
         io::read_to_string(client).map(|size| assert_eq!(size, "128"))
     });
