@@ -1,14 +1,15 @@
 //! Seeing what a scheduler is doing, in any build and with no set-up.
 
 pub use crate::scheduler::debug::Stats;
-pub use crate::scheduler::debug::snapshot::{Dump, ScopeDump, State, TaskDump};
+pub use crate::scheduler::debug::snapshot::{Dump, SchedulerDump, ScopeDump, State, TaskDump};
 use crate::scheduler::{debug, needs_task};
 use crate::sys::stack;
 
 /// Every task, with what it waits for and at which line. Taking it disturbs no wait.
 ///
-/// In a [runtime](crate::runtime) it covers every scheduler. The caller then waits for the others, even if it is
-/// cancelled, but not for one that has not stirred after a second. A task that is panicking cannot wait for them.
+/// In a [runtime](crate::runtime) it covers every scheduler, and beside a [server](crate::net::Server) it covers the
+/// server's threads. The caller then waits for the others, even if it is cancelled, but for no more than a second for one
+/// that does not answer. A task that is panicking cannot wait for them.
 ///
 /// ```
 /// use std::time::Duration;
@@ -38,7 +39,7 @@ pub fn dump_with_backtraces() -> Dump {
 
 /// The current scheduler's counters. It takes constant time.
 ///
-/// In a [runtime](crate::runtime) it adds those of the other schedulers, as of their last look at events. It never waits.
+/// It adds those of the other schedulers that a [`dump`] covers, as of their last look at events. It never waits.
 ///
 /// ```
 /// let stats = turnwise::run(turnwise::inspect::stats);

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::JoinHandle;
 use crate::inspect::{Dump, Stats};
-use crate::scheduler::backlog::{Body, Job, JobSender};
+use crate::scheduler::backlog::{Job, JobSender};
 use crate::scheduler::needs_task;
 
 /// Spawns tasks from any thread, on a [`Runtime`](super::Runtime) or on a plain [`run`](crate::run).
@@ -44,25 +44,26 @@ impl Handle {
 
     /// Queues `work`, to become a task on the first scheduler that is free. It neither waits nor switches tasks.
     ///
+    /// The task is nobody's child: cancelling its spawner does not cancel it.
+    ///
     /// The queue has no limit: take a [permit](crate::sync::shared::Semaphore::acquire_owned) first to set one. If no
     /// stack can be had, the task waits for one. To run a future, let `work` pass it to [`block_on`](crate::block_on).
     ///
     /// # Errors
     ///
-    /// If the runtime or the run has begun to shut down. `work` is then dropped. Otherwise it is sure to run.
+    /// If the runtime or the run is [shutting down](super::Runtime::shutdown), or has. `work` is then dropped. Otherwise it is sure to run.
     #[track_caller]
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
         let (task, body) = JoinHandle::new(self.0.clone(), work);
-        self.send(body).map(|()| task)
+        self.send(Job { body, site: Location::caller() }).map(|()| task)
     }
 
-    #[track_caller]
-    pub(crate) fn send(&self, body: Body) -> io::Result<()> {
+    pub(crate) fn send(&self, job: Job) -> io::Result<()> {
         let refused = |_| io::Error::other("no task can be spawned: the runtime has shut down");
-        self.0.send(Job { body, site: Location::caller() }).map_err(refused)
+        self.0.send(job).map_err(refused)
     }
 
     /// As [`inspect::stats`](crate::inspect::stats), from any thread.

@@ -23,7 +23,7 @@ const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 
 /// A task from [`Handle::spawn`](super::Handle::spawn). Dropping the handle lets the task run on.
 ///
-/// Tasks on any core can use it, and so can plain threads, which it blocks. Async code on any executor can `.await`
+/// Tasks on any core can use it, and so can plain threads, which it blocks. Async code on any executor should `.await`
 /// it in place of `join`. It also fits a `finished` arm of [`select!`](crate::select). A
 /// [virtual clock](crate::Builder::virtual_time) holds for a wait on another runtime's task, as it does for `unblock`,
 /// but not for an `.await`.

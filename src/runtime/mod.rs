@@ -26,21 +26,25 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use crate::logging::log_or_print;
-use crate::scheduler::backlog::JobSender;
+use crate::scheduler::backlog::{JobSender, Visit};
 use crate::scheduler::in_task;
-use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{FlagSet, WakeFlag, wait_to_end, wait_within};
+use crate::scheduler::time::{self, ClockHold};
+use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, wait_to_end, wait_within};
 use crate::sys::explain;
-use crate::{Builder, RunError, sleep, task};
+use crate::{Builder, RunError, shield, sleep, task};
 pub use handle::Handle;
 pub use join::{Join, JoinHandle};
 
 const LABEL: &str = "a runtime to end";
 
+/// How long cancelled tasks may take to end before that is reported.
+const PATIENCE: Duration = Duration::from_secs(5);
+
 /// Threads that each run a scheduler, named `turnwise-0` and so on. [`Builder::start`] makes one with settings.
 ///
 /// Dropping it [cancels](crate#cancellation) every task and waits until all have ended. That parks a task, and blocks
-/// a plain thread. If one of its own tasks drops it, nobody waits.
+/// a plain thread. So in tokio's async code, end it in `spawn_blocking`. If one of its own tasks drops it, nobody
+/// waits. If tasks are left after 5 s, a dump of them is logged.
 ///
 /// A runtime reports no deadlock, since a handle could always cancel the tasks. It does log their cycles.
 pub struct Runtime {
@@ -73,9 +77,9 @@ impl Runtime {
         self.handle.clone()
     }
 
-    /// Refuses new work, gives what there is `grace` to end, and cancels the rest. All has ended when it returns.
+    /// Refuses work from outside, gives what there is `grace` to end, and cancels the rest. All has ended when it returns.
     ///
-    /// Every spawn that has succeeded runs, if need be as a cancelled task. [Daemons](crate::task::Builder::daemon)
+    /// Its own tasks may spawn until the grace is over. Every spawn that has succeeded runs, if need be as a cancelled task. [Daemons](crate::task::Builder::daemon)
     /// are cancelled once no other task is left on any scheduler. [Cancelling](crate#cancellation) the caller cuts the
     /// grace short. Called by one of the runtime's own tasks, it returns at once, and the rest happens later.
     #[track_caller]
@@ -83,12 +87,26 @@ impl Runtime {
         if self.handle.0.is_inherited() {
             return;
         }
-        self.handle.0.close();
+        self.handle.0.drain();
         if self.handle.0.own_seat().is_some() {
             let _ = task::Builder::new().daemon(true).spawn(move || (sleep(grace), self));
         } else {
             let _hold = ClockHold::new();
             let _ = wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(grace));
+        }
+    }
+
+    /// Makes the calling scheduler's dumps and counters cover this runtime, for as long as the result lives.
+    pub(crate) fn be_guest(&self) -> Option<Visit> {
+        self.handle.0.be_guest()
+    }
+
+    /// A task that never pauses, or that ignores its errors, would otherwise hang the drop in silence.
+    fn warn_if_slow_to_end(&self) {
+        let wait = || wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(PATIENCE));
+        if !time::is_virtual() && shield(wait) == Err(GaveUp::TimedOut) {
+            let dump = self.handle.dump();
+            log_or_print(format_args!("a runtime still waits for what it has cancelled: {dump}"));
         }
     }
 
@@ -148,7 +166,9 @@ impl Drop for Runtime {
         jobs.shut_down();
         if jobs.own_seat().is_some() {
             return;
-        } else if in_task() {
+        }
+        self.warn_if_slow_to_end();
+        if in_task() {
             wait_to_end(&mut FlagSet::new(&self.have_all_ended, LABEL));
         }
         self.threads.drain(..).for_each(|thread| drop(thread.join()));

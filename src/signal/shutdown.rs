@@ -21,8 +21,9 @@ static LATCH: PerProcess<Latch> = PerProcess::new();
 
 /// A latch that is set by Ctrl-C or SIGTERM, from the first call on. Every call gives the same one.
 ///
-/// Those signals then no longer end the process by themselves. It needs no scheduler, and starts a thread only if the
-/// latch is polled as a future. Give it to [`Server::stop_on`](crate::net::Server::stop_on), or wait for it.
+/// Those signals then no longer end the process by themselves. Give the latch to
+/// [`Server::stop_on`](crate::net::Server::stop_on), or wait for it in any task or thread. Polling it as a future starts a
+/// thread.
 ///
 /// ```
 /// let stop = turnwise::signal::shutdown()?;
@@ -34,7 +35,7 @@ static LATCH: PerProcess<Latch> = PerProcess::new();
 ///
 /// # Errors
 ///
-/// If the process has no two descriptors to spare.
+/// If the process cannot open two more descriptors.
 pub fn shutdown() -> io::Result<Latch> {
     let request = REQUEST.try_get(StopRequest::new)?;
     Ok(LATCH.get(|| Latch::triggered_by(request)).clone())

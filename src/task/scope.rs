@@ -12,7 +12,7 @@ use std::{fmt, mem};
 
 use super::{Builder, ScopedJoinHandle, spawned, unjoined};
 use crate::panics::{AbortOnUnwind, catch, ignore_panic};
-use crate::scheduler::backlog::{Body, Job};
+use crate::scheduler::backlog::Job;
 use crate::scheduler::{needs_task, task};
 
 /// Runs `body`, which can spawn children that borrow the caller's locals, and waits for them all.
@@ -137,9 +137,8 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// As [`Scope::spawn`], for a child that has no handle, and waits for a stack if need be.
-    #[track_caller]
-    pub(crate) fn spawn_body(&self, body: Body) {
-        task::spawn_job(Job { body, site: Location::caller() }, Some(self.inner.state()));
+    pub(crate) fn spawn_job(&self, job: Job) {
+        task::spawn_job(job, Some(self.inner.state()));
     }
 
     /// [Cancels](crate#cancellation) the children, present and future. The body is not cancelled,

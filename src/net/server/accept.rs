@@ -1,12 +1,12 @@
 //! A server's life: accepting up to its limit, backing off, and stopping.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Listener;
 use super::listener::Accepted;
 use crate::logging::log_or_print;
-use crate::scheduler::time::ClockHold;
+use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
 use crate::sync::shared::{Latch, Semaphore, SemaphorePermit};
 use crate::sys::socket::AcceptFailure;
@@ -33,15 +33,17 @@ pub(super) struct Acceptor<'a, L> {
 }
 
 impl<'a, L: Listener> Acceptor<'a, L> {
-    /// Returns once the connections have ended or the grace is over. The caller must cancel those that are left.
-    pub fn run(self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
+    /// Returns once the connections have ended or the grace is over. The caller must cancel those that are left. It gives
+    /// the time at which the grace ends.
+    pub fn run(self, start: Start<'a, '_, L::Stream>) -> io::Result<Instant> {
         let outcome = self.accept_until_stopped(start);
         drop(self.listener);
+        let grace_end = time::later(time::now(), self.grace);
         let _hold = self.has_threads.then(ClockHold::new);
         let (all, grace) = (self.max_connections, Some(self.grace));
         match self.places.acquire_for("connections to end", all, grace) {
             Err(error) if is_cancelled(&error) => Err(error),
-            _ => outcome,
+            _ => outcome.map(|()| grace_end),
         }
     }
 

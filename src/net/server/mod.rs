@@ -5,14 +5,16 @@ mod connection;
 mod listener;
 
 use std::io;
+use std::panic::Location;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::TcpListener;
-use crate::scheduler::backlog::{Body, Work};
+use crate::scheduler::backlog::{Body, Job, Work};
+use crate::scheduler::task::Site;
 use crate::scheduler::{self, in_task, shutdown, wait};
 use crate::sync::shared::{Latch, Semaphore};
-use crate::{Builder, scope};
+use crate::{Builder, scope, task, time};
 use accept::Acceptor;
 use connection::{Connection, Handler};
 pub use listener::Listener;
@@ -83,56 +85,70 @@ impl<L: Listener> Server<L> {
     /// Outside a task it starts a [`run`](crate::run) of its own. To choose settings such as the stack size, call it
     /// inside [`Builder::run`].
     ///
+    /// What a handler [spawns](crate::spawn) gets the same grace, unless it is a [daemon](task::Builder::daemon). But
+    /// on the caller's own scheduler such a task belongs to the caller's run, and outlives the server.
+    ///
     /// A handler's panic or error ends that connection alone. It goes to the log, or to standard error if there is
-    /// none. An error that only says that the client has gone, or was too slow, is logged at level `Info`. At the
-    /// descriptor limit the server says so, and tries again ten times a second.
+    /// none. The kinds of error that a client causes by leaving or by being slow, such as `ConnectionReset`, `UnexpectedEof`
+    /// and `TimedOut`, are only logged at level `Info`. So wrap the errors of a back end in `io::Error::other`.
+    ///
+    /// At the descriptor limit the server says so, and tries again ten times a second.
     ///
     /// # Errors
     ///
-    /// If a number of threads or connections is zero, or the threads cannot be started. If the listener is of no more
-    /// use, after a stop with the usual grace. And on [cancellation](crate#cancellation), which stops it with none.
+    /// - If a number of threads or connections is zero, or the threads cannot be started.
+    /// - If the listener fails for good. Open connections get their grace first.
+    /// - On [cancellation](crate#cancellation), which cancels the handlers at once.
     #[track_caller]
     pub fn serve(self, handler: impl Fn(L::Stream) -> io::Result<()> + Sync) -> io::Result<()> {
         if self.threads == 0 || self.max_connections == 0 {
             let cause = "a server needs at least one thread, and room for one connection";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
-        } else if in_task() {
-            return wait::on_behalf_of_caller(|| self.serve_in_task(&handler));
+        }
+        let site = Location::caller();
+        if in_task() {
+            return wait::on_behalf_of_caller(|| self.serve_in_task(&handler, site).map(drop));
         }
         Builder::new().run(|| {
-            let outcome = self.serve_in_task(&handler);
-            // Handlers may have left tasks behind.
-            shutdown::shut_down();
-            outcome
+            let outcome = self.serve_in_task(&handler, site);
+            // What handlers have spawned gets the rest of the grace.
+            let grace_end = *outcome.as_ref().unwrap_or(&time::now());
+            let end_run = move || (time::sleep_until(grace_end), shutdown::shut_down());
+            if task::Builder::new().daemon(true).spawn(end_run).is_err() {
+                shutdown::shut_down();
+            }
+            outcome.map(drop)
         })?
     }
 
-    fn serve_in_task(self, handler: &Handler<'_, L::Stream>) -> io::Result<()> {
+    /// Returns the time at which the grace ends.
+    fn serve_in_task(self, handler: &Handler<'_, L::Stream>, site: Site) -> io::Result<Instant> {
         let Server { listener, threads, max_connections, grace, stop } = self;
         let (places, has_threads) = (Semaphore::new(max_connections), threads > 1);
         let acceptor =
             Acceptor { listener, places: &places, max_connections, grace, stop, has_threads };
-        let body_for = |client, place| {
+        let job_for = |client, place| {
             let body: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
             #[allow(unsafe_code)]
             // SAFETY: the body borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or
             // of the runtime below. Each waits for all its tasks before this call returns or unwinds.
-            unsafe {
-                std::mem::transmute::<Arc<dyn Work + '_>, Body>(body)
-            }
+            let body = unsafe { std::mem::transmute::<Arc<dyn Work + '_>, Body>(body) };
+            Job { body, site }
         };
         if !has_threads {
             return scope(|scope| {
                 let outcome =
-                    acceptor.run(&|client, place| scope.spawn_body(body_for(client, place)));
+                    acceptor.run(&|client, place| scope.spawn_job(job_for(client, place)));
                 scope.cancel();
                 outcome
             });
         }
         let runtime = Builder(scheduler::current_settings().unwrap_or_default()).start(threads)?;
-        let handle = runtime.handle();
-        acceptor.run(&|client, place| {
-            handle.send(body_for(client, place)).expect("only this call can end the runtime");
-        })
+        let (handle, _visit) = (runtime.handle(), runtime.be_guest());
+        let grace_end = acceptor.run(&|client, place| {
+            handle.send(job_for(client, place)).expect("only this call can end the runtime");
+        })?;
+        runtime.shutdown(grace_end.saturating_duration_since(time::now()));
+        Ok(grace_end)
     }
 }

@@ -6,7 +6,6 @@
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::Backlog;
 use super::queue::{Appetite, Taker};
@@ -26,8 +25,6 @@ pub(in crate::scheduler) struct Intake {
     has_rested: Cell<bool>,
     /// The count of turns at which the run list has been gone through.
     pass_ends_at: Cell<u64>,
-    /// Whether the backlog counts this scheduler as finished.
-    has_finished: Cell<bool>,
 }
 
 impl Intake {
@@ -56,17 +53,13 @@ impl Intake {
     ///
     /// In a runtime, tasks on other cores may still need those daemons. So the last scheduler to finish ends them all.
     pub fn may_end(&self) -> bool {
-        let Some(backlog) = self.backlog() else { return true };
-        if !backlog.is_runtime {
-            return backlog.queue.close_if_empty();
-        } else if backlog.queue.is_closed()
-            && backlog.queue.close_if_empty()
-            && !self.has_finished.replace(true)
-            && backlog.finished.fetch_add(1, Relaxed) + 1 == backlog.seats.len()
-        {
+        let Some((backlog, number)) = self.backlog.get() else { return true };
+        let is_last = (!backlog.is_runtime || backlog.queue.is_draining())
+            && backlog.queue.finish(*number, backlog.seats.len());
+        if is_last && backlog.is_runtime {
             backlog.shut_down();
         }
-        false
+        is_last
     }
 
     /// Refuses further jobs.

@@ -7,9 +7,10 @@ pub(super) mod intake;
 mod queue;
 mod seat;
 
-use std::sync::Arc;
+use std::iter;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::debug::Stats;
 use super::debug::snapshot::Dump;
@@ -17,6 +18,7 @@ use super::driver::inbox::Mail;
 use super::task::Site;
 use super::{Phase, current};
 use crate::sys::fork::Generation;
+use crate::sys::lock;
 use queue::{JobQueue, Rouse};
 pub(super) use seat::DumpRequest;
 use seat::Seat;
@@ -42,8 +44,8 @@ pub(super) struct Backlog {
     is_runtime: bool,
     /// How many [`JobSender`]s there are. Only a plain run counts them.
     senders: AtomicUsize,
-    /// How many of a runtime's schedulers have had only daemons left, since the queue was closed and empty.
-    finished: AtomicUsize,
+    /// The runtimes that its tasks have started for their own use. Its dumps and counters cover them too.
+    guests: Mutex<Vec<Arc<Backlog>>>,
     made_in: Generation,
 }
 
@@ -54,7 +56,7 @@ impl Backlog {
             seats: (0..schedulers).map(|_| Seat::default()).collect(),
             is_runtime,
             senders: AtomicUsize::new(0),
-            finished: AtomicUsize::new(0),
+            guests: Mutex::default(),
             made_in: Generation::current(),
         })
     }
@@ -67,25 +69,30 @@ impl Backlog {
         current::with_scheduler(|scheduler| scheduler.intake.seat_in(self))?
     }
 
-    /// A forked child has none.
-    fn seats_here(&self) -> &[Seat] {
-        if self.made_in.is_current() { &self.seats } else { &[] }
+    /// This backlog, its guests and theirs. A forked child has none.
+    fn with_guests(self: &Arc<Self>) -> Vec<Arc<Backlog>> {
+        if !self.made_in.is_current() {
+            return Vec::new();
+        }
+        let guests = lock(&self.guests).clone();
+        iter::once(self.clone()).chain(guests.iter().flat_map(Backlog::with_guests)).collect()
     }
 
     /// The sum for all the schedulers. It does not wait for them.
-    pub fn stats(&self) -> Stats {
-        if self.own_seat().is_some() {
-            current::with_scheduler(intake::publish_stats);
-        }
-        let each = self.seats_here().iter().map(Seat::stats);
-        Stats { queued: self.queue.len(), ..each.fold(Stats::NONE, Stats::plus) }
+    pub fn stats(self: &Arc<Self>) -> Stats {
+        current::with_scheduler(intake::publish_stats);
+        self.with_guests().iter().fold(Stats::NONE, |sum, backlog| {
+            let sum = Stats { queued: sum.queued + backlog.queue.len(), ..sum };
+            backlog.seats.iter().map(Seat::stats).fold(sum, Stats::plus)
+        })
     }
 
     /// The tasks of all the schedulers. It waits for the others to answer.
     #[track_caller]
-    pub fn dump(&self, with_backtraces: bool) -> Dump {
-        let dump = seat::dump_all(self.seats_here(), self.own_seat(), with_backtraces);
-        Dump { queued: self.queue.len(), ..dump }
+    pub fn dump(self: &Arc<Self>, with_backtraces: bool) -> Dump {
+        let backlogs = self.with_guests();
+        let dump = seat::dump_all(backlogs.iter().flat_map(|it| &it.seats), with_backtraces);
+        Dump { queued: backlogs.iter().map(|it| it.queue.len()).sum(), ..dump }
     }
 
     fn shut_down(&self) {
@@ -152,18 +159,25 @@ impl JobSender {
         if self.is_inherited() {
             return Err(job);
         }
-        self.0.queue.push(job).map(|whom| self.0.rouse(whom))
+        self.0.queue.push(job, self.own_seat().is_some()).map(|whom| self.0.rouse(whom))
     }
 
-    /// Refuses further jobs. The schedulers end once none is left, and only daemons remain on all of them.
-    pub fn close(&self) {
-        self.0.queue.close();
+    /// Takes jobs only from its own tasks. The schedulers end once none is left, and only daemons remain on all of them.
+    pub fn drain(&self) {
+        self.0.queue.drain();
         self.0.rouse(Rouse::All);
     }
 
     /// Closes it, and cancels every task, present and future.
     pub fn shut_down(&self) {
         self.0.shut_down();
+    }
+
+    /// Makes the current scheduler's dumps and counters cover this runtime, for as long as the result lives.
+    pub fn be_guest(&self) -> Option<Visit> {
+        let host = JobSender::current()?.0.clone();
+        lock(&host.guests).push(self.0.clone());
+        Some(Visit { host, guest: self.0.clone() })
     }
 
     pub fn stats(&self) -> Stats {
@@ -173,6 +187,17 @@ impl JobSender {
     #[track_caller]
     pub fn dump(&self, with_backtraces: bool) -> Dump {
         self.0.dump(with_backtraces)
+    }
+}
+
+pub(crate) struct Visit {
+    host: Arc<Backlog>,
+    guest: Arc<Backlog>,
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        lock(&self.host.guests).retain(|guest| !Arc::ptr_eq(guest, &self.guest));
     }
 }
 

@@ -7,6 +7,9 @@
 //! a called one that has fewer tasks, or it would take a whole burst while the other was waking.
 //!
 //! A job is accepted under the same lock under which the queue is closed. So each is either refused or taken.
+//!
+//! A queue that *drains* takes jobs only from its own schedulers' tasks. It closes when it is empty and every scheduler
+//! has *finished*: it has said that only daemons remain there, and has taken no job since.
 
 use std::collections::VecDeque;
 
@@ -19,7 +22,7 @@ pub(super) struct JobQueue<J> {
     state: Mutex<State<J>>,
     /// These two are written under the lock, and read without.
     len: AtomicUsize,
-    is_closed: Apart<AtomicBool>,
+    is_draining: Apart<AtomicBool>,
 }
 
 /// Keeps what every task's end reads out of the cache lines that every job writes.
@@ -33,6 +36,8 @@ struct State<J> {
     resting: Vec<Taker>,
     /// Those that have been called, and have yet to answer.
     called: Vec<Taker>,
+    finished: Vec<usize>,
+    is_closed: bool,
 }
 
 /// A scheduler, as the queue sees it.
@@ -89,22 +94,29 @@ pub(super) enum Appetite {
 
 impl<J> JobQueue<J> {
     pub fn new() -> JobQueue<J> {
-        let state = State { jobs: VecDeque::new(), resting: Vec::new(), called: Vec::new() };
-        let (len, is_closed) = Default::default();
-        JobQueue { state: Mutex::new(state), len, is_closed }
+        let state = State {
+            jobs: VecDeque::new(),
+            resting: Vec::new(),
+            called: Vec::new(),
+            finished: Vec::new(),
+            is_closed: false,
+        };
+        let (len, is_draining) = Default::default();
+        JobQueue { state: Mutex::new(state), len, is_draining }
     }
 
     pub fn len(&self) -> usize {
         self.len.load(Acquire)
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.is_closed.0.load(Acquire)
+    /// It stays so once it is closed.
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.0.load(Acquire)
     }
 
-    pub fn push(&self, job: J) -> Result<Rouse, J> {
+    pub fn push(&self, job: J, is_from_inside: bool) -> Result<Rouse, J> {
         let mut state = lock(&self.state);
-        if self.is_closed() {
+        if state.is_closed || self.is_draining() && !is_from_inside {
             return Err(job);
         }
         state.jobs.push_back(job);
@@ -122,7 +134,7 @@ impl<J> JobQueue<J> {
         may_rest
     }
 
-    /// The oldest job. With the last one of a closed queue, the others must be told that they can end.
+    /// The oldest job. With the last one of a queue that drains, the others must be told that they can finish.
     pub fn take(&self, taker: Taker, has_rested: bool, appetite: Appetite) -> Option<(J, Rouse)> {
         if !has_rested && (appetite == Appetite::None || self.len() == 0) {
             return None;
@@ -138,22 +150,32 @@ impl<J> JobQueue<J> {
         let job = state.jobs.pop_front_if(|_| is_wanted)?;
         steps::halve_if_sparse(&mut state.jobs);
         self.len.store(state.jobs.len(), Release);
-        let is_last = state.jobs.is_empty() && self.is_closed();
+        state.finished.retain(|&number| number != taker.number);
+        let is_last = state.jobs.is_empty() && self.is_draining();
         Some((job, if is_last { Rouse::All } else { state.call_if_needed() }))
     }
 
-    pub fn close(&self) {
+    pub fn drain(&self) {
         let _state = lock(&self.state);
-        self.is_closed.0.store(true, Release);
+        self.is_draining.0.store(true, Release);
     }
 
-    /// Returns whether it was empty.
-    pub fn close_if_empty(&self) -> bool {
-        let state = lock(&self.state);
-        if state.jobs.is_empty() {
-            self.is_closed.0.store(true, Release);
+    pub fn close(&self) {
+        lock(&self.state).is_closed = true;
+        self.drain();
+    }
+
+    /// Says that only daemons remain on one of so many `schedulers`. If that was the last, the queue closes, and
+    /// the caller must end them all.
+    pub fn finish(&self, number: usize, schedulers: usize) -> bool {
+        let mut state = lock(&self.state);
+        if !state.jobs.is_empty() || state.finished.contains(&number) {
+            return false;
         }
-        state.jobs.is_empty()
+        state.finished.push(number);
+        let is_last = state.finished.len() == schedulers;
+        state.is_closed |= is_last;
+        is_last
     }
 }
 
@@ -169,7 +191,7 @@ mod tests {
     fn each_job_calls_the_resting_scheduler_with_the_fewest_tasks() {
         let queue = JobQueue::new();
         assert!([taker(0, 3), taker(1, 2), taker(2, 2)].into_iter().all(|it| queue.begin_rest(it)));
-        let calls = [(); 4].map(|()| queue.push(()).unwrap());
+        let calls = [(); 4].map(|()| queue.push((), false).unwrap());
         assert_eq!(calls, [Rouse::One(2), Rouse::One(1), Rouse::One(0), Rouse::Nobody]);
     }
 
@@ -178,8 +200,8 @@ mod tests {
         let (queue, busy, idle) = (JobQueue::new(), taker(0, 1), taker(1, 0));
         let take = || queue.take(busy, false, Appetite::Unclaimed).map(|(job, _)| job);
         assert!(queue.begin_rest(idle));
-        assert_eq!((queue.push(1), take()), (Ok(Rouse::One(1)), None));
-        assert_eq!((queue.push(2), take()), (Ok(Rouse::Nobody), Some(1)));
+        assert_eq!((queue.push(1, false), take()), (Ok(Rouse::One(1)), None));
+        assert_eq!((queue.push(2, false), take()), (Ok(Rouse::Nobody), Some(1)));
         assert!(!queue.begin_rest(busy));
         assert_eq!(queue.take(idle, true, Appetite::None), Some((2, Rouse::Nobody)));
     }
@@ -188,9 +210,12 @@ mod tests {
     fn one_with_more_tasks_gives_way_until_the_called_one_has_answered() {
         let (queue, full, empty) = (JobQueue::new(), taker(0, 9), taker(1, 0));
         assert!(queue.begin_rest(empty));
-        assert_eq!([1, 2].map(|job| queue.push(job)), [Ok(Rouse::One(1)), Ok(Rouse::Nobody)]);
+        assert_eq!(
+            [1, 2].map(|job| queue.push(job, false)),
+            [Ok(Rouse::One(1)), Ok(Rouse::Nobody)]
+        );
         assert!(queue.take(full, false, Appetite::Any).is_none() && queue.begin_rest(full));
-        assert_eq!(queue.push(3), Ok(Rouse::Nobody));
+        assert_eq!(queue.push(3, false), Ok(Rouse::Nobody));
         assert_eq!(queue.take(empty, true, Appetite::Any), Some((1, Rouse::One(0))));
     }
 }
@@ -204,8 +229,9 @@ mod models {
 
     use super::*;
 
-    /// Two schedulers' queue. A `Notify` stands for an inbox: it keeps a wake-up that comes early.
-    struct Runtime(JobQueue<u8>, [Notify; 2]);
+    /// Two schedulers' queue. A `Notify` stands for an inbox: it keeps a wake-up that comes early. The flag stands for
+    /// the mail that ends them.
+    struct Runtime(JobQueue<u8>, [Notify; 2], AtomicBool);
 
     impl Runtime {
         fn rouse(&self, whom: Rouse) {
@@ -222,7 +248,10 @@ mod models {
                 if let Some((job, whom)) = taken {
                     self.rouse(whom);
                     return Some(job);
-                } else if self.0.is_closed() && self.0.close_if_empty() {
+                } else if self.0.is_draining() && self.0.finish(number, 2) {
+                    self.2.store(true, Release);
+                    self.rouse(Rouse::All);
+                } else if self.2.load(Acquire) {
                     return None;
                 } else if self.0.begin_rest(taker) {
                     self.1[number].wait();
@@ -237,7 +266,9 @@ mod models {
     fn model(test: fn(Arc<Runtime>)) {
         let mut builder = loom::model::Builder::new();
         builder.preemption_bound = Some(2);
-        builder.check(move || test(Arc::new(Runtime(JobQueue::new(), Default::default()))));
+        builder.check(move || {
+            test(Arc::new(Runtime(JobQueue::new(), Default::default(), false.into())))
+        });
     }
 
     /// Each scheduler stops at its first job, as if that never paused.
@@ -246,7 +277,7 @@ mod models {
         model(|runtime| {
             let schedulers = [(0, runtime.clone()), (1, runtime.clone())]
                 .map(|(number, runtime)| spawn(move || runtime.next_job(number)));
-            (1..=2).for_each(|job| runtime.rouse(runtime.0.push(job).unwrap()));
+            (1..=2).for_each(|job| runtime.rouse(runtime.0.push(job, false).unwrap()));
             assert_eq!(schedulers.map(|it| it.join().unwrap().unwrap()).iter().sum::<u8>(), 3);
         });
     }
@@ -255,14 +286,20 @@ mod models {
     fn a_job_that_races_a_shutdown_is_run_or_refused_and_every_scheduler_ends() {
         model(|runtime| {
             let schedulers = [(0, runtime.clone()), (1, runtime.clone())].map(|(number, it)| {
-                spawn(move || std::iter::from_fn(|| it.next_job(number)).count())
+                // The job sends one more, which must not be refused.
+                spawn(move || {
+                    let send =
+                        |&job: &u8| _ = (job == 1).then(|| it.rouse(it.0.push(2, true).unwrap()));
+                    std::iter::from_fn(|| it.next_job(number)).inspect(send).count()
+                })
             });
             let theirs = runtime.clone();
-            let sender = spawn(move || theirs.0.push(1).map(|whom| theirs.rouse(whom)).is_ok());
-            runtime.0.close();
+            let sender =
+                spawn(move || theirs.0.push(1, false).map(|whom| theirs.rouse(whom)).is_ok());
+            runtime.0.drain();
             runtime.rouse(Rouse::All);
             let started = schedulers.map(|it| it.join().unwrap()).iter().sum::<usize>();
-            assert_eq!(started, usize::from(sender.join().unwrap()));
+            assert_eq!(started, 2 * usize::from(sender.join().unwrap()));
         });
     }
 
@@ -270,8 +307,8 @@ mod models {
     fn a_plain_run_never_ends_on_a_job_that_it_has_accepted() {
         model(|runtime| {
             let theirs = runtime.clone();
-            let sender = spawn(move || theirs.0.push(1).is_ok());
-            assert_eq!(runtime.0.close_if_empty(), !sender.join().unwrap());
+            let sender = spawn(move || theirs.0.push(1, false).is_ok());
+            assert_eq!(runtime.0.finish(0, 1), !sender.join().unwrap());
         });
     }
 }

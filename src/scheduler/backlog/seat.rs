@@ -1,10 +1,11 @@
 //! What other threads know of one of a backlog's schedulers: its inbox, its counters and, on request, its tasks.
 
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::scheduler::cancel::Region;
-use crate::scheduler::debug::snapshot::Dump;
+use crate::scheduler::debug::snapshot::{Dump, SchedulerDump, TaskDump};
 use crate::scheduler::debug::{Stats, dump};
 use crate::scheduler::driver::inbox::{Inbox, Mail};
 use crate::scheduler::time::ClockHold;
@@ -12,13 +13,15 @@ use crate::scheduler::wait::{FlagSet, WakeFlag, wait_within};
 use crate::scheduler::{Scheduler, current};
 use crate::sys::lock;
 
-/// A dump is wanted most when something is stuck, so it does without a scheduler that has not stirred for this long.
+/// A dump is wanted most when something is stuck, so it does without a scheduler that has not answered for this long.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// It has cache lines of its own, as its scheduler writes to it all the time.
 #[repr(align(128))]
 pub(super) struct Seat {
     inbox: OnceLock<Arc<Inbox>>,
+    /// The name of its thread.
+    thread: OnceLock<Arc<str>>,
     stats: Mutex<Stats>,
     /// Whether a request for a dump will be read. The scheduler reads its mail once more after it has cleared this.
     is_taken: Mutex<bool>,
@@ -26,13 +29,19 @@ pub(super) struct Seat {
 
 impl Default for Seat {
     fn default() -> Seat {
-        Seat { inbox: OnceLock::new(), stats: Mutex::new(Stats::NONE), is_taken: Mutex::new(false) }
+        Seat {
+            inbox: OnceLock::new(),
+            thread: OnceLock::new(),
+            stats: Mutex::new(Stats::NONE),
+            is_taken: Mutex::new(false),
+        }
     }
 }
 
 impl Seat {
     pub fn take(&self, inbox: &Arc<Inbox>) {
         self.inbox.get_or_init(|| inbox.clone());
+        thread::current().name().inspect(|&name| _ = self.thread.set(name.into()));
         *lock(&self.is_taken) = true;
     }
 
@@ -56,12 +65,12 @@ impl Seat {
 
     /// `None` if there is no scheduler.
     fn ask_for_dump(&self, with_backtraces: bool) -> Option<Arc<DumpRequest>> {
-        let is_taken = lock(&self.is_taken);
-        is_taken.then(|| {
-            let request = Arc::new(DumpRequest { with_backtraces, ..DumpRequest::default() });
-            self.post(Mail::Dump(request.clone()));
-            request
-        })
+        let request = Arc::new(DumpRequest { with_backtraces, ..DumpRequest::default() });
+        let answer = |scheduler: &Scheduler| request.clone().answer(scheduler);
+        if current::with_owner_of(self.inbox.get()?, answer).is_none() {
+            lock(&self.is_taken).then(|| self.post(Mail::Dump(request.clone())))?;
+        }
+        Some(request)
     }
 }
 
@@ -87,38 +96,30 @@ impl DumpRequest {
     #[track_caller]
     fn wait_for_answer(&self, deadline: Instant) -> Option<Dump> {
         const LABEL: &str = "another scheduler's dump";
-        let (_shield, _hold) = (Region::shield(), ClockHold::new());
-        let left = deadline.saturating_duration_since(Instant::now());
-        wait_within(&mut FlagSet::new(&self.has_begun, LABEL), Some(left)).ok()?;
-        wait_within(&mut FlagSet::new(&self.is_done, LABEL), None).ok()?;
+        // The caller's own scheduler has answered already, and a wait could still switch tasks.
+        if !self.is_done.is_set() {
+            let (_shield, _hold) = (Region::shield(), ClockHold::new());
+            let left = deadline.saturating_duration_since(Instant::now());
+            wait_within(&mut FlagSet::new(&self.has_begun, LABEL), Some(left)).ok()?;
+            wait_within(&mut FlagSet::new(&self.is_done, LABEL), None).ok()?;
+        }
         lock(&self.dump).take()
     }
 }
 
-/// `own` is the number of the current scheduler, if it has one of the `seats`.
 #[track_caller]
-pub(super) fn dump_all(seats: &[Seat], own: Option<usize>, with_backtraces: bool) -> Dump {
-    let others = seats.iter().enumerate().filter(|&(number, _)| Some(number) != own);
-    let requests = Vec::from_iter(
-        others.filter_map(|(number, seat)| Some((number, seat.ask_for_dump(with_backtraces)?))),
-    );
+pub(super) fn dump_all<'a>(seats: impl Iterator<Item = &'a Seat>, with_backtraces: bool) -> Dump {
+    let asked = Vec::from_iter(seats.map(|seat| (seat, seat.ask_for_dump(with_backtraces))));
     let deadline = Instant::now() + PATIENCE;
-    let take_own = || current::with_scheduler(|it| dump::take(it.tasks.table(), with_backtraces));
-    let mut parts = Vec::from_iter(own.map(|number| (number, take_own())));
-    for (number, request) in requests {
-        parts.push((number, request.wait_for_answer(deadline)));
-    }
-    parts.sort_by_key(|&(number, _)| number);
-
-    let mut whole = Dump { schedulers: seats.len(), ..Dump::of(Vec::new()) };
-    for (number, part) in parts {
-        match part {
-            None => whole.silent.push(number),
-            Some(Dump { mut tasks, .. }) => {
-                tasks.iter_mut().for_each(|task| task.scheduler = number);
-                whole.tasks.append(&mut tasks);
-            }
-        }
+    let mut whole = Dump { tasks: Vec::new(), schedulers: Vec::new(), queued: 0 };
+    for (scheduler, (seat, request)) in asked.into_iter().enumerate() {
+        let part = match request {
+            Some(request) => request.wait_for_answer(deadline).map(|dump| dump.tasks),
+            None => Some(Vec::new()),
+        };
+        let thread = seat.thread.get().cloned();
+        whole.schedulers.push(SchedulerDump { thread, is_silent: part.is_none() });
+        whole.tasks.extend(part.into_iter().flatten().map(|task| TaskDump { scheduler, ..task }));
     }
     whole
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 
 use crate::scheduler::task::identity::Identity;
 
@@ -17,11 +18,8 @@ pub(super) const LISTED: usize = 4;
 pub struct Dump {
     /// By scheduler, and then in order of spawning.
     pub tasks: Vec<TaskDump>,
-    /// How many schedulers it is about.
-    pub schedulers: usize,
-    /// Those whose tasks are missing, because they did not answer within a second. Most likely a task there has not
-    /// paused for that long.
-    pub silent: Vec<usize>,
+    /// One for a plain run.
+    pub schedulers: Vec<SchedulerDump>,
     /// As [`Stats::queued`](crate::inspect::Stats::queued).
     pub queued: usize,
 }
@@ -29,7 +27,24 @@ pub struct Dump {
 impl Dump {
     /// For one scheduler.
     pub(in crate::scheduler) fn of(tasks: Vec<TaskDump>) -> Dump {
-        Dump { tasks, schedulers: 1, silent: Vec::new(), queued: 0 }
+        Dump { tasks, schedulers: vec![SchedulerDump::default()], queued: 0 }
+    }
+}
+
+/// One scheduler in a [`Dump`]. It prints as the name of its thread.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SchedulerDump {
+    /// The name of its thread, where that is needed to tell it from others.
+    pub thread: Option<Arc<str>>,
+    /// Whether its tasks are missing, because it did not answer within a second. Most likely one of them has not paused
+    /// for that long.
+    pub is_silent: bool,
+}
+
+impl fmt::Display for SchedulerDump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.thread.as_deref().unwrap_or("a thread with no name"))
     }
 }
 
@@ -39,7 +54,7 @@ impl Dump {
 pub struct TaskDump {
     /// Its number, name and spawn site.
     pub identity: Identity,
-    /// Which of its runtime's schedulers it is on, from 0. Each numbers its tasks by itself.
+    /// Its index in [`Dump::schedulers`]. Each scheduler numbers its own tasks.
     pub scheduler: usize,
     /// The scope that it is a child of.
     pub scope: Option<ScopeDump>,
@@ -98,20 +113,27 @@ impl fmt::Display for Dump {
         }
         let plural = if self.tasks.len() == 1 { "" } else { "s" };
         write!(f, "{} task{plural}", self.tasks.len())?;
-        if self.schedulers > 1 {
-            write!(f, " on {} schedulers", self.schedulers)?;
+        let has_several = self.schedulers.len() > 1;
+        if has_several {
+            write!(f, " on {} schedulers", self.schedulers.len())?;
         }
         if self.queued > 0 {
             write!(f, ", and {} not started", self.queued)?;
         }
-        for number in &self.silent {
-            write!(f, "\n\nscheduler {number} did not answer: a task there may never pause")?;
+        for scheduler in self.schedulers.iter().filter(|it| it.is_silent) {
+            write!(f, "\n\n{scheduler} did not answer: a task there may never pause")?;
         }
-        groups.iter().try_for_each(|group| write_group(f, group, self.schedulers > 1))
+        groups.iter().try_for_each(|group| {
+            write_group(f, group, self.schedulers.get(group[0].scheduler).filter(|_| has_several))
+        })
     }
 }
 
-fn write_group(f: &mut fmt::Formatter<'_>, group: &[&TaskDump], has_peers: bool) -> fmt::Result {
+fn write_group(
+    f: &mut fmt::Formatter<'_>,
+    group: &[&TaskDump],
+    on: Option<&SchedulerDump>,
+) -> fmt::Result {
     let first = group[0];
     if group.len() == 1 {
         write!(f, "\n\n{}", first.identity)?;
@@ -123,9 +145,7 @@ fn write_group(f: &mut fmt::Formatter<'_>, group: &[&TaskDump], has_peers: bool)
         }
         f.write_str(if group.len() > LISTED { ", ..." } else { "" })?;
     }
-    if has_peers {
-        write!(f, " [scheduler {}]", first.scheduler)?;
-    }
+    on.iter().try_for_each(|scheduler| write!(f, " [on {scheduler}]"))?;
     f.write_str(if first.daemon { " [daemon]" } else { "" })?;
     f.write_str(if first.cancelled { " [cancelled]" } else { "" })?;
     if let Some(scope) = &first.scope {

@@ -28,11 +28,16 @@ impl Watchdog {
         let (alive, ended) = mpsc::channel();
         let watched = turn.clone();
         let period = (threshold / 4).max(Duration::from_millis(1));
+        let place = thread::current().name().map(|name| format!(", on {name}")).unwrap_or_default();
         let check = move || {
             while ended.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 let stall = lock(&watched).take_if(|(_, start)| start.elapsed() >= threshold);
                 if let Some((task, start)) = stall {
-                    write_log!(Warn, "{task} has held the thread for {:.0?}", start.elapsed());
+                    write_log!(
+                        Warn,
+                        "{task} has held the thread for {:.0?}{place}",
+                        start.elapsed()
+                    );
                 }
             }
         };

@@ -227,7 +227,10 @@ fn a_shutdown_lets_tasks_finish_and_refuses_new_ones() -> io::Result<()> {
     finish.send(5).unwrap();
     shutdown.join().unwrap();
     assert!(task.is_finished() && daemon.is_finished());
-    assert_eq!((task.join()?, handle.stats().tasks, handle.dump().silent), (Ok(5), 0, vec![]));
+    assert_eq!(
+        (task.join()?, handle.stats().tasks, handle.dump().schedulers[0].is_silent),
+        (Ok(5), 0, false)
+    );
     Ok(())
 }
 
@@ -418,4 +421,22 @@ fn a_strict_exploration_fails_on_a_sent_panic_that_nobody_joins() {
     let fail = || Handle::current().spawn(|| panic!("boom")).unwrap();
     turnwise::testing::explore_strict(0..2, || drop(fail().join()));
     assert_has(panic_of(|| turnwise::testing::explore_strict(0..2, || drop(fail()))), "boom");
+}
+
+#[test]
+fn its_own_tasks_may_spawn_during_the_grace() -> io::Result<()> {
+    fn count_leaves(depth: u32) -> u32 {
+        let spawn = |()| Handle::current().spawn(move || count_leaves(depth - 1)).unwrap();
+        if depth == 0 { 1 } else { join_all([(); 2].map(spawn).into()).iter().sum() }
+    }
+    let (runtime, go_on) = (Builder::new().start(3)?, Latch::new());
+    let (handle, latch) = (runtime.handle(), go_on.clone());
+    // The parent ends at once, so only the queue keeps the runtime going.
+    let task =
+        handle.spawn(move || latch.wait().and(Handle::current().spawn(|| count_leaves(8))))?;
+    let shutdown = thread::spawn(move || runtime.shutdown(HOUR));
+    eventually(|| handle.spawn(|| ()).is_err());
+    go_on.set();
+    assert_eq!((task.join()??.join()?, shutdown.join().is_ok()), (256, true));
+    Ok(())
 }

@@ -138,7 +138,7 @@ fn lasting_connections_reach_every_thread_and_one_dump_shows_them_all() {
                 hear(&clients[clients.len() - 1]).unwrap();
                 let dump = server.ask(b'd');
                 let has =
-                    |number| dump.contains(&format!("[scheduler {number}]\n  waits for data"));
+                    |number| dump.contains(&format!("[on turnwise-{number}]\n  waits for data"));
                 (0..3).all(has)
             });
         },
@@ -290,4 +290,44 @@ fn bad_settings_and_a_dead_listener_are_errors() {
         assert_kind(Server::new(not_listening).serve(|_| Ok(())), ErrorKind::InvalidInput);
         Ok(())
     });
+}
+
+#[test]
+fn the_callers_dumps_cover_its_threads_while_it_serves() {
+    on_real_time(|| {
+        let (listener, stop) = (TcpListener::bind("127.0.0.1:0")?, Latch::new());
+        let client = TcpStream::connect(listener.local_addr()?)?;
+        let server = Server::new(listener).threads(2).stop_on(stop.clone());
+        let serving = spawn(|| server.serve(|stream| hear(stream).map(drop)));
+        let waits = || {
+            inspect::dump()
+                .tasks
+                .into_iter()
+                .find(|task| task.scheduler > 0 && task.identity.id > 1)
+        };
+        eventually(|| waits().is_some());
+        assert_eq!(
+            (waits().unwrap().identity.spawned_at.file(), inspect::stats().schedulers),
+            (file!(), 3)
+        );
+        drop(client);
+        stop.set();
+        serving.join()??;
+        assert_eq!((inspect::stats().schedulers, inspect::dump().tasks.len()), (1, 1));
+        Ok(())
+    });
+}
+
+#[test]
+fn what_a_handler_has_spawned_gets_the_grace_too() {
+    static WRITTEN: AtomicUsize = AtomicUsize::new(0);
+    let handler = |stream: TcpStream| {
+        spawn(|| sleep(50 * MILLISECOND).map(|()| WRITTEN.fetch_add(1, SeqCst)));
+        turnwise::task::Builder::new().daemon(true).spawn(|| sleep(HOUR))?;
+        hear(stream).map(drop)
+    };
+    for threads in [1, 2] {
+        serving(|it| it.threads(threads), handler, |server| assert_eq!(server.ask(0), ""));
+        assert_eq!(WRITTEN.load(SeqCst), threads);
+    }
 }
