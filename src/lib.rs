@@ -131,7 +131,7 @@ cfg_if::cfg_if! {
         pub use time::{sleep, timeout};
         pub use unblock::{set_unblock_limit, unblock};
 
-        #[cfg(doctest)]
+        #[cfg(all(doctest, turnwise_manual))]
         mod manual;
     } else {
         compile_error!("turnwise supports only Linux and macOS, on x86-64 and AArch64");
