@@ -2,7 +2,7 @@
 //!
 //! Read `transfer.rs` for what a task does, `batch.rs` for how the tasks are started, and
 //! `transport.rs` for the few lines that put an unmodified ureq on turnwise's sockets.
-//! The manual is `docs/downloader.md`.
+//! The manual is `docs/downloader.md`, in the repository.
 
 mod batch;
 mod client;

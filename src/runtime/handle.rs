@@ -17,7 +17,7 @@ use crate::scheduler::needs_task;
 ///
 /// let answer = turnwise::run(|| {
 ///     let handle = Handle::current();
-///     turnwise::unblock(move || Ok(handle.spawn(|| 6 * 7)?.join()?))?
+///     turnwise::unblock(move || std::io::Result::Ok(handle.spawn(|| 6 * 7)?.join()?))?
 /// });
 /// assert_eq!(answer?, 42);
 /// # Ok::<(), std::io::Error>(())

@@ -7,9 +7,14 @@ const LEFT: f64 = 250.0;
 const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
+/// Memory is no time, and on two cores the rival is another runtime of tokio's.
+fn is_drawn(workload: Workload) -> bool {
+    !matches!(workload, Workload::Memory(_) | Workload::SpawnFromThread(_) | Workload::UnevenBatch)
+}
+
 pub fn draw(outcomes: &[Outcome]) -> String {
     let mut timed = Vec::new();
-    for outcome in outcomes.iter().filter(|it| !matches!(it.row.workload, Workload::Memory(_))) {
+    for outcome in outcomes.iter().filter(|it| is_drawn(it.row.workload)) {
         timed.push((outcome.row.title, outcome.best_rival()));
         timed.extend(outcome.ratio("ring", "tokio").map(|it| ("with io_uring", ("tokio", it))));
     }
