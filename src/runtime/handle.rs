@@ -51,7 +51,8 @@ impl Handle {
     ///
     /// # Errors
     ///
-    /// If the runtime or the run is [shutting down](super::Runtime::shutdown), or has. `work` is then dropped. Otherwise it is sure to run.
+    /// If the runtime or the run is [shutting down](super::Runtime::shutdown), or has. `work` is then dropped.
+    /// Otherwise it is sure to run.
     #[track_caller]
     pub fn spawn<T: Send + 'static>(
         &self,

@@ -79,9 +79,10 @@ impl Runtime {
 
     /// Refuses work from outside, gives what there is `grace` to end, and cancels the rest. All has ended when it returns.
     ///
-    /// Its own tasks may spawn until the grace is over. Every spawn that has succeeded runs, if need be as a cancelled task. [Daemons](crate::task::Builder::daemon)
-    /// are cancelled once no other task is left on any scheduler. [Cancelling](crate#cancellation) the caller cuts the
-    /// grace short. Called by one of the runtime's own tasks, it returns at once, and the rest happens later.
+    /// Its own tasks may spawn until the grace is over. Every spawn that has succeeded runs, if need be as a cancelled
+    /// task. [Daemons](crate::task::Builder::daemon) are cancelled once no other task is left on any scheduler.
+    /// [Cancelling](crate#cancellation) the caller cuts the grace short. Called by one of the runtime's own tasks, it
+    /// returns at once, and the rest happens later.
     #[track_caller]
     pub fn shutdown(self, grace: Duration) {
         if self.handle.0.is_inherited() {

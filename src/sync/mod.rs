@@ -1,8 +1,8 @@
 //! Locks that park the task, not the thread, and so may be held across a wait.
 //!
 //! They are for the tasks of one thread: share them by reference in a [`scope`](crate::scope), or in
-//! an `Rc`. Those in [`shared`] span threads. Waiters are served first come, first served. There is no poisoning, so the only error is
-//! [cancellation](crate#cancellation). Data that is never borrowed across a wait needs only a
+//! an `Rc`. Those in [`shared`] span threads. Waiters are served first come, first served. There is no poisoning, so
+//! the only error is [cancellation](crate#cancellation). Data that is never borrowed across a wait needs only a
 //! `RefCell`.
 //!
 //! Dumps and reports of cycles assume that a guard stays with the task that took the lock. Moving one to

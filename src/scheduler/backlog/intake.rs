@@ -1,7 +1,7 @@
 //! A scheduler's side of its backlog: when it takes a job, and what becomes of it.
 //!
-//! An idle scheduler takes any job, unless the queue has it give way. A busy one leaves them to those that rest. If none does, it takes some once for
-//! each pass through its run list, so the busier it is, the fewer it takes.
+//! An idle scheduler takes any job, unless the queue has it give way. A busy one leaves them to those that rest. If
+//! none does, it takes some once for each pass through its run list, so the busier it is, the fewer it takes.
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;

@@ -56,7 +56,8 @@ fn begin_rest(woken: &mut Woken<&OwnWaker>, next_poll: Job) -> Result<(), GaveUp
     Ok(())
 }
 
-/// Stands in for a turn of a future, or a sent job, that can get no stack. Those that have the stacks will give them back in time.
+/// Stands in for a turn of a future, or a sent job, that can get no stack. Those that have the stacks will give them
+/// back in time.
 #[cold]
 pub(super) fn wait_for_stack(scheduler: &Scheduler, task: &Task, poll: Job, why: io::Error) {
     if scheduler.stacks.is_first_shortage() {
