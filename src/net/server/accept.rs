@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Listener;
-use super::listener::Accepted;
+use super::listener::{Accepted, Internal};
 use crate::logging::log_or_print;
 use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
@@ -67,7 +67,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
         let mut has_complained = false;
         loop {
             let place = self.places.acquire_for("room for a connection", 1, None)?;
-            let accepted = self.listener.next_client();
+            let accepted = self.listener.next_client(Internal);
             let Err(error) = accepted.map(|client| start(client, place)) else {
                 has_complained = false;
                 continue;
@@ -90,7 +90,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
     fn accept_latecomers(&self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
         for place in std::iter::from_fn(|| self.places.try_acquire()).take(MOST_LATECOMERS) {
             checkpoint(SYSTEM_CALL)?;
-            let accepted = self.listener.try_next_client();
+            let accepted = self.listener.try_next_client(Internal);
             let started = accepted.map(|client| start(client, place));
             if started.is_err_and(|error| AcceptFailure::of(&error) != AcceptFailure::Client) {
                 break;

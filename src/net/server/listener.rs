@@ -14,10 +14,14 @@ pub trait Listener: Sealed<<Self as Listener>::Stream> {
 /// A stream, and where it comes from if that says anything.
 pub type Accepted<S> = (S, Option<SocketAddr>);
 
-pub trait Sealed<S> {
-    fn next_client(&self) -> io::Result<Accepted<S>>;
+/// A bound on [`Listener`] lets any crate see the methods of [`Sealed`]. None can call them, as none can name this.
+#[derive(Debug)]
+pub struct Internal;
 
-    fn try_next_client(&self) -> io::Result<Accepted<S>>;
+pub trait Sealed<S> {
+    fn next_client(&self, _: Internal) -> io::Result<Accepted<S>>;
+
+    fn try_next_client(&self, _: Internal) -> io::Result<Accepted<S>>;
 }
 
 macro_rules! accepts {
@@ -28,7 +32,7 @@ macro_rules! accepts {
 
         impl Sealed<$stream> for $listener {
             #[track_caller]
-            fn next_client(&self) -> io::Result<Accepted<$stream>> {
+            fn next_client(&self, _: Internal) -> io::Result<Accepted<$stream>> {
                 loop {
                     match self.accept() {
                         // The user has made the listener non-blocking.
@@ -40,7 +44,7 @@ macro_rules! accepts {
                 }
             }
 
-            fn try_next_client(&self) -> io::Result<Accepted<$stream>> {
+            fn try_next_client(&self, _: Internal) -> io::Result<Accepted<$stream>> {
                 self.try_accept().map(|(stream, peer)| (stream, $peer(peer)))
             }
         }
