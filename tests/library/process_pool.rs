@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 
 use turnwise::process::{Command, Pool, Worker};
-use turnwise::{scope, sleep, timeout};
+use turnwise::{scope, sleep, timeout, yield_now};
 
 use crate::processes::shell;
 use crate::support::*;
@@ -22,10 +22,13 @@ fn workers_start_on_demand_and_tasks_queue_in_order() {
     on_real_time(|| {
         let (pool, trace) = (&cats(3), &Trace::default());
         assert_eq!(pool.with(|worker| ask(worker, "a"))?, pool.with(|worker| ask(worker, "b"))?);
+        // A worker may answer before its task has had to wait, so it is the yield that makes the leases overlap.
+        let talk = |number, worker: &mut Worker| {
+            trace.note(number);
+            yield_now().and_then(|()| ask(worker, "c"))
+        };
         let ids = scope(|scope| {
-            let lease = |number| {
-                scope.spawn(move || pool.with(|worker| (trace.note(number), ask(worker, "c")).1))
-            };
+            let lease = |number| scope.spawn(move || pool.with(|worker| talk(number, worker)));
             Vec::from_iter((0..9).map(lease))
                 .into_iter()
                 .map(|task| task.join()?)
