@@ -126,10 +126,10 @@ cfg_if::cfg_if! {
         #[doc(hidden)]
         pub use select::__select;
         #[doc(inline)]
-        pub use task::{JoinError, JoinHandle, Scope, ScopedJoinHandle, scope, spawn, yield_now};
+        pub use task::{JoinError, JoinHandle, Scope, ScopedJoinHandle, TryScope, scope, spawn, try_map, try_scope, yield_now};
         #[doc(inline)]
         pub use time::{sleep, timeout};
-        pub use unblock::{set_unblock_limit, unblock};
+        pub use unblock::{set_unblock_limit, unblock, unblock_scoped};
 
         #[cfg(all(doctest, turnwise_manual))]
         mod manual;

@@ -4,8 +4,8 @@
 //! [`Builder::virtual_time`](crate::Builder::virtual_time). A duration of more than a hundred years
 //! counts as a hundred years.
 
-use std::io;
 use std::time::{Duration, Instant};
+use std::{error, fmt, io};
 
 use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::time::{self, later};
@@ -77,12 +77,75 @@ pub fn timeout_at<T, E: TimeoutError>(
     deadline: Instant,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    time::cancel_at(deadline, work, E::timed_out)
+    let (result, has_struck) = time::cancel_at(deadline, work);
+    result.map_err(|error| if has_struck { error.timed_out() } else { error })
+}
+
+/// As [`timeout`], for work with any result, such as a library's own error type.
+///
+/// ```
+/// use std::time::Duration;
+/// use turnwise::{sleep, time};
+///
+/// let ask = || sleep(Duration::MAX).map_err(|_| "a library's error");
+/// assert!(turnwise::run(|| time::within(Duration::from_millis(1), ask)).is_err());
+/// ```
+///
+/// # Errors
+///
+/// [`Elapsed`], exactly when this deadline has made a call inside fail. The result of `work` is then dropped, even
+/// if it looks like a success. Work that ends late without such a failure keeps its result.
+///
+/// # Panics
+///
+/// Outside a task.
+#[inline]
+#[track_caller]
+pub fn within<T>(limit: Duration, work: impl FnOnce() -> T) -> Result<T, Elapsed> {
+    let (value, has_struck) = time::cancel_at(later(now(), limit), work);
+    if has_struck { Err(Elapsed(())) } else { Ok(value) }
+}
+
+/// The time until the nearest deadline that can cancel the caller, for passing on to a server or a library.
+///
+/// It is zero once that deadline has passed. It is `None` if there is none: outside any [`timeout`] and [`within`], or
+/// behind a [`shield`](crate::shield). A scope's children have their caller's deadlines.
+///
+/// ```
+/// use std::time::Duration;
+/// use turnwise::{Builder, time};
+///
+/// let limit = Duration::from_secs(5);
+/// let left = Builder::new().virtual_time().run(|| time::within(limit, time::remaining))?;
+/// assert_eq!(left?, Some(limit));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn remaining() -> Option<Duration> {
+    time::remaining()
+}
+
+/// The error of [`within`]. It converts into an `io::Error` of the kind `TimedOut`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Elapsed(());
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("timed out")
+    }
+}
+
+impl error::Error for Elapsed {}
+
+impl From<Elapsed> for io::Error {
+    fn from(_: Elapsed) -> io::Error {
+        GaveUp::TimedOut.into()
+    }
 }
 
 /// An error that [`timeout`] can turn into "timed out".
 ///
-/// Every type that converts from `io::Error` is one, and so are the channel and join errors.
+/// Every type that converts from `io::Error` is one, and so are the channel and join errors. For any other
+/// type, use [`within`].
 pub trait TimeoutError {
     /// The error to return in place of `self`, which a deadline has caused.
     fn timed_out(self) -> Self;

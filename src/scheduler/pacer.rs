@@ -20,6 +20,9 @@ const POLLS_PER_SECOND: u64 = 50_000;
 /// Polls come only between rounds, so this bounds the delay beside many busy tasks.
 const TURNS_PER_ROUND: usize = 16;
 
+/// A loop that computes gets this many polls' time, about 200 µs, before a checkpoint ends its turn.
+const POLLS_PER_LONG_TURN: u64 = 10;
+
 pub(super) struct Pacer {
     turns_before_reading: Cell<isize>,
     turns_per_reading: isize,
@@ -29,6 +32,8 @@ pub(super) struct Pacer {
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
     readings_skipped: Cell<u8>,
+    /// The budget that was left at the last [`Pacer::is_turn_long`], and the tick of that turn's first.
+    computing: Cell<(u8, u64)>,
 }
 
 pub(super) struct Slice {
@@ -56,6 +61,7 @@ impl Pacer {
             last_poll: Cell::new(0),
             ticks_per_poll,
             readings_skipped: Cell::new(0),
+            computing: Cell::new((0, 0)),
         }
     }
 
@@ -84,6 +90,17 @@ impl Pacer {
         if !self.is_put_off.get() {
             self.turns_before_reading.set(0);
         }
+    }
+
+    /// Whether the running task has computed for long since it first asked in this turn. It must spend budget between
+    /// two questions, as a budget that has not shrunk is the sign of a new turn. A wrong guess costs one yield.
+    #[inline]
+    pub fn is_turn_long(&self, budget_left: u8) -> bool {
+        let ((left_before, since), now) = (self.computing.get(), ticks::now());
+        let since = if budget_left < left_before { since } else { now };
+        self.computing.set((budget_left, since));
+        self.ticks_per_poll > 0
+            && now.wrapping_sub(since) > POLLS_PER_LONG_TURN * self.ticks_per_poll
     }
 
     /// The time from now until the next poll is due.

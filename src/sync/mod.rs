@@ -8,8 +8,10 @@
 //! Dumps and reports of cycles assume that a guard stays with the task that took the lock. Moving one to
 //! another task works, but may bring a report of a cycle that then ends by itself.
 
+mod barrier;
 mod condvar;
 mod mutex;
+mod once_cell;
 mod permits;
 mod rwlock;
 mod semaphore;
@@ -17,8 +19,10 @@ pub mod shared;
 pub(crate) mod shelf;
 mod tally;
 
+pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use mutex::{Mutex, MutexGuard};
+pub use once_cell::OnceCell;
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 

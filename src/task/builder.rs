@@ -4,7 +4,7 @@ use std::io;
 use std::panic::Location;
 
 use super::{JoinHandle, Scope, ScopedJoinHandle, future_job, job};
-use crate::scheduler::task::Options;
+use crate::scheduler::task::{Options, Site};
 
 /// Spawns a task with a name, a stack size or as a daemon, and returns failure as an error.
 ///
@@ -79,10 +79,21 @@ impl Builder {
         scope: &'scope Scope<'scope, '_>,
         work: impl FnOnce() -> T + 'scope,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
+        self.spawn_scoped_at(Location::caller(), scope, work)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn spawn_scoped_at<'scope, T: 'scope>(
+        self,
+        site: Site,
+        scope: &'scope Scope<'scope, '_>,
+        work: impl FnOnce() -> T + 'scope,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>> {
         #[allow(unsafe_code)]
         // SAFETY: the task is a child of the scope. `scope` neither returns nor unwinds until all its
         // children have ended, and `'scope` lasts until then.
-        unsafe { job::spawn(work, self.0, Some(scope.inner.state()), Location::caller()) }
+        unsafe { job::spawn(work, self.0, Some(scope.inner.state()), site) }
             .map(ScopedJoinHandle)
     }
 

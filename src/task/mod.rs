@@ -10,6 +10,8 @@ pub(crate) mod job;
 pub(crate) mod join;
 mod local;
 mod scope;
+mod try_map;
+mod try_scope;
 pub(crate) mod unjoined;
 
 use std::io;
@@ -19,6 +21,8 @@ pub use error::{JoinError, Panic};
 pub use handle::{JoinHandle, ScopedJoinHandle};
 pub use local::LocalKey;
 pub use scope::{Scope, scope};
+pub use try_map::try_map;
+pub use try_scope::{TryScope, try_scope};
 
 pub use crate::scheduler::task::Identity;
 use crate::scheduler::{task, wait};
@@ -72,6 +76,28 @@ pub fn yield_now() -> io::Result<()> {
 fn yield_thread() -> Result<(), wait::GaveUp> {
     std::thread::yield_now();
     wait::checkpoint(0)
+}
+
+/// Lets a loop that computes share the thread, and be cancelled. It is cheap enough for each step.
+///
+/// It yields only now and then: once in 128 calls, or when the loop has run for about 200 µs. On virtual time or with
+/// a seed it goes by the count alone, so that the order repeats.
+///
+/// ```
+/// use std::{io, time::Duration};
+/// use turnwise::{task, timeout};
+///
+/// let search = || (0_u64..).try_for_each(|_| task::checkpoint());
+/// let outcome = turnwise::run(|| timeout(Duration::from_millis(1), search));
+/// assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::TimedOut);
+/// ```
+///
+/// # Errors
+///
+/// Only [cancellation](crate#cancellation).
+#[inline]
+pub fn checkpoint() -> io::Result<()> {
+    Ok(wait::checkpoint_in_computation()?)
 }
 
 /// The running task, if there is one. A panic hook or a `log` back end can use it.

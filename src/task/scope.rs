@@ -21,6 +21,8 @@ use crate::scheduler::{needs_task, task};
 /// ended when this returns, even if the caller is cancelled or their handles were forgotten. Children
 /// that are [daemons](Builder::daemon) are cancelled once the body and all other children have ended.
 ///
+/// A child's `Err` is just its result. To have it stop the rest, use [`try_scope`](super::try_scope).
+///
 /// ```
 /// turnwise::run(|| {
 ///     let mut numbers = [1, 2, 3, 4];
@@ -81,15 +83,35 @@ use crate::scheduler::{needs_task, task};
 /// tasks see `thread::panicking()` as true, so a std lock taken before and released then is poisoned.
 #[track_caller]
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
-    let Some(inner) = task::Scope::open(Location::caller()) else { needs_task("a scope") };
-    let scope = Scope { inner, scope: PhantomData, env: PhantomData };
+    let scope = Scope::open();
+    scope.run(|| body(&scope))
+}
 
+/// Spawns and cancels the children of a [`scope`]. A child can use it to spawn siblings.
+pub struct Scope<'scope, 'env: 'scope> {
+    pub(super) inner: task::Scope,
+    /// Both lifetimes are invariant, so neither can be shrunk to let a shorter borrow in.
+    scope: PhantomData<&'scope mut &'scope ()>,
+    env: PhantomData<&'env mut &'env ()>,
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Lend it only inside [`Scope::run`], to a closure that takes any `'scope`.
+    #[track_caller]
+    pub(super) fn open() -> Self {
+        let Some(inner) = task::Scope::open(Location::caller()) else { needs_task("a scope") };
+        Scope { inner, scope: PhantomData, env: PhantomData }
+    }
+
+    /// Runs the body, and waits for the children.
+    #[track_caller]
+    pub(super) fn run<T>(&self, body: impl FnOnce() -> T) -> T {
     let guard = AbortOnUnwind("a scope could not wait for children that borrow from it");
-    let value = catch(|| body(&scope)).map_err(|payload| {
-        let owner = scope.inner.state().owner().clone();
-        scope.inner.report_panic(Rc::new(Cell::new(Some((owner, payload)))));
+    let value = catch(body).map_err(|payload| {
+        let owner = self.inner.state().owner().clone();
+        self.inner.report_panic(Rc::new(Cell::new(Some((owner, payload)))));
     });
-    let caught = scope.inner.wait_for_children();
+    let caught = self.inner.wait_for_children();
     mem::forget(guard);
 
     let not_joined = caught.into_iter().filter_map(|panic| panic.take());
@@ -105,15 +127,6 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     }
 }
 
-/// Spawns and cancels the children of a [`scope`]. A child can use it to spawn siblings.
-pub struct Scope<'scope, 'env: 'scope> {
-    pub(super) inner: task::Scope,
-    /// Both lifetimes are invariant, so neither can be shrunk to let a shorter borrow in.
-    scope: PhantomData<&'scope mut &'scope ()>,
-    env: PhantomData<&'env mut &'env ()>,
-}
-
-impl<'scope> Scope<'scope, '_> {
     /// Appends a child to the run list.
     ///
     /// # Panics

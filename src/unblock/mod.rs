@@ -1,6 +1,7 @@
 //! Running calls that would block the scheduler's thread on other threads.
 
 mod pool;
+mod scoped;
 
 use std::sync::{Arc, Mutex};
 use std::{io, panic};
@@ -11,12 +12,14 @@ use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, can_park, checkpoint, wait};
 use crate::sys::lock;
 pub(crate) use pool::ThreadPool;
+pub use scoped::unblock_scoped;
+pub(crate) use scoped::{IfCancelled, lend_to};
 
 static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
 
 /// Runs `work` on another thread, and parks the task until it is done.
 ///
-/// Use it for files, long computations and libraries that block. Threads start on demand, up to a
+/// Use it for long computations and libraries that block, or [`unblock_scoped`] if `work` must borrow. Threads start on demand, up to a
 /// [limit](set_unblock_limit) for the process, and end after 3 s without work; further jobs queue. Outside
 /// a task, `work` is simply called.
 ///
@@ -42,7 +45,8 @@ pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
 
 /// Sets how many [`unblock`] jobs the process runs at once. The default is 128.
 ///
-/// It takes effect at once, but stops no job that has started. Name lookups have 128 threads of their own.
+/// It takes effect at once, but stops no job that has started. Name lookups and [files](crate::fs) each have 128
+/// threads of their own.
 ///
 /// ```
 /// turnwise::set_unblock_limit(4);

@@ -51,7 +51,7 @@ impl Region {
         Region::new(node, true)
     }
 
-    /// Changes nothing for the calling code, but notices if one of its calls is cut short.
+    /// Changes nothing for the calling code, but notices if one of its calls is cut short, and can cancel it.
     pub fn witness() -> Region {
         let node = new_node(Kind::Plain, innermost());
         move_to(Some(node.clone()));
@@ -175,7 +175,7 @@ pub(crate) fn is_caller_cancelled() -> bool {
 /// The error of a call that fails because its task is cancelled. It notes which node is to blame. None is if
 /// the task is only unwinding.
 #[cold]
-pub(super) fn fail_call() -> GaveUp {
+pub(crate) fn fail_call() -> GaveUp {
     current::with_task(|_, task| {
         task.position.node().filter(|it| it.is_cancelled()).inspect(Node::blame)
     });

@@ -5,7 +5,7 @@
 //! something else. Only a task's innermost timeout can be bare.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::tree::{Kind, Node};
 use super::{cancel_node, innermost, move_to, node_of};
@@ -47,6 +47,17 @@ impl Drop for Timeout {
     }
 }
 
+/// The time until the first timeout that can cancel the running task.
+pub(crate) fn remaining() -> Option<Duration> {
+    current::with_task(|scheduler, task| {
+        let with_nodes = task.position.node().into_iter().flat_map(|node| node.timeouts());
+        let timers = with_nodes.chain(task.position.bare_timeout.get().map(Some));
+        // One that has struck has no time, and `None` is the least.
+        let first = timers.map(|timer| scheduler.timers.time_of(timer?)).min()?;
+        Some(first.map_or(Duration::ZERO, |at| at.saturating_duration_since(scheduler.clock.now())))
+    })?
+}
+
 #[inline(always)]
 fn end_innermost() -> bool {
     let was_bare = current::with_task(
@@ -82,7 +93,7 @@ pub(super) fn give_node_if_bare(scheduler: &Scheduler, task: &Task) {
 fn give_node(scheduler: &Scheduler, task: &Task) -> Rc<Node> {
     let timer = task.position.bare_timeout.take().expect("the timeout is bare");
     let node = scheduler.spare_nodes.take();
-    node.enter(Kind::Plain, Some(node_of(scheduler, task)));
+    node.enter(Kind::Timeout, Some(node_of(scheduler, task)));
     node.set_timer(Some(timer));
     scheduler.timers.change(timer, Action::Cancel(node.clone()));
     task.position.move_to(task.slot(), Some(node.clone()));

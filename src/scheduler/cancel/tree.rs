@@ -22,7 +22,9 @@ pub enum Kind {
     Shield,
     /// The outermost node of a coroutine. No other kind ever gets a new parent.
     Coroutine,
-    /// A timeout, a witness, or a shield that no longer holds.
+    /// It has a timer until it strikes.
+    Timeout,
+    /// A witness, or a shield that no longer holds.
     #[default]
     Plain,
 }
@@ -221,6 +223,12 @@ impl Node {
     /// This node and those above it.
     fn path_to_root(self: &Rc<Node>) -> impl Iterator<Item = Rc<Node>> + use<> {
         std::iter::successors(Some(self.clone()), |node| node.parent.get())
+    }
+
+    /// The timers of the timeouts that can cancel this node. One that has struck gives `None`.
+    pub fn timeouts(self: &Rc<Node>) -> impl Iterator<Item = Option<TimerKey>> + use<> {
+        let path = self.path_to_root().take_while(|node| node.kind.get() != Kind::Shield);
+        path.filter(|node| node.kind.get() == Kind::Timeout).map(|node| node.timer.get())
     }
 
     /// This node and those above it, as far as they belong to the same task.

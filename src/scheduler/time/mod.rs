@@ -7,7 +7,7 @@
 //! 2. In `cancel/mod.rs`, `cancel_node` marks the tasks below the node and ends their waits.
 //! 3. In `wait/mod.rs`, each wait then fails, and has `cancel/mod.rs` blame the node.
 //!
-//! Back here, [`cancel_at`] finds its node blamed, and turns the work's error into "timed out".
+//! Back here, [`cancel_at`] finds its node blamed, and its caller reports "timed out".
 
 pub(super) mod action;
 pub(crate) mod alarm;
@@ -22,23 +22,17 @@ use super::cancel::timeout::{self, Timeout};
 use super::{Scheduler, current, warm_up};
 use action::Action;
 pub(crate) use clock::later;
+pub(crate) use timeout::remaining;
 
 /// More loads than this do not overlap.
 const WAKERS_PER_BATCH: usize = 32;
 
-/// Runs `work`, and cancels it at `deadline`. If that made a call inside fail, and the work fails,
-/// `timed_out` gives the error.
+/// Runs `work`, and cancels it at `deadline`. Also returns whether that made a call inside fail.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn cancel_at<T, E>(
-    deadline: Instant,
-    work: impl FnOnce() -> Result<T, E>,
-    timed_out: impl FnOnce(E) -> E,
-) -> Result<T, E> {
+pub(crate) fn cancel_at<T>(deadline: Instant, work: impl FnOnce() -> T) -> (T, bool) {
     let Some(timeout) = Timeout::begin(deadline) else { current::needs_task("a timeout") };
-    let result = work();
-    let is_blamed = timeout.end();
-    result.map_err(|error| if is_blamed { timed_out(error) } else { error })
+    (work(), timeout.end())
 }
 
 /// Fires every timer that is due at `now`, earliest first. Wakers go to `call`, with nothing borrowed.

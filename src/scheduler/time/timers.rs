@@ -149,6 +149,12 @@ impl<A> Timers<A> {
         heap.slots[key.slot as usize].action.as_ref().map(look)
     }
 
+    /// `None` if the timer has fired.
+    pub fn time_of(&self, key: TimerKey) -> Option<Instant> {
+        let heap = self.0.borrow();
+        heap.index_of(key).map(|index| heap.entries[index].at)
+    }
+
     /// Gives a timer another action, unless it has fired.
     pub fn change(&self, key: TimerKey, action: A) {
         let heap = &mut *self.0.borrow_mut();

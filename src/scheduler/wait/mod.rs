@@ -37,7 +37,7 @@ use crate::sys::stack::root::{self, Pause};
 
 pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
 pub(crate) use budget::SYSTEM_CALL;
-pub(crate) use call_site::on_behalf_of_caller;
+pub(crate) use call_site::{at_site, on_behalf_of_caller};
 pub use event::Event;
 pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
 pub(crate) use flag::{FlagSet, FlagWatch, WakeFlag};
@@ -46,11 +46,11 @@ pub(crate) use queue::{Key, Queue};
 pub(crate) use select::{Arm, Select, shuffle};
 pub(crate) use sleeper::Sleeper;
 pub use token::{Reason, Token};
-pub(crate) use waiters::{Ticket, Waiters, claim};
+pub(crate) use waiters::{Ticket, Waiters, claim, is_open};
 pub(crate) use waker::{KeptWaker, OwnWaker};
 pub(crate) use woken::Woken;
 pub(crate) use yielding::{
-    can_park, checkpoint, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
+    can_park, checkpoint, checkpoint_in_computation, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
 };
 
 #[inline(always)]

@@ -15,6 +15,12 @@ pub(crate) fn claim(token: Token) -> bool {
     ) == Some(true)
 }
 
+/// Whether nothing has ended the token's wait yet. It must be one that no other thread can end.
+pub(crate) fn is_open(token: Token) -> bool {
+    let number = current::with_scheduler(|it| it.tasks.table().get(token.slot())?.wait.number());
+    number.flatten() == Some(token.number())
+}
+
 /// Tasks of this scheduler in order of arrival, each with a place for what it gives or gets. As in a [`Queue`],
 /// one that has been served keeps its place until it is removed.
 ///

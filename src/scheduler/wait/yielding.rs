@@ -29,6 +29,13 @@ pub(crate) fn checkpoint(cost: u8) -> Result<(), GaveUp> {
     if may_go_on == Some(true) { Ok(()) } else { yield_and_check() }
 }
 
+/// As [`checkpoint`], between steps of any length. It also yields if the turn has lasted long.
+#[inline]
+pub(crate) fn checkpoint_in_computation() -> Result<(), GaveUp> {
+    let is_long = current::with_task(|it, task| it.pacer.is_turn_long(task.budget.left()));
+    if is_long == Some(true) { yield_and_check() } else { checkpoint(1) }
+}
+
 /// A cancelled call yields too, so that a loop which ignores errors cannot freeze the other tasks.
 #[cold]
 fn yield_and_check() -> Result<(), GaveUp> {

@@ -1,4 +1,4 @@
-//! Locks, a latch and a pool that tasks on any core and plain threads can share.
+//! Locks, a latch, a cell and a pool that tasks on any core and plain threads can share.
 //!
 //! They are `Send + Sync`. A call parks its task or, outside one, blocks the thread. Tasks and threads are served in
 //! order of arrival, and one that is [cancelled](crate#cancellation) takes nothing with it.
@@ -8,6 +8,7 @@
 
 mod latch;
 mod mutex;
+mod once_cell;
 mod permits;
 mod pool;
 mod semaphore;
@@ -15,5 +16,6 @@ mod semaphore;
 pub use latch::Latch;
 pub(crate) use latch::Trigger;
 pub use mutex::{Mutex, MutexGuard};
+pub use once_cell::OnceCell;
 pub use pool::Pool;
 pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};

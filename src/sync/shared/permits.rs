@@ -12,6 +12,15 @@ type Waiter = Option<Sleeper>;
 
 pub(super) struct Permits(Mutex<Tally<Waiter>>);
 
+/// Permits that go back when this is dropped.
+pub(super) struct Held<'a>(&'a Permits, usize);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.release(self.1);
+    }
+}
+
 impl Permits {
     pub const fn new(free: usize) -> Permits {
         Permits(Mutex::new(Tally::new(free)))
@@ -19,6 +28,21 @@ impl Permits {
 
     pub fn free(&self) -> usize {
         lock(&self.0).free()
+    }
+
+    #[track_caller]
+    pub fn acquire(&self, count: usize, label: &'static str) -> io::Result<Held<'_>> {
+        self.take(count, label, None).map(|()| Held(self, count))
+    }
+
+    pub fn try_acquire(&self, count: usize) -> Option<Held<'_>> {
+        self.try_take(count).then(|| Held(self, count))
+    }
+
+    /// The event of getting permits that the caller must [`release`](Permits::release).
+    #[inline]
+    pub fn taking(&self, count: usize, label: &'static str) -> impl Event<Output = ()> {
+        Acquiring { permits: self, count, label, key: Key::default() }
     }
 
     /// Waits for permits that the caller must [`release`](Permits::release).
@@ -30,7 +54,7 @@ impl Permits {
         label: &'static str,
         limit: Option<Duration>,
     ) -> io::Result<()> {
-        Ok(wait_within(&mut Acquiring { permits: self, count, label, key: Key::default() }, limit)?)
+        Ok(wait_within(&mut self.taking(count, label), limit)?)
     }
 
     #[inline]
