@@ -99,6 +99,7 @@ cfg_if::cfg_if! {
         pub mod future;
         pub mod inspect;
         pub mod io;
+        mod retry;
         mod runner;
         pub mod runtime;
         mod select;
@@ -108,6 +109,7 @@ cfg_if::cfg_if! {
         #[cfg(feature = "tokio")]
         mod tokio_host;
 
+        pub mod fs;
         pub mod net;
         pub mod process;
         pub mod signal;
@@ -124,7 +126,7 @@ cfg_if::cfg_if! {
         pub use runner::{Builder, RunError, run};
         pub use scheduler::settings::Idle;
         #[doc(hidden)]
-        pub use select::__select;
+        pub use select::arms as __select;
         #[doc(inline)]
         pub use task::{JoinError, JoinHandle, Scope, ScopedJoinHandle, TryScope, scope, spawn, try_map, try_scope, yield_now};
         #[doc(inline)]

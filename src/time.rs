@@ -9,7 +9,8 @@ use std::{error, fmt, io};
 
 use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::time::{self, later};
-use crate::scheduler::wait::{GaveUp, wait};
+use crate::scheduler::wait::{Event, GaveUp, Map, wait};
+use crate::select::arms::TickArm;
 
 /// The scheduler's time. Outside [`run`](crate::run) it is `Instant::now()`.
 ///
@@ -185,24 +186,32 @@ impl Interval {
         Interval { next: later(now(), period), period }
     }
 
-    /// When the next tick is due. In a [`select!`](crate::select), pass this to a `sleep_until` arm and
-    /// call [`tick`](Interval::tick) in its body.
+    /// When the next tick is due.
     pub fn due(&self) -> Instant {
         self.next
     }
 
-    /// Waits for the next tick, and returns the time for which it was planned.
+    /// Waits for the next tick, and returns the time for which it was planned. It is an arm of
+    /// [`select!`](crate::select) too.
     ///
     /// # Errors
     ///
     /// Only [cancellation](crate#cancellation), which leaves the tick for the next call.
     #[track_caller]
     pub fn tick(&mut self) -> io::Result<Instant> {
-        let planned = self.next;
-        sleep_until(planned)?;
-        let now = now();
+        sleep_until(self.next).map(|()| self.take_tick())
+    }
+
+    fn take_tick(&mut self) -> Instant {
+        let (planned, now) = (self.next, now());
         let late = (now - planned).as_nanos().checked_rem(self.period.as_nanos()).unwrap_or(0);
         self.next = later(now - Duration::from_nanos(late as u64), self.period);
-        Ok(planned)
+        planned
+    }
+}
+
+impl TickArm for Interval {
+    fn event(&mut self) -> impl Event<Output = Instant> {
+        Map(Alarm::at(self.next).ready_if_due(), |()| self.take_tick())
     }
 }

@@ -7,6 +7,7 @@ macro_rules! ends {
         use std::time::Duration;
 
         use $crate::scheduler::wait::{Event, wait_within};
+        use $crate::select::arms::{RecvArm, SendArm};
 
         /// A channel that holds up to `capacity` values. At 0, each send waits for a receiver.
         pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
@@ -64,13 +65,6 @@ macro_rules! ends {
             pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
                 self.0.try_send(value)
             }
-
-            #[doc(hidden)]
-            #[track_caller]
-            pub fn __send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<(), SendError<T>>> {
-                assert!(value.is_some(), "the `Option` of a `send_from` arm is empty");
-                self.0.sending(value)
-            }
         }
 
         impl<T> Receiver<T> {
@@ -109,9 +103,22 @@ macro_rules! ends {
             pub fn try_iter(&self) -> TryIter<'_, T> {
                 TryIter(self)
             }
+        }
 
-            #[doc(hidden)]
-            pub fn __recv(&self) -> impl Event<Output = Result<T, RecvError>> {
+        impl<T> SendArm for Sender<T> {
+            type Value = T;
+
+            #[track_caller]
+            fn event<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<(), SendError<T>>> {
+                assert!(value.is_some(), "the `Option` of a `send_from` arm is empty");
+                self.0.sending(value)
+            }
+        }
+
+        impl<T> RecvArm for Receiver<T> {
+            type Output = Result<T, RecvError>;
+
+            fn event(&self) -> impl Event<Output = Self::Output> {
                 self.0.receiving()
             }
         }

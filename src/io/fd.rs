@@ -4,10 +4,12 @@ use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::{fmt, io};
 
+use super::HalfClose;
 use super::methods::{readiness, reading_half, writing_half};
 use super::operation::Kind;
 use super::source::Source;
 use crate::sys::descriptor::{self, Direction};
+use crate::sys::socket;
 
 static KIND: Kind = Kind {
     labels: ["data on a descriptor", "room in a descriptor"],
@@ -51,7 +53,7 @@ impl<T: AsFd> Fd<T> {
         let fd = inner.as_fd();
         let refuse = |cause| Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         if descriptor::is_storage(fd)? {
-            return refuse("a regular file cannot be polled: use it inside `turnwise::unblock`");
+            return refuse("a regular file cannot be polled: use `turnwise::fs::File`");
         } else if fd.as_raw_fd() <= 2 {
             return refuse("for a standard stream use `turnwise::io::{stdin, stdout, stderr}`");
         }
@@ -91,13 +93,18 @@ impl<T> Fd<T> {
     pub fn write_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
         self.source.perform_user_call(Direction::Write, |_| call(&self.inner))
     }
-
-    readiness!(Read);
-    readiness!(Write);
 }
 
+readiness!(Fd<T>, Read);
+readiness!(Fd<T>, Write);
 reading_half!(Fd<T>);
 writing_half!(Fd<T>);
+
+impl<T> HalfClose for Fd<T> {
+    fn half_close(&self) -> io::Result<()> {
+        socket::half_close(self.source.as_fd())
+    }
+}
 
 impl<T> AsFd for Fd<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {

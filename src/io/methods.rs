@@ -65,6 +65,14 @@ macro_rules! reading_half {
             pub fn try_read(&self, buffer: &mut [u8]) -> std::io::Result<usize> {
                 std::io::Read::read(&mut self.source.get(), buffer)
             }
+
+            #[cfg(feature = "tls")]
+            pub(crate) fn retry_read(
+                &self,
+                call: impl $crate::io::source::LayerCall,
+            ) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
+                self.source.retry($crate::sys::descriptor::Direction::Read, call)
+            }
         }
         impl$(<$generic>)? $crate::io::polled::PollRead for $name$(<$generic>)? {
             #[inline]
@@ -108,6 +116,14 @@ macro_rules! writing_half {
             /// Writes what fits, or fails with `WouldBlock`. It never switches tasks.
             pub fn try_write(&self, bytes: &[u8]) -> std::io::Result<usize> {
                 self.source.try_write(bytes)
+            }
+
+            #[cfg(feature = "tls")]
+            pub(crate) fn retry_write(
+                &self,
+                call: impl $crate::io::source::LayerCall,
+            ) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
+                self.source.retry($crate::sys::descriptor::Direction::Write, call)
             }
         }
         impl$(<$generic>)? $crate::io::polled::PollWrite for $name$(<$generic>)? {
@@ -159,24 +175,27 @@ macro_rules! writing_half {
 
 /// `readable` or `writable`, and its arm of `select!`.
 macro_rules! readiness {
-    (Read) => {
-        $crate::io::methods::readiness!(Read readable __readable "read or accept");
+    ($name:ident $(<$generic:ident>)?, Read) => {
+        $crate::io::methods::readiness!($name$(<$generic>)?, Read readable ReadableArm "read or accept");
     };
-    (Write) => {
-        $crate::io::methods::readiness!(Write writable __writable "write");
+    ($name:ident $(<$generic:ident>)?, Write) => {
+        $crate::io::methods::readiness!($name$(<$generic>)?, Write writable WritableArm "write");
     };
-    ($direction:ident $name:ident $arm:ident $call:literal) => {
-        #[doc = concat!("Waits until a ", $call, " would not have to wait, and consumes nothing.")]
-        ///
-        /// Another task may get there first, so follow it with a call that cannot wait.
-        #[track_caller]
-        pub fn $name(&self) -> std::io::Result<()> {
-            self.source.ready($crate::sys::descriptor::Direction::$direction)
+    ($name:ident $(<$generic:ident>)?, $direction:ident $method:ident $arm:ident $call:literal) => {
+        impl$(<$generic>)? $name$(<$generic>)? {
+            #[doc = concat!("Waits until a ", $call, " would not have to wait, and consumes nothing.")]
+            ///
+            /// Another task may get there first, so follow it with a call that cannot wait.
+            #[track_caller]
+            pub fn $method(&self) -> std::io::Result<()> {
+                self.source.ready($crate::sys::descriptor::Direction::$direction)
+            }
         }
 
-        #[doc(hidden)]
-        pub fn $arm(&self) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
-            self.source.readiness($crate::sys::descriptor::Direction::$direction)
+        impl$(<$generic>)? $crate::select::arms::$arm for $name$(<$generic>)? {
+            fn event(&self) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
+                self.source.readiness($crate::sys::descriptor::Direction::$direction)
+            }
         }
     };
 }

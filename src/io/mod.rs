@@ -3,7 +3,7 @@
 //! The types here implement std's `Read` and `Write`. A call that would block parks only its task,
 //! and fails on [cancellation](crate#cancellation). Outside a task it blocks the thread.
 //!
-//! Files cannot be polled: use `std::fs` inside [`unblock`](crate::unblock).
+//! For files, see [`fs`](crate::fs).
 
 mod errand;
 mod false_alarms;
@@ -14,11 +14,13 @@ pub(crate) mod operation;
 mod output;
 mod pipe;
 pub(crate) mod polled;
+mod relay;
 pub(crate) mod source;
 mod stdin;
 mod stdout;
 
 pub use fd::Fd;
 pub use pipe::{PipeReader, PipeWriter, pipe};
+pub use relay::{HalfClose, copy_bidirectional};
 pub use stdin::{Stdin, StdinLock, stdin};
 pub use stdout::{Stderr, StderrLock, Stdout, StdoutLock, stderr, stdout};

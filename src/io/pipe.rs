@@ -71,10 +71,9 @@ macro_rules! pipe_end {
             pub fn try_clone(&self) -> io::Result<$name> {
                 Ok($name { source: self.source.sibling(self.source.get().try_clone()?) })
             }
-
-            readiness!($direction);
         }
 
+        readiness!($name, $direction);
         descriptor_traits!($name);
 
         /// As `from_std`.

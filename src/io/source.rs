@@ -169,6 +169,16 @@ impl<T: KeepsDescriptor> Source<T> {
         self.operation(direction, Effect::Peeks, check)
     }
 
+    /// The event of `call` giving anything but `WouldBlock`. It is tried at once, and whenever the descriptor is ready.
+    #[cfg(feature = "tls")]
+    pub fn retry(
+        &self,
+        direction: Direction,
+        mut call: impl LayerCall,
+    ) -> impl Event<Output = io::Result<()>> {
+        self.operation(direction, Effect::Unknown, move |_| call.make(self.as_fd()))
+    }
+
     /// Waits until the descriptor is ready, even in non-blocking mode.
     #[track_caller]
     pub fn ready(&self, direction: Direction) -> io::Result<()> {
@@ -244,6 +254,14 @@ impl<T: KeepsDescriptor> Source<T> {
         }
         self.perform_as(direction, Effect::Unknown, call)
     }
+}
+
+/// A call of a layer above a descriptor, which may succeed from that layer's own buffers.
+///
+/// It is `pub` for the sake of a sealed trait. Users have no path to it, so they have no such call to pass.
+#[cfg(feature = "tls")]
+pub trait LayerCall {
+    fn make(&mut self, lowest: BorrowedFd<'_>) -> io::Result<()>;
 }
 
 /// The effect of reading or writing so many bytes of a stream.

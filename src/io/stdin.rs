@@ -1,15 +1,16 @@
 //! Standard input. The parent shares its flags, so it stays blocking, and is read only when ready.
 
 use std::io::{self, BufRead, Read};
-use std::os::fd::AsFd;
 use std::sync::Mutex;
 use std::task::{Context, Poll, ready};
 use std::{mem, str};
 
 use super::methods::{compound_calls, standard_stream};
-use super::operation::Kind;
+use super::operation::{Effect, Kind};
 use super::polled::{PollRead, Waits};
 use super::source::Source;
+use crate::scheduler::wait::{Event, InTurn, on_behalf_of_caller};
+use crate::select::arms::{ReadLineArm, ReadableArm};
 use crate::sync::shared;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::fork::{PerProcess, without_forks};
@@ -37,40 +38,54 @@ impl Unread {
         &self.bytes[self.start..]
     }
 
-    /// Appends what comes next, and returns how much that was.
-    #[track_caller]
-    fn extend(&mut self) -> io::Result<usize> {
-        let mut chunk = [0; CHUNK];
-        let source = SOURCE.get(|| Source::new(io::stdin(), &KIND));
-        let count = source.perform(Direction::Read, |input| {
-            descriptor::require_ready(input.as_fd(), Direction::Read)?;
-            match descriptor::read(input.as_fd(), &mut chunk) {
-                Err(error) if descriptor::is_closed(&error) => Ok(0),
-                result => result,
-            }
-        })?;
+    /// Appends what has come, and returns how much that was. It fails with `WouldBlock` rather than wait.
+    fn try_extend(&mut self) -> io::Result<usize> {
+        let (mut chunk, input) = ([0; CHUNK], source().as_fd());
+        descriptor::require_ready(input, Direction::Read)?;
+        let count = match descriptor::read(input, &mut chunk) {
+            Err(error) if descriptor::is_closed(&error) => 0,
+            result => result?,
+        };
         self.bytes.drain(..mem::take(&mut self.start));
         self.bytes.extend(&chunk[..count]);
         while steps::shrink(&mut self.bytes) == steps::Progress::More {}
         Ok(count)
     }
 
-    /// Consumes nothing until the line is whole.
     #[track_caller]
-    fn take_line(&mut self) -> io::Result<&[u8]> {
-        let mut searched = 0;
+    fn extend(&mut self) -> io::Result<usize> {
+        source().perform(Direction::Read, |_| self.try_extend())
+    }
+
+    /// Moves one line to `line`, and consumes nothing until it is whole. The first `searched` bytes hold no line break.
+    fn take_line(
+        &mut self,
+        line: &mut String,
+        searched: &mut usize,
+        extend: fn(&mut Unread) -> io::Result<usize>,
+    ) -> io::Result<usize> {
         let length = loop {
-            if let Some(index) = self.get()[searched..].iter().position(|&byte| byte == b'\n') {
-                break searched + index + 1;
+            if let Some(index) = self.get()[*searched..].iter().position(|&byte| byte == b'\n') {
+                break *searched + index + 1;
             }
-            searched = self.get().len();
-            if self.extend()? == 0 {
-                break searched;
+            *searched = self.get().len();
+            if extend(self)? == 0 {
+                break *searched;
             }
         };
         self.start += length;
-        Ok(&self.bytes[self.start - length..self.start])
+        let text = str::from_utf8(&self.bytes[self.start - length..self.start]);
+        line.push_str(text.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?);
+        Ok(length)
     }
+}
+
+fn source() -> &'static Source<io::Stdin> {
+    SOURCE.get(|| Source::new(io::stdin(), &KIND))
+}
+
+fn readers() -> &'static shared::Mutex<()> {
+    READERS.get(|| shared::Mutex::new(()))
 }
 
 /// The turn of one reader.
@@ -80,10 +95,34 @@ struct Held {
 }
 
 impl Held {
-    #[track_caller]
-    fn new() -> io::Result<Held> {
-        let _guard = READERS.get(|| shared::Mutex::new(())).lock()?;
-        Ok(Held { unread: without_forks(|| mem::take(&mut *lock(&UNREAD))), _guard })
+    fn new(_guard: shared::MutexGuard<'static, ()>) -> Held {
+        Held { unread: without_forks(|| mem::take(&mut *lock(&UNREAD))), _guard }
+    }
+}
+
+/// The event of `call` giving anything but `WouldBlock`, in the caller's turn as a reader.
+fn as_reader<T>(
+    mut call: impl FnMut(&mut Unread) -> io::Result<T>,
+) -> impl Event<Output = io::Result<T>> {
+    InTurn::new(readers().locking(KIND.labels[0]), |guard| {
+        let mut held = Held::new(guard);
+        source().operation(Direction::Read, Effect::Unknown, move |_| call(&mut held.unread))
+    })
+}
+
+impl ReadableArm for Stdin {
+    fn event(&self) -> impl Event<Output = io::Result<()>> {
+        as_reader(|unread| match unread.get() {
+            [] => descriptor::require_ready(source().as_fd(), Direction::Read),
+            _ => Ok(()),
+        })
+    }
+}
+
+impl ReadLineArm for Stdin {
+    fn event<'a>(&'a self, line: &'a mut String) -> impl Event<Output = io::Result<usize>> {
+        let mut searched = 0;
+        as_reader(move |unread| unread.take_line(line, &mut searched, Unread::try_extend))
     }
 }
 
@@ -110,7 +149,7 @@ pub fn stdin() -> Stdin {
     Stdin { stream: io::stdin() }
 }
 
-/// A handle from [`stdin`].
+/// A handle from [`stdin`]. [`select!`](crate::select) has the arms `read_line` and `readable` for it.
 pub struct Stdin {
     stream: io::Stdin,
 }
@@ -188,7 +227,7 @@ impl StdinLock {
     fn unread(&mut self) -> io::Result<&mut Unread> {
         let held = match self.held.take() {
             Some(held) => held,
-            None => Held::new()?,
+            None => Held::new(readers().lock()?),
         };
         Ok(&mut self.held.insert(held).unread)
     }
@@ -226,9 +265,6 @@ impl BufRead for StdinLock {
 
     #[track_caller]
     fn read_line(&mut self, line: &mut String) -> io::Result<usize> {
-        let text = str::from_utf8(self.unread()?.take_line()?);
-        let text = text.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
-        line.push_str(text);
-        Ok(text.len())
+        on_behalf_of_caller(|| self.unread()?.take_line(line, &mut 0, Unread::extend))
     }
 }

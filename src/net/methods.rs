@@ -46,10 +46,9 @@ macro_rules! socket {
                 /// Takes the socket's pending error, if it has one.
                 fn take_error() -> Option<io::Error>;
             }
-
-            $crate::io::methods::readiness!(Read);
         }
 
+        $crate::io::methods::readiness!($name, Read);
         $crate::io::methods::descriptor_traits!($name);
 
         /// As `from_std`. If the descriptor is no socket, the first call on it says so.
@@ -96,9 +95,9 @@ macro_rules! data_socket {
             pub fn write_timeout(&self) -> io::Result<Option<std::time::Duration>> {
                 Ok(self.source.timeout(Direction::Write))
             }
-
-            $crate::io::methods::readiness!(Write);
         }
+
+        $crate::io::methods::readiness!($name, Write);
     };
 }
 
@@ -123,6 +122,12 @@ macro_rules! stream_socket {
             }
         }
 
+        impl $crate::io::HalfClose for $name {
+            fn half_close(&self) -> io::Result<()> {
+                $crate::sys::socket::half_close(self.source.as_fd())
+            }
+        }
+
         /// As the conversion to `OwnedFd`: the child finds it blocking once no clone is left.
         impl From<$name> for std::process::Stdio {
             fn from(stream: $name) -> std::process::Stdio {
@@ -132,10 +137,19 @@ macro_rules! stream_socket {
     };
 }
 
-/// What a listener has besides: `incoming`, and its iterator.
+/// What a listener has besides: its arm of `select!`, `incoming`, and its iterator.
 macro_rules! listener {
     ($name:ident, $std:ty, $incoming:ident, $stream:ty) => {
         $crate::net::methods::socket!($name, $std, LISTENER);
+
+        impl $crate::select::arms::AcceptArm for $name {
+            type Client = ($stream, SocketAddr);
+
+            fn event(&self) -> impl $crate::scheduler::wait::Event<Output = io::Result<Self::Client>> {
+                let effect = $crate::io::operation::Effect::Takes;
+                self.source.operation(Direction::Read, effect, |_| self.try_accept())
+            }
+        }
 
         impl $name {
             /// Accepts connections for ever. A cancelled task gets errors for ever, so do not skip them all.

@@ -3,16 +3,22 @@
 use std::fmt;
 use std::io::{self, Read};
 use std::process::{self, ExitStatus, Output};
+use std::time::Duration;
 
-use super::exit::ExitWatch;
-use super::reaper;
+use super::exit::{ExitWatch, exit_of};
+use super::running::{Killing, Running};
 use crate::cancel::shield;
 use crate::io::{PipeReader, PipeWriter};
-use crate::scheduler::wait::{SYSTEM_CALL, checkpoint, on_behalf_of_caller};
+use crate::retry::retry_until;
+use crate::scheduler::time::{later, now};
+use crate::scheduler::wait::{
+    Event, SYSTEM_CALL, checkpoint, go_on_waiting, on_behalf_of_caller, wait_within,
+};
+use crate::select::arms::ExitedArm;
 use crate::signal::Signal;
-use crate::sys::child::send_signal;
-use crate::sys::fork::Generation;
+use crate::sys::child::is_group_running;
 use crate::task;
+use crate::unblock::{ThreadPool, run_on};
 
 /// The pipe to a child's standard input.
 pub type ChildStdin = PipeWriter;
@@ -24,7 +30,6 @@ pub type ChildStderr = PipeReader;
 /// A child process, like [`std::process::Child`].
 ///
 /// If it is dropped before it has exited, one thread for the whole process reaps it later.
-#[derive(Debug)]
 pub struct Child {
     /// The child's standard input, if it is piped.
     pub stdin: Option<ChildStdin>,
@@ -33,56 +38,81 @@ pub struct Child {
     /// The child's standard error, if it is piped.
     pub stderr: Option<ChildStderr>,
     /// Holds the destructor, so that the streams can be moved out as std's can.
-    process: Process,
-}
-
-struct Process {
-    /// `Some` until the drop.
-    inner: Option<process::Child>,
-    id: u32,
-    kill_on_drop: bool,
-    started_in: Generation,
+    process: Running,
     /// The first wait that needs it makes it.
     exit: Option<ExitWatch>,
 }
 
 impl Child {
-    pub(super) fn new(mut inner: process::Child, kill_on_drop: bool) -> io::Result<Child> {
+    pub(super) fn new(mut inner: process::Child, killing: Killing) -> io::Result<Child> {
         let (stdin, stdout, stderr) =
             (inner.stdin.take(), inner.stdout.take(), inner.stderr.take());
-        let (id, started_in) = (inner.id(), Generation::current());
-        let process = Process { inner: Some(inner), id, kill_on_drop, started_in, exit: None };
+        let process = Running::new(inner, killing);
         Ok(Child {
             stdin: stdin.map(PipeWriter::of_child).transpose()?,
             stdout: stdout.map(PipeReader::of_child).transpose()?,
             stderr: stderr.map(PipeReader::of_child).transpose()?,
             process,
+            exit: None,
         })
     }
 
     /// The process id.
     pub fn id(&self) -> u32 {
-        self.process.id
+        self.process.id()
     }
 
-    /// Sends SIGKILL, unless the child has been reaped. It does not wait, and spares the child's own
-    /// children.
+    /// Sends SIGKILL, unless the child has been reaped. It does not wait. It spares the child's own children, unless
+    /// the command was given [`kill_group`](super::Command::kill_group).
     pub fn kill(&mut self) -> io::Result<()> {
-        running(&mut self.process.inner).kill()
+        self.process.kill()
     }
 
     /// As [`kill`](Child::kill), with a signal that the child can catch.
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
-        let child = running(&mut self.process.inner);
-        match child.try_wait()? {
-            Some(_) => Ok(()),
-            None => send_signal(child, signal.number()),
+        self.process.signal(signal)
+    }
+
+    /// Closes the child's input and sends SIGTERM. If the child has not exited after `grace`, it is [killed](Child::kill).
+    /// Returns its status. With [`kill_group`](super::Command::kill_group), the whole group is asked, gets the grace,
+    /// and is killed.
+    ///
+    /// [Cancellation](crate#cancellation) cuts the grace short, and is no error. [`shield`] the call to keep the grace.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use turnwise::process::Command;
+    ///
+    /// let mut child = Command::new("sleep").arg("600").spawn()?;
+    /// assert!(!turnwise::run(|| child.terminate(Duration::from_secs(5)))?.success());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {
+        self.stdin = None;
+        self.signal(Signal::Terminate)?;
+        on_behalf_of_caller(|| {
+            // However this ends, the kill is what comes next.
+            let _ = self.wait_out(grace);
+            self.kill_and_wait()
+        })
+    }
+
+    fn wait_out(&mut self, grace: Duration) -> io::Result<()> {
+        let (end, id) = (later(now(), grace), self.id());
+        wait_within(&mut self.event(), Some(grace))??;
+        if !self.process.leads_group() {
+            return Ok(());
         }
+        static THREADS: ThreadPool = ThreadPool::new("turnwise-groups");
+        let label = "a child's group to end";
+        let is_running = || run_on(&THREADS, label, move || is_group_running(id));
+        retry_until(label, Some(end), || Ok((!is_running()?).then_some(())))
     }
 
     /// The exit status if the child has exited. It never switches tasks.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        running(&mut self.process.inner).try_wait()
+        self.process.try_wait()
     }
 
     /// Closes the child's input and waits for it to exit.
@@ -94,15 +124,7 @@ impl Child {
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
         self.stdin = None;
         checkpoint(SYSTEM_CALL)?;
-        let child = running(&mut self.process.inner);
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        let exit = match &mut self.process.exit {
-            Some(exit) => exit,
-            none => none.insert(ExitWatch::new(child)?),
-        };
-        exit.wait(child)
+        go_on_waiting(&mut self.event(), None)?
     }
 
     /// Closes the child's input, reads both its pipes to their ends, and waits for it to exit.
@@ -126,38 +148,32 @@ impl Child {
             })?;
             Ok(Output { status: self.wait()?, stdout, stderr })
         });
-        output.inspect_err(|_| self.terminate())
+        output.inspect_err(|_| drop(self.kill_and_wait()))
     }
 
-    /// Kills and reaps. If either fails, the drop still hands the child to the reaper.
-    pub(super) fn terminate(&mut self) {
-        let _ = self.kill().and_then(|()| shield(|| self.wait()));
+    /// If either fails, the drop still hands the child to the reaper.
+    pub(super) fn kill_and_wait(&mut self) -> io::Result<ExitStatus> {
+        self.kill().and_then(|()| shield(|| self.wait()))
     }
 }
 
-fn running(child: &mut Option<process::Child>) -> &mut process::Child {
-    child.as_mut().expect("only the drop takes the child")
+impl ExitedArm for Child {
+    fn event(&mut self) -> impl Event<Output = io::Result<ExitStatus>> {
+        exit_of(&mut self.process, &mut self.exit)
+    }
+}
+
+impl fmt::Debug for Child {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Child { stdin, stdout, stderr, process, .. } = self;
+        let mut fields = f.debug_struct("Child");
+        fields.field("stdin", stdin).field("stdout", stdout).field("stderr", stderr);
+        fields.field("process", process).finish()
+    }
 }
 
 fn drain(pipe: Option<PipeReader>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     pipe.map(|mut pipe| pipe.read_to_end(&mut bytes)).transpose()?;
     Ok(bytes)
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        if let Some(mut child) = self.inner.take().filter(|_| self.started_in.is_current()) {
-            if self.kill_on_drop {
-                let _ = child.kill();
-            }
-            reaper::reap(child);
-        }
-    }
-}
-
-impl fmt::Debug for Process {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.id.fmt(f)
-    }
 }

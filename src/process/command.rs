@@ -7,6 +7,7 @@ use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
 use std::{fmt, io};
 
 use super::Child;
+use super::running::Killing;
 use crate::cancel::is_cancelled;
 use crate::scheduler::wait::checkpoint;
 use crate::scheduler::{in_task, needs_task};
@@ -19,13 +20,17 @@ pub struct Command {
     inner: process::Command,
     /// Whether stdin, stdout and stderr were chosen. `output` has other defaults than `spawn`.
     chosen: [bool; 3],
-    kill_on_drop: bool,
+    killing: Killing,
 }
 
 impl Command {
     /// A command that runs `program`, which is looked up in `PATH` unless it has a slash.
     pub fn new(program: impl AsRef<OsStr>) -> Command {
-        Command { inner: process::Command::new(program), chosen: [false; 3], kill_on_drop: false }
+        Command {
+            inner: process::Command::new(program),
+            chosen: [false; 3],
+            killing: Killing::default(),
+        }
     }
 
     fn change(
@@ -112,9 +117,35 @@ impl Command {
         self.change(|command| command.process_group(id))
     }
 
-    /// Makes dropping the [`Child`] kill it. By default it runs on, as with std.
+    /// Makes dropping the [`Child`] kill it. By default it runs on, as with std, unless it has
+    /// [`kill_group`](Command::kill_group).
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Command {
-        self.kill_on_drop = kill;
+        self.killing.on_drop = Some(kill);
+        self
+    }
+
+    /// Starts the child in a process group of its own, and makes every kill and signal reach all of that group. So a
+    /// shell's commands end with the shell.
+    ///
+    /// That covers [`Child::kill`], [`Child::terminate`], and a cancelled or timed-out [`status`](Command::status) or
+    /// [`output`](Command::output). Dropping the `Child` kills the group too, even what is left of it after the child
+    /// itself has exited, unless [`kill_on_drop`](Command::kill_on_drop) is set to false.
+    ///
+    /// - A child that has exited stays a zombie until it is dropped, so that no other process can get the group's id.
+    /// - It overrides [`process_group`](Command::process_group). A terminal's Ctrl-C does not reach the group, and the
+    ///   group cannot read from the terminal.
+    /// - A process that makes a group or a session of its own is out of reach.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use turnwise::{process::Command, timeout};
+    ///
+    /// let mut command = Command::new("sh");
+    /// command.args(["-c", "sleep 600 | cat"]).kill_group(true);
+    /// assert!(turnwise::run(|| timeout(Duration::from_millis(20), || command.output())).is_err());
+    /// ```
+    pub fn kill_group(&mut self, kill: bool) -> &mut Command {
+        self.killing.reaches_group = kill;
         self
     }
 
@@ -159,7 +190,7 @@ impl Command {
         let mut child = self.spawn()?;
         let status = child.wait();
         if status.as_ref().is_err_and(is_cancelled) {
-            child.terminate();
+            let _ = child.kill_and_wait();
         }
         status
     }
@@ -189,7 +220,10 @@ impl Command {
         if !self.chosen[2] {
             self.inner.stderr(output());
         }
-        Child::new(self.inner.spawn()?, self.kill_on_drop)
+        if self.killing.reaches_group {
+            self.inner.process_group(0);
+        }
+        Child::new(self.inner.spawn()?, self.killing)
     }
 }
 
@@ -200,7 +234,7 @@ impl From<process::Command> for Command {
         let fields = format!("{inner:#?}");
         let chosen =
             ["stdin", "stdout", "stderr"].map(|it| fields.contains(&format!("\n    {it}: Some")));
-        Command { inner, chosen, kill_on_drop: false }
+        Command { inner, chosen, killing: Killing::default() }
     }
 }
 

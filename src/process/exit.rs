@@ -6,12 +6,14 @@
 use std::os::fd::OwnedFd;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
+use std::time::Instant;
 use std::{io, thread};
 
-use crate::io::operation::Kind;
+use super::running::Running;
+use crate::io::operation::{Effect, Kind};
 use crate::io::source::Source;
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{FlagSet, WakeFlag, wait};
+use crate::scheduler::wait::{Event, FlagSet, Reason, SYSTEM_CALL, Token, WakeFlag};
 use crate::sys::child::{are_descriptors_scarce, block_until_exit, exit_descriptor};
 use crate::sys::descriptor::Direction;
 use crate::sys::explain;
@@ -27,7 +29,7 @@ pub(super) enum ExitWatch {
 
 impl ExitWatch {
     /// `child` must not have been reaped yet.
-    pub fn new(child: &Child) -> io::Result<ExitWatch> {
+    fn new(child: &Child) -> io::Result<ExitWatch> {
         let by_descriptor = |fd| ExitWatch::Descriptor(Source::new(fd, &KIND));
         match exit_descriptor(child) {
             Some(fd) if !are_descriptors_scarce(&fd) => Ok(by_descriptor(fd)),
@@ -48,18 +50,85 @@ impl ExitWatch {
         started.map_err(|error| explain("no thread to wait for a child", error))?;
         Ok(ExitWatch::Thread(flag))
     }
+}
 
-    #[track_caller]
-    pub fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
+/// The event of `process` having exited. The first one that needs a watch leaves it in `watch`.
+pub(super) fn exit_of<'a>(
+    process: &'a mut Running,
+    watch: &'a mut Option<ExitWatch>,
+) -> impl Event<Output = io::Result<ExitStatus>> {
+    let watch = match (process.try_wait().transpose(), watch) {
+        (Some(known), _) => return Exit::Known(Some(known)),
+        (None, Some(watch)) => watch,
+        (None, none) => match ExitWatch::new(process.child()) {
+            Ok(watch) => none.insert(watch),
+            Err(error) => return Exit::Known(Some(Err(error))),
+        },
+    };
+    match watch {
+        ExitWatch::Descriptor(source) => {
+            let status = |_: &_| process.try_wait()?.ok_or(io::ErrorKind::WouldBlock.into());
+            Exit::Descriptor(source.operation(Direction::Read, Effect::Takes, status))
+        }
+        ExitWatch::Thread(flag) => Exit::Thread(FlagSet::new(flag, LABEL), process, None),
+    }
+}
+
+enum Exit<'a, D> {
+    Known(Option<io::Result<ExitStatus>>),
+    Descriptor(D),
+    Thread(FlagSet<'a>, &'a mut Running, Option<ClockHold>),
+}
+
+impl<D: Event<Output = io::Result<ExitStatus>>> Event for Exit<'_, D> {
+    type Output = io::Result<ExitStatus>;
+
+    fn label(&self) -> &'static str {
+        LABEL
+    }
+
+    fn cost(&self) -> u8 {
+        SYSTEM_CALL
+    }
+
+    fn attempt(&mut self) -> Option<Self::Output> {
         match self {
-            ExitWatch::Descriptor(source) => source.perform(Direction::Read, |_| {
-                child.try_wait()?.ok_or(io::ErrorKind::WouldBlock.into())
+            Exit::Known(result) => result.take(),
+            Exit::Descriptor(event) => event.attempt(),
+            Exit::Thread(flag, process, _) => flag.attempt().map(|()| {
+                let is_lost = || io::Error::other("the system refuses to wait for this child");
+                process.try_wait()?.ok_or_else(is_lost)
             }),
-            ExitWatch::Thread(flag) => {
-                let _hold = ClockHold::new();
-                wait(&mut FlagSet::new(flag, LABEL))?;
-                child.wait()
+        }
+    }
+
+    fn enlist(&mut self, token: Token) {
+        match self {
+            Exit::Known(_) => unreachable!("its first attempt succeeds"),
+            Exit::Descriptor(event) => event.enlist(token),
+            Exit::Thread(flag, _, hold) => {
+                *hold = ClockHold::new();
+                flag.enlist(token);
             }
+        }
+    }
+
+    fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
+        match self {
+            Exit::Known(_) => None,
+            Exit::Descriptor(event) => event.delist(reason),
+            Exit::Thread(flag, _, hold) => {
+                *hold = None;
+                flag.delist(reason).and(None)
+            }
+        }
+    }
+
+    fn block_thread(&mut self, until: Option<Instant>) -> Option<Self::Output> {
+        match self {
+            Exit::Known(_) => None,
+            Exit::Descriptor(event) => event.block_thread(until),
+            Exit::Thread(flag, ..) => flag.block_thread(until).and(None),
         }
     }
 }

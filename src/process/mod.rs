@@ -19,6 +19,7 @@ mod command;
 mod exit;
 mod pool;
 mod reaper;
+mod running;
 
 #[doc(no_inline)]
 pub use std::process::{ExitStatus, Output, Stdio};

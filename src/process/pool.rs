@@ -63,7 +63,7 @@ impl Pool {
     #[track_caller]
     pub fn with<T>(&self, talk: impl FnOnce(&mut Worker) -> io::Result<T>) -> io::Result<T> {
         let _permit = self.permits.acquire()?;
-        self.idle.lend(self.fit_worker()?, talk, |mut worker| worker.child.terminate())
+        self.idle.lend(self.fit_worker()?, talk, |mut worker| drop(worker.child.kill_and_wait()))
     }
 
     fn fit_worker(&self) -> io::Result<Worker> {
@@ -71,7 +71,7 @@ impl Pool {
             if worker.is_fit() {
                 return Ok(worker);
             }
-            worker.child.terminate();
+            let _ = worker.child.kill_and_wait();
         }
         let mut command = (self.command)();
         let command = command.stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -93,7 +93,7 @@ impl Pool {
         let closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));
         for (mut child, _output) in closed {
             if timeout_at(deadline, || child.wait()).is_err() {
-                child.terminate();
+                let _ = child.kill_and_wait();
             }
         }
     }

@@ -13,6 +13,7 @@ use crate::scheduler::backlog::{Body, JobSender, Work};
 use crate::scheduler::cancel::RemoteTask;
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{self, Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag};
+use crate::select::arms::FinishedArm;
 use crate::sys::lock;
 use crate::task::{job, unjoined};
 
@@ -129,19 +130,13 @@ impl<T> JoinHandle<T> {
         self.shared.has_ended.is_set()
     }
 
-    #[doc(hidden)]
-    pub fn __finished(&self) -> impl Event<Output = ()> {
-        let is_elsewhere = self.sent_by.own_seat().is_none();
-        TaskEnd { flag: FlagSet::new(&self.shared.has_ended, LABEL), is_elsewhere, hold: None }
-    }
-
     #[track_caller]
     fn wait_for_end(&self) -> Result<(), GaveUp> {
         if self.is_finished() {
             wait::spend_budget();
             return Ok(());
         }
-        wait::wait(&mut self.__finished()).or_else(|it| self.is_finished().then_some(()).ok_or(it))
+        wait::wait(&mut self.event()).or_else(|it| self.is_finished().then_some(()).ok_or(it))
     }
 
     fn take_outcome(&self) -> Result<T, JoinError> {
@@ -153,6 +148,13 @@ impl<T> JoinHandle<T> {
             unjoined::forget(panic.task().id);
         }
         outcome
+    }
+}
+
+impl<T> FinishedArm for JoinHandle<T> {
+    fn event(&self) -> impl Event<Output = ()> {
+        let is_elsewhere = self.sent_by.own_seat().is_none();
+        TaskEnd { flag: FlagSet::new(&self.shared.has_ended, LABEL), is_elsewhere, hold: None }
     }
 }
 

@@ -10,6 +10,7 @@ use std::{ffi::c_int, fmt};
 use crate::io::operation::{Effect, Kind};
 use crate::io::source::Source;
 use crate::scheduler::wait::{Event, wait};
+use crate::select::arms::RecvArm;
 use crate::sys::descriptor::Direction;
 use crate::sys::fork::PerProcess;
 use crate::sys::signal::{self as sys, Relay, Sockets};
@@ -110,11 +111,14 @@ impl Signals {
     #[track_caller]
     pub fn recv(&self) -> io::Result<Signal> {
         self.receiver()?;
-        wait(&mut self.__recv())?
+        wait(&mut self.event())?
     }
+}
 
-    #[doc(hidden)]
-    pub fn __recv(&self) -> impl Event<Output = io::Result<Signal>> {
+impl RecvArm for Signals {
+    type Output = io::Result<Signal>;
+
+    fn event(&self) -> impl Event<Output = io::Result<Signal>> {
         let receiver = self.receiver().expect(HAS_SOCKETS);
         receiver.operation(Direction::Read, Effect::Takes, |mut receiver| {
             let take = |(signal, relay): &(Signal, Relay)| relay.take().then_some(*signal);

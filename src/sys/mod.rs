@@ -17,7 +17,8 @@ use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use unix::{
-    child, descriptor, fork, heap, memory, pollable, poller, request, ring, room, signal, socket,
+    cache, child, descriptor, file, fork, heap, memory, pollable, poller, request, ring, room,
+    signal, socket,
 };
 
 /// Turns a system call's -1 into the error in `errno`.

@@ -93,8 +93,7 @@ impl Builder {
         #[allow(unsafe_code)]
         // SAFETY: the task is a child of the scope. `scope` neither returns nor unwinds until all its
         // children have ended, and `'scope` lasts until then.
-        unsafe { job::spawn(work, self.0, Some(scope.inner.state()), site) }
-            .map(ScopedJoinHandle)
+        unsafe { job::spawn(work, self.0, Some(scope.inner.state()), site) }.map(ScopedJoinHandle)
     }
 
     /// As [`Builder::spawn`], for a [future](crate::future::spawn). The stack size is that of each poll.

@@ -5,6 +5,7 @@ use std::{fmt, io};
 use super::job::JobRef;
 use super::{Identity, JoinError};
 use crate::scheduler::wait::Event;
+use crate::select::arms::FinishedArm;
 
 /// A spawned task. Dropping the handle lets the task run on. Async code can `.await` it in place of `join`.
 ///
@@ -75,9 +76,10 @@ macro_rules! handle_methods {
             pub fn task(&self) -> Identity {
                 self.0.identity()
             }
+        }
 
-            #[doc(hidden)]
-            pub fn __finished(&self) -> impl Event<Output = ()> {
+        impl<T> FinishedArm for $name<$($lifetime,)? T> {
+            fn event(&self) -> impl Event<Output = ()> {
                 self.0.end()
             }
         }

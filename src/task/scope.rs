@@ -106,26 +106,26 @@ impl<'scope> Scope<'scope, '_> {
     /// Runs the body, and waits for the children.
     #[track_caller]
     pub(super) fn run<T>(&self, body: impl FnOnce() -> T) -> T {
-    let guard = AbortOnUnwind("a scope could not wait for children that borrow from it");
-    let value = catch(body).map_err(|payload| {
-        let owner = self.inner.state().owner().clone();
-        self.inner.report_panic(Rc::new(Cell::new(Some((owner, payload)))));
-    });
-    let caught = self.inner.wait_for_children();
-    mem::forget(guard);
+        let guard = AbortOnUnwind("a scope could not wait for children that borrow from it");
+        let value = catch(body).map_err(|payload| {
+            let owner = self.inner.state().owner().clone();
+            self.inner.report_panic(Rc::new(Cell::new(Some((owner, payload)))));
+        });
+        let caught = self.inner.wait_for_children();
+        mem::forget(guard);
 
-    let not_joined = caught.into_iter().filter_map(|panic| panic.take());
-    let mut panics = not_joined.inspect(|(task, _)| unjoined::forget(task.id));
-    match (panics.next(), value) {
-        (None, Ok(value)) => value,
-        (None, Err(())) => unreachable!("no join can take the body's panic"),
-        (Some((_, first)), value) => {
-            panics.for_each(|later| ignore_panic(|| drop(later)));
-            ignore_panic(|| drop(value));
-            panic::resume_unwind(first)
+        let not_joined = caught.into_iter().filter_map(|panic| panic.take());
+        let mut panics = not_joined.inspect(|(task, _)| unjoined::forget(task.id));
+        match (panics.next(), value) {
+            (None, Ok(value)) => value,
+            (None, Err(())) => unreachable!("no join can take the body's panic"),
+            (Some((_, first)), value) => {
+                panics.for_each(|later| ignore_panic(|| drop(later)));
+                ignore_panic(|| drop(value));
+                panic::resume_unwind(first)
+            }
         }
     }
-}
 
     /// Appends a child to the run list.
     ///

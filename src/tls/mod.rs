@@ -18,20 +18,23 @@
 //! ```
 
 mod polled;
+mod readiness;
 mod transport;
 
 use std::fmt;
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, BufRead, ErrorKind, IoSlice, Read, Write};
 use std::sync::{Arc, Mutex};
 
 pub use rustls;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection};
 pub use transport::Transport;
-use transport::{Incoming, Outgoing, Sealed};
+use transport::{Ciphertext, Incoming, Outgoing, Sealed};
 
+use crate::io::HalfClose;
 use crate::io::methods::{Plain, compound_calls};
-use crate::scheduler::wait::on_behalf_of_caller;
+use crate::io::source::LayerCall;
+use crate::scheduler::wait::{Event, on_behalf_of_caller};
 use crate::sync::shared;
 use crate::sys::lock;
 
@@ -102,6 +105,11 @@ impl<S: Transport> TlsStream<S> {
                 return Err(io::Error::new(ErrorKind::UnexpectedEof, cause));
             }
         }
+        if let Connection::Server(server) = &mut connection
+            && let Some(mut early_data) = server.early_data()
+        {
+            io::copy(&mut early_data, &mut incoming.early_data)?;
+        }
         Ok(TlsStream {
             stream,
             alpn_protocol: connection.alpn_protocol().map(Vec::from),
@@ -132,19 +140,22 @@ impl<S: Transport> TlsStream<S> {
 
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let fill = |incoming: &mut Incoming| incoming.fill(&self.stream);
-        self.read_through(&mut *self.incoming.lock()?, |it| read_plaintext(it, buffer), fill)
+        self.read_through(&mut *self.incoming.lock()?, |plaintext| plaintext.read(buffer), fill)
     }
 
     /// One read, which takes plaintext with `take` and gets ciphertext through `fill`.
     fn read_through(
         &self,
         incoming: &mut Incoming,
-        mut take: impl FnMut(&mut Connection) -> io::Result<usize>,
+        mut take: impl FnMut(&mut dyn BufRead) -> io::Result<usize>,
         mut fill: impl FnMut(&mut Incoming) -> io::Result<usize>,
     ) -> io::Result<usize> {
+        if !incoming.early_data.is_empty() {
+            return take(&mut incoming.early_data);
+        }
         loop {
             let mut connection = lock(&self.connection);
-            match take(&mut connection) {
+            match take(&mut connection.reader()) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 result => return result,
             }
@@ -209,16 +220,6 @@ impl<S: Transport> TlsStream<S> {
         }
         outgoing.collect(&mut connection)
     }
-}
-
-/// Early data that a server has accepted comes first. rustls keeps it apart.
-fn read_plaintext(connection: &mut Connection, buffer: &mut [u8]) -> io::Result<usize> {
-    if let Connection::Server(server) = connection
-        && let Some(Ok(count @ 1..)) = server.early_data().map(|mut early| early.read(buffer))
-    {
-        return Ok(count);
-    }
-    connection.reader().read(buffer)
 }
 
 impl<S> TlsStream<S> {
@@ -299,6 +300,24 @@ impl<S: Transport> Sealed for TlsStream<S> {
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
         let mut outgoing = self.outgoing.try_lock().ok_or(ErrorKind::WouldBlock)?;
         self.write_through(&mut outgoing, bytes, Outgoing::send_now)
+    }
+
+    fn read_now(&self, buffer: Ciphertext<'_>) -> io::Result<usize> {
+        self.try_read(buffer.0)
+    }
+
+    fn when_readable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>> {
+        self.stream.when_readable(call)
+    }
+
+    fn when_writable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>> {
+        self.stream.when_writable(call)
+    }
+}
+
+impl<S: Transport> HalfClose for TlsStream<S> {
+    fn half_close(&self) -> io::Result<()> {
+        self.shutdown()
     }
 }
 

@@ -1,10 +1,10 @@
 //! A TLS stream that is polled. Within this file, `WouldBlock` stands for a poll of the stream beneath that is pending.
 
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, BufRead, ErrorKind, IoSlice};
 use std::task::{Context, Poll, ready};
 
 use super::transport::{Incoming, Outgoing};
-use super::{TlsStream, Transport, read_plaintext};
+use super::{TlsStream, Transport};
 use crate::io::polled::{PollRead, PollWrite, Waits};
 use crate::sys::descriptor::Direction;
 use crate::sys::lock;
@@ -48,7 +48,7 @@ impl<S: Transport> PollRead for TlsStream<S> {
             return Poll::Ready(Ok(0));
         }
         ready!(waits.budget(Direction::Read).check(context));
-        let take = |connection: &mut _| room.fill_with(|buffer| read_plaintext(connection, buffer));
+        let take = |plaintext: &mut dyn BufRead| room.fill_with(|buffer| plaintext.read(buffer));
         let fill = |incoming: &mut Incoming| {
             incoming
                 .fill_with(|bytes| or_would_block(self.stream.poll_receive(waits, context, bytes)))

@@ -1,5 +1,6 @@
 //! The streams that TLS can run over, and the ciphertext on its way to and from them.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::ops::Range;
 
@@ -7,8 +8,10 @@ use rustls::Connection;
 
 use crate::cancel::is_cancelled;
 use crate::io::polled::{PollRead, PollWrite};
+use crate::io::source::LayerCall;
 use crate::io::{Fd, PipeReader, PipeWriter};
 use crate::net::{TcpStream, UnixStream};
+use crate::scheduler::wait::Event;
 
 /// A stream that can carry TLS: a [`TcpStream`], a [`UnixStream`], an [`Fd`], a
 /// `(PipeReader, PipeWriter)` pair such as a child's, or another [`TlsStream`](super::TlsStream).
@@ -23,6 +26,39 @@ pub trait Sealed: PollRead + PollWrite {
 
     /// Writes what needs no waiting, or fails with `WouldBlock`.
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize>;
+
+    /// Reads what needs no waiting, or fails with `WouldBlock`.
+    fn read_now(&self, buffer: Ciphertext<'_>) -> io::Result<usize>;
+
+    /// The event of `call` giving anything but `WouldBlock`. It is tried again when the lowest stream is readable.
+    fn when_readable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>>;
+
+    fn when_writable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>>;
+}
+
+/// Room for what a layer reads. A bound on [`Transport`] lets any crate see `read_now`, but none can make this.
+#[derive(Debug)]
+pub struct Ciphertext<'a>(pub(super) &'a mut [u8]);
+
+/// The methods of [`Sealed`] that go to a descriptor type. The fields name its reading and its writing half.
+macro_rules! descriptor_calls {
+    ([$($reader:tt)*], [$($writer:tt)*]) => {
+        fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+            self$(.$writer)*.try_write(bytes)
+        }
+
+        fn read_now(&self, buffer: Ciphertext<'_>) -> io::Result<usize> {
+            self$(.$reader)*.try_read(buffer.0)
+        }
+
+        fn when_readable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>> {
+            self$(.$reader)*.retry_read(call)
+        }
+
+        fn when_writable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>> {
+            self$(.$writer)*.retry_write(call)
+        }
+    };
 }
 
 macro_rules! stream_transport {
@@ -32,9 +68,7 @@ macro_rules! stream_transport {
                 (self, self)
             }
 
-            fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
-                self.try_write(bytes)
-            }
+            descriptor_calls!([], []);
         }
     )+};
 }
@@ -46,9 +80,7 @@ impl Sealed for (PipeReader, PipeWriter) {
         (&self.0, &self.1)
     }
 
-    fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.1.try_write(bytes)
-    }
+    descriptor_calls!([0], [1]);
 }
 
 /// A record of the largest size, with its header and tag.
@@ -60,16 +92,24 @@ pub(super) struct Incoming {
     unread: Range<usize>,
     /// Whether rustls has yet to hear that the stream has ended.
     ended: bool,
+    /// Plaintext that a server has accepted during the handshake. It is read first.
+    pub early_data: VecDeque<u8>,
 }
 
 impl Incoming {
     pub fn new() -> Incoming {
-        Incoming { bytes: vec![0; RECORD].into(), unread: 0..0, ended: false }
+        let early_data = VecDeque::new();
+        Incoming { bytes: vec![0; RECORD].into(), unread: 0..0, ended: false, early_data }
     }
 
     /// Waits for more. All that came before must have been fed.
     pub fn fill(&mut self, stream: &impl Transport) -> io::Result<usize> {
         self.fill_with(|bytes| stream.halves().0.read(bytes))
+    }
+
+    /// As [`Incoming::fill`], but it fails with `WouldBlock` rather than wait.
+    pub fn fill_now(&mut self, stream: &impl Transport) -> io::Result<usize> {
+        self.fill_with(|bytes| stream.read_now(Ciphertext(bytes)))
     }
 
     pub fn fill_with(

@@ -153,11 +153,11 @@ fn a_cancelled_select_takes_no_arm() {
 /// Dropping a result is user code, which must not run where a wait ends.
 #[test]
 fn an_arm_that_has_happened_does_not_wait_again() {
-    use turnwise::__select::{Arm, choose};
+    use turnwise::__select::{Arm, RecvArm, choose};
     on_real_time(|| {
         let (sender, receiver) = channel::unbounded();
         sender.send(1)?;
-        let mut arm = Arm::new(receiver.__recv());
+        let mut arm = Arm::new(Some(receiver.event()));
         (0..2).try_for_each(|_| choose(&mut [arm.erased()], true, false))?;
         assert_eq!(arm.into_output(), Some(Ok(1)));
         Ok(())

@@ -8,6 +8,7 @@ use super::listener::{Accepted, Internal};
 use crate::logging::log_or_print;
 use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
+use crate::select::arms::{FinishedArm, RecvArm};
 use crate::sync::shared::{Latch, Semaphore, SemaphorePermit};
 use crate::sys::socket::AcceptFailure;
 use crate::{is_cancelled, scope, sleep, task};
@@ -52,7 +53,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
             let accepting = task::Builder::new().name("acceptor");
             let accepting = accepting.spawn_scoped(scope, || self.accept_for_ever(start))?;
             let (mut stop, mut end) =
-                (Arm::new(self.stop.__recv()), Arm::new(accepting.__finished()));
+                (Arm::new(RecvArm::event(&self.stop)), Arm::new(FinishedArm::event(&accepting)));
             let mut arms: [&mut dyn Event<Output = ()>; 2] = [&mut stop, &mut end];
             let waited = wait(&mut Select::new("the server to be stopped", &mut arms));
             scope.cancel();

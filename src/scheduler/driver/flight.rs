@@ -11,10 +11,11 @@ use super::descriptors::LineKey;
 use super::line::{LastCall, Leader};
 use crate::panics::abort;
 use crate::scheduler::task::record::Task;
+use crate::scheduler::time::ClockHold;
 use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::wait::{self, Event, GaveUp, Reason, Stoppable, Token};
 use crate::scheduler::{Scheduler, current};
-use crate::sys::request::Request;
+use crate::sys::request::{FileRequest, Request};
 
 /// Whether a call that could be made at once would cost less on the ring.
 #[inline(always)]
@@ -48,6 +49,41 @@ pub(crate) fn fly(
     let moves_bytes = !matches!(request, Request::Ready(_));
     let mut flight = Flight { line, fd, request, label, moves_bytes, in_kernel: None };
     wait::go_on_waiting(&mut flight, alarm.as_mut())
+}
+
+/// Whether the caller is a task in a run that has a ring.
+pub(crate) fn has_ring() -> bool {
+    current::with_task(|it, _| it.ring.is_on(&it.tasks)) == Some(true)
+}
+
+/// Has the kernel make a call on a file, and waits for its answer whatever happens. The task must be able to park.
+///
+/// `None` if there is no ring, or if the call has done nothing, as after a cancel, and should be made in another way.
+#[allow(unsafe_code)]
+#[track_caller]
+pub(crate) fn fly_for_file(
+    mut request: FileRequest<'_>,
+    label: &'static str,
+) -> Option<io::Result<usize>> {
+    let (in_kernel, _hold) = has_ring().then(|| (MustLand, ClockHold::new()))?;
+    with_task(|it, task| {
+        // SAFETY: this borrows the request until it has the result, or `MustLand` aborts.
+        it.ring
+            .queue(task, &it.tasks, |ring, tag| unsafe { ring.queue_for_file(&mut request, tag) })
+    });
+    let result = wait::wait_to_end(&mut Completion { label });
+    std::mem::forget(in_kernel);
+    outcome(result)
+}
+
+/// `None` if the call has done nothing.
+#[inline(always)]
+fn outcome(result: i32) -> Option<io::Result<usize>> {
+    match -result {
+        ..=0 => Some(Ok(result as usize)),
+        libc::ECANCELED | libc::EINTR | libc::EAGAIN => None,
+        error => Some(Err(io::Error::from_raw_os_error(error))),
+    }
 }
 
 /// It is never an arm of a select, because its `delist` may park.
@@ -95,9 +131,14 @@ impl Event for Flight<'_> {
             #[inline(always)]
             |Scheduler { descriptors, ring, tasks, .. }, task| {
                 descriptors.lead(self.line, Leader::OnRing);
-                // SAFETY: `fly` borrows both until it returns. Before that, `delist` takes the result, or
-                // `MustLand` aborts.
-                unsafe { ring.queue(self.fd.as_raw_fd(), &mut self.request, task, tasks) };
+                ring.queue(
+                    task,
+                    tasks,
+                    #[inline(always)]
+                    // SAFETY: `fly` borrows both until it returns. Before that, `delist` takes the result, or
+                    // `MustLand` aborts.
+                    |ring, tag| unsafe { ring.queue(self.fd.as_raw_fd(), &mut self.request, tag) },
+                );
             },
         );
     }
@@ -106,11 +147,7 @@ impl Event for Flight<'_> {
     fn delist(&mut self, reason: Reason) -> Option<Landing> {
         let result = take_result().unwrap_or_else(|| stop(self.label));
         std::mem::forget(self.in_kernel.take());
-        let result = match -result {
-            ..=0 => self.moves_bytes.then_some(Ok(result as usize)),
-            libc::ECANCELED | libc::EINTR | libc::EAGAIN => None,
-            error => Some(Err(io::Error::from_raw_os_error(error))),
-        };
+        let result = outcome(result).filter(|result| self.moves_bytes || result.is_err());
         let others_wait = with_task(
             #[inline(always)]
             |it, _| it.descriptors.stop_leading(self.line),
@@ -137,15 +174,15 @@ fn take_result() -> Option<i32> {
 #[cold]
 fn stop(label: &'static str) -> i32 {
     with_task(|it, task| it.ring.cancel(task, &it.tasks));
-    wait::wait_to_end(&mut Stopping { label })
+    wait::wait_to_end(&mut Completion { label })
 }
 
-/// The completion of a call that the kernel has been asked to stop.
-struct Stopping {
+/// The kernel's answer to the task's call.
+struct Completion {
     label: &'static str,
 }
 
-impl Event for Stopping {
+impl Event for Completion {
     type Output = i32;
 
     fn label(&self) -> &'static str {
@@ -164,7 +201,7 @@ impl Event for Stopping {
     }
 }
 
-impl Stoppable for Stopping {
-    /// It has been asked already.
+impl Stoppable for Completion {
+    /// Cancelling a task asks the kernel already.
     fn ask_to_stop(&mut self) {}
 }

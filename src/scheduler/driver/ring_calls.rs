@@ -5,7 +5,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::fd::RawFd;
 use std::time::Duration;
 
 use crate::scheduler::task::identity::Slot;
@@ -13,7 +12,6 @@ use crate::scheduler::task::record::Task;
 use crate::scheduler::task::tasks::Tasks;
 use crate::sys::fork;
 use crate::sys::poller::Poller;
-use crate::sys::request::Request;
 use crate::sys::ring::Ring;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -121,29 +119,19 @@ impl RingCalls {
         self.done.get() > 0 || self.ring.borrow_mut().as_mut().is_some_and(Ring::has_queued)
     }
 
-    /// Queues a call of `task`, whose completion will end the wait that the task is then in. There must be a
-    /// ring, by [`RingCalls::is_on`] in this same turn.
+    /// Has `queue` put one call of `task` on the ring, with the tag that it is given. The completion will end the wait
+    /// that the task is then in. There must be a ring, by [`RingCalls::is_on`] in this same turn.
     ///
-    /// # Safety
-    ///
-    /// Until [`RingCalls::take_result`] gives a result, `fd` stays open, the memory of `request` stays
-    /// borrowed, and the task queues no other call.
-    #[allow(unsafe_code)]
+    /// [`RingCalls::take_result`] gives a result only once the ring has given that tag back, or is another process's.
+    /// Until then the task must queue no other call.
     #[inline(always)]
-    pub(super) unsafe fn queue(
-        &self,
-        fd: RawFd,
-        request: &mut Request<'_>,
-        task: &Task,
-        tasks: &Tasks,
-    ) {
+    pub(super) fn queue(&self, task: &Task, tasks: &Tasks, queue: impl FnOnce(&mut Ring, u32)) {
         let ring = &mut *self.ring.borrow_mut();
         let ring = ring.as_mut().expect("the caller has checked that there is a ring");
         self.make_room(ring, tasks);
         task.ring_call.set(RingCall::Pending);
         self.pending.update(|pending| pending + 1);
-        // SAFETY: there is a result only once the ring has given this tag back, or is another process's.
-        unsafe { ring.queue(fd, request, task.slot().index() as u32) };
+        queue(ring, task.slot().index() as u32);
     }
 
     /// Asks the kernel to end the task's call, if it has one. It does so at once, so that the call takes nothing

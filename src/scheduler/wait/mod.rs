@@ -9,9 +9,11 @@
 //!
 //! An event's methods are called with no part of the scheduler borrowed.
 
+mod any_of;
 mod blockers;
 pub(super) mod budget;
 mod call_site;
+mod compose;
 pub(super) mod event;
 mod flag;
 pub(super) mod gate;
@@ -35,9 +37,11 @@ use super::time::alarm::Alarm;
 use super::{cancel, current};
 use crate::sys::stack::root::{self, Pause};
 
+pub(crate) use any_of::AnyOf;
 pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
 pub(crate) use budget::SYSTEM_CALL;
 pub(crate) use call_site::{at_site, on_behalf_of_caller};
+pub(crate) use compose::{InTurn, Map};
 pub use event::Event;
 pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
 pub(crate) use flag::{FlagSet, FlagWatch, WakeFlag};
@@ -50,7 +54,8 @@ pub(crate) use waiters::{Ticket, Waiters, claim, is_open};
 pub(crate) use waker::{KeptWaker, OwnWaker};
 pub(crate) use woken::Woken;
 pub(crate) use yielding::{
-    can_park, checkpoint, checkpoint_in_computation, is_panic_foreign, spend_budget, yield_at_next_call, yield_now,
+    can_park, checkpoint, checkpoint_in_computation, is_panic_foreign, spend_budget,
+    yield_at_next_call, yield_now,
 };
 
 #[inline(always)]

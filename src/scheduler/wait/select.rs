@@ -124,9 +124,9 @@ impl<P: DerefMut<Target: Event<Output = ()>>> Event for Select<'_, P> {
     fn delist(&mut self, reason: Reason) -> Option<usize> {
         let mut happened = None;
         for (index, event) in self.events.iter_mut().enumerate() {
-            if reason == Reason::arm(index) {
+            if let Some(reason) = reason.for_arm(index) {
                 self.woken_by = index;
-                happened = event.delist(Reason::EVENT).map(|()| index);
+                happened = event.delist(reason).map(|()| index);
             } else {
                 event.delist(Reason::OTHER_EVENT);
             }

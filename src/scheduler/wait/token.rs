@@ -20,7 +20,12 @@ const HAS_PASSED: u64 = 1 << 62;
 
 const NOBODY: u32 = u32::MAX;
 
-/// Why a wait ended: the index of an arm of a select, or one of the constants.
+/// Marks a [`Reason`] that holds the index of an arm in its low bits, and that of a member of the arm's list above them.
+const IN_LIST: u32 = 1 << 31;
+const ARM_BITS: u32 = 10;
+const ARM_MASK: u32 = (1 << ARM_BITS) - 1;
+
+/// Why a wait ended: the index of an arm of a select, a member of such an arm, or one of the constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason(u32);
 
@@ -32,9 +37,34 @@ impl Reason {
     pub const TIMED_OUT: Reason = Reason(u32::MAX - 2);
     pub const CANCELLED: Reason = Reason(u32::MAX - 3);
 
+    /// With any more, a member's reason could equal one of those above.
+    pub(super) const MOST_MEMBERS: usize = (!IN_LIST >> ARM_BITS) as usize;
+
     #[inline(always)]
     pub(super) fn arm(index: usize) -> Reason {
         Reason(index as u32)
+    }
+
+    /// Narrows an arm's reason down to one member of its list.
+    pub(super) fn with_member(self, index: usize) -> Reason {
+        assert!(self.0 <= ARM_MASK, "a select with a list has too many arms");
+        Reason(IN_LIST | (index as u32) << ARM_BITS | self.0)
+    }
+
+    /// The index within a list, if one of its members has ended the wait.
+    #[inline(always)]
+    pub(super) fn member(self) -> Option<usize> {
+        let index = ((self.0 ^ IN_LIST) >> ARM_BITS) as usize;
+        (index < Reason::MOST_MEMBERS).then_some(index)
+    }
+
+    /// What to tell the arm at `index`, if it has ended the wait: `EVENT`, or a reason that names a member.
+    #[inline(always)]
+    pub(super) fn for_arm(self, index: usize) -> Option<Reason> {
+        if self == Reason::arm(index) {
+            return Some(Reason::EVENT);
+        }
+        (self.member().is_some() && self.0 & ARM_MASK == index as u32).then_some(self)
     }
 }
 
@@ -69,7 +99,7 @@ impl Token {
     }
 
     #[inline(always)]
-    fn reason(self) -> Reason {
+    pub(super) fn reason(self) -> Reason {
         Reason((self.slot_and_reason >> 32) as u32)
     }
 

@@ -7,6 +7,7 @@ use std::time::Instant;
 use std::{fmt, io};
 
 use crate::scheduler::wait::{Event, FlagSet, FlagWatch, Reason, Token, WakeFlag, wait};
+use crate::select::arms::RecvArm;
 
 const LABEL: &str = "a latch";
 
@@ -71,11 +72,14 @@ impl Latch {
     /// Waits until it is set. It fails on [cancellation](crate#cancellation).
     #[track_caller]
     pub fn wait(&self) -> io::Result<()> {
-        wait(&mut self.__recv())?
+        wait(&mut self.event())?
     }
+}
 
-    #[doc(hidden)]
-    pub fn __recv(&self) -> impl Event<Output = io::Result<()>> {
+impl RecvArm for Latch {
+    type Output = io::Result<()>;
+
+    fn event(&self) -> impl Event<Output = io::Result<()>> {
         match self.trigger {
             None => LatchSet::Flag(FlagSet::new(&self.flag, LABEL)),
             Some(trigger) => LatchSet::Trigger(trigger.event()),

@@ -12,6 +12,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::{fmt, io};
 
 use super::permits::Permits;
+use crate::scheduler::wait::{Event, Map};
 
 /// Gives one task or thread at a time access to its data. Unlike std's, it may be held across a wait.
 ///
@@ -86,6 +87,11 @@ impl<T: ?Sized> Mutex<T> {
     #[track_caller]
     pub fn lock(&self) -> io::Result<MutexGuard<'_, T>> {
         self.permits.take(1, "a shared mutex", None).map(|()| self.guard())
+    }
+
+    /// The event of getting the lock. `label` says what for, in a dump.
+    pub(crate) fn locking(&self, label: &'static str) -> impl Event<Output = MutexGuard<'_, T>> {
+        Map(self.permits.taking(1, label), |()| self.guard())
     }
 
     /// Takes the lock if it is free. It never switches tasks.

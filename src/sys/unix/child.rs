@@ -1,7 +1,8 @@
-//! Signalling a child process, and learning that it has exited.
+//! Signalling a child process or its group, and learning that it has exited.
 
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::process::Child;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus};
 use std::time::Duration;
 use std::{io, mem, thread};
 
@@ -40,17 +41,76 @@ pub(crate) fn are_descriptors_scarce(newest: &OwnedFd) -> bool {
 /// Blocks until the child has exited or is no child of ours. It does not reap, and leaves SIGCHLD alone.
 pub(crate) fn block_until_exit(pid: u32) {
     loop {
-        // SAFETY: zeros are a valid `siginfo_t`, and `waitid` writes no more than one.
-        let change = unsafe {
-            let mut change: libc::siginfo_t = mem::zeroed();
-            let flags = libc::WEXITED | libc::WNOWAIT;
-            check(libc::waitid(libc::P_PID, pid, &mut change, flags)).map(|_| change.si_code)
-        };
-        match change {
+        match look_at(pid, 0) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(_) | Ok(libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED) => return,
+            Err(_) | Ok(Some(_)) => return,
             // macOS reports a stopped child too, at once and for as long as it is stopped.
-            Ok(_) => thread::sleep(Duration::from_millis(50)),
+            Ok(None) => thread::sleep(Duration::from_millis(50)),
         }
     }
+}
+
+/// As `try_wait`, but the child is not reaped, so no other process can get its id.
+pub(crate) fn peek_at_status(child: &Child) -> io::Result<Option<ExitStatus>> {
+    look_at(child.id(), libc::WNOHANG)
+}
+
+fn look_at(pid: u32, flags: libc::c_int) -> io::Result<Option<ExitStatus>> {
+    // SAFETY: zeros are a valid `siginfo_t`, `waitid` writes no more than one, and its status is a plain number.
+    let (code, status) = unsafe {
+        let mut change: libc::siginfo_t = mem::zeroed();
+        check(libc::waitid(libc::P_PID, pid, &mut change, libc::WEXITED | libc::WNOWAIT | flags))?;
+        (change.si_code, change.si_status())
+    };
+    // `waitpid` packs them in this way on both systems.
+    Ok(match code {
+        libc::CLD_EXITED => Some(ExitStatus::from_raw((status & 0xff) << 8)),
+        libc::CLD_KILLED => Some(ExitStatus::from_raw(status)),
+        libc::CLD_DUMPED => Some(ExitStatus::from_raw(status | 0x80)),
+        _ => None,
+    })
+}
+
+/// Signals the group that `leader` was started in, and `leader` itself if it has left.
+///
+/// A group's id is its first leader's, and is safe from reuse for as long as that process is not reaped. So this fails,
+/// and signals nobody, if something else in the program has reaped it.
+pub(crate) fn signal_group(leader: &Child, signal: libc::c_int) -> io::Result<()> {
+    let (has_exited, id) = (peek_at_status(leader)?.is_some(), leader.id() as libc::pid_t);
+    // SAFETY: neither call takes a pointer.
+    let (sent, has_left) = unsafe { (check(libc::killpg(id, signal)), libc::getpgid(id) != id) };
+    match sent {
+        _ if has_left && !has_exited => send_signal(leader, signal),
+        // macOS refuses if only zombies are left.
+        Err(_) if has_exited => Ok(()),
+        sent => sent.map(drop),
+    }
+}
+
+/// Whether any process of the group has yet to exit. It may take milliseconds.
+///
+/// To a signal of 0 a zombie counts as a member, and the leader is kept as one, so this has to look at every process.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_group_running(id: u32) -> bool {
+    let is_running_member = |pid: libc::pid_t| {
+        let state = || std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+        // The state follows the name, which is in brackets and may hold any byte.
+        let runs = |state: Vec<u8>| {
+            let after_name = state.rsplit(|&byte| byte == b')').next();
+            after_name.is_some_and(|rest| !rest.is_empty() && !rest.starts_with(b" Z"))
+        };
+        // SAFETY: the call takes no pointer.
+        (unsafe { libc::getpgid(pid) }) == id as libc::pid_t && runs(state())
+    };
+    // With no way to tell, the group gets its whole grace.
+    let Ok(entries) = std::fs::read_dir("/proc") else { return true };
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .any(is_running_member)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_group_running(id: u32) -> bool {
+    // SAFETY: the call takes no pointer, and sends nothing.
+    unsafe { libc::killpg(id as libc::pid_t, 0) == 0 }
 }

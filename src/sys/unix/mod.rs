@@ -1,13 +1,18 @@
 //! Linux and macOS.
 
 mod blind_spots;
+#[cfg_attr(not(target_os = "linux"), path = "no_cache.rs")]
+pub(crate) mod cache;
 pub(crate) mod child;
 pub(crate) mod descriptor;
 #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
 mod epoll_wait;
+pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod heap;
 pub(crate) mod memory;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod plain_wait;
 pub(crate) mod pollable;
 pub(crate) mod poller;

@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 use super::poller::Poller;
-use super::request::Request;
+use super::request::{FileRequest, Request};
 
 pub(crate) enum Ring {}
 
@@ -30,6 +30,13 @@ impl Ring {
     ///
     /// It cannot be called.
     pub unsafe fn queue(&mut self, _: RawFd, _: &mut Request<'_>, _: u32) {
+        match *self {}
+    }
+
+    /// # Safety
+    ///
+    /// It cannot be called.
+    pub unsafe fn queue_for_file(&mut self, _: &mut FileRequest<'_>, _: u32) {
         match *self {}
     }
 

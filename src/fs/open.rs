@@ -1,0 +1,118 @@
+//! Opening a file.
+//!
+//! In a task every open is non-blocking, so that none can wait for ever where a cancellation cannot reach it.
+
+use std::os::fd::FromRawFd;
+use std::path::Path;
+use std::{fs, io};
+
+use super::File;
+use super::offload::{Fail, GoThrough, for_ring, on_ring, on_thread, pay_for};
+use crate::retry::retry_until;
+use crate::scheduler::in_task;
+use crate::scheduler::wait::on_behalf_of_caller;
+use crate::sys::cache;
+use crate::sys::file::{OpenSettings, lacks_other_end, would_open_wait};
+use crate::sys::request::FileRequest;
+
+/// Says how to open a file, like [`std::fs::OpenOptions`].
+///
+/// ```
+/// use std::io::Write;
+/// use turnwise::fs::OpenOptions;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("log");
+/// turnwise::run(|| OpenOptions::new().append(true).create(true).open(path)?.write_all(b"started"))?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct OpenOptions(OpenSettings);
+
+macro_rules! setters {
+    ($($(#[$doc:meta])+ $name:ident: $type:ty;)+) => {$(
+        $(#[$doc])+
+        pub fn $name(&mut self, $name: $type) -> &mut OpenOptions {
+            self.0.$name = $name;
+            self
+        }
+    )+};
+}
+
+impl OpenOptions {
+    /// Options that are all off.
+    #[allow(clippy::new_without_default, reason = "as std's")]
+    pub fn new() -> OpenOptions {
+        OpenOptions(OpenSettings::NONE)
+    }
+
+    setters! {
+        /// Allows reading.
+        read: bool;
+        /// Allows writing.
+        write: bool;
+        /// Allows writing, and makes each write go to the end.
+        append: bool;
+        /// Empties the file. It needs `write`.
+        truncate: bool;
+        /// Makes the file if there is none. It needs `write` or `append`.
+        create: bool;
+        /// Makes the file, and fails if anything is at its path.
+        create_new: bool;
+        /// The permissions of a new file, less the process's umask. The default is `0o666`.
+        mode: u32;
+        /// Further flags for the system's `open`, such as `O_NOFOLLOW`.
+        custom_flags: i32;
+    }
+
+    /// Opens the file at `path`.
+    ///
+    /// # Errors
+    ///
+    /// As std's, and on [cancellation](super#cancellation) if it is opened only to read.
+    #[track_caller]
+    pub fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
+        let file = self.open_plain(path.as_ref())?;
+        Ok(File::new(cache::status(&file), file, self.0.is_nonblocking()))
+    }
+
+    /// What it gives may be non-blocking.
+    #[track_caller]
+    pub(super) fn open_plain(&self, path: &Path) -> io::Result<fs::File> {
+        let settings = &self.0;
+        if !settings.writes() {
+            pay_for(0)?;
+        }
+        if !in_task() {
+            return settings.to_std().open(path);
+        }
+        let is_plain_read = !settings.writes() && settings.custom_flags == 0;
+        if is_plain_read
+            && settings.flags().is_some()
+            && let Some(opened) = cache::open(path)
+        {
+            return opened;
+        }
+        let label = "a named pipe's reader, or the end of a lease";
+        on_behalf_of_caller(|| retry_until(label, None, || try_open(path, settings)))
+    }
+}
+
+/// `None` if a blocking open would have to wait for another process.
+fn try_open(path: &Path, asked: &OpenSettings) -> io::Result<Option<fs::File>> {
+    let (settings, if_cancelled) =
+        (asked.nonblocking(), if asked.writes() { GoThrough } else { Fail });
+    let by_ring = for_ring(path).zip(settings.flags()).and_then(|(path, flags)| {
+        on_ring(if_cancelled, FileRequest::Open { path: &path, flags, mode: settings.mode })
+    });
+    match by_ring {
+        #[allow(unsafe_code)]
+        // SAFETY: the kernel has just made this descriptor, and has told nobody else.
+        Some(Ok(fd)) => Ok(Some(unsafe { fs::File::from_raw_fd(fd as _) })),
+        Some(Err(error)) if !lacks_other_end(&error) => Err(error),
+        _ => on_thread(if_cancelled, || match settings.to_std().open(path) {
+            Err(error) if !asked.is_nonblocking() && would_open_wait(path, &error) => Ok(None),
+            opened => opened.map(Some),
+        }),
+    }
+}

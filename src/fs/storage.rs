@@ -1,0 +1,235 @@
+//! Reading and writing a file whose bytes are stored: in the cache if they are there, and otherwise off the thread.
+
+use std::fs;
+use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::offload::{Fail, GoThrough, IfCancelled, on_ring, on_thread, pay_for};
+use crate::scheduler::cancel::Region;
+use crate::scheduler::in_run;
+use crate::scheduler::wait::{can_park, spend_budget};
+use crate::sync::shared::{Mutex, MutexGuard};
+use crate::sys::cache;
+use crate::sys::file::Medium;
+use crate::sys::request::FileRequest;
+
+/// The most that is copied from the cache before other tasks may get a turn.
+pub(super) const CACHED_PIECE: usize = 256 << 10;
+
+/// The most that a thread reads or copies before the task can notice a cancellation.
+pub(super) const SLOW_PIECE: usize = 4 << 20;
+
+pub(super) struct Storage {
+    /// `Some` until it is closed or given away.
+    file: Option<fs::File>,
+    medium: Medium,
+    /// False with `O_DIRECT`, under which even a read that must not wait goes to the disk.
+    uses_cache: bool,
+    /// The turn to use the file's position, which clones share. The kernel's own lock on it would block the thread.
+    position: Arc<Mutex<()>>,
+    /// Whether another descriptor may share the position. The ring takes no lock on it, and so cannot be used then.
+    is_shared: AtomicBool,
+}
+
+/// Where in the file a read or a write goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    At(u64),
+    Position,
+    /// The position, for a caller who has the `File` by `&mut`.
+    OwnPosition,
+}
+
+impl Place {
+    fn offset(self) -> Option<u64> {
+        if let Place::At(offset) = self { Some(offset) } else { None }
+    }
+
+    fn after(self, count: usize) -> Place {
+        self.offset().map_or(self, |offset| Place::At(offset.saturating_add(count as u64)))
+    }
+}
+
+impl Storage {
+    pub fn new(file: fs::File, medium: Medium, uses_cache: bool) -> Storage {
+        let (position, is_shared) = Default::default();
+        Storage { file: Some(file), medium, uses_cache, position, is_shared }
+    }
+
+    pub fn get(&self) -> &fs::File {
+        self.file.as_ref().expect("only the end takes the file")
+    }
+
+    /// Lends the file to code that may duplicate it.
+    pub fn expose(&self) -> &fs::File {
+        self.is_shared.store(true, Relaxed);
+        self.get()
+    }
+
+    pub fn into_inner(mut self) -> fs::File {
+        self.file.take().expect("only the end takes the file")
+    }
+
+    pub fn try_clone(&self) -> io::Result<Storage> {
+        let (file, position) = (Some(self.expose().try_clone()?), self.position.clone());
+        Ok(Storage { file, position, is_shared: true.into(), ..*self })
+    }
+
+    /// A caller who must go through, and cannot wait for its turn, is left to the kernel's lock.
+    #[track_caller]
+    fn take_turn(
+        &self,
+        place: Place,
+        if_cancelled: IfCancelled,
+    ) -> io::Result<Option<MutexGuard<'_, ()>>> {
+        match (place, self.position.try_lock()) {
+            (Place::At(_), _) => Ok(None),
+            (_, Some(turn)) => Ok(Some(turn)),
+            _ if if_cancelled == Fail => self.position.lock().map(Some),
+            // Such as a `log` back end that the dispatcher has called. The turn may be with a task of this thread.
+            _ if in_run() && !can_park() => Ok(None),
+            _ => {
+                let _shield = Region::shield();
+                Ok(self.position.lock().ok())
+            }
+        }
+    }
+
+    fn suits_ring(&self, place: Place) -> bool {
+        match place {
+            // The ring makes its first try on this thread, and FUSE asks its server even then.
+            _ if self.medium == Medium::Remote => false,
+            Place::At(offset) => i64::try_from(offset).is_ok(),
+            Place::Position => false,
+            Place::OwnPosition => !self.is_shared.load(Relaxed),
+        }
+    }
+
+    /// As std's does, it fills the buffer unless the file ends. An error after the first byte is left for the next call.
+    #[track_caller]
+    pub fn read(&self, buffer: &mut [u8], place: Place) -> io::Result<usize> {
+        let (_turn, mut total) = (self.take_turn(place, Fail)?, 0);
+        loop {
+            match self.read_piece(&mut buffer[total..], place.after(total)) {
+                Ok((count, true)) if total + count < buffer.len() => total += count,
+                Ok((count, _)) => return Ok(total + count),
+                Err(error) => return if total == 0 { Err(error) } else { Ok(total) },
+            }
+        }
+    }
+
+    /// Also returns whether more may follow. A short read from the cache may only mean that the rest is not in it.
+    #[track_caller]
+    fn read_piece(&self, buffer: &mut [u8], place: Place) -> io::Result<(usize, bool)> {
+        let (mut file, offset, size) = (self.get(), place.offset(), buffer.len());
+        let piece = &mut buffer[..size.min(CACHED_PIECE)];
+        pay_for(piece.len())?;
+        if self.uses_cache
+            && can_park()
+            && let Some(count) = cache::read(file, self.medium, piece, offset)
+        {
+            return Ok((count, count > 0));
+        }
+        let buffer = &mut buffer[..size.min(SLOW_PIECE)];
+        let request = FileRequest::Read { file: file.as_fd(), buffer, offset };
+        let by_ring = if self.suits_ring(place) { on_ring(Fail, request) } else { None };
+        let count = match by_ring {
+            Some(count) => count,
+            None => on_thread(Fail, || match offset {
+                Some(offset) => file.read_at(buffer, offset),
+                None => file.read(buffer),
+            }),
+        }?;
+        Ok((count, count == SLOW_PIECE))
+    }
+
+    #[track_caller]
+    pub fn read_to_end(&self, bytes: &mut Vec<u8>, place: Place) -> io::Result<usize> {
+        let (start, _turn) = (bytes.len(), self.take_turn(place, Fail)?);
+        let size = cache::status(self.get())
+            .size
+            .saturating_sub(self.get().stream_position().unwrap_or(0));
+        // One byte more lets the last read find the end with no need to grow.
+        let mut room = usize::try_from(size).unwrap_or(usize::MAX).saturating_add(1).max(4 << 10);
+        bytes.try_reserve(room)?;
+        loop {
+            let filled = bytes.len();
+            if room == 0 {
+                room = filled - start;
+                bytes.try_reserve(room)?;
+            }
+            bytes.resize(filled + room.min(CACHED_PIECE), 0);
+            let read = self.read_piece(&mut bytes[filled..], place);
+            bytes.truncate(filled + read.as_ref().map_or(0, |&(count, _)| count));
+            match read {
+                Ok((0, _)) => return Ok(filled - start),
+                Ok((count, _)) => room -= count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn write(&self, bytes: &[u8], place: Place) -> io::Result<usize> {
+        let (mut file, offset) = (self.get(), place.offset());
+        let _turn = self.take_turn(place, GoThrough)?;
+        let request = FileRequest::Write { file: file.as_fd(), bytes, offset };
+        if self.suits_ring(place)
+            && let Some(count) = on_ring(GoThrough, request)
+        {
+            return count;
+        }
+        on_thread(GoThrough, || match offset {
+            Some(offset) => file.write_at(bytes, offset),
+            None => file.write(bytes),
+        })
+    }
+
+    #[track_caller]
+    pub fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let _turn = self.take_turn(Place::Position, GoThrough)?;
+        on_thread(GoThrough, || self.get().write_vectored(slices))
+    }
+
+    #[track_caller]
+    pub fn seek(&self, to: SeekFrom) -> io::Result<u64> {
+        let _turn = self.take_turn(Place::Position, GoThrough)?;
+        match to {
+            SeekFrom::End(_) => self.ask(GoThrough, |mut file| file.seek(to)),
+            _ => self.get().seek(to),
+        }
+    }
+
+    /// Makes a call that only a remote file system has to wait for.
+    #[track_caller]
+    pub fn ask<T: Send>(
+        &self,
+        if_cancelled: IfCancelled,
+        call: impl FnOnce(&fs::File) -> io::Result<T> + Send,
+    ) -> io::Result<T> {
+        if self.medium == Medium::Remote {
+            return on_thread(if_cancelled, || call(self.get()));
+        }
+        match if_cancelled {
+            Fail => pay_for(0)?,
+            GoThrough => spend_budget(),
+        }
+        call(self.get())
+    }
+}
+
+/// A remote file system sends what is left, or tells its server, as a file closes.
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Some(file) = self.file.take().filter(|_| self.medium == Medium::Remote) {
+            let _ = on_thread(GoThrough, || {
+                drop(file);
+                Ok(())
+            });
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Reading, writing and copying a whole file.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::File;
+use super::offload::{Fail, on_thread, pay_for};
+use super::storage::{CACHED_PIECE, SLOW_PIECE};
+use crate::scheduler::in_task;
+use crate::scheduler::wait::on_behalf_of_caller;
+use crate::sys::cache;
+use crate::sys::file::Medium;
+
+/// All the bytes of a file.
+#[track_caller]
+pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    let file = File::options().read(true).open_plain(path.as_ref())?;
+    let (status, mut bytes) = (cache::status(&file), Vec::new());
+    // Most files are small and cached. A read that asks for one byte more than the size, and gets the size, has them all.
+    if let Ok(size @ 1..CACHED_PIECE) = usize::try_from(status.size)
+        && status.medium != Medium::Remote
+    {
+        pay_for(size)?;
+        bytes.resize(size + 1, 0);
+        let count = cache::read(&file, status.medium, &mut bytes, None).unwrap_or(0);
+        bytes.truncate(count);
+        if count == size {
+            return Ok(bytes);
+        }
+    }
+    File::new(status, file, false).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// All the text of a file. It fails with `InvalidData` unless that is UTF-8.
+#[track_caller]
+pub fn read_to_string(path: impl AsRef<Path>) -> io::Result<String> {
+    into_text(read(path)?)
+}
+
+pub(super) fn into_text(bytes: Vec<u8>) -> io::Result<String> {
+    String::from_utf8(bytes)
+        .map_err(|_| io::Error::new(ErrorKind::InvalidData, "stream did not contain valid UTF-8"))
+}
+
+/// Makes `contents` the whole of a file, which is made if there is none.
+#[track_caller]
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    File::create(path)?.write_all(contents.as_ref())
+}
+
+/// Copies a file's bytes and permissions over whatever is at `to`. Returns how many bytes that was.
+///
+/// # Errors
+///
+/// As std's, and on [cancellation](super#cancellation), which may leave the first part of the copy at `to`.
+#[track_caller]
+pub fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<u64> {
+    let (from, to) = (from.as_ref(), to.as_ref());
+    if !in_task() {
+        return on_thread(Fail, || std::fs::copy(from, to));
+    }
+    on_behalf_of_caller(|| copy_in_pieces(File::open(from)?, to))
+}
+
+fn copy_in_pieces(mut from: File, to: &Path) -> io::Result<u64> {
+    let metadata = from.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "only a regular file can be copied"));
+    }
+    let mode = metadata.permissions().mode();
+    let mut to = File::options().write(true).create(true).truncate(true).mode(mode).open(to)?;
+    if to.is_stream() {
+        return io::copy(&mut from, &mut to);
+    }
+    let (from, mut to, mut total) = (from.plain(), to.plain(), 0);
+    let mut permissions = Some(metadata.permissions());
+    loop {
+        let count = on_thread(Fail, || {
+            // The mode above went through the umask, and a file that existed has kept its own.
+            if let Some(permissions) = permissions.take()
+                && to.metadata()?.is_file()
+            {
+                to.set_permissions(permissions)?;
+            }
+            // Between two of its own files, std has the kernel do the copying.
+            io::copy(&mut from.take(SLOW_PIECE as u64), &mut to)
+        })?;
+        total += count;
+        if count < SLOW_PIECE as u64 {
+            return Ok(total);
+        }
+    }
+}
