@@ -4,29 +4,24 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use crate::scheduler::time::alarm::Alarm;
-use crate::scheduler::time::{later, now};
-use crate::scheduler::wait::{Event, GaveUp, Reason, Token, wait};
+use crate::scheduler::wait::{Event, Reason, Token, wait};
 
 /// The pause between tries doubles from the first to the last.
 const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LAST_PAUSE: Duration = Duration::from_millis(50);
 
-/// Repeats `attempt` until it gives a value, or `deadline` has passed. `label` says what for, in a dump.
+/// Repeats `attempt` until it gives a value. `label` says what for, in a dump.
 #[track_caller]
 pub(crate) fn retry_until<T>(
     label: &'static str,
-    deadline: Option<Instant>,
     mut attempt: impl FnMut() -> io::Result<Option<T>>,
 ) -> io::Result<T> {
     let mut pause = FIRST_PAUSE;
     loop {
         if let Some(value) = attempt()? {
             return Ok(value);
-        } else if deadline.is_some_and(|deadline| deadline <= now()) {
-            return Err(GaveUp::TimedOut.into());
         }
-        let next = later(now(), pause);
-        wait(&mut Labelled(label, Alarm::at(deadline.map_or(next, |last| last.min(next)))))?;
+        wait(&mut Labelled(label, Alarm::after(pause)))?;
         pause = (2 * pause).min(LAST_PAUSE);
     }
 }

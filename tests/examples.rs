@@ -255,3 +255,14 @@ fn chat_keeps_its_memory_bounded() {
     }
     assert!(memory() < before + (40 << 10), "from {before} to {} KiB", memory());
 }
+
+#[test]
+fn proxy_keeps_to_its_limit_and_drops_an_idle_connection() {
+    let echo = Server::start("echo", 1024, &[]);
+    let proxy = Server::start("proxy", 1024, &[&echo.address, "1", "0.5"]);
+    let (mut first, second) = (proxy.connect(), proxy.connect());
+    // The only place is the first's, so by the time of this echo it has been dropped.
+    assert_echoes(&second, "the second");
+    first.set_nonblocking(true).unwrap();
+    assert_eq!(first.read(&mut [0]).unwrap(), 0);
+}

@@ -27,7 +27,8 @@
 //! | Opening to read, reading, listing, metadata, [`copy`], waiting for a lock | They fail. A long one stops part way. |
 //! | Opening to write, writing, seeking, syncing, renaming, removing, and all else that changes a file | They go through, so a dropped `BufWriter` loses nothing and clean-up works. |
 //!
-//! A task that is unwinding makes the plain call, and blocks the thread meanwhile.
+//! A task that is unwinding makes the plain call, and blocks the thread meanwhile. So does any task if the process can
+//! start no thread at all.
 //!
 //! # Named pipes and devices
 //!

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::io;
 use std::path::Path;
 
+use crate::cancel::is_cancelled;
 use crate::scheduler::cancel::Region;
 use crate::scheduler::driver::{fly_for_file, has_ring};
 use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint};
@@ -16,7 +17,7 @@ static THREADS: ThreadPool = ThreadPool::new("turnwise-files");
 
 const LABEL: &str = "a file call";
 
-/// Has a thread make `call`.
+/// Has a thread make `call`. If none can be had, blocking is better than losing a write.
 #[track_caller]
 pub(super) fn on_thread<T: Send>(
     if_cancelled: IfCancelled,
@@ -25,7 +26,15 @@ pub(super) fn on_thread<T: Send>(
     if if_cancelled == Fail {
         checkpoint(1)?;
     }
-    if can_park() { lend_to(&THREADS, LABEL, if_cancelled, call)? } else { call() }
+    let mut call = Some(call);
+    let mut make = || call.take().expect("a call that is refused has not been made")();
+    if can_park() {
+        match lend_to(&THREADS, LABEL, if_cancelled, &mut make) {
+            Err(error) if !is_cancelled(&error) => {}
+            outcome => return outcome?,
+        }
+    }
+    make()
 }
 
 /// Has the ring make a call. `None` if it has not, and the call is yet to be made.
@@ -51,7 +60,7 @@ pub(super) fn on_ring(
 
 /// The path as the ring takes it. `None` if there is no ring, or if it is one for std to refuse.
 pub(super) fn for_ring(path: &Path) -> Option<CString> {
-    CString::new(has_ring().then(|| path.as_os_str().as_encoded_bytes())?).ok()
+    CString::new(has_ring().then_some(path.as_os_str().as_encoded_bytes())?).ok()
 }
 
 /// Changes what lies at some paths: by `request` if there is a ring, and otherwise by `call`.

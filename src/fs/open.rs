@@ -94,7 +94,7 @@ impl OpenOptions {
             return opened;
         }
         let label = "a named pipe's reader, or the end of a lease";
-        on_behalf_of_caller(|| retry_until(label, None, || try_open(path, settings)))
+        on_behalf_of_caller(|| retry_until(label, || try_open(path, settings)))
     }
 }
 

@@ -3,17 +3,17 @@
 use std::fs;
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::offload::{Fail, GoThrough, IfCancelled, on_ring, on_thread, pay_for};
-use crate::scheduler::cancel::Region;
+use crate::scheduler::cancel::{Region, is_caller_cancelled};
 use crate::scheduler::in_run;
 use crate::scheduler::wait::{can_park, spend_budget};
 use crate::sync::shared::{Mutex, MutexGuard};
 use crate::sys::cache;
-use crate::sys::file::Medium;
+use crate::sys::file::{Flags, Medium};
 use crate::sys::request::FileRequest;
 
 /// The most that is copied from the cache before other tasks may get a turn.
@@ -26,8 +26,7 @@ pub(super) struct Storage {
     /// `Some` until it is closed or given away.
     file: Option<fs::File>,
     medium: Medium,
-    /// False with `O_DIRECT`, under which even a read that must not wait goes to the disk.
-    uses_cache: bool,
+    flags: Flags,
     /// The turn to use the file's position, which clones share. The kernel's own lock on it would block the thread.
     position: Arc<Mutex<()>>,
     /// Whether another descriptor may share the position. The ring takes no lock on it, and so cannot be used then.
@@ -54,9 +53,9 @@ impl Place {
 }
 
 impl Storage {
-    pub fn new(file: fs::File, medium: Medium, uses_cache: bool) -> Storage {
+    pub fn new(file: fs::File, medium: Medium, flags: Flags) -> Storage {
         let (position, is_shared) = Default::default();
-        Storage { file: Some(file), medium, uses_cache, position, is_shared }
+        Storage { file: Some(file), medium, flags, position, is_shared }
     }
 
     pub fn get(&self) -> &fs::File {
@@ -108,17 +107,19 @@ impl Storage {
         }
     }
 
-    /// As std's does, it fills the buffer unless the file ends. An error after the first byte is left for the next call.
+    /// As std's does, it fills the buffer unless the file ends or the task is cancelled. An error after the first byte is left for the next call.
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8], place: Place) -> io::Result<usize> {
-        let (_turn, mut total) = (self.take_turn(place, Fail)?, 0);
-        loop {
-            match self.read_piece(&mut buffer[total..], place.after(total)) {
-                Ok((count, true)) if total + count < buffer.len() => total += count,
-                Ok((count, _)) => return Ok(total + count),
-                Err(error) => return if total == 0 { Err(error) } else { Ok(total) },
-            }
+        let _turn = self.take_turn(place, Fail)?;
+        let (mut total, mut has_more) = self.read_piece(buffer, place)?;
+        while has_more && total < buffer.len() && !is_caller_cancelled() {
+            // This call succeeds now, so no timeout may count it as one that it has struck.
+            let _shield = Region::shield();
+            let (count, more) =
+                self.read_piece(&mut buffer[total..], place.after(total)).unwrap_or((0, false));
+            (total, has_more) = (total + count, more);
         }
+        Ok(total)
     }
 
     /// Also returns whether more may follow. A short read from the cache may only mean that the rest is not in it.
@@ -127,7 +128,7 @@ impl Storage {
         let (mut file, offset, size) = (self.get(), place.offset(), buffer.len());
         let piece = &mut buffer[..size.min(CACHED_PIECE)];
         pay_for(piece.len())?;
-        if self.uses_cache
+        if self.flags.uses_cache
             && can_park()
             && let Some(count) = cache::read(file, self.medium, piece, offset)
         {
@@ -220,12 +221,19 @@ impl Storage {
         }
         call(self.get())
     }
+
+    /// A remote file system talks to its server as a file closes. A local one may start to write out what has replaced
+    /// a file's contents, or free a file that has been removed: some tenths of a millisecond for each MiB.
+    fn is_slow_to_close(&self, file: &fs::File) -> bool {
+        let is_slow =
+            |it: fs::Metadata| it.len() > 1 << 20 && (self.flags.writes || it.nlink() == 0);
+        self.medium == Medium::Remote || file.metadata().is_ok_and(is_slow)
+    }
 }
 
-/// A remote file system sends what is left, or tells its server, as a file closes.
 impl Drop for Storage {
     fn drop(&mut self) {
-        if let Some(file) = self.file.take().filter(|_| self.medium == Medium::Remote) {
+        if let Some(file) = self.file.take().filter(|it| can_park() && self.is_slow_to_close(it)) {
             let _ = on_thread(GoThrough, || {
                 drop(file);
                 Ok(())

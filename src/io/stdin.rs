@@ -9,7 +9,7 @@ use super::methods::{compound_calls, standard_stream};
 use super::operation::{Effect, Kind};
 use super::polled::{PollRead, Waits};
 use super::source::Source;
-use crate::scheduler::wait::{Event, InTurn, on_behalf_of_caller};
+use crate::scheduler::wait::{Event, InSteps, InTurn, on_behalf_of_caller};
 use crate::select::arms::{ReadLineArm, ReadableArm};
 use crate::sync::shared;
 use crate::sys::descriptor::{self, Direction};
@@ -57,26 +57,31 @@ impl Unread {
         source().perform(Direction::Read, |_| self.try_extend())
     }
 
-    /// Moves one line to `line`, and consumes nothing until it is whole. The first `searched` bytes hold no line break.
+    /// Moves one line to `line`, and consumes nothing until it is whole. Without a whole line it makes one read and gives
+    /// `None`. The first `searched` bytes hold no line break.
     fn take_line(
         &mut self,
         line: &mut String,
         searched: &mut usize,
         extend: fn(&mut Unread) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let length = loop {
-            if let Some(index) = self.get()[*searched..].iter().position(|&byte| byte == b'\n') {
-                break *searched + index + 1;
-            }
-            *searched = self.get().len();
-            if extend(self)? == 0 {
-                break *searched;
-            }
+    ) -> io::Result<Option<usize>> {
+        let length = match self.end_of_line(searched) {
+            Some(length) => length,
+            None if extend(self)? == 0 => *searched,
+            None => match self.end_of_line(searched) {
+                Some(length) => length,
+                None => return Ok(None),
+            },
         };
         self.start += length;
         let text = str::from_utf8(&self.bytes[self.start - length..self.start]);
         line.push_str(text.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?);
-        Ok(length)
+        Ok(Some(length))
+    }
+
+    fn end_of_line(&self, searched: &mut usize) -> Option<usize> {
+        let from = mem::replace(searched, self.get().len());
+        self.get()[from..].iter().position(|&byte| byte == b'\n').map(|index| from + index + 1)
     }
 }
 
@@ -122,7 +127,7 @@ impl ReadableArm for Stdin {
 impl ReadLineArm for Stdin {
     fn event<'a>(&'a self, line: &'a mut String) -> impl Event<Output = io::Result<usize>> {
         let mut searched = 0;
-        as_reader(move |unread| unread.take_line(line, &mut searched, Unread::try_extend))
+        InSteps::new(as_reader(move |it| it.take_line(line, &mut searched, Unread::try_extend)))
     }
 }
 
@@ -265,6 +270,13 @@ impl BufRead for StdinLock {
 
     #[track_caller]
     fn read_line(&mut self, line: &mut String) -> io::Result<usize> {
-        on_behalf_of_caller(|| self.unread()?.take_line(line, &mut 0, Unread::extend))
+        let (unread, mut searched) = (self.unread()?, 0);
+        on_behalf_of_caller(|| {
+            loop {
+                if let Some(length) = unread.take_line(line, &mut searched, Unread::extend)? {
+                    return Ok(length);
+                }
+            }
+        })
     }
 }

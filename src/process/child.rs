@@ -5,20 +5,17 @@ use std::io::{self, Read};
 use std::process::{self, ExitStatus, Output};
 use std::time::Duration;
 
-use super::exit::{ExitWatch, exit_of};
+use super::exit::{ExitWatch, exit_of, wait_for_group};
 use super::running::{Killing, Running};
 use crate::cancel::shield;
 use crate::io::{PipeReader, PipeWriter};
-use crate::retry::retry_until;
 use crate::scheduler::time::{later, now};
 use crate::scheduler::wait::{
     Event, SYSTEM_CALL, checkpoint, go_on_waiting, on_behalf_of_caller, wait_within,
 };
 use crate::select::arms::ExitedArm;
 use crate::signal::Signal;
-use crate::sys::child::is_group_running;
 use crate::task;
-use crate::unblock::{ThreadPool, run_on};
 
 /// The pipe to a child's standard input.
 pub type ChildStdin = PipeWriter;
@@ -99,15 +96,12 @@ impl Child {
     }
 
     fn wait_out(&mut self, grace: Duration) -> io::Result<()> {
-        let (end, id) = (later(now(), grace), self.id());
+        let end = later(now(), grace);
         wait_within(&mut self.event(), Some(grace))??;
-        if !self.process.leads_group() {
-            return Ok(());
+        if self.process.leads_group() {
+            wait_for_group(self.id(), end.saturating_duration_since(now()))?;
         }
-        static THREADS: ThreadPool = ThreadPool::new("turnwise-groups");
-        let label = "a child's group to end";
-        let is_running = || run_on(&THREADS, label, move || is_group_running(id));
-        retry_until(label, Some(end), || Ok((!is_running()?).then_some(())))
+        Ok(())
     }
 
     /// The exit status if the child has exited. It never switches tasks.

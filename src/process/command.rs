@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
-use std::{fmt, io};
+use std::{fmt, io, mem};
 
 use super::Child;
 use super::running::Killing;
 use crate::cancel::is_cancelled;
 use crate::scheduler::wait::checkpoint;
 use crate::scheduler::{in_task, needs_task};
+use crate::sys::child::own_group;
 
 /// Starting a child holds the thread for some tenths of a millisecond: half a turn's budget.
 const SPAWN_COST: u8 = 64;
@@ -21,6 +22,8 @@ pub struct Command {
     /// Whether stdin, stdout and stderr were chosen. `output` has other defaults than `spawn`.
     chosen: [bool; 3],
     killing: Killing,
+    /// The group that the user has chosen, for when `kill_group` is turned off again.
+    process_group: Option<i32>,
 }
 
 impl Command {
@@ -30,6 +33,7 @@ impl Command {
             inner: process::Command::new(program),
             chosen: [false; 3],
             killing: Killing::default(),
+            process_group: None,
         }
     }
 
@@ -114,6 +118,7 @@ impl Command {
 
     /// Puts the child in a process group. With 0 it leads a new one, which a Ctrl-C does not reach.
     pub fn process_group(&mut self, id: i32) -> &mut Command {
+        self.process_group = Some(id);
         self.change(|command| command.process_group(id))
     }
 
@@ -145,7 +150,10 @@ impl Command {
     /// assert!(turnwise::run(|| timeout(Duration::from_millis(20), || command.output())).is_err());
     /// ```
     pub fn kill_group(&mut self, kill: bool) -> &mut Command {
-        self.killing.reaches_group = kill;
+        if mem::replace(&mut self.killing.reaches_group, kill) && !kill {
+            // std has no way to take its setting back.
+            self.inner.process_group(self.process_group.unwrap_or_else(own_group));
+        }
         self
     }
 
@@ -234,7 +242,7 @@ impl From<process::Command> for Command {
         let fields = format!("{inner:#?}");
         let chosen =
             ["stdin", "stdout", "stderr"].map(|it| fields.contains(&format!("\n    {it}: Some")));
-        Command { inner, chosen, killing: Killing::default() }
+        Command { inner, chosen, killing: Killing::default(), process_group: None }
     }
 }
 

@@ -6,15 +6,18 @@
 use std::os::fd::OwnedFd;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::running::Running;
 use crate::io::operation::{Effect, Kind};
 use crate::io::source::Source;
+use crate::retry::retry_until;
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{Event, FlagSet, Reason, SYSTEM_CALL, Token, WakeFlag};
-use crate::sys::child::{are_descriptors_scarce, block_until_exit, exit_descriptor};
+use crate::scheduler::wait::{Event, FlagSet, Reason, SYSTEM_CALL, Token, WakeFlag, wait_within};
+use crate::sys::child::{
+    are_descriptors_scarce, block_until_exit, exit_descriptor, is_group_running,
+};
 use crate::sys::descriptor::Direction;
 use crate::sys::explain;
 
@@ -40,16 +43,31 @@ impl ExitWatch {
     }
 
     fn by_thread(pid: u32) -> io::Result<ExitWatch> {
-        let flag = Arc::new(WakeFlag::default());
-        let exited = flag.clone();
-        let thread = thread::Builder::new().name("turnwise-child".into()).stack_size(128 << 10);
-        let started = thread.spawn(move || {
-            block_until_exit(pid);
-            exited.set();
-        });
-        started.map_err(|error| explain("no thread to wait for a child", error))?;
-        Ok(ExitWatch::Thread(flag))
+        flag_after(move |_| block_until_exit(pid)).map(ExitWatch::Thread)
     }
+}
+
+/// A flag that a small thread sets once `block` has returned. That can ask whether anyone still waits.
+fn flag_after(block: impl FnOnce(&dyn Fn() -> bool) + Send + 'static) -> io::Result<Arc<WakeFlag>> {
+    let flag = Arc::new(WakeFlag::default());
+    let theirs = flag.clone();
+    let thread = thread::Builder::new().name("turnwise-child".into()).stack_size(128 << 10);
+    let started = thread.spawn(move || {
+        block(&|| Arc::strong_count(&theirs) > 1);
+        theirs.set();
+    });
+    started.map(|_| flag).map_err(|error| explain("no thread to wait for a child", error))
+}
+
+/// Waits until no process of a group is left running. No event tells of that, so a thread keeps looking.
+#[track_caller]
+pub(super) fn wait_for_group(id: u32, limit: Duration) -> io::Result<()> {
+    let has_ended = flag_after(move |is_wanted| {
+        let look = || Ok((!is_wanted() || !is_group_running(id)).then_some(()));
+        let _ = retry_until(LABEL, look);
+    })?;
+    let _hold = ClockHold::new();
+    Ok(wait_within(&mut FlagSet::new(&has_ended, "a child's group to end"), Some(limit))?)
 }
 
 /// The event of `process` having exited. The first one that needs a watch leaves it in `watch`.

@@ -7,9 +7,10 @@ const LEFT: f64 = 250.0;
 const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
-/// Memory is no time, and on two cores the rival is another runtime of tokio's.
+/// Memory is no time. On two cores and for files, the rival is not a runtime on one thread.
 fn is_drawn(workload: Workload) -> bool {
-    !matches!(workload, Workload::Memory(_) | Workload::SpawnFromThread(_) | Workload::UnevenBatch)
+    use Workload::*;
+    !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile)
 }
 
 pub fn draw(outcomes: &[Outcome]) -> String {

@@ -24,6 +24,8 @@ pub enum Workload {
     NewSleepers,
     /// An echo task beside 100 tasks that compute for 2 µs between yields.
     Latency,
+    /// Reads the whole of a cached file of 4 KiB.
+    ReadFile,
     /// So many tasks sleep.
     Memory(u32),
 }
@@ -47,8 +49,8 @@ pub struct Row {
     pub guests: &'static [&'static str],
 }
 
-/// Every contestant. `ring` is turnwise with io_uring.
-pub const COLUMNS: [&str; 7] = ["turnwise", "ring", "tokio", "smol", "monoio", "may", "Go"];
+/// Every contestant. `ring` is turnwise with io_uring, and `std` is a plain thread.
+pub const COLUMNS: [&str; 8] = ["turnwise", "ring", "std", "tokio", "smol", "monoio", "may", "Go"];
 
 const ALL: &[&str] = &["tokio", "smol", "monoio", "may", "Go"];
 /// monoio has neither a fair yield nor a channel.
@@ -103,6 +105,8 @@ pub const ROWS: &[Row] = {
         against_tokio("timers-1k", "100,000 timers, 1,000 tasks", Naps, &[]),
         against_tokio("timers-new", "100,000 timers, a new task each", NewSleepers, &[]),
         against_tokio("latency", "99th percentile beside busy tasks", Latency, &[]),
+        among(&["std"], "file-std", "Read a cached 4 KiB file", ReadFile),
+        against_tokio("file-tokio", "The same, against tokio::fs", ReadFile, &["ring"]),
         among(MOST, "memory", "Bytes for each of 20,000 sleeping tasks", Memory(20_000)),
         as_futures("futures-yield", "Futures: yield, 100 tasks", Yield(100)),
         as_futures("futures-serve", "Futures: request, 100 connections", serve(100, false, true)),

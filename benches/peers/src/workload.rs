@@ -6,10 +6,11 @@
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-use std::{fs, hint, process, thread};
+use std::{env, fs, hint, process, thread};
 
 use crate::cores::{self, Core};
 use crate::rows::Workload;
@@ -75,6 +76,29 @@ impl Slice {
 
 pub fn report(figure: f64) {
     println!("{figure}");
+}
+
+pub const FILE_SIZE: usize = 4 << 10;
+
+/// Writes a file for a contestant to read. It lies beside the program, as the folder for temporary files may be tmpfs.
+pub fn cached_file() -> PathBuf {
+    let path = env::current_exe().unwrap().with_file_name("peers.file");
+    if fs::read(&path).map_or(0, |bytes| bytes.len()) != FILE_SIZE {
+        fs::write(&path, [1; FILE_SIZE]).unwrap();
+    }
+    path
+}
+
+/// The loop of a contestant whose reads look blocking.
+pub fn time_reads(read: impl Fn(&Path) -> io::Result<Vec<u8>>) -> io::Result<()> {
+    let path = cached_file();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps {
+            assert_eq!(read(&path)?.len(), FILE_SIZE);
+        }
+        slice.report_time();
+    }
 }
 
 /// From 1 to 20 ms, in no order.

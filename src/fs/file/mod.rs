@@ -22,7 +22,8 @@ use crate::sys::request::FileRequest;
 /// An open file, like [`std::fs::File`]. The [module](super#cancellation) says which calls a cancellation stops.
 ///
 /// `&File` is `Read`, `Write` and `Seek` too. Tasks that share a file take turns at its position, in order of arrival.
-/// It has no buffer of its own. Dropping it closes it, which parks the task only on a remote file system.
+/// It has no buffer of its own. Dropping it closes it. That parks the task if it could be slow: on a remote file
+/// system, and for a file over 1 MiB that is open to write or has been removed.
 ///
 /// ```
 /// use std::io::{self, Seek, Write};
@@ -76,8 +77,8 @@ impl File {
         if status.medium == Medium::Stream {
             return File(Backing::Stream(Stream::new(file, is_nonblocking)));
         }
-        let uses_cache = settle_flags(&file, is_nonblocking);
-        File(Backing::Storage(Storage::new(file, status.medium, uses_cache)))
+        let flags = settle_flags(&file, is_nonblocking);
+        File(Backing::Storage(Storage::new(file, status.medium, flags)))
     }
 
     pub(super) fn plain(&self) -> &fs::File {
@@ -196,7 +197,7 @@ impl File {
             Err(TryLockError::WouldBlock) => Ok(None),
             locked => Ok(Some(locked?)),
         };
-        on_behalf_of_caller(|| retry_until("a lock on a file", None, attempt))
+        on_behalf_of_caller(|| retry_until("a lock on a file", attempt))
     }
 
     /// As [`File::lock`], but it fails with `WouldBlock` rather than wait for another handle.

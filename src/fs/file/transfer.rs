@@ -56,6 +56,14 @@ macro_rules! read_write_and_seek {
             fn read_to_string(&mut self, text: &mut String) -> io::Result<usize> {
                 let mut bytes = Vec::new();
                 let read = self.read_rest(&mut bytes, $place);
+                // If an error has cut a character in two, its first bytes go back for the next read.
+                if read.is_err()
+                    && let Err(flaw) = str::from_utf8(&bytes)
+                    && flaw.error_len().is_none()
+                {
+                    let _ = self.seek_relative(flaw.valid_up_to() as i64 - bytes.len() as i64);
+                    bytes.truncate(flaw.valid_up_to());
+                }
                 match into_text(bytes) {
                     Ok(rest) if text.is_empty() => *text = rest,
                     Ok(rest) => text.push_str(&rest),

@@ -1,9 +1,11 @@
 //! Events that are made of other events. Their closures must run no user code.
 
+use std::io;
 use std::time::Instant;
 
 use super::event::Event;
 use super::token::{Reason, Token};
+use super::waiters::claim;
 
 /// `None` never happens.
 impl<E: Event> Event for Option<E> {
@@ -135,5 +137,48 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> Event for InTurn<T, F, C> {
             return self.begin_call_if(turn);
         };
         call.block_thread(until)
+    }
+}
+
+/// A call that works in steps, and gives `Ok(None)` after each but the last. Other tasks and arms get a turn in between.
+pub(crate) struct InSteps<E> {
+    step: E,
+    has_more: bool,
+}
+
+impl<T, E: Event<Output = io::Result<Option<T>>>> InSteps<E> {
+    pub fn new(step: E) -> Self {
+        InSteps { step, has_more: false }
+    }
+
+    fn if_last(&mut self, output: Option<E::Output>) -> Option<io::Result<T>> {
+        self.has_more = matches!(output, Some(Ok(None)));
+        output?.transpose()
+    }
+}
+
+impl<T, E: Event<Output = io::Result<Option<T>>>> Event for InSteps<E> {
+    type Output = io::Result<T>;
+
+    fn label(&self) -> &'static str {
+        self.step.label()
+    }
+
+    fn cost(&self) -> u8 {
+        self.step.cost()
+    }
+
+    fn attempt(&mut self) -> Option<io::Result<T>> {
+        let output = self.step.attempt();
+        self.if_last(output)
+    }
+
+    fn enlist(&mut self, token: Token) {
+        if self.has_more { _ = claim(token) } else { self.step.enlist(token) }
+    }
+
+    fn delist(&mut self, reason: Reason) -> Option<io::Result<T>> {
+        let output = if self.has_more { None } else { self.step.delist(reason) };
+        self.if_last(output)
     }
 }

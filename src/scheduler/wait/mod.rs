@@ -41,7 +41,7 @@ pub(crate) use any_of::AnyOf;
 pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
 pub(crate) use budget::SYSTEM_CALL;
 pub(crate) use call_site::{at_site, on_behalf_of_caller};
-pub(crate) use compose::{InTurn, Map};
+pub(crate) use compose::{InSteps, InTurn, Map};
 pub use event::Event;
 pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
 pub(crate) use flag::{FlagSet, FlagWatch, WakeFlag};

@@ -71,6 +71,11 @@ fn look_at(pid: u32, flags: libc::c_int) -> io::Result<Option<ExitStatus>> {
     })
 }
 
+pub(crate) fn own_group() -> i32 {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::getpgrp() }
+}
+
 /// Signals the group that `leader` was started in, and `leader` itself if it has left.
 ///
 /// A group's id is its first leader's, and is safe from reuse for as long as that process is not reaped. So this fails,

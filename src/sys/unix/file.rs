@@ -104,18 +104,28 @@ pub(crate) fn lacks_other_end(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::ENXIO)
 }
 
-/// Gives a file on a disk the flags that std's would have. Returns whether its reads go through the cache.
-pub(crate) fn settle_flags(file: &File, keeps_nonblocking: bool) -> bool {
-    let Ok(flags) = rustix::fs::fcntl_getfl(file) else { return false };
+/// How a stored file has been opened.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Flags {
+    pub writes: bool,
+    /// False with `O_DIRECT`, under which even a read that must not wait goes to the disk.
+    pub uses_cache: bool,
+}
+
+/// Gives a stored file the flags that std's would have.
+pub(crate) fn settle_flags(file: &File, keeps_nonblocking: bool) -> Flags {
+    let Ok(flags) = rustix::fs::fcntl_getfl(file) else { return Flags::default() };
     if flags.contains(OFlags::NONBLOCK) && !keeps_nonblocking {
         let _ = rustix::fs::fcntl_setfl(file, flags - OFlags::NONBLOCK);
     }
     #[cfg(target_os = "linux")]
-    return !flags.contains(OFlags::DIRECT);
+    let uses_cache = !flags.contains(OFlags::DIRECT);
     #[cfg(not(target_os = "linux"))]
-    true
+    let uses_cache = true;
+    Flags { writes: flags.intersects(OFlags::WRONLY | OFlags::RDWR), uses_cache }
 }
 
+/// An eventfd, a timerfd and the like have no type at all.
 pub(super) fn is_stream(mode: libc::mode_t) -> bool {
-    matches!(mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFCHR | libc::S_IFSOCK)
+    !matches!(mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK | libc::S_IFLNK)
 }

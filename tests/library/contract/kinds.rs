@@ -14,10 +14,10 @@ use turnwise::io::{pipe, stdin, stdout};
 use turnwise::net::{UdpSocket, UnixListener, UnixStream};
 use turnwise::process::{Command, Stdio};
 use turnwise::signal::{Signal, Signals};
-use turnwise::sync::{Condvar, Mutex, RwLock, Semaphore};
-use turnwise::{block_on, spawn, time, unblock, yield_now};
+use turnwise::sync::{self, Barrier, Condvar, Mutex, RwLock, Semaphore};
+use turnwise::{block_on, scope, select, spawn, time, unblock, unblock_scoped, yield_now};
 
-use super::{Case, Style, Wait, Winner, keeps_the_contract, keeps_the_contract_holding};
+use super::{Case, Race, Style, Wait, Winner, keeps_the_contract, keeps_the_contract_holding};
 use crate::support::*;
 
 impl<'a> Wait<'a> {
@@ -47,6 +47,18 @@ macro_rules! channel_tests {
                         })
                     });
                 }
+            }
+
+            #[test]
+            fn receive_from_a_list() {
+                keeps_the_contract(|case| {
+                    let (senders, list): (Vec<_>, Vec<_>) = (0..3).map(|_| $make(1)).unzip();
+                    let wait = || Ok(select! { recv_any(list) -> (_, value) => value }??);
+                    case(&Wait {
+                        race: race!(recv_any(list)),
+                        ..Wait::new(Style::Claims, &wait, &|| _ = senders[1].try_send(()))
+                    })
+                });
             }
 
             #[test]
@@ -142,6 +154,61 @@ fn condvar() {
         // It is notifications that go in order. The data goes to whoever has the lock.
         let other = || changed.wait(ready.lock()?).map(drop);
         case(&Wait { other: Some(&other), ..Wait::new(Style::Hints, &wait, &fire) })
+    });
+}
+
+macro_rules! cell_test {
+    ($name:ident, $cell:ty) => {
+        #[test]
+        fn $name() {
+            keeps_the_contract(|case| {
+                let (cell, (sender, receiver)) = (<$cell>::new(), channel::unbounded());
+                scope(|scope| {
+                    scope.spawn(|| cell.get_or_try_init(|| io::Result::Ok(receiver.recv()?)));
+                    settle();
+                    let wait = || cell.get_or_init(|| panic!("a second initialiser")).map(drop);
+                    let fire = || _ = sender.try_send(());
+                    let wait = Wait::new(Style::Lasts, &wait, &fire);
+                    case(&Wait { other: Some(&yield_now), ..wait }).map(|()| fire())
+                })
+            });
+        }
+    };
+}
+
+cell_test!(local_cell, sync::OnceCell<()>);
+cell_test!(shared_cell, sync::shared::OnceCell<()>);
+
+/// To fire is to send a second task, which waits for whoever comes.
+#[test]
+fn barrier() {
+    keeps_the_contract(|case| {
+        let (barrier, is_partner_due) = (Barrier::new(2), Cell::new(false));
+        scope(|scope| {
+            let fire = || {
+                if !is_partner_due.replace(true) {
+                    scope.spawn(|| barrier.wait());
+                }
+            };
+            let wait = || barrier.wait().map(|_| is_partner_due.set(false));
+            let outcome =
+                case(&Wait { other: Some(&yield_now), ..Wait::new(Style::Hints, &wait, &fire) });
+            scope.cancel();
+            outcome
+        })
+    });
+}
+
+#[test]
+fn tick() {
+    keeps_the_contract(|case| {
+        let first = time::Interval::new(1100 * MILLISECOND);
+        let race: Option<Race> = race!({ let mut interval = first.clone(); } tick(interval));
+        case(&Wait {
+            race,
+            other: Some(&yield_now),
+            ..Wait::new(Style::Lasts, &|| first.clone().tick().map(drop), &|| ())
+        })
     });
 }
 
@@ -281,6 +348,28 @@ fn unblock_job() {
     });
 }
 
+/// Only a job that has not started can be cancelled, so another holds the only thread.
+#[test]
+fn borrowing_job() {
+    isolated(|| {
+        turnwise::set_unblock_limit(1);
+        keeps_the_contract_holding(2 * SECOND, |case| {
+            let latch = Arc::new(OnceLock::new());
+            let fire = || {
+                let latch = latch.clone();
+                spawn(move || latch.set(()));
+            };
+            scope(|scope| {
+                scope.spawn(|| unblock_scoped(|| *latch.wait()));
+                settle();
+                let outcome = case(&Wait::new(Style::Lasts, &|| unblock_scoped(|| ()), &fire));
+                fire();
+                outcome
+            })
+        });
+    });
+}
+
 #[test]
 fn signal() {
     isolated(|| {
@@ -337,6 +426,16 @@ fn accept() {
 }
 
 #[test]
+fn accept_arm() {
+    keeps_the_contract(|case| {
+        let listener = turnwise::net::TcpListener::bind("127.0.0.1:0")?;
+        let fire = || drop(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        let wait = || select! { accept(listener) -> client => client.map(drop) }?;
+        case(&Wait { race: race!(accept(listener)), ..Wait::new(Style::Hints, &wait, &fire) })
+    });
+}
+
+#[test]
 fn datagram() {
     keeps_the_contract(|case| {
         let socket = UdpSocket::bind("127.0.0.1:0")?;
@@ -368,7 +467,32 @@ mod tls {
         keeps_the_contract(|case| {
             let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
             let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
-            case(&Wait::new(Style::Hints, &|| (&near).read_exact(&mut [0]), &fire))
+            case(&Wait {
+                race: race!(readable(near) => near.try_read(&mut [0]).unwrap()),
+                ..Wait::new(Style::Hints, &|| (&near).read_exact(&mut [0]), &fire)
+            })
+        });
+    }
+
+    #[test]
+    fn readable() {
+        keeps_the_contract(|case| {
+            let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+            let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
+            case(&Wait::new(Style::Lasts, &|| near.readable(), &fire))
+        });
+    }
+
+    #[test]
+    fn writable() {
+        keeps_the_contract(|case| {
+            let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+            while near.get_ref().try_write(&[0; 4096]).is_ok() {}
+            let fire = || while far.get_ref().try_read(&mut [0; 4096]).is_ok() {};
+            case(&Wait {
+                race: race!(writable(near)),
+                ..Wait::new(Style::Lasts, &|| near.writable(), &fire)
+            })
         });
     }
 }
@@ -381,9 +505,31 @@ fn standard_input() {
         keeps_the_contract(|case| {
             while reader.try_read(&mut [0; 64]).is_ok() {}
             let wait = || stdin().read(&mut [0; 4096]).map(|count| assert_ne!(count, 0));
-            case(&Wait::new(Style::Hints, &wait, &|| {
-                assert_eq!(writer.try_write(b"x").unwrap(), 1)
-            }))
+            let fire = || assert_eq!(writer.try_write(b"x").unwrap(), 1);
+            case(&Wait {
+                race: race!(readable(stdin()) => wait().unwrap()),
+                ..Wait::new(Style::Hints, &wait, &fire)
+            })
+        });
+    });
+}
+
+#[test]
+fn line_of_standard_input() {
+    isolated(|| {
+        let (reader, writer) = pipe().unwrap();
+        rustix::stdio::dup2_stdin(&reader).unwrap();
+        keeps_the_contract(|case| {
+            let race: Option<Race> =
+                race!({ let mut line = String::new(); } read_line(stdin(), &mut line));
+            let mut left_over = String::new();
+            while select! { read_line(stdin(), &mut left_over) => true, default => false }? {}
+            let wait = || {
+                let mut line = String::new();
+                select! { read_line(stdin(), &mut line) -> count => assert_eq!(count?, 2) }
+            };
+            let fire = || assert_eq!(writer.try_write(b"x\n").unwrap(), 2);
+            case(&Wait { race, ..Wait::new(Style::Hints, &wait, &fire) })
         });
     });
 }
@@ -416,6 +562,7 @@ fn child_exit() {
             }
         };
         let wait = || child.borrow_mut().wait().map(|status| assert!(status.success()));
-        case(&Wait { other: Some(&yield_now), ..Wait::new(Style::Lasts, &wait, &fire) })
+        let race: Option<Race> = race!({ let mut child = child.borrow_mut(); } exited(child));
+        case(&Wait { race, other: Some(&yield_now), ..Wait::new(Style::Lasts, &wait, &fire) })
     });
 }

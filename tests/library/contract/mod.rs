@@ -20,18 +20,22 @@ enum Winner {
     Deadline,
 }
 
-/// Makes a [`Race`] from the wait's own arm.
+/// Makes a [`Race`] from the wait's own arm. A block before it declares what the arm borrows.
 macro_rules! race {
-    ($kind:ident $arguments:tt $(=> $then:expr)?) => {
-        Some(&|rival, deadline| turnwise::select! {
-            $kind $arguments => { $($then;)? Winner::Wait }
-            recv(rival) => Winner::Rival,
-            sleep_until(deadline) => Winner::Deadline,
+    ($({ $($first:tt)* })? $kind:ident($($arguments:tt)*) $(=> $then:expr)?) => {
+        Some(&|rival, deadline| {
+            $($($first)*)?
+            turnwise::select! {
+                $kind($($arguments)*) => { $($then;)? Winner::Wait }
+                recv(rival) => Winner::Rival,
+                sleep_until(deadline) => Winner::Deadline,
+            }
         })
     };
 }
 
 mod between_threads;
+mod files;
 mod kinds;
 
 /// One wait that is not ready at first.

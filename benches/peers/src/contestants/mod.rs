@@ -27,6 +27,7 @@ pub fn run(contestant: &str, row: &Row) {
             assert!(has_ring.unwrap(), "this kernel refuses io_uring");
             ours(builder, workload)
         }
+        "std" => crate::workload::time_reads(|path| std::fs::read(path)).unwrap(),
         "tokio" => tokio::run(workload),
         "smol" => smol::run(workload),
         "monoio" => monoio::run(workload),

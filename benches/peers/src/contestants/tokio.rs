@@ -30,6 +30,7 @@ pub fn run(workload: Workload) {
         Workload::Naps => block_on(naps()),
         Workload::NewSleepers => block_on(new_sleepers()),
         Workload::Latency => block_on(latency()),
+        Workload::ReadFile => block_on(reads()),
         Workload::Memory(tasks) => block_on(memory(tasks)),
     };
     result.unwrap()
@@ -211,4 +212,15 @@ async fn memory(tasks: u32) -> io::Result<()> {
     sleep(SETTLING).await;
     report((footprint() - before) / f64::from(tasks));
     Ok(())
+}
+
+async fn reads() -> io::Result<()> {
+    let path = cached_file();
+    loop {
+        let slice = Slice::next();
+        for _ in 0..slice.steps {
+            assert_eq!(tokio::fs::read(&path).await?.len(), FILE_SIZE);
+        }
+        slice.report_time();
+    }
 }

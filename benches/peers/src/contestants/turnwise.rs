@@ -21,6 +21,7 @@ pub fn run(builder: Builder, workload: Workload) {
         Workload::Naps => naps(),
         Workload::NewSleepers => new_sleepers(),
         Workload::Latency => latency(),
+        Workload::ReadFile => time_reads(|path| turnwise::fs::read(path)),
         Workload::Memory(tasks) => memory(tasks),
     });
     result.unwrap().unwrap()

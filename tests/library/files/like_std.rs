@@ -1,0 +1,110 @@
+//! Each story gives the same results on `std::fs` and on ours, however ours makes its calls.
+
+use std::fmt::Debug;
+use std::os::unix::fs::PermissionsExt;
+use std::panic::Location;
+use std::path::Path;
+use std::{env, io};
+
+use super::{each_way, on_each_medium};
+use crate::support::*;
+
+mod stds {
+    use std::fs;
+    use std::os::unix::fs::{DirBuilderExt, DirEntryExt, OpenOptionsExt, symlink};
+    include!("stories.rs");
+}
+
+mod ours {
+    use turnwise::fs::{self, symlink};
+    include!("stories.rs");
+}
+
+#[derive(Default)]
+pub struct Notes(Vec<String>);
+
+impl Notes {
+    #[track_caller]
+    fn add(&mut self, result: io::Result<impl Debug>) {
+        let result = result.map_err(|error| (error.kind(), error.raw_os_error()));
+        self.0.push(format!("line {}: {result:?}", Location::caller().line()));
+    }
+
+    #[track_caller]
+    fn keep<T>(&mut self, result: io::Result<T>) -> Option<T> {
+        let mut value = None;
+        self.add(result.map(|it| value = Some(it)));
+        value
+    }
+}
+
+type Story = fn(&Path, &mut Notes);
+
+/// Returns what both gave.
+fn compare_in(folder: &Path, stds: Story, ours: Story) -> String {
+    let tell = |story: Story| {
+        let (here, mut notes) = (folder.join("here"), Notes::default());
+        std::fs::create_dir(&here).unwrap();
+        story(&here, &mut notes);
+        std::fs::remove_dir_all(&here).unwrap();
+        notes.0
+    };
+    let expected = tell(stds);
+    let in_tasks = each_way().into_iter().map(|builder| builder.run(|| tell(ours)).unwrap());
+    for (way, notes) in in_tasks.chain([tell(ours)]).enumerate() {
+        for (ours, stds) in notes.iter().zip(&expected) {
+            assert_eq!(ours, stds, "way {way}, in {folder:?}");
+        }
+        assert_eq!(notes.len(), expected.len());
+    }
+    expected.join("\n")
+}
+
+macro_rules! same_results {
+    ($($(#[$attribute:meta])* $story:ident gives $part:literal;)+) => {$(
+        #[test]
+        $(#[$attribute])*
+        fn $story() {
+            for folder in on_each_medium() {
+                assert_has(compare_in(folder.path(), stds::$story, ours::$story), $part);
+            }
+        }
+    )+};
+}
+
+same_results! {
+    whole_files gives "Ok(4194309)";
+    every_option gives "AlreadyExists";
+    an_open_file gives r#"Ok(["o!e", "two"])"#;
+    folders_and_links gives "Ok(600)";
+    #[cfg_attr(not(target_os = "linux"), ignore = "only Linux has /dev/full")]
+    a_full_device gives "StorageFull";
+}
+
+#[test]
+fn missing_permissions() {
+    isolated(|| {
+        for folder in on_each_medium() {
+            std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
+            // No permission binds root, and another user may have no way down to this folder.
+            env::set_current_dir(&folder).unwrap();
+            let is_root = rustix::process::getuid().is_root();
+            // SAFETY: the call takes no pointer.
+            let act_as = |user| assert!(!is_root || unsafe { libc::seteuid(user) } == 0);
+            act_as(65534);
+            let notes =
+                compare_in(".".as_ref(), stds::missing_permissions, ours::missing_permissions);
+            act_as(0);
+            assert!(notes.matches("PermissionDenied").count() > 30, "{notes}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "it needs the small file systems that .ci/files mounts"]
+fn a_full_disk() {
+    for folder in env::split_paths(&env::var_os("SMALL_DISKS").unwrap()) {
+        let notes = compare_in(&folder, stds::a_full_disk, ours::a_full_disk);
+        assert_eq!(notes.matches("StorageFull").count(), 4, "{notes}");
+    }
+}

@@ -1,0 +1,102 @@
+//! Named pipes, whose other end may never come.
+
+use std::io::{self, ErrorKind, Read, Write};
+
+use turnwise::fs::{self, File};
+use turnwise::{scope, timeout, try_map};
+
+use super::{in_a_folder, make_named_pipe};
+use crate::support::*;
+
+#[test]
+fn two_tasks_meet_whichever_comes_first() {
+    in_a_folder(|here| {
+        let (path, bytes) = (&here.join("pipe"), &noise(1, 1 << 20));
+        make_named_pipe(path);
+        let read = || fs::read(path).map(|read| assert!(read == *bytes));
+        let ends: [&dyn Fn() -> io::Result<()>; 2] = [&read, &|| fs::write(path, bytes)];
+        for first in [0, 1] {
+            scope(|scope| {
+                let early = scope.spawn(ends[first]);
+                turnwise::sleep(20 * MILLISECOND)?;
+                assert!(!early.is_finished());
+                ends[1 - first]().and(early.join()?)
+            })?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_other_end_may_be_a_thread_that_blocks_in_std() {
+    in_a_folder(|here| {
+        let path = &here.join("pipe");
+        make_named_pipe(path);
+        std::thread::scope(|threads| {
+            let reader = threads.spawn(|| std::fs::read(path));
+            fs::write(path, "there")?;
+            assert_eq!(reader.join().unwrap()?, b"there");
+            threads.spawn(|| std::fs::write(path, ""));
+            fs::read(path).map(|bytes| assert_eq!(bytes, b""))
+        })
+    });
+}
+
+#[test]
+fn every_wait_for_the_other_end_can_time_out_and_leaves_no_end_open() {
+    in_a_folder(|here| {
+        let (path, limit) = (&here.join("pipe"), 10 * MILLISECOND);
+        make_named_pipe(path);
+        assert_kind(timeout(limit, || fs::read(path)), ErrorKind::TimedOut);
+        assert_kind(timeout(limit, || fs::write(path, "x")), ErrorKind::TimedOut);
+        let _reader = File::open(path)?;
+        assert_kind(timeout(limit, || fs::write(path, noise(1, 1 << 20))), ErrorKind::TimedOut);
+        Ok(())
+    });
+}
+
+#[test]
+fn more_readers_than_the_pool_has_threads_hold_up_no_file() {
+    in_a_folder(|here| {
+        let paths = Vec::from_iter((0..200).map(|number| here.join(number.to_string())));
+        paths.iter().for_each(|path| make_named_pipe(path));
+        scope(|scope| {
+            let readers = scope.spawn(|| try_map(&paths, 200, fs::read_to_string));
+            settle();
+            paths.iter().try_for_each(|path| fs::write(path, "x"))?;
+            readers.join()?.map(|texts| assert_eq!(texts, ["x"; 200]))
+        })
+    });
+}
+
+#[test]
+fn one_that_is_opened_non_blocking_behaves_as_stds() {
+    in_a_folder(|here| {
+        let path = &here.join("pipe");
+        make_named_pipe(path);
+        let open = |reads: bool| {
+            File::options().read(reads).write(!reads).custom_flags(libc::O_NONBLOCK).open(path)
+        };
+        assert_eq!(open(false).unwrap_err().raw_os_error(), Some(libc::ENXIO));
+        let mut reader = open(true)?;
+        assert_eq!(reader.read(&mut [0])?, 0);
+        let mut writer = open(false)?;
+        assert_kind(reader.read(&mut [0]), ErrorKind::WouldBlock);
+        writer.write_all(b"x").and_then(|()| reader.read_exact(&mut [0]))
+    });
+}
+
+#[test]
+fn it_is_blocking_again_as_stds_file_and_a_socket_is_refused_at_once() {
+    in_a_folder(|here| {
+        make_named_pipe(&here.join("pipe"));
+        let flags = rustix::fs::fcntl_getfl(File::open(here.join("pipe"))?.into_std())?;
+        assert!(!flags.contains(rustix::fs::OFlags::NONBLOCK));
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("socket");
+        let _listener = std::os::unix::net::UnixListener::bind(&path)?;
+        let codes = [File::create(&path).unwrap_err(), std::fs::File::create(&path).unwrap_err()];
+        assert_eq!(codes[0].raw_os_error(), codes[1].raw_os_error());
+        Ok(())
+    });
+}

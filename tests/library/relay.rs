@@ -1,0 +1,127 @@
+//! `copy_bidirectional`.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::time::Duration;
+
+use turnwise::io::{HalfClose, copy_bidirectional};
+use turnwise::net::UnixStream;
+use turnwise::{scope, sleep, time, timeout, try_scope};
+
+use crate::support::*;
+
+/// The client sends all and half-closes before the server says a word.
+fn assert_relays<C: HalfClose, S: HalfClose>(
+    (client, near): (C, C),
+    (far, server): (S, S),
+) -> io::Result<()>
+where
+    for<'a> &'a C: Read + Write,
+    for<'a> &'a S: Read + Write,
+{
+    let (question, answer) = (noise(1, 1 << 20), noise(2, 700_001));
+    try_scope(|scope| {
+        scope.spawn(|| {
+            let mut heard = Vec::new();
+            (&client).write_all(&question).and_then(|()| client.half_close())?;
+            (&client).read_to_end(&mut heard).map(|_| assert!(heard == answer))
+        });
+        scope.spawn(|| {
+            let mut heard = Vec::new();
+            (&server).read_to_end(&mut heard).map(|_| assert!(heard == question))?;
+            (&server).write_all(&answer).and_then(|()| server.half_close())
+        });
+        let counts = copy_bidirectional::<C, S>(&near, &far, Some(HOUR))?;
+        assert_eq!(counts, (1 << 20, 700_001));
+        Ok(())
+    })
+}
+
+#[test]
+fn an_answer_comes_back_after_a_half_close() {
+    in_both_idle_modes(|| {
+        assert_relays::<turnwise::net::TcpStream, UnixStream>(tcp_pair()?, UnixStream::pair()?)
+    });
+}
+
+#[cfg(feature = "tls")]
+mod tls {
+    use turnwise::tls::TlsStream;
+
+    use super::*;
+
+    #[test]
+    fn either_side_may_be_encrypted() {
+        on_real_time(|| {
+            let front = crate::tls::secure(UnixStream::pair()?)?;
+            assert_relays::<TlsStream<UnixStream>, UnixStream>(front, UnixStream::pair()?)
+        });
+    }
+}
+
+#[test]
+fn traffic_in_one_direction_keeps_both_alive_until_it_stops() {
+    on_virtual_time(|| {
+        let ((_client, near), (far, server)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let start = time::now();
+        scope(|scope| {
+            scope.spawn(|| {
+                (0..5).try_for_each(|_| sleep(9 * SECOND).and((&server).write_all(b"x")))
+            });
+            assert_kind(copy_bidirectional(&near, &far, Some(10 * SECOND)), ErrorKind::TimedOut);
+        });
+        assert_eq!(time::now() - start, 55 * SECOND);
+        assert_kind(copy_bidirectional(&near, &far, Some(Duration::ZERO)), ErrorKind::InvalidInput);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_peer_that_does_not_read_or_never_ends_its_half_is_idle() {
+    on_virtual_time(|| {
+        for floods in [true, false] {
+            let ((client, near), (far, _server)) = (UnixStream::pair()?, UnixStream::pair()?);
+            let start = time::now();
+            scope(|scope| {
+                scope.spawn(|| {
+                    if floods { (&client).write_all(&[0; 4 << 20]) } else { client.half_close() }
+                });
+                assert_kind(copy_bidirectional(&near, &far, Some(SECOND)), ErrorKind::TimedOut);
+                scope.cancel();
+            });
+            assert_eq!(time::now() - start, SECOND);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn an_early_answer_arrives_whole_though_the_server_has_stopped_reading() {
+    on_virtual_time(|| {
+        let ((client, near), (far, server)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let (answer, mut heard) = (noise(1, 1 << 20), vec![0; 1 << 20]);
+        server.shutdown(std::net::Shutdown::Read)?;
+        try_scope(|scope| {
+            scope.spawn(|| (&server).write_all(&answer).and_then(|()| server.half_close()));
+            scope.spawn(|| {
+                (&client).write_all(&noise(2, 2 << 20)).and((&client).read_exact(&mut heard))
+            });
+            assert_kind(copy_bidirectional(&near, &far, None), ErrorKind::BrokenPipe);
+            Ok(())
+        })?;
+        assert!(heard == answer);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_reset_or_a_cancellation_ends_both_directions() {
+    on_real_time(|| {
+        let ((client, near), (far, _server)) = (tcp_pair()?, tcp_pair()?);
+        let relay = || copy_bidirectional(&near, &far, Some(HOUR));
+        assert_kind(timeout(MILLISECOND, relay), ErrorKind::TimedOut);
+        rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO))?;
+        drop(client);
+        assert_kind(relay(), ErrorKind::ConnectionReset);
+        Ok(())
+    });
+}
