@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::offload::{Fail, GoThrough, IfCancelled, on_ring, on_thread, pay_for};
 use crate::scheduler::cancel::{Region, is_caller_cancelled};
+use crate::scheduler::driver::has_ring;
 use crate::scheduler::in_run;
-use crate::scheduler::wait::{can_park, spend_budget};
+use crate::scheduler::wait::can_park;
 use crate::sync::shared::{Mutex, MutexGuard};
 use crate::sys::cache;
 use crate::sys::file::{Flags, Medium};
@@ -29,7 +30,7 @@ pub(super) struct Storage {
     flags: Flags,
     /// The turn to use the file's position, which clones share. The kernel's own lock on it would block the thread.
     position: Arc<Mutex<()>>,
-    /// Whether another descriptor may share the position. The ring takes no lock on it, and so cannot be used then.
+    /// Whether another descriptor may share the position. A call on the ring moves it only afterwards, and so would race.
     is_shared: AtomicBool,
 }
 
@@ -97,14 +98,31 @@ impl Storage {
         }
     }
 
-    fn suits_ring(&self, place: Place) -> bool {
-        match place {
+    /// Has the ring read or write, by the request that `at` makes for an offset. `None` if it has not.
+    #[track_caller]
+    fn move_on_ring<'a>(
+        &self,
+        place: Place,
+        if_cancelled: IfCancelled,
+        at: impl FnOnce(u64) -> FileRequest<'a>,
+    ) -> Option<io::Result<usize>> {
+        let mut file = self.get();
+        let offset = match place {
             // The ring makes its first try on this thread, and FUSE asks its server even then.
-            _ if self.medium == Medium::Remote => false,
-            Place::At(offset) => i64::try_from(offset).is_ok(),
-            Place::Position => false,
-            Place::OwnPosition => !self.is_shared.load(Relaxed),
-        }
+            _ if !has_ring() || self.medium == Medium::Remote => return None,
+            Place::At(offset) if i64::try_from(offset).is_ok() => {
+                return on_ring(if_cancelled, at(offset));
+            }
+            Place::OwnPosition if !self.is_shared.load(Relaxed) => file.stream_position().ok()?,
+            _ => return None,
+        };
+        let request = at(offset);
+        let appends = self.flags.appends && matches!(request, FileRequest::Write { .. });
+        Some(on_ring(if_cancelled, request)?.and_then(|count| {
+            let end =
+                if appends { SeekFrom::End(0) } else { SeekFrom::Start(offset + count as u64) };
+            file.seek(end).map(|_| count)
+        }))
     }
 
     /// As std's does, it fills the buffer unless the file ends or the task is cancelled. An error after the first byte is left for the next call.
@@ -135,8 +153,11 @@ impl Storage {
             return Ok((count, count > 0));
         }
         let buffer = &mut buffer[..size.min(SLOW_PIECE)];
-        let request = FileRequest::Read { file: file.as_fd(), buffer, offset };
-        let by_ring = if self.suits_ring(place) { on_ring(Fail, request) } else { None };
+        let by_ring = self.move_on_ring(place, Fail, |offset| FileRequest::Read {
+            file: self.get().as_fd(),
+            buffer,
+            offset,
+        });
         let count = match by_ring {
             Some(count) => count,
             None => on_thread(Fail, || match offset {
@@ -178,10 +199,8 @@ impl Storage {
     pub fn write(&self, bytes: &[u8], place: Place) -> io::Result<usize> {
         let (mut file, offset) = (self.get(), place.offset());
         let _turn = self.take_turn(place, GoThrough)?;
-        let request = FileRequest::Write { file: file.as_fd(), bytes, offset };
-        if self.suits_ring(place)
-            && let Some(count) = on_ring(GoThrough, request)
-        {
+        let request = |offset| FileRequest::Write { file: self.get().as_fd(), bytes, offset };
+        if let Some(count) = self.move_on_ring(place, GoThrough, request) {
             return count;
         }
         on_thread(GoThrough, || match offset {
@@ -215,9 +234,8 @@ impl Storage {
         if self.medium == Medium::Remote {
             return on_thread(if_cancelled, || call(self.get()));
         }
-        match if_cancelled {
-            Fail => pay_for(0)?,
-            GoThrough => spend_budget(),
+        if if_cancelled == Fail {
+            pay_for(0)?;
         }
         call(self.get())
     }

@@ -29,7 +29,7 @@ macro_rules! __select_arms {
     };
     (@$step:ident $state:tt [$($head:tt)*] $($rest:tt)*) => {
         ::std::compile_error!(::std::concat!(
-            "`select!` cannot read the arm that starts with `", ::std::stringify!($($head)*),
+            "`select!` cannot read the arm that starts with `", $(::std::stringify!($head),)*
             "`. Write `kind(arguments), if guard -> pattern => body,` where the guard and the pattern may be left out",
         ))
     };
@@ -169,7 +169,7 @@ macro_rules! __select_event {
     };
     ($arm:ident $guard:tt $biased:tt $kind:ident $arguments:tt) => {
         let mut $arm = ::std::compile_error!(::std::concat!(
-            "`select!` has no arm like `", ::std::stringify!($kind $arguments), "`. It has ",
+            "`select!` has no arm like `", ::std::stringify!($kind), ::std::stringify!($arguments), "`. It has ",
             "recv(receiver), recv_any(receivers), send(sender, value), send_from(sender, &mut option), ",
             "accept(listener), readable(stream), writable(stream), read_line(stdin, &mut line), exited(child), ",
             "finished(handle), future(&mut pinned), sleep(duration), sleep_until(instant), tick(interval) and default",

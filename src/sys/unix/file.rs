@@ -108,6 +108,7 @@ pub(crate) fn lacks_other_end(error: &io::Error) -> bool {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Flags {
     pub writes: bool,
+    pub appends: bool,
     /// False with `O_DIRECT`, under which even a read that must not wait goes to the disk.
     pub uses_cache: bool,
 }
@@ -122,7 +123,8 @@ pub(crate) fn settle_flags(file: &File, keeps_nonblocking: bool) -> Flags {
     let uses_cache = !flags.contains(OFlags::DIRECT);
     #[cfg(not(target_os = "linux"))]
     let uses_cache = true;
-    Flags { writes: flags.intersects(OFlags::WRONLY | OFlags::RDWR), uses_cache }
+    let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
+    Flags { writes, appends: flags.contains(OFlags::APPEND), uses_cache }
 }
 
 /// An eventfd, a timerfd and the like have no type at all.

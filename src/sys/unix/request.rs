@@ -14,7 +14,8 @@ pub(crate) enum Request<'a> {
     Ready(Direction),
 }
 
-/// An offset of `None` stands for the file's position. The ring does not lock that, so nobody else may be using it.
+/// An offset is at most `i64::MAX`. The ring could use the file's own position, but it takes no lock on that, and leaves
+/// it behind when a write fills the disk part way.
 pub(crate) enum FileRequest<'a> {
     /// The result is a new descriptor.
     Open {
@@ -25,12 +26,12 @@ pub(crate) enum FileRequest<'a> {
     Read {
         file: BorrowedFd<'a>,
         buffer: &'a mut [u8],
-        offset: Option<u64>,
+        offset: u64,
     },
     Write {
         file: BorrowedFd<'a>,
         bytes: &'a [u8],
-        offset: Option<u64>,
+        offset: u64,
     },
     Sync {
         file: BorrowedFd<'a>,

@@ -111,18 +111,18 @@ impl Ring {
     ///
     /// Until its tag comes back, all that `request` borrows stays borrowed.
     pub unsafe fn queue_for_file(&mut self, request: &mut FileRequest<'_>, tag: u32) {
-        let (here, at) = (Fd(libc::AT_FDCWD), |offset: Option<u64>| offset.unwrap_or(u64::MAX));
+        let here = Fd(libc::AT_FDCWD);
         let call = match request {
             FileRequest::Open { path, flags, mode } => {
                 opcode::OpenAt::new(here, path.as_ptr()).flags(*flags).mode(*mode).build()
             }
             FileRequest::Read { file, buffer, offset } => {
                 let (file, len) = (Fd(file.as_raw_fd()), len(buffer));
-                opcode::Read::new(file, buffer.as_mut_ptr(), len).offset(at(*offset)).build()
+                opcode::Read::new(file, buffer.as_mut_ptr(), len).offset(*offset).build()
             }
             FileRequest::Write { file, bytes, offset } => {
                 let file = Fd(file.as_raw_fd());
-                opcode::Write::new(file, bytes.as_ptr(), len(bytes)).offset(at(*offset)).build()
+                opcode::Write::new(file, bytes.as_ptr(), len(bytes)).offset(*offset).build()
             }
             FileRequest::Sync { file, only_data } => {
                 let flags = if *only_data { FsyncFlags::DATASYNC } else { FsyncFlags::empty() };

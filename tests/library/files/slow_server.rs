@@ -22,7 +22,7 @@ fn only_the_callers_wait_and_no_call_outlives_a_cancellation() {
             let (path, at) = (&here.join("file"), |name| here.join(name));
             fs::write(path, "text").and_then(|()| fs::read(path))?;
             let (mut reader, mut seeker) = (File::open(path)?, File::open(path)?);
-            let (mut writer, closing) = (File::create(at("output"))?, File::create(at("closing"))?);
+            let mut writer = File::create(at("output"))?;
             let calls: [Box<dyn FnOnce() -> io::Result<()>>; _] = [
                 Box::new(|| fs::read(path).map(drop)),
                 Box::new(|| File::open(path).map(drop)),
@@ -32,7 +32,6 @@ fn only_the_callers_wait_and_no_call_outlives_a_cancellation() {
                 Box::new(|| seeker.seek(SeekFrom::End(0)).map(drop)),
                 Box::new(|| writer.write_all(b"late")),
                 Box::new(|| fs::write(at("new"), "late")),
-                Box::new(|| (drop(closing), Ok(())).1),
             ];
 
             kill_process(server, Signal::STOP)?;

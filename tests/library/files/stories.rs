@@ -41,6 +41,7 @@ pub fn whole_files(here: &Path, notes: &mut Notes) {
     notes.add(fs::read(""));
     notes.add(fs::read("/dev/null"));
     notes.add(fs::copy(path, "/dev/null"));
+    notes.add(fs::read("/proc/filesystems"));
     notes.add(fs::read_to_string("/proc/version"));
     notes.add(fs::set_permissions(path, Permissions::from_mode(0o707)));
     notes.add(
@@ -204,7 +205,7 @@ pub fn a_full_disk(here: &Path, notes: &mut Notes) {
     let (path, source, too_much) = (&here.join("file"), &here.join("sparse"), &noise(1, 32 << 20));
     notes.add(fs::write(path, too_much));
     let kept = fs::read(path).unwrap();
-    assert!(!kept.is_empty() && too_much.starts_with(&kept));
+    assert!(!kept.is_empty() && too_much.starts_with(&kept), "{} in {here:?}", kept.len());
     let mut file = File::create(path).unwrap();
     let count = file.write(too_much).unwrap();
     assert!(count < too_much.len() && fs::read(path).unwrap() == too_much[..count]);
