@@ -28,7 +28,7 @@
 //! # Cancellation
 //!
 //! Cancellation is an error, never an unwind. It comes from [`JoinHandle::cancel`],
-//! [`Scope::cancel`], a [`timeout`] or the end of the run, and it is sticky: from then on, each call
+//! [`Scope::cancel`], an error in a [`try_scope`], a [`timeout`] or the end of the run, and it is sticky: from then on, each call
 //! that could wait yields and then fails. [`is_cancelled`] recognises the error, and [`shield`] holds
 //! it off for clean-up.
 //!
@@ -40,9 +40,11 @@
 //! While a task unwinds from a panic it never switches, so a call that would have to park fails as
 //! if it were cancelled.
 //!
+//! Calls that change a file [go through](fs#cancellation) in both cases.
+//!
 //! # Outside a task
 //!
-//! Sockets, pipes, [`sleep`], [`block_on`], [shared channels](channel::shared) and [shared locks](sync::shared)
+//! Sockets, pipes, files, [`sleep`], [`block_on`], [shared channels](channel::shared) and [shared locks](sync::shared)
 //! block a plain thread as std's would. A call that needs a scheduler panics and says so.
 //!
 //! # Spans
@@ -68,7 +70,8 @@
 //!
 //! # Limits
 //!
-//! - Scheduling is cooperative. A long loop or a blocking call stalls every task: use [`unblock`].
+//! - Scheduling is cooperative. A long loop or a blocking call stalls every task: use [`task::checkpoint`],
+//!   [`unblock`] or [`fs`].
 //! - A std lock or `OnceLock` held across a wait can deadlock the thread: use [`sync`].
 //! - A thread's tasks share its thread-locals: use [`task_local!`]. Do not wait, or suspend a
 //!   [`Coroutine`], inside a std thread-local's initialiser or `with`, or inside a crate that keeps

@@ -64,6 +64,7 @@ impl Builder {
 
     /// Sends the reads and writes of stream sockets through io_uring, and waits there for their accepts and
     /// connects. A server with many busy connections then spends less on each request. Its code stays the same.
+    /// The commonest [file](crate::fs) calls go there too, in place of a thread.
     ///
     /// It takes Linux 6.1. Elsewhere, or if the kernel refuses, as under Docker's default profile, the run
     /// polls its sockets as usual. The log and [`Stats::io_uring`](crate::inspect::Stats::io_uring) say which.
@@ -99,7 +100,7 @@ impl Builder {
     /// Makes the clock stand still while any task can run, and jump to the next timer when none can.
     ///
     /// Descriptors that are ready are served before it jumps, and it [holds](Self::hold_limit) for
-    /// [`unblock`](crate::unblock) jobs and child processes. It does not wait for other threads or
+    /// [`unblock`](crate::unblock) jobs, files and child processes. It does not wait for other threads or
     /// machines. This implies [`Idle::Poll`], and `set_nodelay(true)` on each TCP connection that a
     /// task makes or accepts.
     ///
@@ -119,7 +120,7 @@ impl Builder {
         Builder(Settings { virtual_time: true, ..self.0 })
     }
 
-    /// How long, in real time, the virtual clock stands still for each wait on an `unblock` job or a
+    /// How long, in real time, the virtual clock stands still for each wait on an `unblock` job, a file or a
     /// child process. The default is 1 s.
     pub fn hold_limit(self, limit: Duration) -> Builder {
         Builder(Settings { hold_limit: limit, ..self.0 })

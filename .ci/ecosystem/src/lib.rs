@@ -4,3 +4,4 @@ pub mod postgres;
 pub mod postgres_timeout;
 pub mod redis;
 pub mod reqwest;
+pub mod sqlite;

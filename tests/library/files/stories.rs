@@ -217,6 +217,7 @@ pub fn a_full_disk(here: &Path, notes: &mut Notes) {
             .and_then(|it| it.set_len(32 << 20))
             .and_then(|()| fs::copy(source, path)),
     );
+    drop(file);
     notes.add(fs::remove_file(path).and_then(|()| fs::write(path, "there is room again")));
 }
 

@@ -5,6 +5,7 @@ mod pools;
 mod postgres;
 mod redis;
 mod reqwest;
+mod sqlite;
 
 use std::error::Error;
 use std::time::{Duration, Instant};
