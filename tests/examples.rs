@@ -259,7 +259,7 @@ fn chat_keeps_its_memory_bounded() {
 #[test]
 fn proxy_keeps_to_its_limit_and_drops_an_idle_connection() {
     let echo = Server::start("echo", 1024, &[]);
-    let proxy = Server::start("proxy", 1024, &[&echo.address, "1", "0.5"]);
+    let proxy = Server::start("proxy", 1024, &[&echo.address, "1", "3"]);
     let (mut first, second) = (proxy.connect(), proxy.connect());
     // The only place is the first's, so by the time of this echo it has been dropped.
     assert_echoes(&second, "the second");

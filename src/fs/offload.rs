@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::cancel::is_cancelled;
 use crate::scheduler::cancel::Region;
 use crate::scheduler::driver::{fly_for_file, has_ring};
-use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint};
+use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint, spend_budget_of};
 use crate::sys::request::FileRequest;
 pub(super) use crate::unblock::IfCancelled::{self, Fail, GoThrough};
 use crate::unblock::{ThreadPool, lend_to};
@@ -23,8 +23,10 @@ pub(super) fn on_thread<T: Send>(
     if_cancelled: IfCancelled,
     call: impl FnOnce() -> io::Result<T> + Send,
 ) -> io::Result<T> {
-    if if_cancelled == Fail {
-        checkpoint(1)?;
+    // A thread may be done before the task has had to park.
+    match if_cancelled {
+        Fail => checkpoint(SYSTEM_CALL)?,
+        GoThrough => spend_budget_of(SYSTEM_CALL),
     }
     let mut call = Some(call);
     let mut make = || call.take().expect("a call that is refused has not been made")();

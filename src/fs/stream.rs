@@ -8,7 +8,7 @@ use super::storage::CACHED_PIECE;
 use crate::io::operation::Kind;
 use crate::io::source::Source;
 use crate::scheduler::cancel::is_caller_cancelled;
-use crate::scheduler::wait::spend_budget;
+use crate::scheduler::wait::{SYSTEM_CALL, spend_budget_of};
 use crate::sys::descriptor::{self, Direction};
 
 static KIND: Kind = Kind {
@@ -57,7 +57,7 @@ impl Stream {
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
         if is_caller_cancelled() {
-            spend_budget();
+            spend_budget_of(SYSTEM_CALL);
             match self.source.try_write(bytes) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 result => return result,

@@ -24,7 +24,7 @@ fn a_users_own_call_is_retried_when_the_descriptor_is_ready() {
 
 #[test]
 fn a_regular_file_and_a_standard_stream_are_refused_with_advice() {
-    assert_has(Fd::new(tempfile::tempfile().unwrap()).unwrap_err(), "turnwise::unblock");
+    assert_has(Fd::new(tempfile::tempfile().unwrap()).unwrap_err(), "turnwise::fs::File");
     let mut child =
         child_running(|| assert_has(Fd::new(io::stderr()).unwrap_err(), "turnwise::io::"));
     finished(child.output().unwrap());

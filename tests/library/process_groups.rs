@@ -149,7 +149,7 @@ fn a_whole_group_gets_the_grace_and_what_is_left_of_it_is_killed() {
             (trap 'sleep 0.2; echo tidy >&3; exit' TERM; echo ready >&3; while :; do sleep 0.01; done) & wait";
         let (mut child, witness) = started(slow)?;
         assert_eq!(child.terminate(HOUR)?.signal(), Some(libc::SIGTERM));
-        witness.last_words().map(|words| assert_eq!(words, "tidy\n"))
+        io::read_to_string(witness.0).map(|words| assert_eq!(words, "tidy\n"))
     };
     on_real_time(test);
     check(turnwise::Builder::new().virtual_time().hold_limit(60 * SECOND), test);

@@ -55,7 +55,7 @@ pub(crate) use waker::{KeptWaker, OwnWaker};
 pub(crate) use woken::Woken;
 pub(crate) use yielding::{
     can_park, checkpoint, checkpoint_in_computation, is_panic_foreign, spend_budget,
-    yield_at_next_call, yield_now,
+    spend_budget_of, yield_at_next_call, yield_now,
 };
 
 #[inline(always)]

@@ -46,7 +46,12 @@ fn yield_and_check() -> Result<(), GaveUp> {
 /// Spends budget for a call that succeeds even when the caller is cancelled.
 #[inline(always)]
 pub(crate) fn spend_budget() {
-    if current::with_task(|_, task| task.budget.spend(1)) == Some(false) {
+    spend_budget_of(1);
+}
+
+#[inline(always)]
+pub(crate) fn spend_budget_of(cost: u8) {
+    if current::with_task(|_, task| task.budget.spend(cost)) == Some(false) {
         end_turn();
     }
 }

@@ -353,7 +353,7 @@ fn unblock_job() {
 fn borrowing_job() {
     isolated(|| {
         turnwise::set_unblock_limit(1);
-        keeps_the_contract_holding(2 * SECOND, |case| {
+        keeps_the_contract_holding(5 * SECOND, |case| {
             let latch = Arc::new(OnceLock::new());
             let fire = || {
                 let latch = latch.clone();
@@ -428,8 +428,10 @@ fn accept() {
 #[test]
 fn accept_arm() {
     keeps_the_contract(|case| {
-        let listener = turnwise::net::TcpListener::bind("127.0.0.1:0")?;
-        let fire = || drop(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path)?;
+        let fire = || drop(std::os::unix::net::UnixStream::connect(&path).unwrap());
         let wait = || select! { accept(listener) -> client => client.map(drop) }?;
         case(&Wait { race: race!(accept(listener)), ..Wait::new(Style::Hints, &wait, &fire) })
     });

@@ -126,7 +126,7 @@ fn a_virtual_clock_stands_still_during_a_call() {
 #[test]
 fn a_read_that_is_cut_short_reports_every_byte_that_it_took() {
     in_a_folder(|here| {
-        let (path, whole) = (&here.join("file"), "€".repeat(4 << 20));
+        let (path, whole) = (&here.join("file"), "€".repeat(10 << 20));
         fs::write(path, &whole)?;
         let (mut file, mut buffer) = (File::open(path)?, vec![0; whole.len()]);
         let count =

@@ -1,6 +1,10 @@
 //! Named pipes, whose other end may never come.
+//!
+//! A child that another test is starting holds a copy of every descriptor for a moment. So no test uses a pipe again
+//! after closing an end.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
 
 use turnwise::fs::{self, File};
 use turnwise::{scope, timeout, try_map};
@@ -8,46 +12,48 @@ use turnwise::{scope, timeout, try_map};
 use super::{in_a_folder, make_named_pipe};
 use crate::support::*;
 
+fn new_pipe(folder: &Path, name: &str) -> PathBuf {
+    let path = folder.join(name);
+    make_named_pipe(&path);
+    path
+}
+
 #[test]
 fn two_tasks_meet_whichever_comes_first() {
-    in_a_folder(|here| {
-        let (path, bytes) = (&here.join("pipe"), &noise(1, 1 << 20));
-        make_named_pipe(path);
-        let read = || fs::read(path).map(|read| assert!(read == *bytes));
-        let ends: [&dyn Fn() -> io::Result<()>; 2] = [&read, &|| fs::write(path, bytes)];
-        for first in [0, 1] {
+    for first in [0, 1] {
+        in_a_folder(|here| {
+            let (path, bytes) = (&new_pipe(here, "pipe"), &noise(1, 1 << 20));
+            let read = || fs::read(path).map(|read| assert!(read == *bytes));
+            let ends: [&dyn Fn() -> io::Result<()>; 2] = [&read, &|| fs::write(path, bytes)];
             scope(|scope| {
                 let early = scope.spawn(ends[first]);
                 turnwise::sleep(20 * MILLISECOND)?;
                 assert!(!early.is_finished());
                 ends[1 - first]().and(early.join()?)
-            })?;
-        }
-        Ok(())
-    });
+            })
+        });
+    }
 }
 
 #[test]
 fn the_other_end_may_be_a_thread_that_blocks_in_std() {
     in_a_folder(|here| {
-        let path = &here.join("pipe");
-        make_named_pipe(path);
+        let (there, back) = (&new_pipe(here, "there"), &new_pipe(here, "back"));
         std::thread::scope(|threads| {
-            let reader = threads.spawn(|| std::fs::read(path));
-            fs::write(path, "there")?;
+            let reader = threads.spawn(|| std::fs::read(there));
+            fs::write(there, "there")?;
             assert_eq!(reader.join().unwrap()?, b"there");
-            threads.spawn(|| std::fs::write(path, ""));
-            fs::read(path).map(|bytes| assert_eq!(bytes, b""))
+            threads.spawn(|| std::fs::write(back, ""));
+            fs::read(back).map(|bytes| assert_eq!(bytes, b""))
         })
     });
 }
 
 #[test]
-fn every_wait_for_the_other_end_can_time_out_and_leaves_no_end_open() {
+fn every_wait_for_the_other_end_can_time_out() {
     in_a_folder(|here| {
-        let (path, limit) = (&here.join("pipe"), 10 * MILLISECOND);
-        make_named_pipe(path);
-        assert_kind(timeout(limit, || fs::read(path)), ErrorKind::TimedOut);
+        let (path, limit) = (&new_pipe(here, "unread"), 10 * MILLISECOND);
+        assert_kind(timeout(limit, || fs::read(new_pipe(here, "unwritten"))), ErrorKind::TimedOut);
         assert_kind(timeout(limit, || fs::write(path, "x")), ErrorKind::TimedOut);
         let _reader = File::open(path)?;
         assert_kind(timeout(limit, || fs::write(path, noise(1, 1 << 20))), ErrorKind::TimedOut);
@@ -58,8 +64,7 @@ fn every_wait_for_the_other_end_can_time_out_and_leaves_no_end_open() {
 #[test]
 fn more_readers_than_the_pool_has_threads_hold_up_no_file() {
     in_a_folder(|here| {
-        let paths = Vec::from_iter((0..200).map(|number| here.join(number.to_string())));
-        paths.iter().for_each(|path| make_named_pipe(path));
+        let paths = Vec::from_iter((0..200).map(|number| new_pipe(here, &number.to_string())));
         scope(|scope| {
             let readers = scope.spawn(|| try_map(&paths, 200, fs::read_to_string));
             settle();
@@ -72,8 +77,7 @@ fn more_readers_than_the_pool_has_threads_hold_up_no_file() {
 #[test]
 fn one_that_is_opened_non_blocking_behaves_as_stds() {
     in_a_folder(|here| {
-        let path = &here.join("pipe");
-        make_named_pipe(path);
+        let path = &new_pipe(here, "pipe");
         let open = |reads: bool| {
             File::options().read(reads).write(!reads).custom_flags(libc::O_NONBLOCK).open(path)
         };
@@ -89,8 +93,7 @@ fn one_that_is_opened_non_blocking_behaves_as_stds() {
 #[test]
 fn it_is_blocking_again_as_stds_file_and_a_socket_is_refused_at_once() {
     in_a_folder(|here| {
-        make_named_pipe(&here.join("pipe"));
-        let flags = rustix::fs::fcntl_getfl(File::open(here.join("pipe"))?.into_std())?;
+        let flags = rustix::fs::fcntl_getfl(File::open(new_pipe(here, "pipe"))?.into_std())?;
         assert!(!flags.contains(rustix::fs::OFlags::NONBLOCK));
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("socket");

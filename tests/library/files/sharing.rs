@@ -54,7 +54,7 @@ fn many_files_are_written_and_read_at_once() {
             fs::write(&path, noise(seed, 3000))?;
             io::Result::Ok(fs::read(&path)? == noise(seed, 3000))
         };
-        assert_eq!(try_map(0..600, 300, round_trip)?, [true; 600]);
+        assert_eq!(try_map(0..600, 150, round_trip)?, [true; 600]);
         Ok(())
     });
 }

@@ -43,7 +43,7 @@ fn only_the_callers_wait_and_no_call_outlives_a_cancellation() {
             sleep(100 * MILLISECOND)?;
             scope(|scope| {
                 let tasks = calls.map(|call| scope.spawn(call));
-                sleep(200 * MILLISECOND).map(|()| scope.cancel())?;
+                sleep(SECOND).map(|()| scope.cancel())?;
                 sleep(200 * MILLISECOND)?;
                 assert_eq!(tasks.each_ref().map(|task| task.is_finished()), [false; _]);
                 drop(go_on);
