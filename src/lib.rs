@@ -28,7 +28,8 @@
 //! # Cancellation
 //!
 //! Cancellation is an error, never an unwind. It comes from [`JoinHandle::cancel`],
-//! [`Scope::cancel`], an error in a [`try_scope`], a [`timeout`] or the end of the run, and it is sticky: from then on, each call
+//! [`Scope::cancel`], an error in a [`try_scope`], a [`timeout`] or
+//! the end of the run, and it is sticky: from then on, each call
 //! that could wait yields and then fails. [`is_cancelled`] recognises the error, and [`shield`] holds
 //! it off for clean-up.
 //!

@@ -125,7 +125,8 @@ impl Storage {
         }))
     }
 
-    /// As std's does, it fills the buffer unless the file ends or the task is cancelled. An error after the first byte is left for the next call.
+    /// As std's does, it fills the buffer unless the file ends or the task is cancelled. An error
+    /// after the first byte is left for the next call.
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8], place: Place) -> io::Result<usize> {
         let _turn = self.take_turn(place, Fail)?;

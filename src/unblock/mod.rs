@@ -19,7 +19,8 @@ static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
 
 /// Runs `work` on another thread, and parks the task until it is done.
 ///
-/// Use it for long computations and libraries that block, or [`unblock_scoped`] if `work` must borrow. Threads start on demand, up to a
+/// Use it for long computations and libraries that block, or [`unblock_scoped`] if `work` must borrow.
+/// Threads start on demand, up to a
 /// [limit](set_unblock_limit) for the process, and end after 3 s without work; further jobs queue. Outside
 /// a task, `work` is simply called.
 ///

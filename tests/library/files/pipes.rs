@@ -103,3 +103,24 @@ fn it_is_blocking_again_as_stds_file_and_a_socket_is_refused_at_once() {
         Ok(())
     });
 }
+
+#[test]
+fn a_dump_says_what_each_call_waits_for_and_where() {
+    in_both_idle_modes(|| {
+        let folder = super::on_disk();
+        let here = folder.path();
+        let (holder, other) = (File::create(here.join("file"))?, File::open(here.join("file"))?);
+        holder.lock()?;
+        scope(|scope| {
+            scope.spawn(|| fs::read(new_pipe(here, "unwritten")));
+            scope.spawn(|| File::create(new_pipe(here, "unread")));
+            scope.spawn(|| other.lock());
+            for label in ["a named pipe or a device", "or the end of a lease", "a lock on a file"] {
+                let line = format!("{label} at tests/library/files/pipes.rs");
+                eventually(|| turnwise::inspect::dump().to_string().contains(&line));
+            }
+            scope.cancel();
+        });
+        Ok(())
+    });
+}
