@@ -8,7 +8,7 @@ use std::{fmt, io};
 
 use super::reaper;
 use crate::signal::Signal;
-use crate::sys::child::{peek_at_status, send_signal, signal_group};
+use crate::sys::child::{hasten_group, peek_at_status, send_signal, signal_group};
 use crate::sys::fork::Generation;
 
 /// How far a kill reaches, and whether a drop is one.
@@ -29,6 +29,9 @@ pub(super) struct Running {
 
 impl Running {
     pub fn new(inner: Child, killing: Killing) -> Running {
+        if killing.reaches_group {
+            hasten_group(&inner);
+        }
         Running { id: inner.id(), inner: Some(inner), killing, started_in: Generation::current() }
     }
 

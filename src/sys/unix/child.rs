@@ -76,6 +76,13 @@ pub(crate) fn own_group() -> i32 {
     unsafe { libc::getpgrp() }
 }
 
+/// Makes sure that a child which was told to lead a group does so by now. Under an emulator, a spawn can return before
+/// the child has run at all. Elsewhere this fails, as the child is past its `exec`.
+pub(crate) fn hasten_group(leader: &Child) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::setpgid(leader.id() as libc::pid_t, 0) };
+}
+
 /// Signals the group that `leader` was started in, and `leader` itself if it has left.
 ///
 /// A group's id is its first leader's, and is safe from reuse for as long as that process is not reaped. So this fails,
