@@ -87,9 +87,8 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> InTurn<T, F, C> {
         InTurn { turn, begin_call: Some(begin_call), call: None }
     }
 
-    fn begin_call_if(&mut self, turn: Option<T::Output>) -> Option<C::Output> {
+    fn begin_call_if(&mut self, turn: Option<T::Output>) {
         self.call = turn.and_then(|turn| Some(self.begin_call.take()?(turn)));
-        None
     }
 }
 
@@ -102,10 +101,6 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> Event for InTurn<T, F, C> {
 
     fn cost(&self) -> u8 {
         super::SYSTEM_CALL
-    }
-
-    fn is_transfer(&self) -> bool {
-        true
     }
 
     fn attempt(&mut self) -> Option<C::Output> {
@@ -126,7 +121,8 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> Event for InTurn<T, F, C> {
     fn delist(&mut self, reason: Reason) -> Option<C::Output> {
         let Some(call) = &mut self.call else {
             let turn = self.turn.delist(reason);
-            return self.begin_call_if(turn);
+            self.begin_call_if(turn);
+            return None;
         };
         call.delist(reason)
     }
@@ -134,7 +130,8 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> Event for InTurn<T, F, C> {
     fn block_thread(&mut self, until: Option<Instant>) -> Option<C::Output> {
         let Some(call) = &mut self.call else {
             let turn = self.turn.block_thread(until);
-            return self.begin_call_if(turn);
+            self.begin_call_if(turn);
+            return None;
         };
         call.block_thread(until)
     }

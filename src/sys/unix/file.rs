@@ -15,7 +15,7 @@ pub(crate) enum Medium {
     Stream,
     /// tmpfs. A read never waits.
     Memory,
-    /// A read or a write may wait, but a seek, a close or a look at the metadata does not.
+    /// A read or a write may wait, but a seek or a look at the metadata does not.
     Disk,
     /// Any call may wait for a server.
     Remote,
