@@ -15,7 +15,7 @@
 //!
 //! What has a twin in `std` has its name and behaviour, so porting a threaded program is mostly a
 //! change of imports. Start with [`run`], [`spawn`] and [`scope`]. Async code runs in the same
-//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`].
+//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`]. The feature `http` adds a client and a server.
 //!
 //! # Order
 //!
@@ -114,6 +114,8 @@ cfg_if::cfg_if! {
         mod tokio_host;
 
         pub mod fs;
+        #[cfg(feature = "http")]
+        pub mod http;
         pub mod net;
         pub mod process;
         pub mod signal;

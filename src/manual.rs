@@ -18,6 +18,9 @@ struct Downloader;
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
 
+#[doc = include_str!("../docs/http.md")]
+struct Http;
+
 #[doc = include_str!("../docs/libraries.md")]
 struct Libraries;
 

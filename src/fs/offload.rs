@@ -24,10 +24,7 @@ pub(super) fn on_thread<T: Send>(
     call: impl FnOnce() -> io::Result<T> + Send,
 ) -> io::Result<T> {
     // A thread may be done before the task has had to park.
-    match if_cancelled {
-        Fail => checkpoint(SYSTEM_CALL)?,
-        GoThrough => spend_budget_of(SYSTEM_CALL),
-    }
+    pay_for(if_cancelled, 0)?;
     let mut call = Some(call);
     let mut make = || call.take().expect("a call that is refused has not been made")();
     if can_park() {
@@ -81,6 +78,11 @@ pub(super) fn change<const N: usize>(
 }
 
 /// Spends the budget for a call that is made in place and moves so many bytes. A turn has room for about 1 MiB.
-pub(super) fn pay_for(bytes: usize) -> io::Result<()> {
-    Ok(checkpoint(SYSTEM_CALL + (bytes >> 13).min(64) as u8)?)
+pub(super) fn pay_for(if_cancelled: IfCancelled, bytes: usize) -> io::Result<()> {
+    let cost = SYSTEM_CALL + (bytes >> 13).min(64) as u8;
+    match if_cancelled {
+        Fail => checkpoint(cost)?,
+        GoThrough => spend_budget_of(cost),
+    }
+    Ok(())
 }

@@ -81,7 +81,7 @@ impl OpenOptions {
     pub(super) fn open_plain(&self, path: &Path) -> io::Result<fs::File> {
         let settings = &self.0;
         if !settings.writes() {
-            pay_for(0)?;
+            pay_for(Fail, 0)?;
         }
         if !in_task() {
             return settings.to_std().open(path);

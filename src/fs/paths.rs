@@ -23,7 +23,7 @@ pub fn symlink_metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
 
 #[track_caller]
 fn look_up(path: &Path, follows_link: bool) -> io::Result<Metadata> {
-    pay_for(0)?;
+    pay_for(Fail, 0)?;
     if let Some(known) = in_task().then(|| cache::metadata(path, follows_link)).flatten() {
         return known;
     }

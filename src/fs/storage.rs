@@ -20,6 +20,9 @@ use crate::sys::request::FileRequest;
 /// The most that is copied from the cache before other tasks may get a turn.
 pub(super) const CACHED_PIECE: usize = 256 << 10;
 
+/// The most that is written to tmpfs in place, which takes about a quarter of a millisecond. A write is never split.
+const MEMORY_PIECE: usize = 512 << 10;
+
 /// The most that a thread reads or copies before the task can notice a cancellation.
 pub(super) const SLOW_PIECE: usize = 4 << 20;
 
@@ -146,7 +149,7 @@ impl Storage {
     fn read_piece(&self, buffer: &mut [u8], place: Place) -> io::Result<(usize, bool)> {
         let (mut file, offset, size) = (self.get(), place.offset(), buffer.len());
         let piece = &mut buffer[..size.min(CACHED_PIECE)];
-        pay_for(piece.len())?;
+        pay_for(Fail, piece.len())?;
         if self.flags.uses_cache
             && can_park()
             && let Some(count) = cache::read(file, self.medium, piece, offset)
@@ -200,20 +203,33 @@ impl Storage {
     pub fn write(&self, bytes: &[u8], place: Place) -> io::Result<usize> {
         let (mut file, offset) = (self.get(), place.offset());
         let _turn = self.take_turn(place, GoThrough)?;
-        let request = |offset| FileRequest::Write { file: self.get().as_fd(), bytes, offset };
-        if let Some(count) = self.move_on_ring(place, GoThrough, request) {
-            return count;
-        }
-        on_thread(GoThrough, || match offset {
+        let mut call = || match offset {
             Some(offset) => file.write_at(bytes, offset),
             None => file.write(bytes),
-        })
+        };
+        if self.writes_in_place(bytes.len()) {
+            return pay_for(GoThrough, bytes.len()).and_then(|()| call());
+        }
+        let request = |offset| FileRequest::Write { file: self.get().as_fd(), bytes, offset };
+        match self.move_on_ring(place, GoThrough, request) {
+            Some(count) => count,
+            None => on_thread(GoThrough, call),
+        }
+    }
+
+    fn writes_in_place(&self, size: usize) -> bool {
+        self.medium == Medium::Memory && size <= MEMORY_PIECE
     }
 
     #[track_caller]
     pub fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let _turn = self.take_turn(Place::Position, GoThrough)?;
-        on_thread(GoThrough, || self.get().write_vectored(slices))
+        let size = slices.iter().fold(0, |sum: usize, slice| sum.saturating_add(slice.len()));
+        let call = || self.get().write_vectored(slices);
+        match self.writes_in_place(size) {
+            true => pay_for(GoThrough, size).and_then(|()| call()),
+            false => on_thread(GoThrough, call),
+        }
     }
 
     #[track_caller]
@@ -236,7 +252,7 @@ impl Storage {
             return on_thread(if_cancelled, || call(self.get()));
         }
         if if_cancelled == Fail {
-            pay_for(0)?;
+            pay_for(Fail, 0)?;
         }
         call(self.get())
     }

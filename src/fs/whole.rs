@@ -21,7 +21,7 @@ pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     if let Ok(size @ 1..CACHED_PIECE) = usize::try_from(status.size)
         && status.medium != Medium::Remote
     {
-        pay_for(size)?;
+        pay_for(Fail, size)?;
         bytes.resize(size + 1, 0);
         let count = cache::read(&file, status.medium, &mut bytes, None).unwrap_or(0);
         bytes.truncate(count);

@@ -9,7 +9,7 @@ use crate::io::polled::{Readable, Waits, Writable};
 use crate::sys::descriptor::Direction;
 
 /// One of our streams, read and written by polling. The features `futures-io` and `tokio` give it those crates'
-/// `AsyncRead` and `AsyncWrite`.
+/// `AsyncRead` and `AsyncWrite`, and `http` gives it tokio's too.
 ///
 /// It waits in whichever scheduler polls it, with no thread and no reactor of its own, and it is `Send` if the stream is.
 /// A poll never switches tasks. To connect, accept or shake hands, make the blocking call first, which a future may do too.

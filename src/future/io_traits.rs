@@ -56,7 +56,7 @@ impl<S: Writable> futures_io::AsyncWrite for Io<S> {
     writing!(poll_close);
 }
 
-#[cfg(feature = "tokio")]
+#[cfg(any(feature = "tokio", feature = "http"))]
 impl<S: Readable> tokio::io::AsyncRead for Io<S> {
     #[inline]
     fn poll_read(
@@ -69,7 +69,7 @@ impl<S: Readable> tokio::io::AsyncRead for Io<S> {
     }
 }
 
-#[cfg(feature = "tokio")]
+#[cfg(any(feature = "tokio", feature = "http"))]
 impl<S: Writable> tokio::io::AsyncWrite for Io<S> {
     writing!(poll_shutdown);
 

@@ -31,7 +31,7 @@
 
 mod block_on;
 mod io;
-#[cfg(any(feature = "futures-io", feature = "tokio"))]
+#[cfg(any(feature = "futures-io", feature = "tokio", feature = "http"))]
 mod io_traits;
 mod sleep;
 

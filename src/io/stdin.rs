@@ -208,7 +208,7 @@ impl PollRead for Stdin {
         loop {
             if let Some(mut input) = ready!(waits.input.poll(context))? {
                 let mut unread = input.unread()?.get();
-                let count = room.fill_with(|buffer| unread.read(buffer))?;
+                let count = room.take_from(&mut unread)?;
                 input.consume(count);
                 return Poll::Ready(Ok(count));
             }

@@ -48,7 +48,7 @@ impl<S: Transport> PollRead for TlsStream<S> {
             return Poll::Ready(Ok(0));
         }
         ready!(waits.budget(Direction::Read).check(context));
-        let take = |plaintext: &mut dyn BufRead| room.fill_with(|buffer| plaintext.read(buffer));
+        let take = |plaintext: &mut dyn BufRead| room.take_from(plaintext);
         let fill = |incoming: &mut Incoming| {
             incoming
                 .fill_with(|bytes| or_would_block(self.stream.poll_receive(waits, context, bytes)))

@@ -86,6 +86,9 @@ impl Sealed for (PipeReader, PipeWriter) {
 /// A record of the largest size, with its header and tag.
 const RECORD: usize = 17 << 10;
 
+/// The room for a read after one that has filled its own. A stream that has gone quiet returns to [`RECORD`].
+const BULK: usize = 4 * RECORD;
+
 /// Ciphertext that has been read but not yet given to rustls.
 pub(super) struct Incoming {
     bytes: Box<[u8]>,
@@ -116,6 +119,11 @@ impl Incoming {
         &mut self,
         read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
     ) -> io::Result<usize> {
+        let size = if self.unread.end == self.bytes.len() { BULK } else { RECORD };
+        if self.bytes.len() != size {
+            self.bytes = vec![0; size].into();
+        }
+        self.unread = 0..0;
         let count = read(&mut self.bytes)?;
         (self.unread, self.ended) = (0..count, count == 0);
         Ok(count)
@@ -224,5 +232,22 @@ impl Outgoing {
             Err(error) if error.kind() == ErrorKind::WouldBlock || is_cancelled(&error) => Ok(()),
             sent => sent,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_read_after_a_full_one_gets_more_room() {
+        let (mut incoming, mut rooms) = (Incoming::new(), Vec::new());
+        for came in [Some(RECORD), Some(BULK), Some(RECORD), Some(RECORD), None, Some(1)] {
+            let _ = incoming.fill_with(|room| {
+                rooms.push(room.len());
+                came.ok_or(ErrorKind::WouldBlock.into())
+            });
+        }
+        assert_eq!(rooms, [RECORD, BULK, BULK, RECORD, BULK, RECORD]);
     }
 }

@@ -9,7 +9,7 @@ pub fn program(name: &str) -> PathBuf {
     BUILT.call_once(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "--examples"]).current_dir(env!("CARGO_MANIFEST_DIR"));
-        cargo.args(cfg!(feature = "tls").then_some("--all-features"));
+        cargo.args(cfg!(feature = "tokio").then_some("--all-features"));
         cargo.args((!cfg!(debug_assertions)).then_some("--release"));
         // With these of the test's own variables, cargo would take a build script for outdated.
         for (name, _) in std::env::vars_os() {

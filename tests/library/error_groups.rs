@@ -139,7 +139,7 @@ fn a_map_over_a_channel_that_is_cut_off_is_no_short_success() {
         sender.send(1)?;
         assert_kind(timeout(SECOND, || try_map(&receiver, 2, io::Result::Ok)), ErrorKind::TimedOut);
         assert_kind(try_map([1], 0, io::Result::Ok), ErrorKind::InvalidInput);
-        assert_eq!(try_map([0; 0], usize::MAX, io::Result::Ok)?, []);
+        assert_eq!(try_map([0; 0], usize::MAX, io::Result::Ok)?, [0; 0]);
         Ok(())
     });
 }

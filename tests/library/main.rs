@@ -27,6 +27,8 @@ mod files;
 mod forks;
 mod futures;
 mod hangs;
+#[cfg(feature = "https")]
+mod http;
 mod lines;
 mod locks;
 #[cfg(target_os = "linux")]

@@ -21,7 +21,7 @@ pub(super) type Handler<'a, S> = dyn Fn(S) -> io::Result<()> + Sync + 'a;
 pub(super) struct Connection<'a, S> {
     /// Until the handler gets it.
     stream: Mutex<Option<S>>,
-    name: Name,
+    peer: Option<SocketAddr>,
     handler: &'a Handler<'a, S>,
     /// Its place under the server's limit.
     _place: SemaphorePermit<'a>,
@@ -33,7 +33,7 @@ impl<'a, S> Connection<'a, S> {
         _place: SemaphorePermit<'a>,
         handler: &'a Handler<'a, S>,
     ) -> Self {
-        Connection { stream: Mutex::new(Some(stream)), name: Name(peer), handler, _place }
+        Connection { stream: Mutex::new(Some(stream)), peer, handler, _place }
     }
 }
 
@@ -41,13 +41,14 @@ impl<S: Send> Work for Connection<'_, S> {
     /// All the task's user code runs in here, so that no panic reaches the server's scope.
     fn run(self: Arc<Self>) {
         let take_stream = || lock(&self.stream).take().expect("a job runs once");
-        finish(self.name, catch(|| (self.handler)(take_stream())));
+        report_end(self.peer, catch(|| (self.handler)(take_stream())));
     }
 }
 
 /// It is kept out of line, so that its frame does not lie under every handler.
 #[inline(never)]
-fn finish(name: Name, outcome: Result<io::Result<()>, Payload>) {
+pub(crate) fn report_end(peer: Option<SocketAddr>, outcome: Result<io::Result<()>, Payload>) {
+    let name = ConnectionName(peer);
     let reported =
         outcome.and_then(|result| catch(|| result.unwrap_or_else(|it| report(name, it))));
     let dropped_locals = std::iter::from_fn(take_newest_local).map(|local| catch(|| drop(local)));
@@ -58,7 +59,7 @@ fn finish(name: Name, outcome: Result<io::Result<()>, Payload>) {
     }
 }
 
-fn report(name: Name, error: io::Error) {
+fn report(name: ConnectionName, error: io::Error) {
     match is_routine(&error) {
         true => write_log!(Info, "{name} ended: {:?}", error.to_string()),
         false => log_or_print(format_args!("{name} failed: {:?}", error.to_string())),
@@ -66,9 +67,9 @@ fn report(name: Name, error: io::Error) {
 }
 
 #[derive(Clone, Copy)]
-struct Name(Option<SocketAddr>);
+pub(crate) struct ConnectionName(pub Option<SocketAddr>);
 
-impl fmt::Display for Name {
+impl fmt::Display for ConnectionName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Some(peer) => write!(f, "the connection from {peer}"),

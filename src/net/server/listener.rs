@@ -22,10 +22,28 @@ pub trait Sealed<S> {
     fn next_client(&self, _: Internal) -> io::Result<Accepted<S>>;
 
     fn try_next_client(&self, _: Internal) -> io::Result<Accepted<S>>;
+
+    #[cfg(feature = "http")]
+    fn any_stream(stream: S, _: Internal) -> AnyStream;
+}
+
+/// The stream of either listener.
+#[cfg(feature = "http")]
+#[derive(Debug)]
+pub enum AnyStream {
+    Tcp(TcpStream),
+    Unix(UnixStream),
+}
+
+#[cfg(feature = "http")]
+impl AnyStream {
+    pub(crate) fn of<L: Listener>(stream: L::Stream) -> AnyStream {
+        L::any_stream(stream, Internal)
+    }
 }
 
 macro_rules! accepts {
-    ($listener:ty, $stream:ty, $peer:expr) => {
+    ($listener:ty, $stream:ty, $family:ident, $peer:expr) => {
         impl Listener for $listener {
             type Stream = $stream;
         }
@@ -47,9 +65,14 @@ macro_rules! accepts {
             fn try_next_client(&self, _: Internal) -> io::Result<Accepted<$stream>> {
                 self.try_accept().map(|(stream, peer)| (stream, $peer(peer)))
             }
+
+            #[cfg(feature = "http")]
+            fn any_stream(stream: $stream, _: Internal) -> AnyStream {
+                AnyStream::$family(stream)
+            }
         }
     };
 }
 
-accepts!(TcpListener, TcpStream, Some);
-accepts!(UnixListener, UnixStream, |_| None);
+accepts!(TcpListener, TcpStream, Tcp, Some);
+accepts!(UnixListener, UnixStream, Unix, |_| None);

@@ -18,6 +18,11 @@ use crate::{Builder, scope, task, time};
 use accept::Acceptor;
 use connection::{Connection, Handler};
 pub use listener::Listener;
+#[cfg(feature = "http")]
+pub(crate) use {
+    connection::{ConnectionName, report_end},
+    listener::AnyStream,
+};
 
 /// Gives each connection a task, keeps its failures to itself, and stops gracefully.
 ///
@@ -78,6 +83,11 @@ impl<L: Listener> Server<L> {
     /// left. One that serves many requests should watch the latch too, and end between two.
     pub fn stop_on(self, latch: Latch) -> Server<L> {
         Server { stop: latch, ..self }
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn latch(&self) -> Latch {
+        self.stop.clone()
     }
 
     /// Calls `handler` for each connection, in a task of its own. It returns once it has stopped and all have ended.

@@ -103,6 +103,12 @@ impl Inbox {
         self.bed.store(AWAKE, Ordering::Relaxed);
     }
 
+    /// Whether its scheduler has gone.
+    #[cfg(feature = "http")]
+    pub fn is_orphaned(&self) -> bool {
+        self.poller.strong_count() == 0
+    }
+
     #[inline]
     pub fn take(&self) -> Option<Mail> {
         // There is nearly always none, and asking that is cheaper than a `pop`.

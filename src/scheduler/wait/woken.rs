@@ -46,6 +46,18 @@ pub(in crate::scheduler) fn note_pending(label: &'static str, joins: Option<Slot
     });
 }
 
+/// Polls `future`, and has dumps say that it waits for `label` unless one of this crate's futures says more.
+#[cfg(feature = "http")]
+pub(crate) async fn labelled<F: Future>(label: &'static str, future: F) -> F::Output {
+    let mut future = std::pin::pin!(future);
+    std::future::poll_fn(|context| {
+        let polled = future.as_mut().poll(context);
+        polled.is_pending().then(|| note_pending(label, None));
+        polled
+    })
+    .await
+}
+
 const UNKNOWN: Awaited = Awaited { label: "a future", joins: None };
 
 /// `W` is an [`OwnWaker`], or a reference to one.

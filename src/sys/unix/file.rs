@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 pub(crate) enum Medium {
     /// A pipe, a socket or a terminal. It can be polled, and a call may have to wait for ever.
     Stream,
-    /// tmpfs. A read never waits.
+    /// tmpfs. A read or a write needs no disk.
     Memory,
     /// A read or a write may wait, but a seek or a look at the metadata does not.
     Disk,

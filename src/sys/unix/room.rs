@@ -1,6 +1,6 @@
 //! The buffers that a polled read can fill. tokio's need not be zeroed first.
 
-use std::io;
+use std::io::{self, BufRead};
 use std::os::fd::BorrowedFd;
 
 use super::{descriptor, socket};
@@ -12,9 +12,8 @@ pub trait Room {
     /// One system call. Returns how many bytes came.
     fn fill_from(&mut self, fd: BorrowedFd<'_>, is_socket: bool) -> io::Result<usize>;
 
-    /// Has `read` fill some of it. It gets all the room, or at least 16 KiB.
-    fn fill_with(&mut self, read: impl FnOnce(&mut [u8]) -> io::Result<usize>)
-    -> io::Result<usize>;
+    /// Takes what `source` holds, as far as it fits. An error after the first byte is left for the next call.
+    fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize>;
 }
 
 impl Room for [u8] {
@@ -28,15 +27,12 @@ impl Room for [u8] {
         if is_socket { socket::receive(fd, self) } else { descriptor::read(fd, self) }
     }
 
-    fn fill_with(
-        &mut self,
-        read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        read(self)
+    fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize> {
+        source.read(self)
     }
 }
 
-#[cfg(feature = "tokio")]
+#[cfg(any(feature = "tokio", feature = "http"))]
 impl Room for tokio::io::ReadBuf<'_> {
     #[inline]
     fn size(&self) -> usize {
@@ -59,12 +55,13 @@ impl Room for tokio::io::ReadBuf<'_> {
         Ok(count)
     }
 
-    fn fill_with(
-        &mut self,
-        read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        // Zeroing all of a large buffer could cost far more than the read.
-        let size = self.size().min(16 << 10);
-        read(self.initialize_unfilled_to(size)).inspect(|&count| self.advance(count))
+    fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize> {
+        let (size, mut bytes) = (self.size(), source.fill_buf()?);
+        while let count @ 1.. = bytes.len().min(self.size()) {
+            self.put_slice(&bytes[..count]);
+            source.consume(count);
+            bytes = source.fill_buf().unwrap_or_default();
+        }
+        Ok(size - self.size())
     }
 }

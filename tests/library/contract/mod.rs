@@ -36,6 +36,8 @@ macro_rules! race {
 
 mod between_threads;
 mod files;
+#[cfg(feature = "http")]
+mod http;
 mod kinds;
 
 /// One wait that is not ready at first.

@@ -1,6 +1,6 @@
 //! Which calls take a thread. Each test has a process of its own, so that it can count them.
 
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -46,6 +46,45 @@ fn a_cached_read_takes_no_thread() {
             on_real_time(|| read_in_every_way(&path, &bytes));
             assert!(file_threads() == 0 || !can_read_from_cache(&path), "{path:?}");
         }
+    });
+}
+
+#[test]
+fn only_a_long_write_to_tmpfs_takes_a_thread() {
+    isolated(|| {
+        let (folder, bytes) = (tempfile::tempdir_in("/dev/shm").unwrap(), noise(1, 1 << 20));
+        let (path, (first, second)) = (folder.path().join("file"), bytes.split_at(512 << 10));
+        on_real_time(|| {
+            let mut file = File::from(std::fs::File::create(&path)?);
+            scope(|scope| {
+                scope.cancel();
+                file.write_all(first)?;
+                let slices = [&second[..10], &second[10..20]].map(io::IoSlice::new);
+                assert_eq!(file.write_vectored(&slices)?, 20);
+                file.write_all_at(&second[20..], first.len() as u64 + 20)
+            })?;
+            assert!(std::fs::read(&path)? == bytes && file_threads() == 0);
+            file.write_all_at(&bytes, 0)?;
+            assert_eq!(file_threads(), if turnwise::inspect::stats().io_uring { 0 } else { 1 });
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn writes_to_tmpfs_let_other_tasks_run() {
+    let (folder, piece) = (tempfile::tempdir_in("/dev/shm").unwrap(), noise(1, 256 << 10));
+    on_real_time(|| {
+        let file = File::create(folder.path().join("file"))?;
+        scope(|scope| {
+            let writer = scope.spawn(|| (0..128).try_for_each(|_| file.write_all_at(&piece, 0)));
+            let mut turns = 0;
+            while !writer.is_finished() {
+                turns += yield_now().map(|()| 1)?;
+            }
+            assert!(turns >= 30, "{turns}");
+            writer.join()?
+        })
     });
 }
 

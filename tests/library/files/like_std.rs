@@ -81,6 +81,20 @@ same_results! {
     a_full_device gives "StorageFull";
 }
 
+/// For this thread and those that it starts. glibc's `seteuid` would signal the main thread, which crashes if it is
+/// still in the handler when `process::exit` frees its signal stack.
+#[cfg(target_os = "linux")]
+fn set_user(user: u32) -> bool {
+    use rustix::thread::{Uid, set_thread_res_uid};
+    set_thread_res_uid(Uid::ROOT, Uid::from_raw(user), Uid::ROOT).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn set_user(user: u32) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::seteuid(user) == 0 }
+}
+
 #[test]
 fn missing_permissions() {
     isolated(|| {
@@ -89,8 +103,7 @@ fn missing_permissions() {
             // No permission binds root, and another user may have no way down to this folder.
             env::set_current_dir(&folder).unwrap();
             let is_root = rustix::process::getuid().is_root();
-            // SAFETY: the call takes no pointer.
-            let act_as = |user| assert!(!is_root || unsafe { libc::seteuid(user) } == 0);
+            let act_as = |user| assert!(!is_root || set_user(user));
             act_as(65534);
             let notes =
                 compare_in(".".as_ref(), stds::missing_permissions, ours::missing_permissions);

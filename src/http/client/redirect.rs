@@ -1,0 +1,170 @@
+//! A chain of redirects: where it has got to, and which headers may go there.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Response};
+
+use super::target::{Origin, Target};
+use crate::http::Body;
+use crate::http::error::Step;
+use crate::timeout;
+
+/// The only headers that go to another origin. Any other may be a credential.
+const HARMLESS: [HeaderName; 6] = [
+    header::USER_AGENT,
+    header::ACCEPT,
+    header::ACCEPT_LANGUAGE,
+    header::ACCEPT_ENCODING,
+    header::RANGE,
+    header::IF_RANGE,
+];
+
+/// These go where the body goes.
+const OF_THE_BODY: [HeaderName; 5] = [
+    header::CONTENT_TYPE,
+    header::CONTENT_LENGTH,
+    header::CONTENT_ENCODING,
+    header::CONTENT_LANGUAGE,
+    header::TRANSFER_ENCODING,
+];
+
+/// A redirect's body is read so that its connection can be used again, unless a new one would be quicker.
+const LONGEST_UNWANTED: u64 = 16 << 10;
+const UNWANTED_TIME: Duration = Duration::from_millis(100);
+
+/// As many as RFC 6265 asks for one host. Later ones are ignored.
+const MOST_COOKIES: usize = 50;
+
+pub(super) struct Chain {
+    first: Target,
+    /// `None` until a redirect has come.
+    latest: Option<Target>,
+    followed: usize,
+    most: usize,
+    cookies: Vec<Cookie>,
+}
+
+impl Chain {
+    pub fn new(first: Target, most: usize) -> Chain {
+        Chain { first, latest: None, followed: 0, most, cookies: Vec::new() }
+    }
+
+    pub fn target(&self) -> &Target {
+        self.latest.as_ref().unwrap_or(&self.first)
+    }
+
+    pub fn into_target(self) -> Target {
+        self.latest.unwrap_or(self.first)
+    }
+
+    /// The headers for the present target, given those that the caller has asked for.
+    pub fn headers(&self, asked: &HeaderMap) -> HeaderMap {
+        let target = self.target();
+        let is_trusted = target.origin == self.first.origin;
+        let may_leave = |name| HARMLESS.contains(name) || OF_THE_BODY.contains(name);
+        let mut headers = match is_trusted {
+            true => asked.clone(),
+            false => asked
+                .iter()
+                .filter(|it| may_leave(it.0))
+                .map(|it| (it.0.clone(), it.1.clone()))
+                .collect(),
+        };
+        if let Some(login) =
+            target.login.as_ref().or(self.first.login.as_ref().filter(|_| is_trusted))
+        {
+            headers.entry(header::AUTHORIZATION).or_insert_with(|| login.clone());
+        }
+        let cookies = Vec::from_iter(self.cookies.iter().filter(|it| it.goes_to(&target.origin)));
+        if !cookies.is_empty() {
+            let given = headers.get_all(header::COOKIE).into_iter().flat_map(pieces);
+            let kept =
+                given.filter(|pair| cookies.iter().all(|it| name_of(&it.pair) != name_of(pair)));
+            let line =
+                Vec::from_iter(kept.chain(cookies.iter().map(|it| &*it.pair))).join(&b"; "[..]);
+            headers.insert(header::COOKIE, line.try_into().expect("it is made of headers"));
+        }
+        headers
+    }
+
+    /// If `response` is a redirect to follow, this moves on, adapts `head`, and returns the next request's body.
+    /// `copy` is one of the last request's, if there is any.
+    pub fn follow(
+        &mut self,
+        head: &mut Parts,
+        copy: Option<Body>,
+        response: &mut Response<Body>,
+    ) -> io::Result<Option<Body>> {
+        let location = response.headers().get(header::LOCATION).filter(|_| self.most > 0);
+        let (Some(location), status @ (301..=303 | 307 | 308)) =
+            (location, response.status().as_u16())
+        else {
+            return Ok(None);
+        };
+        let becomes_get = status == 303 && head.method != Method::HEAD
+            || status < 303 && head.method == Method::POST;
+        let Some(body) = becomes_get.then(Body::empty).or(copy) else { return Ok(None) };
+        if self.followed == self.most {
+            let cause = io::Error::other(format!("more than {} redirects", self.most));
+            return Err(Step::Redirect.failed(format_args!("gave up at {}", self.target()), cause));
+        }
+        let next = self
+            .target()
+            .join(location)
+            .map_err(|cause| Step::Redirect.failed("a bad redirect", cause))?;
+        if becomes_get {
+            head.method = Method::GET;
+            OF_THE_BODY.iter().for_each(|name| drop(head.headers.remove(name)));
+        }
+        response
+            .headers()
+            .get_all(header::SET_COOKIE)
+            .iter()
+            .for_each(|line| self.keep_cookie(line));
+        (self.latest, self.followed) = (Some(next), self.followed + 1);
+
+        if response.body().length().is_none_or(|length| length <= LONGEST_UNWANTED) {
+            let mut unwanted = response.body_mut().take(LONGEST_UNWANTED);
+            let _ = timeout(UNWANTED_TIME, || io::copy(&mut unwanted, &mut io::sink()));
+        }
+        Ok(Some(body))
+    }
+
+    fn keep_cookie(&mut self, line: &HeaderValue) {
+        let (mut pieces, from) = (pieces(line), self.target().origin.clone());
+        let Some(pair) = pieces.next().filter(|pair| pair.contains(&b'=')) else { return };
+        let has = |attribute: &[u8]| pieces.clone().any(|it| it.eq_ignore_ascii_case(attribute));
+        self.cookies.retain(|it| !(it.goes_to(&from) && name_of(&it.pair) == name_of(pair)));
+        if !has(b"max-age=0") && self.cookies.len() < MOST_COOKIES {
+            self.cookies.push(Cookie { pair: pair.into(), is_secure: has(b"secure"), from });
+        }
+    }
+}
+
+struct Cookie {
+    /// `name=value`
+    pair: Box<[u8]>,
+    from: Origin,
+    is_secure: bool,
+}
+
+impl Cookie {
+    /// The usual ports of http and https count as one.
+    fn goes_to(&self, origin: &Origin) -> bool {
+        let port = |it: &Origin| Some(it.port).filter(|port| ![80, 443].contains(port));
+        self.from.host == origin.host
+            && port(&self.from) == port(origin)
+            && (origin.is_https || !self.is_secure)
+    }
+}
+
+fn pieces(line: &HeaderValue) -> impl Iterator<Item = &[u8]> + Clone {
+    line.as_bytes().split(|&byte| byte == b';').map(<[u8]>::trim_ascii)
+}
+
+fn name_of(pair: &[u8]) -> Option<&[u8]> {
+    pair.split(|&byte| byte == b'=').next()
+}

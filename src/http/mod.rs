@@ -1,0 +1,62 @@
+//! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1. It needs the feature `http`, or `https` for TLS with the system's roots.
+//!
+//! ```
+//! use std::io;
+//! use turnwise::http::{Body, Client, Response, Server};
+//! use turnwise::net::{self, TcpListener};
+//!
+//! let text = turnwise::run(|| {
+//!     let listener = TcpListener::bind("127.0.0.1:0")?;
+//!     let url = format!("http://{}/world", listener.local_addr()?);
+//!     let server = turnwise::spawn(|| {
+//!         Server::new(net::Server::new(listener))
+//!             .serve(|request| Ok(Response::new(Body::from(format!("hello {}", request.uri())))))
+//!     });
+//!     let text = io::read_to_string(Client::builder().no_proxy().build().get(&url)?.into_body());
+//!     server.cancel();
+//!     text
+//! })?;
+//! assert_eq!(text, "hello /world");
+//! # Ok::<(), io::Error>(())
+//! ```
+//!
+//! Requests and responses are the `http` crate's, so other crates take them as they are. A status is never an `Err`,
+//! and a body that is cut short always is.
+
+mod body;
+mod client;
+mod error;
+mod server;
+mod upgrade;
+
+pub use body::Body;
+#[doc(no_inline)]
+pub use bytes::Bytes;
+pub use client::{Client, ClientBuilder};
+pub use error::{Error, Step};
+#[doc(no_inline)]
+pub use hyper::http::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version, header};
+pub use server::Server;
+pub use upgrade::Upgraded;
+
+/// Any of our streams in an [`Io`](crate::future::Io). Behind this, hyper is compiled once for all of them.
+trait Stream: std::any::Any + tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin {}
+
+impl<S: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static> Stream for S {}
+
+#[cfg(feature = "tls")]
+use crate::tls::Transport;
+
+/// Without TLS, a stream needs only to be polled.
+#[cfg(not(feature = "tls"))]
+trait Transport: crate::future::Readable + crate::future::Writable {}
+
+#[cfg(not(feature = "tls"))]
+impl<S: crate::future::Readable + crate::future::Writable> Transport for S {}
+
+/// The names of the two versions in ALPN.
+#[cfg(feature = "tls")]
+mod alpn {
+    pub const HTTP1: &[u8] = b"http/1.1";
+    pub const HTTP2: &[u8] = b"h2";
+}

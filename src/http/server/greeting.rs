@@ -1,0 +1,65 @@
+//! The start of a connection: its first bytes, its handshake, and which HTTP it speaks.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use super::Settings;
+use super::deadlines::QUIET;
+use crate::future::Io;
+use crate::http::{Stream, Transport};
+use crate::net::{AnyStream, TcpStream, UnixStream};
+use crate::scheduler::wait::{Arm, Event, Select, wait};
+use crate::select::arms::{ReadableArm, RecvArm};
+use crate::time::{timeout, timeout_at};
+
+/// How HTTP/2's preface begins. It is a method that HTTP/1 has reserved.
+const PREFACE: &[u8] = b"PRI ";
+
+pub(super) struct Greeted {
+    pub stream: Box<dyn Stream>,
+    pub peer: Option<SocketAddr>,
+    pub is_http2: bool,
+}
+
+pub(super) fn greet(
+    stream: AnyStream,
+    settings: &Settings,
+    deadline: Instant,
+) -> io::Result<Greeted> {
+    timeout_at(deadline, || match stream {
+        AnyStream::Tcp(stream) => {
+            let peer = stream.set_nodelay(true).and_then(|()| stream.peer_addr())?;
+            greet_on(stream, TcpStream::try_peek, Some(peer), settings)
+        }
+        AnyStream::Unix(stream) => greet_on(stream, UnixStream::try_peek, None, settings),
+    })
+}
+
+fn greet_on<S: Transport + ReadableArm + Send + 'static>(
+    stream: S,
+    try_peek: fn(&S, &mut [u8]) -> io::Result<usize>,
+    peer: Option<SocketAddr>,
+    settings: &Settings,
+) -> io::Result<Greeted> {
+    let mut first = [0; PREFACE.len()];
+    while let Err(error) = try_peek(&stream, &mut first) {
+        if error.kind() != ErrorKind::WouldBlock {
+            return Err(error);
+        } else if settings.stop.is_set() {
+            timeout(QUIET, || wait(&mut stream.event())?)?;
+        } else {
+            let (mut bytes, mut stop) = (Arm::new(stream.event()), Arm::new(settings.stop.event()));
+            let mut arms: [&mut dyn Event<Output = ()>; 2] = [&mut bytes, &mut stop];
+            wait(&mut Select::new("a client's first bytes", &mut arms))?;
+            bytes.into_output().or(stop.into_output()).transpose()?;
+        }
+    }
+    #[cfg(feature = "tls")]
+    if let Some(config) = settings.tls.clone() {
+        let stream = crate::tls::TlsStream::accept(config, stream)?;
+        let is_http2 = stream.alpn_protocol() == Some(crate::http::alpn::HTTP2);
+        return Ok(Greeted { stream: Box::new(Io::new(stream)), peer, is_http2 });
+    }
+    Ok(Greeted { stream: Box::new(Io::new(stream)), peer, is_http2: first == PREFACE })
+}

@@ -1,0 +1,157 @@
+//! An HTTP server: its settings, and the two ways to give it work.
+
+mod connection;
+mod deadlines;
+mod exchange;
+mod greeting;
+mod handlers;
+mod loan;
+
+use std::io;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use hyper::body::Incoming;
+
+use super::error::{AnyError, invalid};
+use super::{Body, Request, Response};
+use crate::net::{self, Listener, TcpListener};
+use crate::sync::shared::Latch;
+use crate::sys::lock;
+use handlers::{Blocking, Responder, Tower};
+
+/// Serves HTTP/1.1 and HTTP/2 with the threads, the limit and the graceful stop of a [`net::Server`].
+///
+/// ```no_run
+/// use turnwise::http::{Body, Response, Server};
+/// use turnwise::{fs, net, signal};
+///
+/// let listener = net::TcpListener::bind("127.0.0.1:8080")?;
+/// Server::new(net::Server::new(listener).threads(2).stop_on(signal::shutdown()?))
+///     .serve(|_request| Ok(Response::new(Body::from(fs::File::open("index.html")?))))?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// Over TCP, each request has the peer's `SocketAddr` as an extension. Without TLS, HTTP/2 is for clients that begin
+/// with it.
+///
+/// After a stop, requests that have begun are answered within the grace, and each connection is closed as soon as it
+/// is idle, or in HTTP/2 once its client has acknowledged that. An [upgraded](Body::upgrade) one should watch the latch itself.
+#[derive(Debug)]
+#[must_use = "a server does nothing until it is told to serve"]
+pub struct Server<L = TcpListener> {
+    server: net::Server<L>,
+    settings: Settings,
+}
+
+#[derive(Debug)]
+struct Settings {
+    max_header_size: usize,
+    header_timeout: Duration,
+    idle_timeout: Duration,
+    max_streams: u32,
+    stop: Latch,
+    #[cfg(feature = "tls")]
+    tls: Option<std::sync::Arc<rustls::ServerConfig>>,
+}
+
+impl<L: Listener> Server<L> {
+    /// An HTTP server on the connections of `server`.
+    pub fn new(server: net::Server<L>) -> Server<L> {
+        let settings = Settings {
+            max_header_size: 64 << 10,
+            header_timeout: Duration::from_secs(10),
+            // Longer than the minute for which the usual load balancers keep a connection, so that they close first.
+            idle_timeout: Duration::from_secs(75),
+            max_streams: 200,
+            stop: server.latch(),
+            #[cfg(feature = "tls")]
+            tls: None,
+        };
+        Server { server, settings }
+    }
+
+    /// Serves over TLS. Unless `config` names protocols for ALPN, it offers HTTP/2 and HTTP/1.1. It needs the feature
+    /// `tls` or `https`.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, config: impl Into<std::sync::Arc<rustls::ServerConfig>>) -> Server<L> {
+        use super::alpn::{HTTP1, HTTP2};
+        let mut config = config.into();
+        if config.alpn_protocols.is_empty() {
+            std::sync::Arc::make_mut(&mut config).alpn_protocols = vec![HTTP2.into(), HTTP1.into()];
+        }
+        self.settings.tls = Some(config);
+        self
+    }
+
+    /// The most bytes in the head of a request. The default is 64 KiB. More get a 431, as do over 100 headers in HTTP/1.
+    pub fn max_header_size(mut self, bytes: usize) -> Server<L> {
+        self.settings.max_header_size = bytes;
+        self
+    }
+
+    /// The time that a new connection has for its handshake and the head of its first request. In HTTP/1, each later
+    /// head has as long from its first byte, and one that is late gets a 408. The default is 10 s.
+    pub fn header_timeout(mut self, limit: Duration) -> Server<L> {
+        self.settings.header_timeout = limit;
+        self
+    }
+
+    /// Closes a connection that has only waited for its client for so long: for a request, or for room to send. That may
+    /// take an eighth longer. It also bounds each read of a request's [`Body`]. The default is 75 s.
+    pub fn idle_timeout(mut self, limit: Duration) -> Server<L> {
+        self.settings.idle_timeout = limit;
+        self
+    }
+
+    /// The most requests at once on one HTTP/2 connection. The client is told, and further ones are refused. The default
+    /// is 200.
+    pub fn max_streams(mut self, streams: u32) -> Server<L> {
+        self.settings.max_streams = streams;
+        self
+    }
+
+    /// Calls `handler` for each request, in a task of its own, which is [cancelled](crate#cancellation) if the client
+    /// leaves. A panic or an `Err` is logged, and the client gets a 500 that tells it nothing. If the error came
+    /// from reading the request's body, it is a 400 or a 408.
+    ///
+    /// It runs, returns and fails as [`net::Server::serve`] does, and it fails if a limit is zero.
+    #[track_caller]
+    pub fn serve(
+        self,
+        handler: impl Fn(Request<Body>) -> io::Result<Response<Body>> + Sync,
+    ) -> io::Result<()> {
+        let patience = self.settings.idle_timeout;
+        self.serve_with(|| Blocking { handler: &handler, patience })
+    }
+
+    /// As [`Server::serve`], for a tower service such as an axum `Router`. Each request gets a clone of it.
+    ///
+    /// The service may make [blocking calls](crate::future#blocking-calls-in-a-poll). If the client leaves, its future
+    /// is dropped and such a call is cancelled, with one exception. An HTTP/1 request with no body is polled by its
+    /// connection's own task, which is faster, but sees that the client has left only when the call has returned.
+    ///
+    /// The service must bound the time and the size of the bodies that it reads.
+    #[track_caller]
+    pub fn serve_service<S, B>(self, service: S) -> io::Result<()>
+    where
+        S: tower_service::Service<Request<Incoming>, Response = Response<B>> + Clone + Send,
+        S::Error: Into<AnyError>,
+        B: hyper::body::Body<Error: Into<AnyError>> + 'static,
+    {
+        let service = Mutex::new(service);
+        self.serve_with(|| Tower(lock(&service).clone()))
+    }
+
+    #[track_caller]
+    fn serve_with<R: Responder>(self, responder: impl Fn() -> R + Sync) -> io::Result<()> {
+        let Server { server, settings } = self;
+        let Settings { max_header_size, header_timeout, idle_timeout, max_streams, .. } = settings;
+        if max_header_size == 0 || max_streams == 0 || header_timeout.min(idle_timeout).is_zero() {
+            return Err(invalid("the limits of an HTTP server must be above zero"));
+        }
+        server.serve(|stream| {
+            connection::serve(net::AnyStream::of::<L>(stream), &settings, &responder())
+        })
+    }
+}

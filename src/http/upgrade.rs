@@ -1,0 +1,109 @@
+//! A connection that has left HTTP for another protocol.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::io::{self, Read, Write};
+use std::pin::Pin;
+use std::sync::Mutex;
+use std::task::{Context, Poll};
+
+use hyper::rt::{Read as _, ReadBuf, Write as _};
+use hyper::upgrade::OnUpgrade;
+
+use super::error::flatten;
+use super::{Body, Response};
+use crate::block_on;
+use crate::io::HalfClose;
+use crate::sync::shared;
+use crate::sys::lock;
+
+/// A connection after a `101 Switching Protocols` or a CONNECT, for a library such as tungstenite.
+///
+/// A server gets it through [`Body::upgrade`], and a client from [`Upgraded::from_response`]. `&Upgraded` is `Read` and
+/// `Write` too, so one task can read while another writes. It must be used inside a run.
+pub struct Upgraded {
+    /// Never locked across a wait.
+    stream: Mutex<hyper::upgrade::Upgraded>,
+    /// The stream keeps one waker for each direction, so those who go the same way take turns.
+    reader: shared::Mutex<()>,
+    writer: shared::Mutex<()>,
+}
+
+impl Upgraded {
+    /// The connection that `response` came on. It fails unless the server has agreed to an upgrade.
+    #[track_caller]
+    pub fn from_response(response: Response<Body>) -> io::Result<Upgraded> {
+        Upgraded::wait_for(hyper::upgrade::on(response))
+    }
+
+    #[track_caller]
+    pub(super) fn wait_for(upgrade: OnUpgrade) -> io::Result<Upgraded> {
+        let stream = Mutex::new(block_on(upgrade)?.map_err(|error| flatten(&error))?);
+        Ok(Upgraded { stream, reader: shared::Mutex::new(()), writer: shared::Mutex::new(()) })
+    }
+
+    /// Half-closes: tells the peer that no more will be written. Reading goes on.
+    #[track_caller]
+    pub fn shutdown(&self) -> io::Result<()> {
+        self.call(&self.writer, |stream, context| stream.poll_shutdown(context))
+    }
+
+    #[track_caller]
+    fn call<T>(
+        &self,
+        turn: &shared::Mutex<()>,
+        mut poll: impl FnMut(
+            Pin<&mut hyper::upgrade::Upgraded>,
+            &mut Context<'_>,
+        ) -> Poll<io::Result<T>>,
+    ) -> io::Result<T> {
+        let _turn = turn.lock()?;
+        block_on(poll_fn(|context| poll(Pin::new(&mut lock(&self.stream)), context)))?
+    }
+}
+
+macro_rules! read_and_write {
+    ($type:ty) => {
+        impl Read for $type {
+            #[track_caller]
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                let mut room = ReadBuf::new(buffer);
+                self.call(&self.reader, |stream, context| {
+                    stream.poll_read(context, room.unfilled())
+                })?;
+                Ok(room.filled().len())
+            }
+        }
+
+        impl Write for $type {
+            #[track_caller]
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                let count =
+                    self.call(&self.writer, |stream, context| stream.poll_write(context, bytes))?;
+                // TLS may have held some back. They are counted, so a failure is left for the next call to meet.
+                let _ = self.flush();
+                Ok(count)
+            }
+
+            #[track_caller]
+            fn flush(&mut self) -> io::Result<()> {
+                self.call(&self.writer, |stream, context| stream.poll_flush(context))
+            }
+        }
+    };
+}
+
+read_and_write!(Upgraded);
+read_and_write!(&Upgraded);
+
+impl HalfClose for Upgraded {
+    fn half_close(&self) -> io::Result<()> {
+        self.shutdown()
+    }
+}
+
+impl fmt::Debug for Upgraded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upgraded").finish_non_exhaustive()
+    }
+}
