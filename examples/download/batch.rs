@@ -1,19 +1,18 @@
 //! The whole job: as many downloads at once as the limits allow, each in its own task.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::{fs, io, vec};
+use std::{io, vec};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use turnwise::signal::Signal;
 use turnwise::sync::Mutex;
 use turnwise::{scope, task};
-use url::Url;
 
-use crate::client::{Client, host_and_port};
-use crate::empty::EmptyFolder;
-use crate::list;
+use crate::client;
+use crate::folder::Folder;
+use crate::list::{self, Entry, Link, host_and_port};
 use crate::naming::{NameLimit, Names, Paths};
 use crate::options::Options;
 use crate::progress::Progress;
@@ -27,7 +26,7 @@ pub enum Verdict {
 }
 
 struct Job {
-    url: Url,
+    link: Link,
     name: PathBuf,
 }
 
@@ -41,7 +40,7 @@ pub fn download(options: &Options) -> io::Result<Verdict> {
             }
         }
     }
-    let (folder, chosen_name) = match &options.output {
+    let (path, chosen_name) = match &options.output {
         None => (options.dir.clone(), None),
         Some(_) if entries.len() != 1 => return Ok(Verdict::WrongUsage("-o takes one URL".into())),
         Some(file) => match (file.parent(), file.file_name()) {
@@ -52,29 +51,38 @@ pub fn download(options: &Options) -> io::Result<Verdict> {
         },
     };
     let width = width_within_descriptor_limit(options.jobs.get().min(entries.len()).max(1));
-    let client = match Client::new(options, width) {
+    let client = match client::build(options, connections_worth_keeping(&entries, width)?) {
         Ok(client) => client,
         Err(cause) => return Ok(Verdict::WrongUsage(cause)),
     };
-    prepare(&folder).map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot write to {}: {error}", folder.display()))
+    let folder = &Folder::open(&path, entries.len()).map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot write to {}: {error}", path.display()))
     })?;
 
-    let (progress, limit) = (Progress::new(options.quiet, entries.len()), NameLimit::of(&folder));
-    let mut names = Names::new(limit);
-    let jobs = Vec::from_iter(entries.into_iter().filter_map(|entry| {
-        let url = entry.map_err(|complaint| progress.fail(&complaint)).ok()?;
-        Some(Job { name: chosen_name.map_or_else(|| names.assign(&url).into(), Into::into), url })
-    }));
+    let (progress, limit) = (Progress::new(options.quiet, entries.len()), NameLimit::of(&path));
+    let (mut names, mut jobs) = (Names::new(folder, limit), Vec::new());
+    for entry in entries {
+        task::checkpoint()?;
+        match entry {
+            Ok(link) => {
+                let name = chosen_name.map_or_else(|| names.assign(&link.url).into(), Into::into);
+                jobs.push(Job { link, name });
+            }
+            Err(complaint) => progress.fail(&complaint),
+        }
+    }
     drop(names);
 
-    let empty = EmptyFolder::at(&folder);
-    let finished = run_all(Queue::new(jobs, options.per_host), width, &progress, |job| {
-        let (paths, meter) = (Paths::new(folder.join(&job.name), limit), progress.meter(&job.name));
-        let (client, url, empty) = (&client, &job.url, empty.as_ref());
-        let outcome = Transfer { options, client, url, paths: &paths, empty, meter: &meter }.run();
-        meter.end(url, outcome);
-    });
+    // Large pieces save trips to the disk, and many downloads at once need small ones.
+    let piece_size = ((8 << 20) / width).clamp(32 << 10, 512 << 10);
+    let finished =
+        run_all(Queue::new(jobs, options.per_host), width, &progress, |Job { link, name }| {
+            let (client, paths, meter) =
+                (&client, &Paths::new(path.join(name), limit), progress.meter(name));
+            let outcome =
+                Transfer { options, client, folder, piece_size, link, paths, meter: &meter }.run();
+            meter.end(&link.url, outcome);
+        });
     let all_succeeded = progress.conclude(options.overwrite);
     finished?;
     Ok(if all_succeeded { Verdict::AllSucceeded } else { Verdict::SomeFailed })
@@ -82,14 +90,6 @@ pub fn download(options: &Options) -> io::Result<Verdict> {
 
 fn is_file_name(path: &Path) -> bool {
     path != Path::new("-") && !path.as_os_str().as_encoded_bytes().ends_with(b"/")
-}
-
-fn prepare(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder).map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
-        _ => error,
-    })?;
-    Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
 }
 
 /// Each download that is under way has a task, which then takes the next job. So its connection is
@@ -115,8 +115,8 @@ fn run_all(queue: Queue, width: usize, progress: &Progress, work: impl Fn(&Job))
     })
 }
 
-/// A download may hold its file, two sockets that race to connect, and idle connections for http
-/// and https. The rest of the program needs a few descriptors too.
+/// A download may hold its file, two sockets that race to connect, and an idle connection, and another
+/// may be closing. The rest of the program needs a few descriptors too.
 fn width_within_descriptor_limit(wanted: usize) -> usize {
     let (each, reserve) = (5, 24);
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
@@ -126,6 +126,19 @@ fn width_within_descriptor_limit(wanted: usize) -> usize {
     }
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     (limit.saturating_sub(reserve) / each).clamp(1, wanted as u64) as usize
+}
+
+/// One for each URL whose host has come before, and a few for redirects, but no more than `width`.
+fn connections_worth_keeping(entries: &[Entry], width: usize) -> io::Result<usize> {
+    let (mut hosts, mut count) = (HashSet::new(), 8);
+    for link in entries.iter().flatten() {
+        task::checkpoint()?;
+        count += usize::from(!hosts.insert((link.url.host_str(), link.url.port())));
+        if count >= width {
+            break;
+        }
+    }
+    Ok(count.min(width))
 }
 
 /// Jobs in input order, except that those of a busy host step aside.
@@ -154,7 +167,7 @@ impl Queue {
         self.released.pop_front().or_else(|| {
             loop {
                 let job = self.unseen.next()?;
-                let host = self.hosts.entry(host_and_port(&job.url)).or_default();
+                let host = self.hosts.entry(host_and_port(&job.link.url)).or_default();
                 if host.running < most.get() {
                     host.running += 1;
                     return Some(job);
@@ -165,7 +178,9 @@ impl Queue {
     }
 
     fn release(&mut self, job: &Job) {
-        if let Some(host) = self.hosts.get_mut(&host_and_port(&job.url)) {
+        if self.per_host.is_some()
+            && let Some(host) = self.hosts.get_mut(&host_and_port(&job.link.url))
+        {
             match host.held.pop_front() {
                 Some(next) => self.released.push_back(next),
                 None => host.running -= 1,

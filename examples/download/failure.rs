@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind::*};
 use std::time::{Duration, SystemTime};
 
-use ureq::http::{Response, header};
+use turnwise::http::{self, Response, StatusCode, Step, header};
 
 use crate::client::text_of;
 
@@ -25,7 +25,7 @@ impl Failure {
     pub fn of_status<B>(response: &Response<B>) -> Failure {
         let status = response.status();
         let cause = format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or(""));
-        if !matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504) {
+        if !may_pass(status) {
             return Failure::Lasting(cause);
         }
         let retry_after = text_of(response, header::RETRY_AFTER).and_then(|text| {
@@ -37,11 +37,27 @@ impl Failure {
     }
 }
 
+fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
+}
+
 /// An error of the network. Those of the disk never pass, and are worded where they happen.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Failure {
+        let inside = http::Error::inside(&error);
+        let step = inside.map(http::Error::step);
         match error.kind() {
             _ if turnwise::is_cancelled(&error) => Failure::Cancelled,
+            _ if inside.and_then(http::Error::proxy_status).is_some_and(may_pass) => {
+                Failure::passing(error)
+            }
+            UnexpectedEof if step == Some(Step::Handshake) => {
+                Failure::passing("the connection closed during the handshake for TLS")
+            }
+            UnexpectedEof if step == Some(Step::Proxy) => Failure::passing(error),
+            NotFound if step == Some(Step::Handshake) => {
+                Failure::Lasting(format!("{error}: use --cacert"))
+            }
             UnexpectedEof => {
                 Failure::passing("the connection closed before the response was whole")
             }
@@ -56,20 +72,6 @@ impl From<io::Error> for Failure {
                 "the server's certificate is a CA's; it needs basicConstraints=CA:FALSE".into(),
             ),
             _ => Failure::Lasting(error.to_string()),
-        }
-    }
-}
-
-impl From<ureq::Error> for Failure {
-    fn from(error: ureq::Error) -> Failure {
-        match error {
-            ureq::Error::Io(error) => error.into(),
-            ureq::Error::BodyStalled => io::Error::from(UnexpectedEof).into(),
-            ureq::Error::Other(error) => match error.downcast::<io::Error>() {
-                Ok(error) => Failure::from(*error),
-                Err(error) => Failure::Lasting(error.to_string()),
-            },
-            error => Failure::Lasting(error.to_string()),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! URLs from the command line and from a list.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use ureq::http::uri::Authority;
+use turnwise::http::Uri;
+use turnwise::{fs, task};
 use url::Url;
 
 use crate::text::{cut, is_hazard};
@@ -13,50 +13,59 @@ const MOST_BYTES: usize = 128 << 20;
 const MOST_URLS: usize = 1_000_000;
 
 /// Few servers take a request line above 8 KiB.
-pub const LONGEST_URL: usize = 12 << 10;
+const LONGEST_URL: usize = 12 << 10;
+
+pub struct Link {
+    /// In its normal form, which names the file and its record.
+    pub url: Url,
+    /// Where that differs. A server may have signed the very bytes.
+    given: Option<Box<str>>,
+}
+
+impl Link {
+    pub fn as_given(&self) -> &str {
+        self.given.as_deref().unwrap_or(self.url.as_str())
+    }
+}
 
 /// A URL, or the complaint about the place where one should have been.
-pub type Entry = Result<Url, String>;
+pub type Entry = Result<Link, String>;
 
 pub fn from_arguments(arguments: &[String]) -> impl Iterator<Item = Entry> {
     arguments.iter().map(|text| parse(trim(text)).map_err(|cause| complaint(text, &cause)))
 }
 
 pub fn from_file(path: &Path) -> io::Result<Vec<Entry>> {
-    let path = path.to_owned();
-    let bytes = turnwise::unblock(move || {
-        let input: Box<dyn Read> = if path == Path::new("-") {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        let mut bytes = Vec::new();
-        input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
-    })??;
+    let input: Box<dyn Read> = match path == Path::new("-") {
+        true => Box::new(turnwise::io::stdin()),
+        false => Box::new(fs::File::open(path)?),
+    };
+    let mut bytes = Vec::new();
+    input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MOST_BYTES {
         return Err(io::Error::other(format!("the limit is {} MiB", MOST_BYTES >> 20)));
     }
     // UTF-8, or UTF-16 if a byte-order mark says so.
     let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-    if lines(&text).nth(MOST_URLS).is_some() {
-        return Err(io::Error::other(format!("the limit is {MOST_URLS} URLs")));
+    let mut lines = Vec::new();
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        task::checkpoint()?;
+        lines.extend(Some((number, without_comment(line))).filter(|(_, line)| !line.is_empty()));
+        if lines.len() > MOST_URLS {
+            return Err(io::Error::other(format!("the limit is {MOST_URLS} URLs")));
+        }
     }
-    let entry = |(number, line)| {
-        parse(line).map_err(|cause| format!("line {number}: {}", complaint(line, &cause)))
+    let entry = |(number, line): (usize, _)| {
+        task::checkpoint()?;
+        Ok(parse(line).map_err(|cause| format!("line {number}: {}", complaint(line, &cause))))
     };
-    Ok(lines(&text).map(entry).collect())
+    lines.into_iter().map(entry).collect()
 }
 
-/// The lines that hold something, with their numbers and without their comments.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let all = text.lines().flat_map(|line| line.split('\r')).map(|line| {
-        let comment = line
-            .match_indices('#')
-            .map(|(index, _)| index)
-            .find(|&index| line[..index].chars().next_back().is_none_or(is_blank));
-        trim(&line[..comment.unwrap_or(line.len())])
-    });
-    (1..).zip(all).filter(|(_, line)| !line.is_empty())
+fn without_comment(line: &str) -> &str {
+    let mut marks = line.match_indices('#').map(|(index, _)| index);
+    let comment = marks.find(|&index| line[..index].chars().next_back().is_none_or(is_blank));
+    trim(&line[..comment.unwrap_or(line.len())])
 }
 
 /// A byte-order mark turns up inside a list that was joined from several.
@@ -78,7 +87,7 @@ fn unwrap(text: &str) -> &str {
     pairs.find_map(|(open, close)| text.strip_prefix(open)?.strip_suffix(close)).map_or(text, trim)
 }
 
-fn parse(text: &str) -> Result<Url, String> {
+fn parse(text: &str) -> Result<Link, String> {
     let text = unwrap(text);
     if text.len() > LONGEST_URL {
         return Err(format!("longer than {LONGEST_URL} bytes"));
@@ -91,9 +100,14 @@ fn parse(text: &str) -> Result<Url, String> {
     } else if text.split(is_blank).skip(1).any(|word| word.contains("://")) {
         return Err("holds more than one URL".into());
     }
-    let url =
-        if has_scheme(text) { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
-    fetchable(url.map_err(|error| format!("not a URL: {error}"))?)
+    let text = if has_scheme(text) { text.into() } else { format!("http://{text}") };
+    let url = fetchable(Url::parse(&text).map_err(|error| format!("not a URL: {error}"))?)?;
+    // Only the normal form makes sense of a host that is escaped, or set off by backslashes.
+    let authority = text.split_once("://").and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
+    let is_plain = authority.is_some_and(|it| {
+        !it.is_empty() && !it.contains('\\') && !it.rsplit('@').next().unwrap_or(it).contains('%')
+    });
+    Ok(Link { given: (is_plain && text != url.as_str()).then(|| text.into()), url })
 }
 
 /// In `host:8080/path`, what stands before the colon is no scheme.
@@ -105,14 +119,14 @@ fn has_scheme(text: &str) -> bool {
 }
 
 /// Checks the scheme, and drops the fragment, which is never sent.
-pub fn fetchable(mut url: Url) -> Result<Url, String> {
+fn fetchable(mut url: Url) -> Result<Url, String> {
     url.set_fragment(None);
     match url.scheme() {
         "http" | "https" if url.as_str().len() > LONGEST_URL => {
             Err(format!("longer than {LONGEST_URL} bytes"))
         }
-        // `url` allows characters in a host that `ureq` does not.
-        "http" | "https" => match Authority::try_from(url.host_str().unwrap_or_default()) {
+        // `url` allows characters in a host that a request cannot hold.
+        "http" | "https" => match Uri::try_from(url.host_str().unwrap_or_default()) {
             Ok(_) => Ok(url),
             Err(_) => Err("not a URL: invalid character in the host".into()),
         },
@@ -125,4 +139,9 @@ pub fn anonymous(url: &Url) -> Url {
     let mut url = url.clone();
     let _ = (url.set_username(""), url.set_password(None));
     url
+}
+
+pub fn host_and_port(url: &Url) -> String {
+    let port = url.port_or_known_default().unwrap_or_default();
+    format!("{}:{port}", url.host_str().unwrap_or_default())
 }

@@ -1,25 +1,24 @@
 //! Downloads many files at once, each in a task of plain blocking code, all on one thread.
 //!
-//! Read `transfer.rs` for what a task does, `batch.rs` for how the tasks are started, and
-//! `transport.rs` for the few lines that put an unmodified ureq on turnwise's sockets.
+//! Read `transfer.rs` for what a task does, and `batch.rs` for how the tasks are started.
 //! The manual is `docs/downloader.md`, in the repository.
 
 mod batch;
 mod client;
 mod demo;
-mod empty;
 mod failure;
+mod folder;
 mod list;
 mod naming;
 mod options;
 mod partial;
 mod progress;
-mod proxy;
+mod receive;
 mod resume;
+mod screen;
 mod text;
 mod throttled;
 mod transfer;
-mod transport;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

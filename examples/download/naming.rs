@@ -1,12 +1,14 @@
-//! File names. Each is one plain name that fits the file system, and depends only on the URLs so far.
+//! File names. Each is one plain name that fits the file system, and depends only on that and the URLs so far.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use icu_normalizer::DecomposingNormalizerBorrowed;
 use percent_encoding::percent_decode_str;
 use ring::digest::{SHA256, digest};
 use url::Url;
 
+use crate::folder::Folder;
 use crate::text::{cut, is_hazard};
 
 /// No final name ends in either of these.
@@ -27,23 +29,27 @@ impl NameLimit {
     }
 }
 
-pub struct Names {
+pub struct Names<'a> {
+    folder: &'a Folder<'a>,
     limit: NameLimit,
     taken: HashSet<String>,
+    /// The folded forms of those that folding changes.
+    folded: HashSet<String>,
     /// The last number that was given to each stem.
     numbers: HashMap<String, usize>,
 }
 
-impl Names {
-    pub fn new(limit: NameLimit) -> Names {
-        Names { limit, taken: HashSet::new(), numbers: HashMap::new() }
+impl<'a> Names<'a> {
+    pub fn new(folder: &'a Folder<'a>, limit: NameLimit) -> Names<'a> {
+        let (taken, folded, numbers) = Default::default();
+        Names { folder, limit, taken, folded, numbers }
     }
 
     /// `f` the first time, then `f.1`, `f.2` and so on.
     pub fn assign(&mut self, url: &Url) -> String {
         let wish = plain_name(url);
         let mut name = shorten(&wish, self.limit.0);
-        while is_reserved(&name) || !self.taken.insert(name.clone()) {
+        while is_reserved(&name) || !self.take(&name) {
             let stem = shorten(&wish, self.limit.0 - NUMBER);
             let number = self.numbers.entry(stem.clone()).or_default();
             *number += 1;
@@ -51,6 +57,23 @@ impl Names {
         }
         name
     }
+
+    /// False if the file system would take `name` for one that is taken.
+    fn take(&mut self, name: &str) -> bool {
+        let folded = fold(name);
+        let has_twin =
+            self.folded.contains(&folded) || folded != name && self.taken.contains(&folded);
+        if self.taken.contains(name) || has_twin && self.folder.merges_names() {
+            return false;
+        }
+        self.folded.extend(Some(folded).filter(|folded| folded != name));
+        self.taken.insert(name.into())
+    }
+}
+
+/// The same for all names that differ only in case, or in how accents are encoded.
+fn fold(name: &str) -> String {
+    DecomposingNormalizerBorrowed::new_nfd().normalize(name).to_uppercase().to_lowercase()
 }
 
 pub fn plain_name(url: &Url) -> String {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use ureq::http::{HeaderName, HeaderValue, header};
+use turnwise::http::header::{self, HeaderName, HeaderValue};
 
 /// Downloads many files at once, on one thread.
 #[derive(Parser)]

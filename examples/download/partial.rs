@@ -2,26 +2,27 @@
 //!
 //! Whenever the process dies, this holds: if the resume record is whole, the partial file is a prefix
 //! of the version that it names. The final name appears only when the file is whole.
-//!
-//! Writes go to the page cache straight from the task, which is quicker than a trip to another thread.
 
-use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use tempfile::TempPath;
+use turnwise::fs::{self, File, TryLockError};
+use turnwise::http::Bytes;
+use turnwise::{is_cancelled, shield, unblock_scoped};
 use url::Url;
 
-use crate::empty::EmptyFolder;
 use crate::failure::Failure;
+use crate::folder::Folder;
 use crate::naming::Paths;
 use crate::resume::Version;
 
 pub struct Partial<'a> {
+    folder: &'a Folder<'a>,
     paths: &'a Paths,
     url: &'a Url,
-    empty: Option<&'a EmptyFolder<'a>>,
+    overwrite: bool,
     /// The length of a body that is yet to begin. If it comes in one piece, `file` is never needed.
     announced: Option<u64>,
     /// Locked. It is not created until a good response has come.
@@ -32,19 +33,23 @@ pub struct Partial<'a> {
 }
 
 impl<'a> Partial<'a> {
-    pub fn new(paths: &'a Paths, url: &'a Url, empty: Option<&'a EmptyFolder<'a>>) -> Partial<'a> {
-        let (announced, file, version) = Default::default();
-        Partial { paths, url, empty, announced, file, length: 0, version, is_recorded: false }
+    pub fn new(
+        folder: &'a Folder<'a>,
+        paths: &'a Paths,
+        url: &'a Url,
+        overwrite: bool,
+    ) -> Partial<'a> {
+        let (announced, file, length, version, is_recorded) = Default::default();
+        Partial { folder, paths, url, overwrite, announced, file, length, version, is_recorded }
     }
 
     /// Takes over what an earlier run left, if it left anything that can be continued.
     pub fn adopt(&mut self) -> Result<(), Failure> {
-        if self.paths.partial.exists() {
+        if self.folder.look(&self.paths.partial)?.is_some() {
             self.open().map_err(blame(&self.paths.partial))?;
-            let mut record = String::new();
             let read = File::open(&self.paths.resume)
-                .and_then(|file| file.take(64 << 10).read_to_string(&mut record));
-            self.version = read.ok().and_then(|_| Version::from_record(&record, self.url));
+                .and_then(|file| io::read_to_string(file.take(64 << 10)));
+            self.version = read.ok().and_then(|record| Version::from_record(&record, self.url));
             self.is_recorded = true;
         }
         Ok(())
@@ -70,14 +75,14 @@ impl<'a> Partial<'a> {
         version: Option<Version>,
         length: Option<u64>,
     ) -> Result<(), Failure> {
-        self.version = version;
-        self.announced = length.filter(|&n| n > 0 && self.empty.is_some() && self.file.is_none());
+        let is_new = self.file.is_none() && self.folder.look(&self.paths.partial)?.is_none();
+        (self.version, self.announced) = (version, length.filter(|&length| length > 0 && is_new));
         if self.announced.is_some() { Ok(()) } else { self.clear() }
     }
 
-    pub fn append(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        if let Some((length, folder)) = self.announced.take().zip(self.empty) {
-            if length == bytes.len() as u64 && folder.save(&self.paths.whole, bytes) {
+    pub fn append(&mut self, bytes: Bytes) -> Result<(), Failure> {
+        if let Some(length) = self.announced.take() {
+            if length == bytes.len() as u64 && self.folder.save(&self.paths.whole, bytes.clone()) {
                 self.length = length;
                 return Ok(());
             }
@@ -96,26 +101,28 @@ impl<'a> Partial<'a> {
             self.is_recorded = true;
         }
         let file = self.file.as_ref().expect("`adopt` or `restart` came first");
-        file.write_all_at(bytes, self.length).map_err(blame(&self.paths.partial))?;
+        file.write_all_at(&bytes, self.length).map_err(blame(&self.paths.partial))?;
         self.length = end;
         Ok(())
     }
 
-    /// Gives the file its final name, unless it was saved in one piece.
-    pub fn finish(mut self, overwrite: bool) -> Result<(), Failure> {
+    /// Gives the file its final name, unless it was saved in one piece. False if another file has taken that meanwhile.
+    pub fn finish(mut self) -> Result<bool, Failure> {
         if self.file.is_none() && self.length > 0 {
-            return Ok(());
+            return Ok(true);
         } else if self.is_recorded {
             self.remove_record()?;
         }
         let Paths { partial, whole, .. } = self.paths;
-        let renamed = TempPath::try_from_path(partial).and_then(|mut partial| {
-            partial.disable_cleanup(true);
-            Ok(if overwrite { partial.persist(whole) } else { partial.persist_noclobber(whole) }?)
-        });
-        renamed.map_err(blame(whole))?;
-        self.file = None;
-        Ok(())
+        match if self.overwrite {
+            fs::rename(partial, whole)
+        } else {
+            shield(|| unblock_scoped(|| rename_if_free(partial, whole))?)
+        } {
+            Ok(()) => Ok(self.file.take().is_some()),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(error) => Err(blame(whole)(error)),
+        }
     }
 
     fn clear(&mut self) -> Result<(), Failure> {
@@ -128,18 +135,23 @@ impl<'a> Partial<'a> {
         Ok(())
     }
 
+    /// It goes through after Ctrl-C too, so that what has come is kept.
     fn open(&mut self) -> io::Result<()> {
         if self.file.is_some() {
             return Ok(());
         }
         let path = &self.paths.partial;
         let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
-        let mut options = File::options();
-        let file = options.write(true).create(true).custom_flags(flags.bits() as i32).open(path)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .custom_flags(flags.bits() as i32)
+            .open(path)?;
         let is_locked = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        let found = file.metadata()?;
+        let (found, named) = shield(|| (file.metadata(), fs::symlink_metadata(path)));
+        let found = found?;
         // Its last owner may have renamed it between our open and our lock.
-        if is_locked || (found.len() > 0 && fs::metadata(path)?.ino() != found.ino()) {
+        if is_locked || !named.is_ok_and(|named| named.ino() == found.ino()) {
             return Err(io::Error::other("another download is writing to it"));
         }
         (self.file, self.length) = (Some(file), found.len());
@@ -155,15 +167,32 @@ impl<'a> Partial<'a> {
     }
 }
 
-/// An empty partial file is of no use to anyone.
+/// No later run would continue a partial file that is empty, or whose name another run has taken meanwhile.
 impl Drop for Partial<'_> {
     fn drop(&mut self) {
-        if self.file.is_some() && self.length == 0 {
+        let is_taken = || shield(|| fs::symlink_metadata(&self.paths.whole)).is_ok();
+        if self.file.is_some() && (self.length == 0 || !self.overwrite && is_taken()) {
             let _ = (self.remove_record(), fs::remove_file(&self.paths.partial));
         }
     }
 }
 
+fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
+    let mut path = TempPath::try_from_path(from)?;
+    path.disable_cleanup(true);
+    path.persist_noclobber(to).or_else(|refusal| match refusal.error.kind() {
+        // Some file systems, such as exFAT through FUSE, have no way to do both at once.
+        ErrorKind::PermissionDenied | ErrorKind::Unsupported => match to.symlink_metadata() {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            Err(_) => std::fs::rename(from, to),
+        },
+        _ => Err(refusal.error),
+    })
+}
+
 fn blame(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| Failure::Lasting(format!("cannot write {}: {error}", path.display()))
+    move |error| match is_cancelled(&error) {
+        true => Failure::Cancelled,
+        false => Failure::Lasting(format!("cannot write {}: {error}", path.display())),
+    }
 }

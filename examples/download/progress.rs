@@ -2,23 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, HumanDuration, ProgressBar};
 use url::Url;
 
 use crate::failure::Failure;
 use crate::list::anonymous;
 use crate::naming::plain_name;
+use crate::screen::{Row, Screen};
 use crate::text::printable;
 use crate::transfer::Success;
-
-const TOTAL: &str = "{prefix:<22.bold} {wide_bar} {pos}/{len} files, {msg}";
-const SIZED: &str = "{prefix:<22!} {wide_bar} {total_bytes:>10} {bytes_per_sec:>12} {eta:>3} left";
-const UNSIZED: &str = "{prefix:<22!} {spinner} {bytes:>10} {bytes_per_sec:>12}";
-const WAITING: &str = "{prefix:<22!} {spinner} {wide_msg}";
 
 /// Further downloads run unseen until a bar is free.
 const MOST_BARS: usize = 16;
@@ -26,10 +22,10 @@ const MOST_BARS: usize = 16;
 pub struct Progress {
     quiet: bool,
     start: Instant,
-    /// On a terminal.
-    screen: Option<MultiProgress>,
+    screen: Option<Screen>,
+    /// No `ProgressBar` draws itself. They keep the figures and make the estimates.
     total: ProgressBar,
-    /// The running downloads' bars, oldest first. They are put on the screen by `animate`.
+    /// The running downloads' bars, oldest first. One with a message is waiting.
     bars: RefCell<BTreeMap<u64, ProgressBar>>,
     started: Cell<u64>,
     succeeded: Cell<usize>,
@@ -40,11 +36,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(quiet: bool, files: usize) -> Progress {
-        let screen = (!quiet && io::stderr().is_terminal()).then(MultiProgress::new);
-        let screen = screen.filter(|screen| !screen.is_hidden());
-        let total = ProgressBar::hidden().with_style(style(TOTAL)).with_prefix("total");
+        let (screen, total) = (Screen::find().filter(|_| !quiet), ProgressBar::hidden());
         total.set_length(files as u64);
-        screen.as_ref().map(|screen| screen.add(total.clone()));
         let (bars, started, succeeded, bytes, failures) = Default::default();
         let start = Instant::now();
         Progress { quiet, start, screen, total, bars, started, succeeded, bytes, failures, files }
@@ -54,17 +47,14 @@ impl Progress {
     pub fn animate(&self) -> io::Result<()> {
         let Some(screen) = &self.screen else { return Ok(()) };
         loop {
-            for bar in self.bars.borrow().values().take(MOST_BARS) {
-                if bar.is_hidden() {
-                    screen.insert_before(&self.total, bar.clone());
-                }
-                bar.tick();
-            }
+            let (ended, files) = (self.total.position(), self.files);
+            let mut figures = format!("{ended}/{files} files, {}", self.volume());
             // The estimate goes by files, so there is none until one has ended.
-            self.total.set_message(match self.total.position() {
-                0 => self.volume(),
-                _ => format!("{}, {:#} left", self.volume(), HumanDuration(self.total.eta())),
-            });
+            if ended > 0 {
+                figures += &format!(", {:#} left", HumanDuration(self.total.eta()));
+            }
+            let total = Row { name: "total".into(), share: share_of(&self.total), figures };
+            screen.draw(self.bars.borrow().values().take(MOST_BARS).map(row_of), total);
             turnwise::sleep(Duration::from_millis(100))?;
         }
     }
@@ -73,8 +63,7 @@ impl Progress {
         let name = printable(&name.to_string_lossy());
         let number = self.started.replace(self.started.get() + 1);
         let bar = self.screen.as_ref().map(|_| {
-            let bar = ProgressBar::hidden().with_style(style(WAITING)).with_message("connecting");
-            let bar = bar.with_prefix(name.clone());
+            let bar = ProgressBar::hidden().with_message("connecting").with_prefix(name.clone());
             self.bars.borrow_mut().insert(number, bar.clone());
             bar
         });
@@ -89,7 +78,7 @@ impl Progress {
 
     /// Prints the summary, and says whether all succeeded.
     pub fn conclude(self, overwrite: bool) -> bool {
-        self.total.finish_and_clear();
+        self.screen.iter().for_each(Screen::erase);
         let (succeeded, failures) = (self.succeeded.get(), self.failures.take());
         let mut text = String::new();
         if !self.quiet {
@@ -120,7 +109,8 @@ impl Progress {
             _ if self.quiet => Ok(()),
             Some(screen) => {
                 self.total.inc(1);
-                screen.suspend(|| writeln!(io::stdout(), "{line}"))
+                screen.erase();
+                writeln!(io::stdout(), "{line}")
             }
             None => writeln!(turnwise::io::stdout(), "{line}"),
         };
@@ -138,7 +128,7 @@ pub struct Meter<'a> {
 impl Meter<'_> {
     pub fn begin(&self, position: u64, length: Option<u64>) {
         if let Some(bar) = &self.bar {
-            bar.set_style(style(if length.is_some() { SIZED } else { UNSIZED }));
+            bar.set_message("");
             bar.set_length(length.unwrap_or(0));
             bar.set_position(position);
             bar.reset_eta();
@@ -152,17 +142,13 @@ impl Meter<'_> {
 
     pub fn pause(&self, cause: &str, pause: Duration) {
         if let Some(bar) = &self.bar {
-            bar.set_style(style(WAITING));
             bar.set_message(format!("again in {pause:.0?}: {}", printable(cause)));
         }
     }
 
     pub fn end(self, url: &Url, outcome: Result<Success, Failure>) {
         let Meter { progress, name, .. } = &self;
-        if let (Some(bar), Some(screen)) = (&self.bar, &progress.screen) {
-            progress.bars.borrow_mut().remove(&self.number);
-            screen.remove(bar);
-        }
+        progress.bars.borrow_mut().remove(&self.number);
         progress.succeeded.update(|count| count + usize::from(outcome.is_ok()));
         // A numbered name does not tell which URL it stands for.
         let source = match progress.quiet || *name == plain_name(url) {
@@ -170,6 +156,7 @@ impl Meter<'_> {
             false => format!(" for {}", anonymous(url)),
         };
         match outcome {
+            Ok(_) if progress.quiet => {}
             Ok(Success::Saved { bytes }) => {
                 progress.say(&format!("saved   {name} ({}){source}", HumanBytes(bytes)));
             }
@@ -184,6 +171,29 @@ impl Meter<'_> {
     }
 }
 
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).expect("the templates are valid")
+fn share_of(bar: &ProgressBar) -> Option<f64> {
+    bar.length().filter(|&length| length > 0).map(|length| bar.position() as f64 / length as f64)
+}
+
+fn row_of(bar: &ProgressBar) -> Row {
+    let (name, message) = (bar.prefix(), bar.message());
+    let sizes = |bytes| {
+        format!(
+            "{:>10} {:>10}/s",
+            HumanBytes(bytes).to_string(),
+            HumanBytes(bar.per_sec() as u64).to_string()
+        )
+    };
+    match share_of(bar) {
+        _ if !message.is_empty() => Row { name, share: None, figures: message },
+        None => Row { name, share: None, figures: sizes(bar.position()) },
+        share => {
+            let left = format!("{:#}", HumanDuration(bar.eta()));
+            Row {
+                name,
+                share,
+                figures: format!("{} {left:>3} left", sizes(bar.length().unwrap_or(0))),
+            }
+        }
+    }
 }

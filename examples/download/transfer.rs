@@ -1,20 +1,19 @@
 //! One download, from first request to final name, as plain blocking code.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
-use turnwise::{sleep, time, timeout};
-use ureq::Body;
-use ureq::http::{StatusCode, header};
-use url::Url;
+use turnwise::http::{Body, Client, Method, Response, header};
+use turnwise::{fs, sleep, time, timeout};
 
-use crate::client::{Client, discard};
-use crate::empty::EmptyFolder;
 use crate::failure::Failure;
+use crate::folder::Folder;
+use crate::list::Link;
 use crate::naming::Paths;
 use crate::options::Options;
 use crate::partial::Partial;
 use crate::progress::Meter;
+use crate::receive;
 use crate::resume::{ContentRange, Version};
 
 /// The longest that a server may keep us waiting through Retry-After.
@@ -27,34 +26,43 @@ pub enum Success {
 
 pub struct Transfer<'a> {
     pub options: &'a Options,
-    pub client: &'a Client<'a>,
-    pub url: &'a Url,
+    pub client: &'a Client,
+    pub folder: &'a Folder<'a>,
+    /// How many bytes are written at a time.
+    pub piece_size: usize,
+    pub link: &'a Link,
     pub paths: &'a Paths,
-    pub empty: Option<&'a EmptyFolder<'a>>,
     pub meter: &'a Meter<'a>,
 }
 
 impl Transfer<'_> {
     pub fn run(&self) -> Result<Success, Failure> {
-        let whole = &self.paths.whole;
-        let refuse = |why| Err(Failure::Lasting(format!("{} {why}", whole.display())));
-        let is_half_replaced = || self.options.overwrite && self.paths.partial.exists();
-        match self.empty.is_none().then(|| whole.symlink_metadata().ok()).flatten() {
-            Some(_) if self.options.resume && whole.is_file() && !is_half_replaced() => {
-                return Ok(Success::AlreadyThere);
+        let Transfer { options, folder, paths, .. } = *self;
+        if let Some(found) = folder.look(&paths.whole)? {
+            let is_half_replaced = options.overwrite && folder.look(&paths.partial)?.is_some();
+            if !(options.overwrite && found.is_file() && (is_half_replaced || !options.resume)) {
+                return self.leave_alone();
             }
-            Some(found) if !found.is_file() => return refuse("exists and is not a plain file"),
-            Some(_) if !self.options.overwrite => return refuse("exists: use --overwrite, or -c"),
-            _ => {}
         }
-        let mut partial = Partial::new(self.paths, self.url, self.empty);
-        if self.options.resume {
+        let mut partial = Partial::new(folder, paths, &self.link.url, options.overwrite);
+        if options.resume {
             partial.adopt()?;
         }
         self.within_max_time(&mut partial)?;
         let bytes = partial.length();
-        partial.finish(self.options.overwrite)?;
-        Ok(Success::Saved { bytes })
+        if partial.finish()? { Ok(Success::Saved { bytes }) } else { self.leave_alone() }
+    }
+
+    /// The outcome when the name is taken.
+    fn leave_alone(&self) -> Result<Success, Failure> {
+        let whole = &self.paths.whole;
+        let refuse = |why| Err(Failure::Lasting(format!("{} {why}", whole.display())));
+        let is_file = |found: io::Result<fs::Metadata>| found.is_ok_and(|it| it.is_file());
+        turnwise::shield(|| match () {
+            () if self.options.resume && is_file(fs::metadata(whole)) => Ok(Success::AlreadyThere),
+            () if is_file(fs::symlink_metadata(whole)) => refuse("exists: use --overwrite, or -c"),
+            () => refuse("exists and is not a plain file"),
+        })
     }
 
     fn within_max_time(&self, partial: &mut Partial) -> Result<(), Failure> {
@@ -70,17 +78,29 @@ impl Transfer<'_> {
         })
     }
 
-    /// Pauses for 1 s, 2 s, 4 s and so on up to 32 s, or as long as the server asks.
+    /// Pauses for 1 s, 2 s, 4 s and so on up to 32 s, or as long as the server asks. A try that gets further than any
+    /// before, and can be continued, counts as the first.
     fn with_retries(
         &self,
         partial: &mut Partial,
         last_fault: &mut Option<String>,
     ) -> Result<(), Failure> {
-        for retries in 0..self.options.retry {
+        let (mut retries, mut furthest) = (0, partial.length());
+        loop {
             let (cause, retry_after) = match self.attempt(partial) {
-                Err(Failure::Passing { cause, retry_after }) => (cause, retry_after),
+                Err(Failure::Passing { cause, retry_after }) if self.options.retry > 0 => {
+                    (cause, retry_after)
+                }
                 result => return result,
             };
+            if partial.length() > furthest && partial.resumable().is_some() {
+                (retries, furthest) = (0, partial.length());
+            } else if retries == self.options.retry {
+                return Err(Failure::Lasting(format!(
+                    "{cause} ({} tries)",
+                    u64::from(retries) + 1
+                )));
+            }
             let pause =
                 retry_after.unwrap_or_default().max(Duration::from_secs(1 << retries.min(5)));
             if pause > LONGEST_PAUSE {
@@ -88,81 +108,111 @@ impl Transfer<'_> {
                 return Err(Failure::Lasting(cause));
             }
             self.meter.pause(&cause, pause);
-            *last_fault = Some(cause);
+            (*last_fault, retries) = (Some(cause), retries + 1);
             sleep(pause)?;
         }
-        self.attempt(partial).map_err(|failure| match (failure, self.options.retry) {
-            (Failure::Passing { cause, .. }, retries @ 1..) => {
-                Failure::Lasting(format!("{cause} ({} tries)", u64::from(retries) + 1))
-            }
-            (failure, _) => failure,
-        })
     }
 
     /// Makes requests until the file is whole. Each turn of the loop makes the file longer, or gives
     /// up on what was there.
     fn attempt(&self, partial: &mut Partial) -> Result<(), Failure> {
-        let mut may_start_over = true;
+        let (mut may_start_over, mut has_had_part) = (true, false);
         loop {
-            let (version, from) = (partial.resumable(), format!("bytes={}-", partial.length()));
-            let asked = version.as_ref().map(|version| {
-                [(header::RANGE, from.as_str()), (header::IF_RANGE, version.validator.as_str())]
-            });
-            let response = self.client.get(self.url, asked.as_ref().map_or(&[], |asked| asked))?;
-            let range = ContentRange::of(&response);
-            match (response.status(), &version, range) {
-                (StatusCode::PARTIAL_CONTENT, Some(version), Some(range))
-                    if range.start == partial.length() && version.fits(&response, range.length) =>
+            let (version, have) = (partial.resumable(), partial.length());
+            let response = self.ask(version.as_ref(), have)?;
+            let range = ContentRange::of(&response).unwrap_or_default();
+            let fitting = version.as_ref().filter(|it| it.fits(&response, range.length));
+            let length = range.length.or(fitting.and_then(|it| it.length));
+            match (response.status().as_u16(), fitting, range.span) {
+                (206, Some(_), Some(span))
+                    if span.start == have && length.is_none_or(|it| span.end <= it) =>
                 {
-                    self.receive(response.into_body(), partial, Some(range.length))?;
-                    if partial.length() != range.end {
+                    let received = self.receive(response, partial, length);
+                    if partial.length() > span.end
+                        || received.is_ok() && partial.length() < span.end
+                    {
                         partial.distrust();
                         return Err(Failure::passing("the body does not match its Content-Range"));
-                    } else if range.end == range.length {
-                        return Ok(());
+                    } else if received.is_err() || Some(span.end) == length {
+                        return received;
                     }
+                    has_had_part = true;
                 }
-                (StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE, Some(_), _)
-                    if std::mem::take(&mut may_start_over) =>
-                {
+                (416, Some(_), _) if length.map_or(has_had_part, |length| length == have) => {
+                    return Ok(());
+                }
+                (206 | 416, ..) if version.is_some() && std::mem::take(&mut may_start_over) => {
+                    has_had_part = false;
                     partial.distrust();
                 }
-                (StatusCode::PARTIAL_CONTENT, ..) => {
+                (206, ..) => {
                     return Err(Failure::Lasting(
                         "the server sent a part that was not asked for".into(),
                     ));
                 }
-                (status, ..) if status.is_success() => {
-                    let length = response.body().content_length();
+                // Other successes, such as "accepted", do not carry the file.
+                (status @ (200 | 201 | 203 | 204), ..) if status != 204 || have == 0 => {
+                    let length = response.body().length();
                     partial.restart(Version::of(&response, length), length)?;
-                    return self.receive(response.into_body(), partial, length);
+                    return self.receive(response, partial, length);
                 }
                 _ => {
                     let failure = Failure::of_status(&response);
-                    discard(response);
+                    discard(response.into_body());
                     return Err(failure);
                 }
             }
         }
     }
 
+    /// With `version`, it asks for the bytes from `start` on.
+    fn ask(&self, version: Option<&Version>, start: u64) -> Result<Response<Body>, Failure> {
+        let mut request = Client::request(Method::GET, self.link.as_given())?;
+        let headers = request.headers_mut();
+        for (name, value) in &self.options.headers {
+            headers.append(name, value.clone());
+        }
+        if let Some(version) = version {
+            headers.insert(header::RANGE, format!("bytes={start}-").parse().expect("it is ASCII"));
+            headers.insert(header::IF_RANGE, version.validator.clone());
+        }
+        let response = self.client.send(request)?;
+        // hyper takes off only the chunks, and only if they are the outermost coding.
+        let codings = response.headers().get_all(header::TRANSFER_ENCODING).iter();
+        let codings =
+            Vec::from_iter(codings.map(|it| String::from_utf8_lossy(it.as_bytes()).to_lowercase()))
+                .join(", ");
+        match response.status().is_success()
+            && !["", "identity", "chunked", "identity, chunked"].contains(&&*codings)
+        {
+            true => {
+                Err(Failure::Lasting(format!("the transfer coding `{codings}` is not supported")))
+            }
+            false => Ok(response),
+        }
+    }
+
     fn receive(
         &self,
-        body: Body,
+        response: Response<Body>,
         partial: &mut Partial,
         length: Option<u64>,
     ) -> Result<(), Failure> {
         self.meter.begin(partial.length(), length);
-        let size = body.content_length().unwrap_or(u64::MAX).min(self.client.buffer_size() as u64);
-        let (mut body, mut buffer) = (body.into_reader(), vec![0; size.max(1) as usize]);
-        loop {
-            match body.read(&mut buffer).map_err(ureq::Error::from)? {
-                0 => return Ok(()),
-                count => {
-                    partial.append(&buffer[..count])?;
-                    self.meter.advance(count as u64);
-                }
-            }
-        }
+        receive::in_pieces(
+            response.into_body(),
+            self.piece_size,
+            self.options.stall_timeout,
+            |piece| {
+                self.meter.advance(piece.len() as u64);
+                partial.append(piece)
+            },
+        )
     }
+}
+
+/// Reads an unwanted body if it is short and prompt, so that its connection can be used again.
+fn discard(body: Body) {
+    let _ =
+        timeout(Duration::from_millis(100), || io::copy(&mut body.take(16 << 10), &mut io::sink()));
 }

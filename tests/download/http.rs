@@ -167,3 +167,110 @@ fn running_out_of_time_names_the_last_fault() {
     let outcome = Folder::new().download(&format!("--max-time 3 {}", server.url("f")));
     outcome.exits(1).says("not finished in 3s, after HTTP 503");
 }
+
+#[test]
+fn a_url_goes_out_as_the_user_or_the_server_gave_it() {
+    const PATH: &str = "/a{b}|%7e/f?name=it's.pdf&sig=a%2bb`";
+    let server = Server::new(|request| match &*request.path {
+        "/moved" => reply(&format!("302 Found\nLocation: {PATH}"), ""),
+        path => reply("200 OK", path),
+    });
+    let folder = Folder::new();
+    folder.download(&format!("{} {}", server.url(&PATH[1..]), server.url("moved"))).exits(0);
+    folder.holds("f", PATH).holds("moved", PATH);
+}
+
+#[test]
+fn odd_headers_cost_nothing_but_a_success_without_the_file_or_with_framing_fails() {
+    let server = Server::new(|request| match &*request.path {
+        "/notice" => reply("200 OK\nScript Notice: oops", "fine"),
+        "/long" => {
+            reply(&format!("200 OK{}", format!("\nX-Pad: {}", "x".repeat(200)).repeat(200)), "fine")
+        }
+        "/extension" => raw(
+            "200 OK\nTransfer-Encoding: chunked",
+            format!("4;{}\r\nfine\r\n0\r\n\r\n", "e".repeat(3000)),
+        ),
+        "/accepted" => reply("202 Accepted", "later"),
+        "/coded" => raw(
+            "200 OK\nTransfer-Encoding: chunked\nTransfer-Encoding: identity",
+            "4\r\nfine\r\n0\r\n\r\n",
+        )
+        .then(Then::Close),
+        _ => {
+            let bytes =
+                b"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nfine\r\n0\r\n\r\n"
+                    .into();
+            Reply { bytes, then: Then::Close }
+        }
+    });
+    let (folder, names) =
+        (Folder::new(), ["extension", "long", "notice", "accepted", "coded", "old"]);
+    folder
+        .download(&names.map(|name| server.url(name)).join(" "))
+        .exits(1)
+        .says("3 failed")
+        .says("HTTP 202");
+    assert_eq!(
+        folder.holds("notice", "fine").holds("long", "fine").holds("extension", "fine").names(),
+        names[..3]
+    );
+}
+
+#[test]
+fn a_cookie_lasts_for_one_chain_of_redirects() {
+    let server = Server::new(|request| match request.header("cookie") {
+        None => reply(
+            &format!("302 Found\nSet-Cookie: seen={}; Path=/\nLocation: {0}", request.path),
+            "",
+        ),
+        Some(cookie) => reply("200 OK", cookie),
+    });
+    let folder = Folder::new();
+    folder.download(&format!("-j 1 {} {}", server.url("a"), server.url("b"))).exits(0);
+    folder.holds("a", "seen=/a").holds("b", "seen=/b");
+}
+
+#[test]
+fn a_connection_that_dies_or_is_soiled_while_idle_costs_no_try() {
+    let server = Server::new(|request| match request.number {
+        1 => Reply { bytes: Vec::new(), then: Then::Close },
+        3 => Reply {
+            bytes: [b"late surplus\r\n", &*reply("200 OK", "x").bytes].concat(),
+            then: Then::Continue,
+        },
+        _ => reply("200 OK", &request.path),
+    });
+    let (folder, urls) = (Folder::new(), ["a", "b", "c"].map(|name| server.url(name)).join(" "));
+    folder.download(&format!("-j 1 --retry 0 {urls}")).exits(0);
+    folder.holds("b", "/b").holds("c", "/c");
+}
+
+#[test]
+fn a_backslash_ends_the_host_for_the_request_as_it_does_for_the_name() {
+    let (first, second) = (Server::of_paths(), Server::of_paths());
+    Folder::new().download(&format!("http://{}\\@{}/f", first.address, second.address)).exits(0);
+    assert_eq!((first.requests().len(), second.requests().len()), (1, 0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn few_connections_are_kept_to_hosts_that_no_later_url_names() {
+    let (folder, servers) = (Folder::new(), Vec::from_iter((0..40).map(|_| Server::of_paths())));
+    let slow = Server::new(|_| reply("200 OK", "abc").short(1, Then::Hang));
+    let urls = Vec::from_iter(servers.iter().zip(0..).map(|(it, name)| it.url(&name.to_string())));
+    let mut child =
+        folder.start(&format!("-j 41 {} {}", urls.join(" "), slow.url("slow")), "slow", 2);
+    let sockets = || {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten();
+        let targets = open.filter_map(|it| std::fs::read_link(it.path()).ok());
+        targets.filter(|it| it.to_string_lossy().starts_with("socket:")).count()
+    };
+    // Besides the eight that are kept: the slow download's, and a pair for signals.
+    let has_settled = (0..2000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        (0..40).all(|name| folder.path(&name.to_string()).exists()) && sockets() <= 8 + 3
+    });
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(has_settled);
+}

@@ -80,3 +80,18 @@ fn quotes_and_brackets_are_dropped_but_two_urls_or_an_odd_host_make_a_bad_line()
     outcome.says("line 3").says("more than one URL").says("line 4");
     assert_eq!(folder.holds("a", "/a").names(), ["a", "b"]);
 }
+
+#[test]
+fn ctrl_c_while_a_long_list_is_parsed_stops_the_parsing() {
+    let folder = Folder::new();
+    let mut child = folder.command("-i -").stdin(Stdio::piped()).spawn().unwrap();
+    let list = format!("bad line\n{}", "http://127.0.0.1:1/f\n".repeat(999_999));
+    child.stdin.take().unwrap().write_all(list.as_bytes()).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&child),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
+    // A bad line is reported only once all have been parsed.
+    assert_eq!(finish(child).exits(130).text, "");
+}

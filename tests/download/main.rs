@@ -16,3 +16,4 @@ mod lists;
 mod names;
 mod resuming;
 mod routes;
+mod terminal;

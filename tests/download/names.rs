@@ -89,3 +89,52 @@ fn a_link_is_never_written_through() {
     folder.download(&format!("--overwrite {urls}")).exits(1).says("2 failed");
     folder.holds("precious", "mine").holds("h", "/h");
 }
+
+#[test]
+fn two_runs_in_one_folder_leave_only_whole_files() {
+    let server = Server::new(|request| {
+        file(request, "\"v\"", &noise(1, [100, 600_000][request.path.len() % 2]))
+    });
+    let urls = Vec::from_iter((0..200).map(|number| server.url(&number.to_string()))).join(" ");
+    for flag in ["", "-c"] {
+        let folder = Folder::new();
+        let runs = [(); 2].map(|()| {
+            folder
+                .command(&format!("-q {flag} {urls}"))
+                .stderr(std::process::Stdio::null())
+                .spawn()
+                .unwrap()
+        });
+        drop(runs.map(finish));
+        assert_eq!(folder.names().len(), 200, "{:?}", folder.names());
+        folder.holds("5", noise(1, 100)).holds("50", noise(1, 600_000));
+    }
+}
+
+#[test]
+fn a_name_that_is_taken_meanwhile_leaves_no_partial_file() {
+    let folder = Folder::new();
+    let path = folder.path("f");
+    let server =
+        Server::new(move |_| (fs::write(&path, "mine").unwrap(), reply("200 OK", "theirs")).1);
+    folder.download(&format!("-c {}", server.url("f"))).exits(0).says("already there");
+    assert_eq!(folder.holds("f", "mine").names(), ["f"]);
+}
+
+/// `.ci/downloads` tries a file system that ignores case.
+#[test]
+#[cfg(target_os = "linux")]
+fn names_that_differ_in_case_stay_as_they_are_where_the_file_system_tells_them_apart() {
+    let (folder, server) = (Folder::new(), Server::of_paths());
+    folder.download(&format!("{} {}", server.url("A.txt"), server.url("a.txt"))).exits(0);
+    assert_eq!(folder.holds("a.txt", "/a.txt").names(), ["A.txt", "a.txt"]);
+}
+
+#[test]
+fn a_file_is_found_in_a_folder_that_is_too_large_to_list() {
+    let (folder, server) = (Folder::new(), Server::of_paths());
+    (0..300).for_each(|number| fs::write(folder.path(&number.to_string()), "mine").unwrap());
+    folder.download(&format!("-c {} {}", server.url("7"), server.url("new"))).exits(0);
+    folder.holds("7", "mine").holds("new", "/new");
+    assert_eq!(server.requests().len(), 1);
+}

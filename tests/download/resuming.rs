@@ -155,3 +155,91 @@ fn a_replacement_that_was_cut_short_is_continued_only_with_leave_to_overwrite() 
     assert_eq!(folder.holds("f", NEW).names(), ["f"]);
     assert_eq!(server.seen("range"), "- bytes=4-");
 }
+
+#[test]
+fn it_starts_over_if_the_redirect_has_moved_but_not_for_a_new_query() {
+    for (later, content, ranges) in
+        [("/two", NEW, "- bytes=4- -"), ("/one?signed=2", OLD, "- bytes=4-")]
+    {
+        let files = Server::new(|request| match (request.number, &request.path[..4]) {
+            (0, _) => file(request, TAG, OLD).short(6, Then::Hang),
+            (_, "/one") => file(request, TAG, OLD),
+            _ => file(request, TAG, NEW),
+        });
+        let address = files.address;
+        let front = Server::new(move |request| {
+            let path = if request.number == 0 { "/one?signed=1" } else { later };
+            reply(&format!("302 Found\nLocation: http://{address}{path}"), "")
+        });
+        let folder = Folder::new();
+        let mut child = folder.start(&front.url("f"), "f", 4);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        folder.download(&format!("-c {}", front.url("f"))).exits(0);
+        assert_eq!((folder.holds("f", content).names().len(), &*files.seen("range")), (1, ranges));
+    }
+}
+
+/// Runs `-c` on `part` and a record of format 2, written out here as released programs write it. It must always open.
+fn continue_stored(
+    part: &[u8],
+    length: &str,
+    script: fn(&Request) -> Reply,
+) -> (Folder, Outcome, String) {
+    let hash = "6cee4f03515a8d92cdc13a4f3874832326119ce88c704f281d796fb4d05ef13b";
+    let record = format!(
+        "turnwise-resume 2\nurl-sha256 {hash}\nvalidator {TAG}\nlength {length}\nsource-sha256 {hash}\n"
+    );
+    let (folder, proxy) = (Folder::new(), Server::new(script));
+    fs::write(folder.path("f.turnwise-part"), part).unwrap();
+    fs::write(folder.path("f.turnwise-resume"), record).unwrap();
+    let outcome = run(folder.command("-c http://127.0.0.1:1/f").env("http_proxy", proxy.url("")));
+    (folder, outcome, proxy.seen("range"))
+}
+
+#[test]
+fn a_range_with_no_length_goes_on_and_a_whole_partial_file_is_done() {
+    let open_ended = |request: &Request| match request.header("range") {
+        Some("bytes=4-") => reply("206 Partial Content\nContent-Range: bytes 4-9/*", "456789"),
+        _ => reply("416 Range Not Satisfiable", ""),
+    };
+    let says_length =
+        |_: &Request| reply("416 Range Not Satisfiable\nContent-Range: bytes */10", "");
+    for (part, length, script, ranges) in [
+        (&OLD[..4], "10", open_ended as fn(&Request) -> Reply, "bytes=4-"),
+        (&OLD[..4], "unknown", open_ended, "bytes=4- bytes=10-"),
+        (OLD, "10", open_ended, "bytes=10-"),
+        (OLD, "unknown", says_length, "bytes=10-"),
+    ] {
+        let (folder, outcome, seen) = continue_stored(part, length, script);
+        outcome.exits(0);
+        assert_eq!((folder.holds("f", OLD).names().len(), &*seen), (1, ranges));
+    }
+}
+
+#[test]
+fn a_success_that_is_not_the_file_keeps_the_partial_file() {
+    let scripts: [fn(&Request) -> Reply; 2] =
+        [|_| reply("202 Accepted", "later"), |_| raw("204 No Content", "")];
+    for script in scripts {
+        let (folder, outcome, _) = continue_stored(b"0123", "10", script);
+        outcome.exits(1).says("HTTP 20");
+        assert_eq!(
+            folder.holds("f.turnwise-part", "0123").names(),
+            ["f.turnwise-part", "f.turnwise-resume"]
+        );
+    }
+}
+
+#[test]
+fn progress_resets_the_count_of_tries() {
+    let server = Server::new(|request| {
+        file(request, TAG, OLD).short(7usize.saturating_sub(3 * request.number), Then::Close)
+    });
+    let folder = Folder::new();
+    folder.download(&format!("--retry 1 {}", server.url("f"))).exits(0);
+    folder.holds("f", OLD);
+    assert_eq!(server.seen("range"), "- bytes=3- bytes=6- bytes=9-");
+
+    let stuck = Server::new(|request| file(request, TAG, OLD).short(7, Then::Close));
+    folder.download(&format!("--retry 1 {}", stuck.url("g"))).exits(1).says("2 tries");
+}

@@ -86,8 +86,8 @@ fn the_proxy_depends_on_the_scheme_and_on_no_proxy() {
         run(command.env(variable, proxy.url("")).env("no_proxy", exempt)).exits(0);
         folder.holds("f", content);
     }
-    let socks = format!("socks5://{}", proxy.address);
-    run(Folder::new().command(&server.url("f")).env("all_proxy", socks))
+    let unknown = format!("ftp://{}", proxy.address);
+    run(Folder::new().command(&server.url("f")).env("all_proxy", unknown))
         .exits(1)
         .says("not supported");
 }
@@ -109,4 +109,30 @@ fn a_dead_proxy_and_a_broken_handshake_are_named() {
         let mut command = folder.command(&format!("--retry 0 --cacert ca {url}/f"));
         run(command.env("all_proxy", &proxy)).exits(1).says(&format!("to the proxy {proxy}"));
     }
+}
+
+#[test]
+fn a_proxy_that_is_busy_is_tried_again_and_one_that_forbids_is_not() {
+    let folder = Folder::new();
+    let (server, url) = secure(&folder);
+    let target = server.address;
+    let proxy = Server::new(move |request| match request.number {
+        0 => reply("503 Service Unavailable", "busy"),
+        1 => raw("200 OK", "").then(Then::Tunnel(target)),
+        _ => reply("403 Forbidden", "no"),
+    });
+    let fetch = |name| {
+        run(folder.command(&format!("--cacert ca {url}/{name}")).env("https_proxy", proxy.url("")))
+    };
+    fetch("a").exits(0);
+    fetch("b").exits(1).says("HTTP 403");
+    assert_eq!(proxy.requests().len(), 3);
+}
+
+#[test]
+fn an_https_proxy_is_sent_an_http_url_whole() {
+    let folder = Folder::new();
+    let (proxy, url) = secure(&folder);
+    run(folder.command("--cacert ca http://127.0.0.1:1/a").env("http_proxy", url)).exits(0);
+    assert_eq!(proxy.requests()[0].path, "http://127.0.0.1:1/a");
 }

@@ -1,0 +1,126 @@
+//! The folder that files are saved into, and the quick ways into it.
+//!
+//! A file call that may wait is a trip to another thread, which costs about as much as a small download. So the folder
+//! is listed once, and a body that comes in one piece needs no partial file, and shares its trip with others.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use turnwise::fs::{self, Metadata};
+use turnwise::http::Bytes;
+use turnwise::sync::Mutex;
+use turnwise::{is_cancelled, shield, unblock_scoped, yield_now};
+
+pub struct Folder<'a> {
+    path: &'a Path,
+    /// The names that were there at the start, in lower case. `None` if they were too many to be worth listing.
+    listing: Option<HashSet<OsString>>,
+    /// Not every file system has unnamed files, and before Linux 6.10 only root could name one.
+    has_unnamed_files: Cell<bool>,
+    merges_names: OnceCell<bool>,
+    /// The files for the next trip. Whoever holds `trip` takes them all along.
+    passengers: RefCell<Vec<Arc<Passenger>>>,
+    trip: Mutex<()>,
+}
+
+struct Passenger {
+    whole: PathBuf,
+    bytes: Bytes,
+    outcome: OnceLock<io::Result<()>>,
+}
+
+impl<'a> Folder<'a> {
+    /// Creates it if need be. `files` is how many are to be saved.
+    pub fn open(path: &'a Path, files: usize) -> io::Result<Folder<'a>> {
+        fs::create_dir_all(path).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
+            _ => error,
+        })?;
+        rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?;
+        let (listing, has_unnamed_files) = (list(path, 100 + 20 * files), Cell::new(true));
+        let (merges_names, passengers, trip) = Default::default();
+        Ok(Folder { path, listing, has_unnamed_files, merges_names, passengers, trip })
+    }
+
+    /// What lies at `path`, without following a link. It may miss what has appeared since the start.
+    pub fn look(&self, path: &Path) -> io::Result<Option<Metadata>> {
+        // Only the file system knows which other names are the same to it.
+        let name = path.file_name().filter(|name| name.is_ascii()).map(OsStr::to_ascii_lowercase);
+        if self.listing.as_ref().zip(name).is_some_and(|(listing, name)| !listing.contains(&name)) {
+            return Ok(None);
+        }
+        match fs::symlink_metadata(path) {
+            Err(error) if is_cancelled(&error) => Err(error),
+            found => Ok(found.ok()),
+        }
+    }
+
+    /// Whether the file system takes names for the same if they differ in case, or in how accents are encoded.
+    pub fn merges_names(&self) -> bool {
+        let folder = self.path;
+        *self.merges_names.get_or_init(|| {
+            let finds = |made: &str, sought: &str| {
+                let probe = tempfile::Builder::new().prefix(made).tempfile_in(folder).ok()?;
+                let name = probe.path().file_name()?.to_str()?.replacen(made, sought, 1);
+                Some(folder.join(name).exists())
+            };
+            let probe = || [finds(".a", ".A"), finds(".\u{e9}", ".e\u{301}")].contains(&Some(true));
+            unblock_scoped(probe).unwrap_or(true)
+        })
+    }
+
+    /// Makes a whole new file appear at once, or does nothing and returns false. The usual way then
+    /// meets the same fault, if there is one, and reports it.
+    pub fn save(&self, whole: &Path, bytes: Bytes) -> bool {
+        if !self.has_unnamed_files.get() {
+            return false;
+        }
+        let own = Arc::new(Passenger { whole: whole.into(), bytes, outcome: OnceLock::new() });
+        self.passengers.borrow_mut().push(own.clone());
+        let _ = shield(|| {
+            // Those whose bodies have come in this round get on board first.
+            let _turn = yield_now().and_then(|()| self.trip.lock());
+            if own.outcome.get().is_some() {
+                return Ok(());
+            }
+            let (folder, passengers) = (self.path, self.passengers.take());
+            unblock_scoped(|| {
+                for it in &passengers {
+                    it.outcome.get_or_init(|| write_then_name(folder, &it.whole, &it.bytes));
+                }
+            })
+        });
+        let fault =
+            own.outcome.get().map_or(Some(ErrorKind::Other), |it| Some(it.as_ref().err()?.kind()));
+        self.has_unnamed_files
+            .update(|has| has && fault.is_none_or(|kind| kind == ErrorKind::AlreadyExists));
+        fault.is_none()
+    }
+}
+
+fn list(folder: &Path, most: usize) -> Option<HashSet<OsString>> {
+    let mut entries = fs::read_dir(folder).ok()?;
+    let names =
+        entries.by_ref().take(most).map(|entry| Some(entry.ok()?.file_name().to_ascii_lowercase()));
+    names.collect::<Option<_>>().filter(|_| entries.next().is_none())
+}
+
+#[cfg(target_os = "linux")]
+fn write_then_name(folder: &Path, whole: &Path, bytes: &[u8]) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
+    use std::os::unix::fs::FileExt;
+
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let file = std::fs::File::from(open(folder, flags, 0o666.into())?);
+    file.write_all_at(bytes, 0)?;
+    Ok(linkat(&file, "", CWD, whole, AtFlags::EMPTY_PATH)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn write_then_name(_: &Path, _: &Path, _: &[u8]) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
