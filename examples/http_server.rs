@@ -1,4 +1,4 @@
-//! An HTTP/1.1 server with keep-alive and a scheduler on each core.
+//! An HTTP/1.1 server with keep-alive and a scheduler on each core, written straight on sockets. For a real one, see `http_echo`.
 //!
 //! `http_server [ADDRESS]`, or with `--features tls`: `http_server ADDRESS CERT.pem KEY.pem`.
 //! It answers GET and HEAD. A request's head may be 8 KiB and 64 headers, and may take 30 s. Ctrl-C or

@@ -266,3 +266,13 @@ fn proxy_keeps_to_its_limit_and_drops_an_idle_connection() {
     first.set_nonblocking(true).unwrap();
     assert_eq!(first.read(&mut [0]).unwrap(), 0);
 }
+
+#[test]
+fn ureq_fetches_from_http_echo() {
+    let server = Server::start("http_echo", 100, &[]);
+    let urls = [70_000, 0, 3].map(|size| (size, format!("http://{}/{size}", server.address)));
+    let output =
+        Command::new(examples::program("ureq")).args(urls.iter().map(|it| &it.1)).output().unwrap();
+    let expected = urls.map(|(size, url)| format!("{size} {url}\n")).concat();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
+}
