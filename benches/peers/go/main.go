@@ -3,7 +3,9 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -115,12 +117,26 @@ func roundTrips(timeout bool) {
 	})
 }
 
-func serve() {
+func listen() net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		panic(err)
 	}
 	fmt.Println(listener.Addr().(*net.TCPAddr).Port)
+	return listener
+}
+
+func serveHTTP() {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /{$}", func(reply http.ResponseWriter, _ *http.Request) {
+		reply.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		io.WriteString(reply, "hello")
+	})
+	panic(http.Serve(listen(), routes))
+}
+
+func serve() {
+	listener := listen()
 	for {
 		connection, err := listener.Accept()
 		if err != nil {
@@ -177,6 +193,8 @@ func main() {
 		roundTrips(key == "trip-timeout")
 	case "serve-100", "serve-1500", "serve-2000":
 		serve()
+	case "http-100", "http-1500":
+		serveHTTP()
 	case "memory":
 		fmt.Println(memory(20_000))
 	default:

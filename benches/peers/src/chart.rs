@@ -7,7 +7,8 @@ const LEFT: f64 = 250.0;
 const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
-/// Memory is no time. On two cores and for files, the rival is not a runtime on one thread.
+/// Memory is no time. On two cores and for files, the rival is not a runtime on one thread. The rows of
+/// HTTP have a table of their own.
 fn is_drawn(workload: Workload) -> bool {
     use Workload::*;
     !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile)
@@ -15,7 +16,8 @@ fn is_drawn(workload: Workload) -> bool {
 
 pub fn draw(outcomes: &[Outcome]) -> String {
     let mut timed = Vec::new();
-    for outcome in outcomes.iter().filter(|it| is_drawn(it.row.workload)) {
+    for outcome in outcomes.iter().filter(|it| is_drawn(it.row.workload) && !it.row.style.is_http())
+    {
         timed.push((outcome.row.title, outcome.best_rival()));
         timed.extend(outcome.ratio("ring", "tokio").map(|it| ("with io_uring", ("tokio", it))));
     }

@@ -8,10 +8,15 @@ use crate::workload::{LAST_RESPONSE, RESPONSE};
 
 const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
+/// Every server sends the same three headers, in its own order and case.
+const HTTP_REPLY: usize = 121;
+
 pub struct Client {
     port: u16,
     connections: usize,
     keep_alive: bool,
+    /// Whether the replies come from a real HTTP server, with a date and a type.
+    is_http: bool,
     open: Vec<TcpStream>,
 }
 
@@ -21,8 +26,8 @@ impl Client {
         let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
     }
 
-    pub fn new(port: u16, connections: usize, keep_alive: bool) -> Client {
-        Client { port, connections, keep_alive, open: Vec::new() }
+    pub fn new(port: u16, connections: usize, keep_alive: bool, is_http: bool) -> Client {
+        Client { port, connections, keep_alive, is_http, open: Vec::new() }
     }
 
     /// Makes whole batches of requests, and at least so many. Returns how many it made.
@@ -40,6 +45,15 @@ impl Client {
             stream
         });
         self.open.iter().for_each(|mut stream| stream.write_all(REQUEST).unwrap());
+        if self.is_http {
+            let reply = &mut [0; HTTP_REPLY];
+            return self.open.iter().for_each(|mut stream| {
+                stream.read_exact(reply).unwrap();
+                assert!(
+                    reply.starts_with(b"HTTP/1.1 200 OK\r\n") && reply.ends_with(b"\r\n\r\nhello")
+                );
+            });
+        }
         let expected = if self.keep_alive { RESPONSE } else { LAST_RESPONSE };
         let reply = &mut [0; 128][..expected.len()];
         for mut stream in &self.open {

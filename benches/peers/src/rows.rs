@@ -37,12 +37,30 @@ impl Workload {
     }
 }
 
+/// How the contestants' code is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// Each in its own way.
+    Plain,
+    /// turnwise's tasks are futures.
+    Futures,
+    /// One axum `Router` on each runtime, and net/http for Go.
+    Axum,
+    /// The same, but turnwise has a blocking handler instead.
+    Handler,
+}
+
+impl Style {
+    pub fn is_http(self) -> bool {
+        matches!(self, Style::Axum | Style::Handler)
+    }
+}
+
 pub struct Row {
     pub key: &'static str,
     pub title: &'static str,
     pub workload: Workload,
-    /// Whether turnwise's tasks are futures.
-    pub as_futures: bool,
+    pub style: Style,
     /// The ratio is to the best of these.
     pub rivals: &'static [&'static str],
     /// Others that take part.
@@ -60,7 +78,7 @@ const SERVERS: &[&str] = &["ring", "smol", "monoio", "may", "Go"];
 type Names = &'static [&'static str];
 
 const fn among(rivals: Names, key: &'static str, title: &'static str, workload: Workload) -> Row {
-    Row { key, title, workload, as_futures: false, rivals, guests: &[] }
+    Row { key, title, workload, style: Style::Plain, rivals, guests: &[] }
 }
 
 const fn against_tokio(
@@ -69,11 +87,21 @@ const fn against_tokio(
     workload: Workload,
     guests: Names,
 ) -> Row {
-    Row { key, title, workload, as_futures: false, rivals: &["tokio"], guests }
+    Row { key, title, workload, style: Style::Plain, rivals: &["tokio"], guests }
 }
 
 const fn as_futures(key: &'static str, title: &'static str, workload: Workload) -> Row {
-    Row { as_futures: true, ..against_tokio(key, title, workload, &[]) }
+    Row { style: Style::Futures, ..against_tokio(key, title, workload, &[]) }
+}
+
+const fn http(
+    style: Style,
+    key: &'static str,
+    title: &'static str,
+    workload: Workload,
+    guests: Names,
+) -> Row {
+    Row { style, ..against_tokio(key, title, workload, guests) }
 }
 
 const fn serve(connections: usize, timeout: bool, keep_alive: bool) -> Workload {
@@ -113,5 +141,8 @@ pub const ROWS: &[Row] = {
         as_futures("futures-timers-1k", "Futures: 100,000 timers, 1,000 tasks", Naps),
         as_futures("futures-timers-new", "Futures: 100,000 timers, a task each", NewSleepers),
         as_futures("futures-memory", "Futures: bytes for each of 20,000", Memory(20_000)),
+        http(Style::Axum, "http-100", "axum, 100 connections", serve(100, false, true), &["ring", "Go"]),
+        http(Style::Axum, "http-1500", "axum, 1,500 connections", serve(1500, false, true), &["ring", "Go"]),
+        http(Style::Handler, "http-handler", "A blocking handler, 100 connections", serve(100, false, true), &["ring"]),
     ]
 };

@@ -1,6 +1,7 @@
 //! Each workload, written for each runtime on one thread, except in `two_cores`. Go's are in `go/main.go`.
 
 mod futures;
+mod http;
 mod may;
 mod monoio;
 mod smol;
@@ -10,12 +11,17 @@ mod two_cores;
 
 use ::turnwise::Builder;
 
-use crate::rows::{Row, Workload};
+use crate::rows::{Row, Style, Workload};
 
 /// Runs one workload in this process. A server first prints its port.
 pub fn run(contestant: &str, row: &Row) {
-    let (workload, ours) =
-        (row.workload, if row.as_futures { futures::run } else { turnwise::run });
+    let workload = row.workload;
+    let ours = match row.style {
+        Style::Plain => turnwise::run,
+        Style::Futures => futures::run,
+        Style::Axum => http::axum_on_turnwise,
+        Style::Handler => http::blocking_handler,
+    };
     match contestant {
         _ if matches!(workload, Workload::SpawnFromThread(_) | Workload::UnevenBatch) => {
             two_cores::run(contestant, workload)
@@ -28,6 +34,7 @@ pub fn run(contestant: &str, row: &Row) {
             ours(builder, workload)
         }
         "std" => crate::workload::time_reads(|path| std::fs::read(path)).unwrap(),
+        "tokio" if row.style.is_http() => http::axum_on_tokio(),
         "tokio" => tokio::run(workload),
         "smol" => smol::run(workload),
         "monoio" => monoio::run(workload),

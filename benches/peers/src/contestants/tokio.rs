@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::rows::Workload;
 use crate::workload::*;
 
-fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+pub fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(work)).unwrap()
 }
