@@ -81,11 +81,12 @@
 //!   may switch tasks, even one that succeeds at once.
 
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 cfg_if::cfg_if! {
-    if #[cfg(all(
-        any(target_os = "linux", target_os = "macos"),
-        any(target_arch = "x86_64", target_arch = "aarch64"),
+    if #[cfg(any(
+        all(any(target_os = "linux", target_os = "macos"), any(target_arch = "x86_64", target_arch = "aarch64")),
+        all(windows, target_arch = "x86_64"),
     ))] {
         // The layers, lowest first. Imports only point to earlier ones.
         mod logging;
@@ -142,6 +143,6 @@ cfg_if::cfg_if! {
         #[cfg(all(doctest, turnwise_manual))]
         mod manual;
     } else {
-        compile_error!("turnwise supports only Linux and macOS, on x86-64 and AArch64");
+        compile_error!("turnwise supports only Linux and macOS on x86-64 and AArch64, and Windows on x86-64");
     }
 }

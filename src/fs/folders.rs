@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, FileType, Metadata};
+#[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, DirEntryExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -65,6 +66,7 @@ impl DirBuilder {
     }
 
     /// The permissions of new folders, less the process's umask. The default is `0o777`.
+    #[cfg(unix)]
     pub fn mode(&mut self, mode: u32) -> &mut DirBuilder {
         self.0.mode(mode);
         self
@@ -179,6 +181,7 @@ impl DirEntry {
     }
 
     /// The number of its inode.
+    #[cfg(unix)]
     pub fn ino(&self) -> u64 {
         self.inner.ino()
     }

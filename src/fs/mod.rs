@@ -52,8 +52,10 @@ pub use folders::{
     DirBuilder, DirEntry, ReadDir, create_dir, create_dir_all, read_dir, remove_dir, remove_dir_all,
 };
 pub use open::OpenOptions;
+#[cfg(unix)]
+pub use paths::symlink;
 pub use paths::{
     canonicalize, exists, hard_link, metadata, read_link, remove_file, rename, set_permissions,
-    symlink, symlink_metadata,
+    symlink_metadata,
 };
 pub use whole::{copy, read, read_to_string, write};

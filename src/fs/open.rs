@@ -2,7 +2,6 @@
 //!
 //! In a task every open is non-blocking, so that none can wait for ever where a cancellation cannot reach it.
 
-use std::os::fd::FromRawFd;
 use std::path::Path;
 use std::{fs, io};
 
@@ -13,7 +12,6 @@ use crate::scheduler::in_task;
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::cache;
 use crate::sys::file::{OpenSettings, lacks_other_end, would_open_wait};
-use crate::sys::request::FileRequest;
 
 /// Says how to open a file, like [`std::fs::OpenOptions`].
 ///
@@ -60,9 +58,21 @@ impl OpenOptions {
         /// Makes the file, and fails if anything is at its path.
         create_new: bool;
         /// The permissions of a new file, less the process's umask. The default is `0o666`.
+        #[cfg(unix)]
         mode: u32;
         /// Further flags for the system's `open`, such as `O_NOFOLLOW`.
+        #[cfg(unix)]
         custom_flags: i32;
+        /// What others may do with the file while it is open. The default lets them read, write and remove it.
+        #[cfg(windows)]
+        share_mode: u32;
+        /// Further flags for `CreateFile`, such as `FILE_FLAG_DELETE_ON_CLOSE`.
+        #[cfg(windows)]
+        custom_flags: u32;
+    }
+
+    pub(super) fn for_copy_with(permissions: &fs::Permissions) -> OpenOptions {
+        OpenOptions(OpenSettings::NONE.with_permissions(permissions))
     }
 
     /// Opens the file at `path`.
@@ -86,9 +96,7 @@ impl OpenOptions {
         if !in_task() {
             return settings.to_std().open(path);
         }
-        let is_plain_read = !settings.writes() && settings.custom_flags == 0;
-        if is_plain_read
-            && settings.flags().is_some()
+        if settings.is_plain_read()
             && let Some(opened) = cache::open(path)
         {
             return opened;
@@ -102,13 +110,11 @@ impl OpenOptions {
 fn try_open(path: &Path, asked: &OpenSettings) -> io::Result<Option<fs::File>> {
     let (settings, if_cancelled) =
         (asked.nonblocking(), if asked.writes() { GoThrough } else { Fail });
-    let by_ring = for_ring(path).zip(settings.flags()).and_then(|(path, flags)| {
-        on_ring(if_cancelled, FileRequest::Open { path: &path, flags, mode: settings.mode })
-    });
-    match by_ring {
-        #[allow(unsafe_code)]
-        // SAFETY: the kernel has just made this descriptor, and has told nobody else.
-        Some(Ok(fd)) => Ok(Some(unsafe { fs::File::from_raw_fd(fd as _) })),
+    #[allow(unsafe_code)]
+    // SAFETY: `on_ring` gives the kernel's result.
+    let open = |path: &_| unsafe { settings.open_on_ring(path, |it| on_ring(if_cancelled, it)) };
+    match for_ring(path).as_deref().and_then(open) {
+        Some(Ok(file)) => Ok(Some(file)),
         Some(Err(error)) if !lacks_other_end(&error) => Err(error),
         _ => on_thread(if_cancelled, || match settings.to_std().open(path) {
             Err(error) if !asked.is_nonblocking() && would_open_wait(path, &error) => Ok(None),

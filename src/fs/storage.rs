@@ -2,8 +2,6 @@
 
 use std::fs;
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,7 +12,8 @@ use crate::scheduler::in_run;
 use crate::scheduler::wait::can_park;
 use crate::sync::shared::{Mutex, MutexGuard};
 use crate::sys::cache;
-use crate::sys::file::{Flags, Medium};
+use crate::sys::descriptor::AsFd;
+use crate::sys::file::{Flags, Medium, is_removed, read_at, write_at};
 use crate::sys::request::FileRequest;
 
 /// The most that is copied from the cache before other tasks may get a turn.
@@ -165,7 +164,7 @@ impl Storage {
         let count = match by_ring {
             Some(count) => count,
             None => on_thread(Fail, || match offset {
-                Some(offset) => file.read_at(buffer, offset),
+                Some(offset) => read_at(file, buffer, offset),
                 None => file.read(buffer),
             }),
         }?;
@@ -204,7 +203,7 @@ impl Storage {
         let (mut file, offset) = (self.get(), place.offset());
         let _turn = self.take_turn(place, GoThrough)?;
         let mut call = || match offset {
-            Some(offset) => file.write_at(bytes, offset),
+            Some(offset) => write_at(file, bytes, offset),
             None => file.write(bytes),
         };
         if self.writes_in_place(bytes.len()) {
@@ -261,7 +260,7 @@ impl Storage {
     /// a file's contents, or free a file that has been removed: some tenths of a millisecond for each MiB.
     fn is_slow_to_close(&self, file: &fs::File) -> bool {
         let is_slow =
-            |it: fs::Metadata| it.len() > 1 << 20 && (self.flags.writes || it.nlink() == 0);
+            |it: fs::Metadata| it.len() > 1 << 20 && (self.flags.writes || is_removed(&it));
         self.medium == Medium::Remote || file.metadata().is_ok_and(is_slow)
     }
 }

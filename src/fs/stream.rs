@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::FileTypeExt;
 
 use super::storage::CACHED_PIECE;
 use crate::io::operation::Kind;
@@ -10,6 +9,7 @@ use crate::io::source::Source;
 use crate::scheduler::cancel::is_caller_cancelled;
 use crate::scheduler::wait::{SYSTEM_CALL, spend_budget_of};
 use crate::sys::descriptor::{self, Direction};
+use crate::sys::file::is_pipe;
 
 static KIND: Kind = Kind {
     labels: ["data on a named pipe or a device", "room in a named pipe or a device"],
@@ -26,7 +26,7 @@ pub(super) struct Stream {
 impl Stream {
     /// With `is_nonblocking`, the user has asked for `WouldBlock` in place of a wait.
     pub fn new(file: fs::File, is_nonblocking: bool) -> Stream {
-        let is_pipe = file.metadata().is_ok_and(|it| it.file_type().is_fifo());
+        let is_pipe = file.metadata().is_ok_and(|it| is_pipe(&it));
         let source = Source::adopt_any(file, &KIND);
         if is_nonblocking {
             source.set_nonblocking(true);

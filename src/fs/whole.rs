@@ -1,12 +1,11 @@
 //! Reading, writing and copying a whole file.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::File;
 use super::offload::{Fail, on_thread, pay_for};
 use super::storage::{CACHED_PIECE, SLOW_PIECE};
+use super::{File, OpenOptions};
 use crate::scheduler::in_task;
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::cache;
@@ -68,8 +67,8 @@ fn copy_in_pieces(mut from: File, to: &Path) -> io::Result<u64> {
     if !metadata.is_file() {
         return Err(io::Error::new(ErrorKind::InvalidInput, "only a regular file can be copied"));
     }
-    let mode = metadata.permissions().mode();
-    let mut to = File::options().write(true).create(true).truncate(true).mode(mode).open(to)?;
+    let mut options = OpenOptions::for_copy_with(&metadata.permissions());
+    let mut to = options.write(true).create(true).truncate(true).open(to)?;
     if to.is_stream() {
         return io::copy(&mut from, &mut to);
     }

@@ -3,10 +3,9 @@
 //! Urgent data does that to a `peek`, an unread error queue to a receive, and a user's call can do it to
 //! itself. The wait then stops listening to the poller, and tries again at longer and longer intervals.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-use crate::sys::descriptor::{self, Direction};
+use crate::sys::descriptor::{self, AsFd, AsRawFd, BorrowedFd, Direction};
 
 /// A few in a row can be races with another thread.
 const TOLERATED: u8 = 4;

@@ -5,14 +5,13 @@
 //! code between two system calls is dear.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use super::operation::{Call, Effect, Kind, Operation};
 use crate::scheduler::driver::{self, Landing, LastCall, Vacancy, WaitingLine, WokenBy};
 use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::wait::{self, SYSTEM_CALL};
-use crate::sys::descriptor::Direction;
+use crate::sys::descriptor::{AsFd, BorrowedFd, Direction};
 use crate::sys::pollable::Pollable;
 use crate::sys::request::Request;
 use crate::sys::socket;

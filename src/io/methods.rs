@@ -210,17 +210,7 @@ macro_rules! standard_stream {
             }
         }
 
-        impl std::os::fd::AsFd for $name$(<$lifetime>)? {
-            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                self.stream.as_fd()
-            }
-        }
-
-        impl std::os::fd::AsRawFd for $name$(<$lifetime>)? {
-            fn as_raw_fd(&self) -> std::os::fd::RawFd {
-                self.stream.as_raw_fd()
-            }
-        }
+        $crate::sys::descriptor::lent_traits!(Handle, $name$(<$lifetime>)?, |this| &this.stream);
 
         impl std::fmt::Debug for $name$(<$lifetime>)? {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -230,29 +220,12 @@ macro_rules! standard_stream {
     };
 }
 
-/// `Debug` and the descriptor traits of the std type inside. It expects the two `From`s of `OwnedFd`.
+/// `Debug` and the descriptor traits of the std type inside, which is a `Socket` or has a `Handle`. It expects the two
+/// `From`s of the owned descriptor.
 macro_rules! descriptor_traits {
-    ($name:ident) => {
-        impl std::os::fd::AsFd for $name {
-            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                self.source.expose()
-            }
-        }
-
-        impl std::os::fd::AsRawFd for $name {
-            fn as_raw_fd(&self) -> std::os::fd::RawFd {
-                self.source.expose().as_raw_fd()
-            }
-        }
-
-        /// As the conversion to `OwnedFd`.
-        impl std::os::fd::IntoRawFd for $name {
-            fn into_raw_fd(self) -> std::os::fd::RawFd {
-                std::os::fd::OwnedFd::from(self).into_raw_fd()
-            }
-        }
-
-        $crate::sys::descriptor::from_raw_fd!($name);
+    ($name:ident, $family:ident) => {
+        $crate::sys::descriptor::lent_traits!($family, $name, |this| this.source.expose());
+        $crate::sys::descriptor::owned_traits!($family, $name);
 
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

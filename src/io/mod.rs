@@ -7,6 +7,7 @@
 
 mod errand;
 mod false_alarms;
+#[cfg(unix)]
 mod fd;
 pub(crate) mod first_in_line;
 pub(crate) mod methods;
@@ -19,6 +20,7 @@ pub(crate) mod source;
 mod stdin;
 mod stdout;
 
+#[cfg(unix)]
 pub use fd::Fd;
 pub use pipe::{PipeReader, PipeWriter, pipe};
 pub use relay::{HalfClose, copy_bidirectional};

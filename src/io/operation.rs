@@ -2,7 +2,6 @@
 //! descriptor and try again.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use super::false_alarms::FalseAlarms;
 use crate::scheduler::driver::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
 use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{self, Event, Reason, SYSTEM_CALL, Token};
-use crate::sys::descriptor::{self, Direction};
+use crate::sys::descriptor::{self, AsFd, Direction};
 use crate::sys::explain;
 use crate::sys::pollable::Pollable;
 

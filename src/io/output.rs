@@ -1,28 +1,30 @@
 //! Writing to standard output or error. The parent shares their flags, so they stay blocking.
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use super::operation::Kind;
 use super::source::Source;
-use crate::scheduler::wait::on_behalf_of_caller;
+use crate::cancel::is_cancelled;
+use crate::scheduler::wait::{can_park, on_behalf_of_caller};
 use crate::scheduler::{in_run, in_task, task};
 use crate::sync::shared;
-use crate::sys::descriptor::{self, ATOMIC_WRITE, Direction};
+use crate::sys::descriptor::Direction;
 use crate::sys::lock;
-use crate::sys::pollable::StandardOutput;
+use crate::sys::standard::{self, WRITES_BEHIND};
 
 static KIND: Kind =
     Kind { labels: ["room in a standard stream"; 2], is_socket: false, holds_clock: false };
+
+/// How long a cancelled task holds the thread for a write that is on its way.
+const LAST_MOMENT: Duration = Duration::from_millis(20);
 
 /// Keeps other writers out. All the locks that one writer takes share it.
 pub(super) type Hold = Arc<shared::MutexGuard<'static, ()>>;
 
 pub(super) struct Output {
-    source: Source<StandardOutput>,
-    /// Whether a write could block, and so must be small and wait until there is room.
-    may_block: bool,
+    source: Source<standard::Output>,
     /// Held for one call, or for as long as a `StdoutLock` lives.
     lock: shared::Mutex<()>,
     /// Who last took `lock`. As with std's, that writer may lock again.
@@ -63,14 +65,10 @@ fn take(lock: &shared::Mutex<()>) -> io::Result<Option<shared::MutexGuard<'_, ()
 }
 
 impl Output {
-    pub fn new(stream: StandardOutput) -> Output {
-        // A terminal that polls writable may have room for just one byte, so it needs non-blocking writes.
-        let terminal = descriptor::reopen_terminal(stream.as_fd());
-        let is_file = descriptor::is_storage(stream.as_fd()).unwrap_or(false);
-        let may_block = terminal.is_none() && !is_file;
-        let source = Source::new(terminal.map_or(stream, StandardOutput::Terminal), &KIND);
+    pub fn new(stream: standard::Output) -> Output {
+        let source = Source::new(stream, &KIND);
         let (lock, one_call) = (shared::Mutex::new(()), shared::Mutex::new(()));
-        Output { source, may_block, lock, holder: Mutex::default(), one_call }
+        Output { source, lock, holder: Mutex::default(), one_call }
     }
 
     #[track_caller]
@@ -102,14 +100,17 @@ impl Output {
 
 impl Write for &Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.source.perform(Direction::Write, |stream| {
-            if !self.may_block {
-                return descriptor::write(stream.as_fd(), bytes);
+        let count = self.source.perform(Direction::Write, |it| it.try_write(bytes, !can_park()))?;
+        if WRITES_BEHIND {
+            match self.source.perform(Direction::Write, |it| it.finish_within(Duration::ZERO)) {
+                // The write cannot be taken back, so it counts. The process may be about to exit, though.
+                Err(error) if is_cancelled(&error) => {
+                    _ = self.source.get().finish_within(LAST_MOMENT)
+                }
+                finished => finished?,
             }
-            descriptor::require_ready(stream.as_fd(), Direction::Write)?;
-            descriptor::write(stream.as_fd(), &bytes[..bytes.len().min(ATOMIC_WRITE)])
-        });
-        written.or_else(|error| descriptor::is_closed(&error).then_some(bytes.len()).ok_or(error))
+        }
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

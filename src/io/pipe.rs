@@ -1,13 +1,13 @@
 //! Anonymous pipes, which also serve as a child's streams.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::process::Stdio;
 
 use super::methods::{descriptor_traits, readiness, reading_half, writing_half};
 use super::operation::Kind;
 use super::source::Source;
 use crate::sys::descriptor;
+use crate::sys::pipe::{self as sys, Owned};
 
 static PIPE: Kind =
     Kind { labels: ["data on a pipe", "room in a pipe"], is_socket: false, holds_clock: false };
@@ -32,18 +32,18 @@ static CHILD: Kind = Kind {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
-    let (reader, writer) = io::pipe()?;
+    let (reader, writer) = sys::new()?;
     Ok((PipeReader::from_std(reader)?, PipeWriter::from_std(writer)?))
 }
 
 /// The reading end of a [`pipe`].
 pub struct PipeReader {
-    source: Source<io::PipeReader>,
+    source: Source<sys::Reader>,
 }
 
 /// The writing end of a [`pipe`].
 pub struct PipeWriter {
-    source: Source<io::PipeWriter>,
+    source: Source<sys::Writer>,
 }
 
 macro_rules! pipe_end {
@@ -51,10 +51,10 @@ macro_rules! pipe_end {
         impl $name {
             /// Takes over std's end and makes it non-blocking, which its clones will notice too.
             pub fn from_std(end: io::$name) -> io::Result<$name> {
-                Ok($name { source: Source::adopt(end, &PIPE)? })
+                Ok($name { source: Source::adopt(end.into(), &PIPE)? })
             }
 
-            pub(crate) fn of_child(end: impl Into<OwnedFd>) -> io::Result<$name> {
+            pub(crate) fn of_child(end: impl Into<Owned>) -> io::Result<$name> {
                 Ok($name { source: Source::adopt(end.into().into(), &CHILD)? })
             }
 
@@ -64,7 +64,7 @@ macro_rules! pipe_end {
             ///
             /// `ResourceBusy` while a clone exists, since that would block too.
             pub fn into_std(self) -> io::Result<io::$name> {
-                self.source.release()
+                self.source.release().map(Into::into)
             }
 
             /// Another handle to the same end.
@@ -74,18 +74,18 @@ macro_rules! pipe_end {
         }
 
         readiness!($name, $direction);
-        descriptor_traits!($name);
+        descriptor_traits!($name, Handle);
 
         /// As `from_std`.
-        impl From<OwnedFd> for $name {
-            fn from(fd: OwnedFd) -> $name {
+        impl From<Owned> for $name {
+            fn from(fd: Owned) -> $name {
                 $name { source: Source::adopt_any(fd.into(), &PIPE) }
             }
         }
 
         /// As `into_std`, but while a clone exists the descriptor stays non-blocking.
-        impl From<$name> for OwnedFd {
-            fn from(end: $name) -> OwnedFd {
+        impl From<$name> for Owned {
+            fn from(end: $name) -> Owned {
                 end.source.release_any().into()
             }
         }
@@ -94,7 +94,8 @@ macro_rules! pipe_end {
         /// them all to children or drop them.
         impl From<$name> for Stdio {
             fn from(end: $name) -> Stdio {
-                descriptor::set_nonblocking(end.source.as_fd(), false).expect("a pipe has flags");
+                // Windows refuses if the other end has gone, and then no call waits.
+                let _ = descriptor::set_nonblocking(end.source.as_fd(), false);
                 end.source.into_inner().into()
             }
         }

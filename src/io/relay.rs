@@ -16,7 +16,7 @@ const LARGEST_BUFFER: usize = 64 << 10;
 
 /// A stream that can tell its peer that no more will be written, while reading goes on.
 ///
-/// A `TcpStream`, a `UnixStream`, a `TlsStream` and an [`Fd`](super::Fd) can. An `Fd` that is no socket does nothing.
+/// A `TcpStream`, a `UnixStream`, a `TlsStream` and an `Fd` can. An `Fd` that is no socket does nothing.
 pub trait HalfClose {
     /// Ends the writing direction. It is no error if the peer has gone.
     fn half_close(&self) -> io::Result<()>;

@@ -1,7 +1,6 @@
 //! The one adapter that makes a non-blocking descriptor behave as a blocking one.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
-use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
@@ -10,9 +9,9 @@ use std::time::Duration;
 use super::first_in_line::{self, BULK, Receive, Send, SocketCall};
 use super::operation::{Effect, Kind, Operation};
 use super::polled::Waits;
-use crate::scheduler::driver::{Arrival, LastCall, WaitingLine};
-use crate::scheduler::wait::{self, Event, SYSTEM_CALL, checkpoint, wait_within};
-use crate::sys::descriptor::{self, Direction};
+use crate::scheduler::driver::WaitingLine;
+use crate::scheduler::wait::{Event, SYSTEM_CALL, checkpoint, wait_within};
+use crate::sys::descriptor::{self, BorrowedFd, Direction};
 use crate::sys::pollable::{KeepsDescriptor, Pollable};
 use crate::sys::room::Room;
 use crate::sys::socket;
@@ -88,9 +87,9 @@ impl<T: KeepsDescriptor> Source<T> {
 
     /// Lends the descriptor to the user. A read can then stop short for reasons that no event tells of, such as
     /// an urgent byte that has been taken, or a record of kernel TLS.
-    pub fn expose(&self) -> BorrowedFd<'_> {
+    pub fn expose(&self) -> &T {
         self.pollable.registrations().set_allows_edges(false);
-        self.as_fd()
+        self.get()
     }
 
     /// Wraps a duplicate of this descriptor.
@@ -242,15 +241,18 @@ impl<T: KeepsDescriptor> Source<T> {
     /// As [`Source::perform`], for a call of the user's. That cannot simply queue, as it might succeed
     /// without the descriptor. So if others wait, the first of them gets a try, and then this call does.
     #[track_caller]
+    #[cfg(unix)]
     pub fn perform_user_call<R>(
         &self,
         direction: Direction,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
+        use crate::scheduler::driver::{Arrival, LastCall};
+
         let line = self.line(direction);
         if line.arrive() == Arrival::BehindOthers {
             line.wake_next(LastCall::Nothing);
-            wait::yield_at_next_call();
+            crate::scheduler::wait::yield_at_next_call();
         }
         self.perform_as(direction, Effect::Unknown, call)
     }
@@ -310,7 +312,7 @@ where
         if size == 0 {
             return Poll::Ready(Ok(0));
         }
-        let read = || room.fill_from(self.as_fd(), self.is_socket);
+        let read = || room.fill_from(self.as_fd(), self.get(), self.is_socket);
         let line = self.line(Direction::Read);
         let result = ready!(waits.poll_call(context, (line, self.kind), seems_drained, read));
         self.note_read(&result, size);

@@ -16,12 +16,13 @@ use crate::sys::descriptor::{self, Direction};
 use crate::sys::fork::{PerProcess, without_forks};
 use crate::sys::lock;
 use crate::sys::room::Room;
+use crate::sys::standard::Input;
 use crate::{steps, task};
 
 const CHUNK: usize = 8 << 10;
 
 static KIND: Kind = Kind { labels: ["standard input"; 2], is_socket: false, holds_clock: false };
-static SOURCE: PerProcess<Source<io::Stdin>> = PerProcess::new();
+static SOURCE: PerProcess<Source<Input>> = PerProcess::new();
 static READERS: PerProcess<shared::Mutex<()>> = PerProcess::new();
 /// Empty while a reader has it. It is apart from the readers' lock so that a forked child keeps it.
 static UNREAD: Mutex<Unread> = Mutex::new(Unread { bytes: Vec::new(), start: 0 });
@@ -40,12 +41,8 @@ impl Unread {
 
     /// Appends what has come, and returns how much that was. It fails with `WouldBlock` rather than wait.
     fn try_extend(&mut self) -> io::Result<usize> {
-        let (mut chunk, input) = ([0; CHUNK], source().as_fd());
-        descriptor::require_ready(input, Direction::Read)?;
-        let count = match descriptor::read(input, &mut chunk) {
-            Err(error) if descriptor::is_closed(&error) => 0,
-            result => result?,
-        };
+        let mut chunk = [0; CHUNK];
+        let count = source().get().try_read(&mut chunk)?;
         self.bytes.drain(..mem::take(&mut self.start));
         self.bytes.extend(&chunk[..count]);
         while steps::shrink(&mut self.bytes) == steps::Progress::More {}
@@ -85,8 +82,8 @@ impl Unread {
     }
 }
 
-fn source() -> &'static Source<io::Stdin> {
-    SOURCE.get(|| Source::new(io::stdin(), &KIND))
+fn source() -> &'static Source<Input> {
+    SOURCE.get(|| Source::new(Input::new(), &KIND))
 }
 
 fn readers() -> &'static shared::Mutex<()> {

@@ -11,7 +11,7 @@ use super::output::{Hold, Output, Writer};
 use super::polled::{PollWrite, Waits, gather};
 use crate::scheduler::cancel::is_caller_cancelled;
 use crate::sys::fork::PerProcess;
-use crate::sys::pollable::StandardOutput;
+use crate::sys::standard;
 use crate::{shield, task};
 
 /// How much one polled write takes. It is what a pipe holds on Linux.
@@ -54,7 +54,7 @@ macro_rules! output_stream {
 
             fn output() -> &'static Output {
                 static OUTPUT: PerProcess<Output> = PerProcess::new();
-                OUTPUT.get(|| Output::new(StandardOutput::$name(io::$function())))
+                OUTPUT.get(|| Output::new(standard::Output::$function()))
             }
         }
 

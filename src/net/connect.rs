@@ -15,7 +15,7 @@ use crate::io::source::Source;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, wait_within};
 use crate::sys::descriptor::Direction;
-use crate::sys::socket;
+use crate::sys::socket::{self, connect_outcome};
 
 /// The head start of each attempt, as the RFC recommends.
 const STAGGER: Duration = Duration::from_millis(250);
@@ -63,7 +63,7 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
 pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
     checkpoint(SYSTEM_CALL)?;
     let attempt = start(address)?;
-    attempt.perform_on_socket(&CONNECTING, limit, Handshake(Direction::Write, outcome))?;
+    attempt.perform_on_socket(&CONNECTING, limit, Handshake(Direction::Write, connect_outcome))?;
     Ok(attempt)
 }
 
@@ -73,27 +73,14 @@ fn start(address: SocketAddr) -> io::Result<Attempt> {
     Ok(Source::new(stream.into(), &CONNECTION))
 }
 
-fn outcome(stream: &TcpStream) -> io::Result<()> {
-    if stream.peer_addr().is_ok() {
-        return Ok(());
-    }
-    // The peer may have answered, spoken and reset the connection since the caller's last turn. A peek then
-    // finds its words, and leaves the reset for the read after them. Otherwise it gives the socket's error.
-    match socket::peek(stream, &mut [0]) {
-        Err(error) if error.kind() == io::ErrorKind::NotConnected => {
-            Err(stream.take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
-        }
-        peeked => peeked.map(drop),
-    }
-}
-
 #[track_caller]
 fn first_outcome(
     attempts: &[Attempt],
     limit: Option<Duration>,
 ) -> Result<(usize, io::Result<()>), GaveUp> {
-    let events =
-        attempts.iter().map(|attempt| attempt.operation(Direction::Write, Effect::Takes, outcome));
+    let events = attempts
+        .iter()
+        .map(|attempt| attempt.operation(Direction::Write, Effect::Takes, connect_outcome));
     let mut events: Vec<_> = events.map(|event| Box::new(Arm::new(event))).collect();
     let index = wait_within(&mut Select::new(LABEL, &mut events), limit)?;
     Ok((

@@ -20,6 +20,7 @@ impl Received for usize {
     }
 }
 
+#[cfg(unix)]
 impl Received for (usize, std::os::unix::net::SocketAddr) {
     fn at_end() -> io::Result<Self> {
         Ok((0, std::os::unix::net::SocketAddr::from_pathname("")?))

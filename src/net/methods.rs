@@ -49,11 +49,11 @@ macro_rules! socket {
         }
 
         $crate::io::methods::readiness!($name, Read);
-        $crate::io::methods::descriptor_traits!($name);
+        $crate::io::methods::descriptor_traits!($name, Socket);
 
         /// As `from_std`. If the descriptor is no socket, the first call on it says so.
-        impl From<std::os::fd::OwnedFd> for $name {
-            fn from(fd: std::os::fd::OwnedFd) -> $name {
+        impl From<$crate::sys::socket::Owned> for $name {
+            fn from(fd: $crate::sys::socket::Owned) -> $name {
                 let source = Source::adopt_any(fd.into(), &$crate::net::methods::$kind);
                 let _ = $crate::net::timeouts::take_from_kernel(&source);
                 $name { source }
@@ -61,8 +61,8 @@ macro_rules! socket {
         }
 
         /// As `into_std`, but while a clone exists the descriptor stays non-blocking.
-        impl From<$name> for std::os::fd::OwnedFd {
-            fn from(socket: $name) -> std::os::fd::OwnedFd {
+        impl From<$name> for $crate::sys::socket::Owned {
+            fn from(socket: $name) -> $crate::sys::socket::Owned {
                 let _ = $crate::net::timeouts::give_to_kernel(&socket.source);
                 socket.source.release_any().into()
             }
@@ -129,6 +129,7 @@ macro_rules! stream_socket {
         }
 
         /// As the conversion to `OwnedFd`: the child finds it blocking once no clone is left.
+        #[cfg(unix)]
         impl From<$name> for std::process::Stdio {
             fn from(stream: $name) -> std::process::Stdio {
                 std::os::fd::OwnedFd::from(stream).into()

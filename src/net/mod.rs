@@ -27,12 +27,14 @@
 mod address;
 mod connect;
 mod datagram;
+#[cfg(unix)]
 mod full_peer;
 mod methods;
 mod server;
 mod tcp;
 mod timeouts;
 mod udp;
+#[cfg(unix)]
 mod unix;
 
 pub use address::{ToSocketAddrs, lookup_host};
@@ -41,4 +43,5 @@ pub(crate) use server::{AnyStream, ConnectionName, report_end};
 pub use server::{Listener, Server};
 pub use tcp::{Incoming, TcpListener, TcpStream};
 pub use udp::UdpSocket;
+#[cfg(unix)]
 pub use unix::{UnixDatagram, UnixIncoming, UnixListener, UnixStream};

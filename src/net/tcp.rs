@@ -32,7 +32,7 @@ impl TcpListener {
     pub fn bind(address: impl ToSocketAddrs) -> io::Result<TcpListener> {
         first_that_works(lookup_host(address)?, |address| {
             let socket = sys::stream(Domain::for_address(address))?;
-            socket.set_reuse_address(true)?;
+            sys::allow_rebinding(&socket)?;
             socket.bind(&address.into())?;
             socket.listen(sys::BACKLOG)?;
             let source = Source::new(socket.into(), &LISTENER);

@@ -8,8 +8,9 @@ use socket2::SockRef;
 use crate::io::source::Source;
 use crate::sys::descriptor::Direction;
 use crate::sys::pollable::KeepsDescriptor;
+use crate::sys::socket::AsSocket;
 
-pub(super) fn take_from_kernel(source: &Source<impl KeepsDescriptor>) -> io::Result<()> {
+pub(super) fn take_from_kernel(source: &Source<impl KeepsDescriptor + AsSocket>) -> io::Result<()> {
     let options = SockRef::from(source.get());
     source.set_timeout(Direction::Read, options.read_timeout()?)?;
     source.set_timeout(Direction::Write, options.write_timeout()?)
@@ -17,15 +18,15 @@ pub(super) fn take_from_kernel(source: &Source<impl KeepsDescriptor>) -> io::Res
 
 /// Gives an accepted socket the timeouts that the kernel has passed on from its listener.
 pub(super) fn inherit(
-    listener: &Source<impl KeepsDescriptor>,
-    accepted: &Source<impl KeepsDescriptor>,
+    listener: &Source<impl KeepsDescriptor + AsSocket>,
+    accepted: &Source<impl KeepsDescriptor + AsSocket>,
 ) -> io::Result<()> {
     let has_any =
         listener.timeout(Direction::Read).or(listener.timeout(Direction::Write)).is_some();
     if has_any { take_from_kernel(accepted) } else { Ok(()) }
 }
 
-pub(super) fn give_to_kernel(source: &Source<impl KeepsDescriptor>) -> io::Result<()> {
+pub(super) fn give_to_kernel(source: &Source<impl KeepsDescriptor + AsSocket>) -> io::Result<()> {
     let options = SockRef::from(source.get());
     // The kernel counts microseconds, and takes zero for none.
     let timeout = |direction| source.timeout(direction).map(|it| it.max(Duration::from_micros(1)));

@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::io::{self, Read};
-use std::process::{self, ExitStatus, Output};
+use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
 use super::exit::{ExitWatch, exit_of, wait_for_group};
-use super::running::{Killing, Running};
+use super::running::Running;
 use crate::cancel::shield;
 use crate::io::{PipeReader, PipeWriter};
 use crate::scheduler::time::{later, now};
@@ -14,6 +14,7 @@ use crate::scheduler::wait::{
     Event, SYSTEM_CALL, checkpoint, go_on_waiting, on_behalf_of_caller, wait_within,
 };
 use crate::select::arms::ExitedArm;
+#[cfg(unix)]
 use crate::signal::Signal;
 use crate::task;
 
@@ -41,10 +42,10 @@ pub struct Child {
 }
 
 impl Child {
-    pub(super) fn new(mut inner: process::Child, killing: Killing) -> io::Result<Child> {
+    pub(super) fn new(mut process: Running) -> io::Result<Child> {
+        let inner = process.child();
         let (stdin, stdout, stderr) =
             (inner.stdin.take(), inner.stdout.take(), inner.stderr.take());
-        let process = Running::new(inner, killing);
         Ok(Child {
             stdin: stdin.map(PipeWriter::of_child).transpose()?,
             stdout: stdout.map(PipeReader::of_child).transpose()?,
@@ -59,20 +60,21 @@ impl Child {
         self.process.id()
     }
 
-    /// Sends SIGKILL, unless the child has been reaped. It does not wait. It spares the child's own children, unless
+    /// Sends SIGKILL, or terminates it on Windows, unless the child has been reaped. It does not wait. It spares the child's own children, unless
     /// the command was given [`kill_group`](super::Command::kill_group).
     pub fn kill(&mut self) -> io::Result<()> {
         self.process.kill()
     }
 
     /// As [`kill`](Child::kill), with a signal that the child can catch.
+    #[cfg(unix)]
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
         self.process.signal(signal)
     }
 
     /// Closes the child's input and sends SIGTERM. If the child has not exited after `grace`, it is [killed](Child::kill).
     /// Returns its status. With [`kill_group`](super::Command::kill_group), the whole group is asked, gets the grace,
-    /// and is killed.
+    /// and is killed. Windows has no such signal, so there the end of its input is all that a child is told.
     ///
     /// [Cancellation](crate#cancellation) cuts the grace short, and is no error. [`shield`] the call to keep the grace.
     ///
@@ -87,6 +89,7 @@ impl Child {
     #[track_caller]
     pub fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {
         self.stdin = None;
+        #[cfg(unix)]
         self.signal(Signal::Terminate)?;
         on_behalf_of_caller(|| {
             // However this ends, the kill is what comes next.
@@ -98,8 +101,8 @@ impl Child {
     fn wait_out(&mut self, grace: Duration) -> io::Result<()> {
         let end = later(now(), grace);
         wait_within(&mut self.event(), Some(grace))??;
-        if self.process.leads_group() {
-            wait_for_group(self.id(), end.saturating_duration_since(now()))?;
+        if let Some(group) = self.process.group() {
+            wait_for_group(group, end.saturating_duration_since(now()))?;
         }
         Ok(())
     }

@@ -1,17 +1,20 @@
 //! Describing and starting a child.
 
 use std::ffi::OsStr;
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
+#[cfg(windows)]
+use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
 use std::{fmt, io, mem};
 
 use super::Child;
-use super::running::Killing;
+use super::running::{Killing, Running};
 use crate::cancel::is_cancelled;
 use crate::scheduler::wait::checkpoint;
 use crate::scheduler::{in_task, needs_task};
-use crate::sys::child::own_group;
+use crate::sys::child::{Placement, chosen_streams};
 
 /// Starting a child holds the thread for some tenths of a millisecond: half a turn's budget.
 const SPAWN_COST: u8 = 64;
@@ -19,11 +22,10 @@ const SPAWN_COST: u8 = 64;
 /// A builder of child processes, like [`std::process::Command`].
 pub struct Command {
     inner: process::Command,
-    /// Whether stdin, stdout and stderr were chosen. `output` has other defaults than `spawn`.
-    chosen: [bool; 3],
+    /// Whether stdin, stdout and stderr were chosen, if that is known. `output` has other defaults than `spawn`.
+    chosen: [Option<bool>; 3],
     killing: Killing,
-    /// The group that the user has chosen, for when `kill_group` is turned off again.
-    process_group: Option<i32>,
+    placement: Placement,
 }
 
 impl Command {
@@ -31,9 +33,9 @@ impl Command {
     pub fn new(program: impl AsRef<OsStr>) -> Command {
         Command {
             inner: process::Command::new(program),
-            chosen: [false; 3],
+            chosen: [Some(false); 3],
             killing: Killing::default(),
-            process_group: None,
+            placement: Placement::default(),
         }
     }
 
@@ -85,41 +87,52 @@ impl Command {
 
     /// Chooses the child's standard input.
     pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Command {
-        self.chosen[0] = true;
+        self.chosen[0] = Some(true);
         self.change(|command| command.stdin(stream))
     }
 
     /// Chooses the child's standard output.
     pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Command {
-        self.chosen[1] = true;
+        self.chosen[1] = Some(true);
         self.change(|command| command.stdout(stream))
     }
 
     /// Chooses the child's standard error.
     pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Command {
-        self.chosen[2] = true;
+        self.chosen[2] = Some(true);
         self.change(|command| command.stderr(stream))
     }
 
     /// Sets the name that the child sees as its own, in place of the program's.
+    #[cfg(unix)]
     pub fn arg0(&mut self, name: impl AsRef<OsStr>) -> &mut Command {
         self.change(|command| command.arg0(name))
     }
 
     /// Sets the child's user.
+    #[cfg(unix)]
     pub fn uid(&mut self, id: u32) -> &mut Command {
         self.change(|command| command.uid(id))
     }
 
     /// Sets the child's group.
+    #[cfg(unix)]
     pub fn gid(&mut self, id: u32) -> &mut Command {
         self.change(|command| command.gid(id))
     }
 
     /// Puts the child in a process group. With 0 it leads a new one, which a Ctrl-C does not reach.
+    #[cfg(unix)]
     pub fn process_group(&mut self, id: i32) -> &mut Command {
-        self.process_group = Some(id);
+        self.placement = Placement(Some(id));
         self.change(|command| command.process_group(id))
+    }
+
+    /// Sets the flags for `CreateProcess`, such as `CREATE_NO_WINDOW`.
+    #[cfg(windows)]
+    pub fn creation_flags(&mut self, flags: u32) -> &mut Command {
+        self.placement = Placement(flags);
+        self.change(|command| command.creation_flags(flags))
     }
 
     /// Makes dropping the [`Child`] kill it. By default it runs on, as with std, unless it has
@@ -137,9 +150,11 @@ impl Command {
     /// itself has exited, unless [`kill_on_drop`](Command::kill_on_drop) is set to false.
     ///
     /// - A child that has exited stays a zombie until it is dropped, so that no other process can get the group's id.
-    /// - It overrides [`process_group`](Command::process_group). A terminal's Ctrl-C does not reach the group, and the
+    /// - It overrides `process_group`. A terminal's Ctrl-C does not reach the group, and the
     ///   group cannot read from the terminal.
     /// - A process that makes a group or a session of its own is out of reach.
+    /// - On Windows the group is a job object, which no process can leave. Creation flags that were not set through
+    ///   `creation_flags` are lost.
     ///
     /// ```
     /// use std::time::Duration;
@@ -151,8 +166,7 @@ impl Command {
     /// ```
     pub fn kill_group(&mut self, kill: bool) -> &mut Command {
         if mem::replace(&mut self.killing.reaches_group, kill) && !kill {
-            // std has no way to take its setting back.
-            self.inner.process_group(self.process_group.unwrap_or_else(own_group));
+            self.placement.restore(&mut self.inner);
         }
         self
     }
@@ -177,7 +191,7 @@ impl Command {
         self.inner.get_current_dir()
     }
 
-    /// The std command inside, for [`CommandExt`]'s `pre_exec` and `exec`.
+    /// The std command inside, for the rest of [`CommandExt`], such as `pre_exec` or `raw_arg`.
     /// Streams that are chosen through it are overridden.
     pub fn as_std_mut(&mut self) -> &mut process::Command {
         &mut self.inner
@@ -189,7 +203,7 @@ impl Command {
     ///
     /// As std's, and on [cancellation](crate#cancellation), which starts nothing.
     pub fn spawn(&mut self) -> io::Result<Child> {
-        self.start(Stdio::inherit(), Stdio::inherit)
+        self.start(false)
     }
 
     /// Runs the child to its end. If the wait is cancelled, the child is killed.
@@ -214,35 +228,39 @@ impl Command {
         if !in_task() {
             needs_task("`Command::output`");
         }
-        self.start(Stdio::null(), Stdio::piped)?.wait_with_output()
+        self.start(true)?.wait_with_output()
     }
 
-    fn start(&mut self, input: Stdio, output: fn() -> Stdio) -> io::Result<Child> {
+    fn start(&mut self, collects_output: bool) -> io::Result<Child> {
         checkpoint(SPAWN_COST)?;
-        if !self.chosen[0] {
+        let (input, output): (_, fn() -> Stdio) = match collects_output {
+            true => (Stdio::null(), Stdio::piped),
+            false => (Stdio::inherit(), Stdio::inherit),
+        };
+        if collects_output {
+            self.chosen[1..].iter_mut().for_each(|chosen| _ = chosen.get_or_insert(false));
+        }
+        if self.chosen[0] == Some(false) {
             self.inner.stdin(input);
         }
-        if !self.chosen[1] {
+        if self.chosen[1] == Some(false) {
             self.inner.stdout(output());
         }
-        if !self.chosen[2] {
+        if self.chosen[2] == Some(false) {
             self.inner.stderr(output());
         }
-        if self.killing.reaches_group {
-            self.inner.process_group(0);
-        }
-        Child::new(self.inner.spawn()?, self.killing)
+        Child::new(Running::start(&mut self.inner, self.killing, self.placement)?)
     }
 }
 
 /// Keeps every setting, the chosen streams too.
+///
+/// On Windows, std does not tell which streams were chosen. So [`output`](Command::output) collects both outputs unless
+/// they are chosen after this, and leaves the input as it is.
 impl From<process::Command> for Command {
     fn from(inner: process::Command) -> Command {
-        // std tells which streams were chosen only in this form. It escapes the line breaks in arguments.
-        let fields = format!("{inner:#?}");
-        let chosen =
-            ["stdin", "stdout", "stderr"].map(|it| fields.contains(&format!("\n    {it}: Some")));
-        Command { inner, chosen, killing: Killing::default(), process_group: None }
+        let chosen = chosen_streams(&inner).map_or([None; 3], |chosen| chosen.map(Some));
+        Command { inner, chosen, killing: Killing::default(), placement: Placement::default() }
     }
 }
 

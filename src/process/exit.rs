@@ -3,7 +3,6 @@
 //! The cheap way is a descriptor in the poller. std's wait needs no descriptor, though, so ours must not use
 //! up the last of them. When they are scarce, or the system has no such thing, a small thread waits instead.
 
-use std::os::fd::OwnedFd;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +15,7 @@ use crate::retry::retry_until;
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{Event, FlagSet, Reason, SYSTEM_CALL, Token, WakeFlag, wait_within};
 use crate::sys::child::{
-    are_descriptors_scarce, block_until_exit, exit_descriptor, is_group_running,
+    ExitDescriptor, Group, are_descriptors_scarce, exit_descriptor, exit_waiter,
 };
 use crate::sys::descriptor::Direction;
 use crate::sys::explain;
@@ -26,7 +25,7 @@ const LABEL: &str = "a child to exit";
 static KIND: Kind = Kind { labels: [LABEL; 2], is_socket: false, holds_clock: true };
 
 pub(super) enum ExitWatch {
-    Descriptor(Source<OwnedFd>),
+    Descriptor(Source<ExitDescriptor>),
     Thread(Arc<WakeFlag>),
 }
 
@@ -36,14 +35,13 @@ impl ExitWatch {
         let by_descriptor = |fd| ExitWatch::Descriptor(Source::new(fd, &KIND));
         match exit_descriptor(child) {
             Some(fd) if !are_descriptors_scarce(&fd) => Ok(by_descriptor(fd)),
-            fd => {
-                ExitWatch::by_thread(child.id()).or_else(|error| fd.map(by_descriptor).ok_or(error))
-            }
+            fd => ExitWatch::by_thread(child).or_else(|error| fd.map(by_descriptor).ok_or(error)),
         }
     }
 
-    fn by_thread(pid: u32) -> io::Result<ExitWatch> {
-        flag_after(move |_| block_until_exit(pid)).map(ExitWatch::Thread)
+    fn by_thread(child: &Child) -> io::Result<ExitWatch> {
+        let block = exit_waiter(child)?;
+        flag_after(move |_| block()).map(ExitWatch::Thread)
     }
 }
 
@@ -61,9 +59,9 @@ fn flag_after(block: impl FnOnce(&dyn Fn() -> bool) + Send + 'static) -> io::Res
 
 /// Waits until no process of a group is left running. No event tells of that, so a thread keeps looking.
 #[track_caller]
-pub(super) fn wait_for_group(id: u32, limit: Duration) -> io::Result<()> {
+pub(super) fn wait_for_group(group: Group, limit: Duration) -> io::Result<()> {
     let has_ended = flag_after(move |is_wanted| {
-        let look = || Ok((!is_wanted() || !is_group_running(id)).then_some(()));
+        let look = || Ok((!is_wanted() || !group.is_running()).then_some(()));
         let _ = retry_until(LABEL, look);
     })?;
     let _hold = ClockHold::new();

@@ -3,12 +3,11 @@
 //! An id may be given to another process once its owner has been reaped. So a lone child is never signalled after
 //! that, and the leader of a group is not reaped before the drop.
 
-use std::process::{Child, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::{fmt, io};
 
 use super::reaper;
-use crate::signal::Signal;
-use crate::sys::child::{hasten_group, peek_at_status, send_signal, signal_group};
+use crate::sys::child::{Group, Placement};
 use crate::sys::fork::Generation;
 
 /// How far a kill reaches, and whether a drop is one.
@@ -23,24 +22,40 @@ pub(super) struct Running {
     /// `Some` until the drop.
     inner: Option<Child>,
     id: u32,
-    killing: Killing,
+    group: Option<Group>,
+    kills_on_drop: bool,
     started_in: Generation,
 }
 
 impl Running {
-    pub fn new(inner: Child, killing: Killing) -> Running {
-        if killing.reaches_group {
-            hasten_group(&inner);
-        }
-        Running { id: inner.id(), inner: Some(inner), killing, started_in: Generation::current() }
+    pub fn start(
+        command: &mut Command,
+        killing: Killing,
+        placement: Placement,
+    ) -> io::Result<Running> {
+        let (inner, group) = match killing.reaches_group {
+            true => {
+                Group::start(command, placement).map(|(leader, group)| (leader, Some(group)))?
+            }
+            false => (command.spawn()?, None),
+        };
+        let (id, kills_on_drop) = (inner.id(), killing.on_drop.unwrap_or(killing.reaches_group));
+        Ok(Running {
+            id,
+            inner: Some(inner),
+            group,
+            kills_on_drop,
+            started_in: Generation::current(),
+        })
     }
 
     pub fn id(&self) -> u32 {
         self.id
     }
 
-    pub fn leads_group(&self) -> bool {
-        self.killing.reaches_group
+    /// The group that it leads.
+    pub fn group(&self) -> Option<Group> {
+        self.group.clone()
     }
 
     pub fn child(&mut self) -> &mut Child {
@@ -48,18 +63,24 @@ impl Running {
     }
 
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        if self.leads_group() { peek_at_status(self.child()) } else { self.child().try_wait() }
-    }
-
-    pub fn kill(&mut self) -> io::Result<()> {
-        match self.leads_group() {
-            true => signal_group(self.child(), libc::SIGKILL),
-            false => self.child().kill(),
+        match self.group() {
+            Some(group) => group.leader_status(self.child()),
+            None => self.child().try_wait(),
         }
     }
 
-    pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
-        if self.leads_group() {
+    pub fn kill(&mut self) -> io::Result<()> {
+        match self.group() {
+            Some(group) => group.kill(self.child()),
+            None => self.child().kill(),
+        }
+    }
+
+    #[cfg(unix)]
+    pub fn signal(&mut self, signal: crate::signal::Signal) -> io::Result<()> {
+        use crate::sys::child::{send_signal, signal_group};
+
+        if self.group.is_some() {
             return signal_group(self.child(), signal.number());
         }
         match self.try_wait()? {
@@ -72,7 +93,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if self.started_in.is_current() {
-            if self.killing.on_drop.unwrap_or(self.leads_group()) {
+            if self.kills_on_drop {
                 let _ = self.kill();
             }
             self.inner.take().into_iter().for_each(reaper::reap);

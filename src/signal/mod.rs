@@ -3,7 +3,6 @@
 mod shutdown;
 
 use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::{ffi::c_int, fmt};
 
@@ -26,21 +25,28 @@ static KIND: Kind = Kind { labels: ["a signal"; 2], is_socket: true, holds_clock
 pub enum Signal {
     /// SIGINT: Ctrl-C.
     Interrupt,
-    /// SIGTERM: a request to stop.
+    /// SIGTERM: a request to stop. On Windows, the console is closing or the system is shutting down, and the process
+    /// has a few seconds left.
     Terminate,
     /// SIGHUP: the terminal has gone, or a request to reload.
+    #[cfg(unix)]
     Hangup,
-    /// SIGQUIT: Ctrl-\\.
+    /// SIGQUIT: Ctrl-\\. On Windows, Ctrl-Break.
     Quit,
     /// SIGUSR1.
+    #[cfg(unix)]
     User1,
     /// SIGUSR2.
+    #[cfg(unix)]
     User2,
     /// SIGWINCH: the terminal's size has changed.
+    #[cfg(unix)]
     WindowChange,
     /// SIGALRM.
+    #[cfg(unix)]
     Alarm,
     /// SIGCHLD: a child has stopped or exited.
+    #[cfg(unix)]
     Child,
 }
 
@@ -49,12 +55,18 @@ impl Signal {
         match self {
             Signal::Interrupt => sys::SIGINT,
             Signal::Terminate => sys::SIGTERM,
+            #[cfg(unix)]
             Signal::Hangup => sys::SIGHUP,
             Signal::Quit => sys::SIGQUIT,
+            #[cfg(unix)]
             Signal::User1 => sys::SIGUSR1,
+            #[cfg(unix)]
             Signal::User2 => sys::SIGUSR2,
+            #[cfg(unix)]
             Signal::WindowChange => sys::SIGWINCH,
+            #[cfg(unix)]
             Signal::Alarm => sys::SIGALRM,
+            #[cfg(unix)]
             Signal::Child => sys::SIGCHLD,
         }
     }
@@ -81,7 +93,7 @@ impl Signal {
 pub struct Signals {
     /// A signal's tag is its index here.
     relays: Vec<(Signal, Relay)>,
-    sockets: Arc<PerProcess<Sockets<Source<UnixStream>>>>,
+    sockets: Arc<PerProcess<Sockets<Source<sys::Stream>>>>,
 }
 
 impl Signals {
@@ -98,9 +110,9 @@ impl Signals {
         Ok(this)
     }
 
-    fn receiver(&self) -> io::Result<&Source<UnixStream>> {
+    fn receiver(&self) -> io::Result<&Source<sys::Stream>> {
         let sockets = self.sockets.try_get(|| {
-            let (receiver, sender) = UnixStream::pair()?;
+            let (receiver, sender) = sys::stream_pair()?;
             sender.set_nonblocking(true)?;
             Source::adopt(receiver, &KIND).map(|receiver| Sockets { sender, receiver })
         });

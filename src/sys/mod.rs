@@ -1,29 +1,43 @@
 //! Everything that depends on the system or the processor. Nothing here knows of tasks.
 //!
-//! Only this layer uses corosensei, `polling`, `io-uring`, rustix and raw system calls.
+//! Only this layer uses corosensei, `polling`, `io-uring`, rustix, windows-sys and raw system calls.
 
 #![allow(unsafe_code)]
 
 pub(crate) mod blocks;
 pub(crate) mod fifo;
+mod findings;
+pub(crate) mod fork;
+pub(crate) mod heap;
 pub(crate) mod parker;
+mod plain_wait;
+pub(crate) mod pollable;
+pub(crate) mod poller;
 pub(crate) mod prefetch;
+pub(crate) mod request;
+#[cfg_attr(all(target_os = "linux", feature = "io-uring"), path = "unix/ring.rs")]
+#[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]
+pub(crate) mod ring;
+pub(crate) mod room;
 pub(crate) mod stack;
 pub(crate) mod sync;
+/// Each system's folder has these modules, with the same items: those below, and `forks`, `guard`, `overflow` and
+/// `selector`, which only this layer uses.
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
 pub(crate) mod ticks;
-mod unix;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use unix::{
-    cache, child, descriptor, file, fork, heap, memory, pollable, poller, request, ring, room,
-    signal, socket,
-};
+pub(crate) use system::{cache, child, descriptor, file, memory, pipe, signal, socket, standard};
 
-/// Turns a system call's -1 into the error in `errno`.
-fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
-    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+/// The half of a descriptor that a call needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Direction {
+    Read,
+    Write,
 }
 
 /// Puts `what` failed in front of an error's message, and keeps its kind.

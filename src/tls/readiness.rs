@@ -4,7 +4,6 @@
 //! when it holds nothing. So such a wait takes its turn as a reader or a writer, and does all the work of one but the last.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::BorrowedFd;
 
 use super::transport::{Incoming, Outgoing};
 use super::{TlsStream, Transport};
@@ -12,7 +11,7 @@ use crate::io::source::LayerCall;
 use crate::scheduler::wait::{Event, InTurn, wait};
 use crate::select::arms::{ReadableArm, WritableArm};
 use crate::sync::shared::MutexGuard;
-use crate::sys::descriptor::{self, Direction};
+use crate::sys::descriptor::{self, BorrowedFd, Direction};
 
 impl<S: Transport> TlsStream<S> {
     /// Reads what is there, or fails with `WouldBlock`, as it does while another task reads. It never switches tasks.

@@ -9,11 +9,13 @@ use rustls::Connection;
 use crate::cancel::is_cancelled;
 use crate::io::polled::{PollRead, PollWrite};
 use crate::io::source::LayerCall;
-use crate::io::{Fd, PipeReader, PipeWriter};
-use crate::net::{TcpStream, UnixStream};
+use crate::io::{PipeReader, PipeWriter};
+use crate::net::TcpStream;
 use crate::scheduler::wait::Event;
+#[cfg(unix)]
+use crate::{io::Fd, net::UnixStream};
 
-/// A stream that can carry TLS: a [`TcpStream`], a [`UnixStream`], an [`Fd`], a
+/// A stream that can carry TLS: a [`TcpStream`], a `UnixStream`, an `Fd`, a
 /// `(PipeReader, PipeWriter)` pair such as a child's, or another [`TlsStream`](super::TlsStream).
 ///
 /// It is sealed.
@@ -73,7 +75,9 @@ macro_rules! stream_transport {
     )+};
 }
 
-stream_transport!(TcpStream, UnixStream, Fd<T>);
+stream_transport!(TcpStream);
+#[cfg(unix)]
+stream_transport!(UnixStream, Fd<T>);
 
 impl Sealed for (PipeReader, PipeWriter) {
     fn halves(&self) -> (impl Read, impl Write) {

@@ -1,19 +1,19 @@
 //! A file to and from std's types and descriptors.
 
 use std::fs;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::process::Stdio;
 
 use super::{Backing, File};
 use crate::sys::cache;
-use crate::sys::descriptor::from_raw_fd;
+use crate::sys::descriptor::{lent_traits, owned_traits};
+use crate::sys::pipe::Owned;
 
 impl File {
     /// Takes over std's file. A pipe or a device becomes non-blocking, which its duplicates will notice too.
     pub fn from_std(file: fs::File) -> File {
         let file = File::new(cache::status(&file), file, false);
         // It may have duplicates already.
-        let _ = file.as_fd();
+        file.expose();
         file
     }
 
@@ -24,30 +24,18 @@ impl File {
             Backing::Stream(stream) => stream.source.release_any(),
         }
     }
-}
 
-impl AsFd for File {
-    fn as_fd(&self) -> BorrowedFd<'_> {
+    /// Lends the file to code that may duplicate it.
+    fn expose(&self) -> &fs::File {
         match &self.0 {
-            Backing::Storage(storage) => storage.expose().as_fd(),
+            Backing::Storage(storage) => storage.expose(),
             Backing::Stream(stream) => stream.source.expose(),
         }
     }
 }
 
-impl AsRawFd for File {
-    fn as_raw_fd(&self) -> RawFd {
-        self.as_fd().as_raw_fd()
-    }
-}
-
-impl IntoRawFd for File {
-    fn into_raw_fd(self) -> RawFd {
-        self.into_std().into_raw_fd()
-    }
-}
-
-from_raw_fd!(File);
+lent_traits!(Handle, File, |this| this.expose());
+owned_traits!(Handle, File);
 
 /// As [`File::from_std`].
 impl From<fs::File> for File {
@@ -57,15 +45,15 @@ impl From<fs::File> for File {
 }
 
 /// As [`File::from_std`].
-impl From<OwnedFd> for File {
-    fn from(fd: OwnedFd) -> File {
+impl From<Owned> for File {
+    fn from(fd: Owned) -> File {
         File::from_std(fd.into())
     }
 }
 
 /// As [`File::into_std`].
-impl From<File> for OwnedFd {
-    fn from(file: File) -> OwnedFd {
+impl From<File> for Owned {
+    fn from(file: File) -> Owned {
         file.into_std().into()
     }
 }

@@ -4,7 +4,6 @@ mod conversions;
 mod transfer;
 
 use std::fs::{self, FileTimes, Metadata, Permissions, TryLockError};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::SystemTime;
 use std::{fmt, io};
@@ -16,6 +15,7 @@ use super::stream::Stream;
 use crate::retry::retry_until;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::on_behalf_of_caller;
+use crate::sys::descriptor::AsFd;
 use crate::sys::file::{Medium, Status, settle_flags};
 use crate::sys::request::FileRequest;
 

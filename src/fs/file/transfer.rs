@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
 
 use super::{Backing, File};
 use crate::fs::offload::{Fail, GoThrough, on_thread};
@@ -10,13 +9,14 @@ use crate::fs::storage::Place;
 use crate::fs::whole::into_text;
 use crate::io::methods::{Plain, compound_calls};
 use crate::scheduler::wait::on_behalf_of_caller;
+use crate::sys::file::{read_at, write_at};
 
 impl File {
     #[track_caller]
     fn read_from(&self, buffer: &mut [u8], place: Place) -> io::Result<usize> {
         match (&self.0, place) {
             (Backing::Storage(storage), _) => storage.read(buffer, place),
-            (_, Place::At(offset)) => on_thread(Fail, || self.plain().read_at(buffer, offset)),
+            (_, Place::At(offset)) => on_thread(Fail, || read_at(self.plain(), buffer, offset)),
             (Backing::Stream(stream), _) => stream.read(buffer),
         }
     }
@@ -25,7 +25,9 @@ impl File {
     fn write_to(&self, bytes: &[u8], place: Place) -> io::Result<usize> {
         match (&self.0, place) {
             (Backing::Storage(storage), _) => storage.write(bytes, place),
-            (_, Place::At(offset)) => on_thread(GoThrough, || self.plain().write_at(bytes, offset)),
+            (_, Place::At(offset)) => {
+                on_thread(GoThrough, || write_at(self.plain(), bytes, offset))
+            }
             (Backing::Stream(stream), _) => stream.write(bytes),
         }
     }
@@ -122,7 +124,8 @@ macro_rules! read_write_and_seek {
 read_write_and_seek!(File, Place::OwnPosition);
 read_write_and_seek!(&File, Place::Position);
 
-impl FileExt for File {
+#[cfg(unix)]
+impl std::os::unix::fs::FileExt for File {
     #[track_caller]
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         self.read_from(buffer, Place::At(offset))
@@ -130,6 +133,19 @@ impl FileExt for File {
 
     #[track_caller]
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        self.write_to(bytes, Place::At(offset))
+    }
+}
+
+#[cfg(windows)]
+impl std::os::windows::fs::FileExt for File {
+    #[track_caller]
+    fn seek_read(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.read_from(buffer, Place::At(offset))
+    }
+
+    #[track_caller]
+    fn seek_write(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.write_to(bytes, Place::At(offset))
     }
 }

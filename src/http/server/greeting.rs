@@ -8,7 +8,7 @@ use super::Settings;
 use super::deadlines::QUIET;
 use crate::future::Io;
 use crate::http::{Stream, Transport};
-use crate::net::{AnyStream, TcpStream, UnixStream};
+use crate::net::{AnyStream, TcpStream};
 use crate::scheduler::wait::{Arm, Event, Select, wait};
 use crate::select::arms::{ReadableArm, RecvArm};
 use crate::time::{timeout, timeout_at};
@@ -32,7 +32,10 @@ pub(super) fn greet(
             let peer = stream.set_nodelay(true).and_then(|()| stream.peer_addr())?;
             greet_on(stream, TcpStream::try_peek, Some(peer), settings)
         }
-        AnyStream::Unix(stream) => greet_on(stream, UnixStream::try_peek, None, settings),
+        #[cfg(unix)]
+        AnyStream::Unix(stream) => {
+            greet_on(stream, crate::net::UnixStream::try_peek, None, settings)
+        }
     })
 }
 

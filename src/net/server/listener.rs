@@ -3,9 +3,11 @@
 use std::io;
 use std::net::SocketAddr;
 
-use crate::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use crate::net::{TcpListener, TcpStream};
+#[cfg(unix)]
+use crate::net::{UnixListener, UnixStream};
 
-/// A listener that a [`Server`](super::Server) can take: [`TcpListener`] or [`UnixListener`]. It is sealed.
+/// A listener that a [`Server`](super::Server) can take: [`TcpListener`] or `UnixListener`. It is sealed.
 pub trait Listener: Sealed<<Self as Listener>::Stream> {
     /// What the handler is given.
     type Stream: Send;
@@ -32,6 +34,7 @@ pub trait Sealed<S> {
 #[derive(Debug)]
 pub enum AnyStream {
     Tcp(TcpStream),
+    #[cfg(unix)]
     Unix(UnixStream),
 }
 
@@ -75,4 +78,5 @@ macro_rules! accepts {
 }
 
 accepts!(TcpListener, TcpStream, Tcp, Some);
+#[cfg(unix)]
 accepts!(UnixListener, UnixStream, Unix, |_| None);

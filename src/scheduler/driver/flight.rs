@@ -5,7 +5,6 @@
 //! stop, and [`fly`] waits for its answer.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
 
 use super::descriptors::LineKey;
 use super::line::{LastCall, Leader};
@@ -15,7 +14,8 @@ use crate::scheduler::time::ClockHold;
 use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::wait::{self, Event, GaveUp, Reason, Stoppable, Token};
 use crate::scheduler::{Scheduler, current};
-use crate::sys::request::{FileRequest, Request};
+use crate::sys::descriptor::{AsRawFd, BorrowedFd};
+use crate::sys::request::{FileRequest, Request, outcome};
 
 /// Whether a call that could be made at once would cost less on the ring.
 #[inline(always)]
@@ -74,16 +74,6 @@ pub(crate) fn fly_for_file(
     let result = wait::wait_to_end(&mut Completion { label });
     std::mem::forget(in_kernel);
     outcome(result)
-}
-
-/// `None` if the call has done nothing.
-#[inline(always)]
-fn outcome(result: i32) -> Option<io::Result<usize>> {
-    match -result {
-        ..=0 => Some(Ok(result as usize)),
-        libc::ECANCELED | libc::EINTR | libc::EAGAIN => None,
-        error => Some(Err(io::Error::from_raw_os_error(error))),
-    }
 }
 
 /// It is never an arm of a select, because its `delist` may park.

@@ -12,6 +12,7 @@ use crate::scheduler::task::record::Task;
 use crate::scheduler::task::tasks::Tasks;
 use crate::sys::fork;
 use crate::sys::poller::Poller;
+use crate::sys::request::INTERRUPTED;
 use crate::sys::ring::Ring;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl RingCalls {
         self.close();
         for task in tasks.table().oldest_first() {
             if task.ring_call.get() == RingCall::Pending {
-                self.complete(task.slot(), -libc::EINTR, tasks);
+                self.complete(task.slot(), INTERRUPTED, tasks);
             }
         }
     }

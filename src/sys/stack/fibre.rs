@@ -124,7 +124,6 @@ thread_local! {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::process::ExitStatusExt;
     use std::{env, panic::Location, process::Command};
 
     use super::*;
@@ -143,7 +142,15 @@ mod tests {
                 .args([NAME, "--exact"])
                 .env(NAME, "")
                 .output();
-            assert_eq!(child.unwrap().status.signal(), Some(libc::SIGABRT));
+            let child = child.unwrap();
+            #[cfg(unix)]
+            assert_eq!(
+                std::os::unix::process::ExitStatusExt::signal(&child.status),
+                Some(libc::SIGABRT)
+            );
+            // The code of a fail-fast, which is how std aborts.
+            #[cfg(windows)]
+            assert_eq!(child.status.code(), Some(0xC000_0409_u32 as i32));
         }
     }
 }

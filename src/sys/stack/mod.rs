@@ -2,8 +2,7 @@
 
 pub(crate) mod fibre;
 mod frame_pointer;
-mod guard;
-mod overflow;
+pub(super) mod overflow;
 mod peak;
 mod pointer;
 mod pool;

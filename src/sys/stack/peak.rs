@@ -29,7 +29,8 @@ pub(crate) fn measure_peak<T>(work: impl FnOnce() -> T) -> Option<(T, usize)> {
     let value = hint::black_box(call(work));
     // SAFETY: the range is the mapped stack that we run on.
     let touched = |&word: &usize| unsafe { peek(word) } != 0;
-    let deepest = (bounds.bottom..bounds.top).step_by(size_of::<usize>()).find(touched);
+    let deepest =
+        memory::usable_part(bounds.bottom..bounds.top).step_by(size_of::<usize>()).find(touched);
     Some((value, bounds.bottom + bounds.size - deepest.unwrap_or(bounds.top)))
 }
 

@@ -7,12 +7,12 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 
-use super::overflow::{self, SignalStack};
 use super::size_class::{KEPT_COLD, SizeClass, out_of_address_space};
 use super::slab::{ClassIndex, Stack};
 use crate::steps::Progress;
 use crate::sys::explain;
 use crate::sys::memory::GRAIN;
+use crate::sys::system::overflow::{self, HandlerStack};
 
 /// Debug builds of common crates were seen to need up to 354 KiB.
 pub(crate) const DEFAULT_STACK_SIZE: usize = 1 << 20;
@@ -94,7 +94,7 @@ pub(crate) struct StackPool {
     classes: RefCell<Vec<SizeClass>>,
     /// Whether a scheduler frees the surplus from time to time.
     has_upkeep: Cell<bool>,
-    signal_stack: RefCell<Option<SignalStack>>,
+    handler_stack: RefCell<Option<HandlerStack>>,
 }
 
 impl StackPool {
@@ -122,9 +122,9 @@ impl StackPool {
     /// Returns the index of the class.
     #[cold]
     fn add_spare(&self, classes: &mut Vec<SizeClass>, size: usize) -> io::Result<usize> {
-        if self.signal_stack.borrow().is_none() {
+        if self.handler_stack.borrow().is_none() {
             let stack = overflow::watch_this_thread().map_err(out_of_address_space)?;
-            self.signal_stack.replace(Some(stack));
+            self.handler_stack.replace(Some(stack));
         }
         let index = classes.iter().position(|class| class.size() == size).unwrap_or_else(|| {
             classes.push(SizeClass::new(size));

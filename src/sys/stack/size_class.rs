@@ -11,7 +11,7 @@ use std::rc::Rc;
 use super::slab::{ClassIndex, Cold, Stack, StackSlab};
 use crate::steps::{self, Progress};
 use crate::sys::explain;
-use crate::sys::memory::Mapping;
+use crate::sys::memory::{LIMITS, Mapping};
 
 /// Slabs double from the first size to the last, so few stacks cost little and many cost few calls.
 const STACKS_PER_SLAB: RangeInclusive<usize> = 4..=1024;
@@ -28,7 +28,7 @@ const RETIRED_PER_STEP: usize = 256;
 
 /// Names the limits behind a mapping that could not be made.
 pub(super) fn out_of_address_space(error: io::Error) -> io::Error {
-    explain("out of address space (see `ulimit -v` and vm.max_map_count)", error)
+    explain(format_args!("out of address space (see {LIMITS})"), error)
 }
 
 #[derive(Default)]

@@ -21,9 +21,9 @@ use std::{io, ptr};
 use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 
-use super::guard::{self, Guard};
 use crate::panics::abort;
 use crate::sys::memory::{self, Mapping};
+use crate::sys::system::guard::{self, Guard};
 
 /// The tops of stacks are offset by up to this many cache lines. Were they all at a page's end, they
 /// would compete for the same few cache sets. Half a page leaves a shallow task within one page.
@@ -163,7 +163,7 @@ impl StackSlab {
     unsafe fn guard(self: &Rc<StackSlab>, index: usize) -> io::Result<Stack> {
         let bounds = self.bounds(index);
         // SAFETY: the caller's promise.
-        let guard = unsafe { Guard::install(bounds.bottom - guard::SIZE)? };
+        let guard = unsafe { Guard::install(bounds.bottom..bounds.bottom + self.size)? };
         self.has_markers.set(guard.is_marker());
         let _valgrind = ValgrindStackRegistration::new(bounds.bottom as *mut u8, self.size);
         self.strides.borrow_mut()[index] = Stride::Cut { guard, _valgrind };
@@ -430,4 +430,14 @@ unsafe impl corosensei::stack::Stack for Stack {
         let guard = self.slab.bounds_around(self.top).bottom - guard::SIZE;
         StackPointer::new(guard).expect("a mapping never starts at zero")
     }
+
+    #[cfg(windows)]
+    fn teb_fields(&self) -> corosensei::stack::StackTebFields {
+        let Bounds { bottom, size, .. } = self.slab.bounds_around(self.top);
+        guard::describe(bottom..bottom + size)
+    }
+
+    /// What a fibre that has never run reports is uninitialised, so `teb_fields` asks the system each time.
+    #[cfg(windows)]
+    fn update_teb_fields(&mut self, _: usize, _: usize) {}
 }

@@ -7,12 +7,12 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
+use super::check;
 use super::descriptor::{Direction, poll_for, status};
-use crate::sys::check;
 
 /// Always false on Linux.
 #[inline]
-pub(super) fn is_blind_spot(fd: RawFd) -> bool {
+pub(crate) fn is_blind_spot(fd: RawFd) -> bool {
     let is_refused = || {
         let found = poll_for(fd, libc::POLLIN | libc::POLLOUT, Some(Duration::ZERO));
         found.is_ok_and(|found| found & libc::POLLNVAL != 0)

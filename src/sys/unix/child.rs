@@ -1,12 +1,14 @@
 //! Signalling a child process or its group, and learning that it has exited.
 
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ExitStatus};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-use crate::sys::check;
+use super::check;
+
+pub(crate) type ExitDescriptor = OwnedFd;
 
 /// `child` must not have been reaped yet, or its id could be another process's.
 pub(crate) fn send_signal(child: &Child, signal: libc::c_int) -> io::Result<()> {
@@ -38,8 +40,13 @@ pub(crate) fn are_descriptors_scarce(newest: &OwnedFd) -> bool {
     newest.as_raw_fd() as libc::rlim_t >= limit.rlim_cur / 2
 }
 
-/// Blocks until the child has exited or is no child of ours. It does not reap, and leaves SIGCHLD alone.
-pub(crate) fn block_until_exit(pid: u32) {
+/// A call that blocks until `child` has exited or is no child of ours. It does not reap, and leaves SIGCHLD alone.
+pub(crate) fn exit_waiter(child: &Child) -> io::Result<impl FnOnce() + Send + use<>> {
+    let pid = child.id();
+    Ok(move || block_until_exit(pid))
+}
+
+fn block_until_exit(pid: u32) {
     loop {
         match look_at(pid, 0) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -51,7 +58,7 @@ pub(crate) fn block_until_exit(pid: u32) {
 }
 
 /// As `try_wait`, but the child is not reaped, so no other process can get its id.
-pub(crate) fn peek_at_status(child: &Child) -> io::Result<Option<ExitStatus>> {
+fn peek_at_status(child: &Child) -> io::Result<Option<ExitStatus>> {
     look_at(child.id(), libc::WNOHANG)
 }
 
@@ -71,16 +78,52 @@ fn look_at(pid: u32, flags: libc::c_int) -> io::Result<Option<ExitStatus>> {
     })
 }
 
-pub(crate) fn own_group() -> i32 {
-    // SAFETY: the call takes no argument.
-    unsafe { libc::getpgrp() }
+/// The process group that the user has chosen. Starting a group replaces it, and std has no way to read it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Placement(pub Option<i32>);
+
+impl Placement {
+    /// Undoes what [`Group::start`] has done to `command`.
+    pub fn restore(self, command: &mut Command) {
+        // SAFETY: the call takes no argument.
+        command.process_group(self.0.unwrap_or_else(|| unsafe { libc::getpgrp() }));
+    }
 }
 
-/// Makes sure that a child which was told to lead a group does so by now. Under an emulator, a spawn can return before
-/// the child has run at all. Elsewhere this fails, as the child is past its `exec`.
-pub(crate) fn hasten_group(leader: &Child) {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::setpgid(leader.id() as libc::pid_t, 0) };
+/// A child, and all that it starts: a process group.
+#[derive(Clone)]
+pub(crate) struct Group(u32);
+
+impl Group {
+    pub fn start(command: &mut Command, _: Placement) -> io::Result<(Child, Group)> {
+        let leader = command.process_group(0).spawn()?;
+        let id = leader.id();
+        // Under an emulator, a spawn can return before the child has run at all. Elsewhere this fails, as the child
+        // is past its `exec`.
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::setpgid(id as libc::pid_t, 0) };
+        Ok((leader, Group(id)))
+    }
+
+    /// The leader is not reaped, so no other process can get its id.
+    pub fn leader_status(&self, leader: &mut Child) -> io::Result<Option<ExitStatus>> {
+        peek_at_status(leader)
+    }
+
+    pub fn kill(&self, leader: &Child) -> io::Result<()> {
+        signal_group(leader, libc::SIGKILL)
+    }
+
+    pub fn is_running(&self) -> bool {
+        is_group_running(self.0)
+    }
+}
+
+/// Whether stdin, stdout and stderr were chosen.
+pub(crate) fn chosen_streams(command: &Command) -> Option<[bool; 3]> {
+    // std tells that only in this form. It escapes the line breaks in arguments.
+    let fields = format!("{command:#?}");
+    Some(["stdin", "stdout", "stderr"].map(|it| fields.contains(&format!("\n    {it}: Some"))))
 }
 
 /// Signals the group that `leader` was started in, and `leader` itself if it has left.
@@ -103,7 +146,7 @@ pub(crate) fn signal_group(leader: &Child, signal: libc::c_int) -> io::Result<()
 ///
 /// To a signal of 0 a zombie counts as a member, and the leader is kept as one, so this has to look at every process.
 #[cfg(target_os = "linux")]
-pub(crate) fn is_group_running(id: u32) -> bool {
+fn is_group_running(id: u32) -> bool {
     let is_running_member = |pid: libc::pid_t| {
         let state = || std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
         // The state follows the name, which is in brackets and may hold any byte.
@@ -122,7 +165,7 @@ pub(crate) fn is_group_running(id: u32) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn is_group_running(id: u32) -> bool {
+fn is_group_running(id: u32) -> bool {
     // SAFETY: the call takes no pointer, and sends nothing.
     unsafe { libc::killpg(id as libc::pid_t, 0) == 0 }
 }

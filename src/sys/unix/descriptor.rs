@@ -1,21 +1,13 @@
 //! Calls on a single descriptor.
 
-use std::ffi::{CStr, OsStr, c_short};
+use std::ffi::c_short;
 use std::fs::File;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+pub(crate) use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 use std::{io, mem};
 
-use crate::sys::check;
-
-/// The half of a descriptor that a call needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Direction {
-    Read,
-    Write,
-}
+use super::check;
+pub(crate) use crate::sys::Direction;
 
 /// Blocks the thread until `fd` is ready or `limit` has passed. A signal ends the wait early.
 pub(crate) fn poll(
@@ -98,55 +90,49 @@ pub(super) fn status(fd: RawFd) -> io::Result<libc::stat> {
 
 /// Fills the numbers of any standard streams that are closed, until the result is dropped. A descriptor
 /// that is opened meanwhile cannot be taken for one of them.
-pub(super) fn fill_closed_standard_streams() -> Vec<File> {
+pub(in crate::sys) fn fill_closed_standard_streams() -> Vec<File> {
     let placeholders = std::iter::from_fn(|| File::open("/dev/null").ok());
     placeholders.take_while(|file| file.as_raw_fd() <= 2).collect()
 }
 
-/// Whether `error` says that the descriptor is closed, or is not open in that direction.
-pub(crate) fn is_closed(error: &io::Error) -> bool {
-    error.raw_os_error() == Some(libc::EBADF)
-}
-
-/// Opens the terminal behind `fd` anew for non-blocking writes. The parent process shares the flags of
-/// `fd`, but not those of the new descriptor.
-pub(crate) fn reopen_terminal(fd: BorrowedFd<'_>) -> Option<File> {
-    let mut name = [0_u8; 256];
-    // SAFETY: the length is the buffer's own.
-    let status = unsafe { libc::ttyname_r(fd.as_raw_fd(), name.as_mut_ptr().cast(), name.len()) };
-    let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| status == 0)?.to_bytes();
-    // Opening the multiplexer would make a new terminal.
-    if name.ends_with(b"ptmx") {
-        return None;
-    }
-    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    File::options().write(true).custom_flags(flags).open(OsStr::from_bytes(name)).ok()
-}
-
 /// One `read`, past any buffer that std keeps for the descriptor.
-pub(crate) fn read(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<usize> {
+pub(super) fn read(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<usize> {
     let len = buffer.len().min(MOST_BYTES);
-    // SAFETY: the buffer is writable for `len` bytes.
-    check(unsafe { libc::read(fd.as_raw_fd(), buffer.as_mut_ptr().cast(), len) })
-        .map(|n| n as usize)
-}
-
-/// One `write`, past any buffer that std keeps for the descriptor.
-pub(crate) fn write(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
-    let len = bytes.len().min(MOST_BYTES);
-    // SAFETY: the bytes are readable for `len`.
-    check(unsafe { libc::write(fd.as_raw_fd(), bytes.as_ptr().cast(), len) }).map(|n| n as usize)
+    Ok(rustix::io::read(fd, &mut buffer[..len])?)
 }
 
 /// macOS refuses a larger transfer, where Linux makes a short one.
 pub(super) const MOST_BYTES: usize = libc::c_int::MAX as usize - 1;
 
-/// A write of this many bytes to a pipe that polled writable does not block.
-pub(crate) const ATOMIC_WRITE: usize = libc::PIPE_BUF;
+/// Implements std's traits for lending a descriptor, by way of the std type that `$inner` refers to. Sockets and
+/// handles are one family here.
+macro_rules! lent_traits {
+    ($family:ident, $type:ty, |$this:ident| $inner:expr) => {
+        impl std::os::fd::AsFd for $type {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                let $this = self;
+                std::os::fd::AsFd::as_fd($inner)
+            }
+        }
 
-/// Implements `FromRawFd` for a type that can be made from an `OwnedFd`.
-macro_rules! from_raw_fd {
-    ($name:ident) => {
+        impl std::os::fd::AsRawFd for $type {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                std::os::fd::AsFd::as_fd(self).as_raw_fd()
+            }
+        }
+    };
+}
+
+/// Implements the conversions to and from a raw descriptor, by way of those to and from an `OwnedFd`.
+macro_rules! owned_traits {
+    ($family:ident, $name:ident) => {
+        /// As the conversion to `OwnedFd`.
+        impl std::os::fd::IntoRawFd for $name {
+            fn into_raw_fd(self) -> std::os::fd::RawFd {
+                std::os::fd::OwnedFd::from(self).into_raw_fd()
+            }
+        }
+
         #[allow(unsafe_code)]
         impl std::os::fd::FromRawFd for $name {
             unsafe fn from_raw_fd(fd: std::os::fd::RawFd) -> $name {
@@ -156,4 +142,5 @@ macro_rules! from_raw_fd {
         }
     };
 }
-pub(crate) use from_raw_fd;
+
+pub(crate) use {lent_traits, owned_traits};

@@ -18,7 +18,7 @@ use rustix::event::epoll::{self, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
 use rustix::io::Errno;
 
-use super::plain_wait;
+use crate::sys::plain_wait;
 
 /// `epoll_wait` may be late by a few thousandths of its limit. So a wait longer than this ends a hundredth early,
 /// and leaves the rest to the next.
@@ -32,7 +32,7 @@ pub(super) fn add_in_edge_mode(poller: &Poller, fd: BorrowedFd<'_>, key: usize) 
 
 /// What the last wait found. One of the two is empty.
 #[derive(Default)]
-pub(super) struct Found {
+pub(crate) struct Found {
     direct: Vec<epoll::Event>,
     plain: plain_wait::Found,
 }
@@ -77,7 +77,7 @@ impl Found {
 }
 
 /// Ends the current or the next wait. In edge mode each write is an event, so it is never read.
-pub(super) struct Bell {
+pub(crate) struct Bell {
     fd: OwnedFd,
     /// One of its events, as `polling` gives it. That has the flag for data and no other.
     sample: Option<Event>,

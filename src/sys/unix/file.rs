@@ -1,32 +1,16 @@
 //! Opening a file without waiting for its other end, and telling what has been opened.
 
-use std::fs::{self, File};
+use std::ffi::CStr;
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::OFlags;
 
-/// Where a file's bytes are, which decides how to reach them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) enum Medium {
-    /// A pipe, a socket or a terminal. It can be polled, and a call may have to wait for ever.
-    Stream,
-    /// tmpfs. A read or a write needs no disk.
-    Memory,
-    /// A read or a write may wait, but a seek or a look at the metadata does not.
-    Disk,
-    /// Any call may wait for a server.
-    Remote,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Status {
-    pub medium: Medium,
-    /// Zero if it is unknown, as for most of /proc.
-    pub size: u64,
-}
+pub(crate) use crate::sys::findings::{Flags, Medium, Status};
+use crate::sys::request::FileRequest;
 
 /// The settings of std's `OpenOptions`, which gives no way to read them.
 #[derive(Clone, Copy, Debug)]
@@ -65,13 +49,38 @@ impl OpenSettings {
         options
     }
 
+    /// A file that is made gets no more than these.
+    pub fn with_permissions(self, permissions: &Permissions) -> OpenSettings {
+        OpenSettings { mode: permissions.mode(), ..self }
+    }
+
+    /// Has `ring` open `path`. `None` if it has not.
+    ///
+    /// # Safety
+    ///
+    /// A number that `ring` gives is the kernel's result for the request.
+    pub unsafe fn open_on_ring(
+        &self,
+        path: &CStr,
+        ring: impl FnOnce(FileRequest<'_>) -> Option<io::Result<usize>>,
+    ) -> Option<io::Result<File>> {
+        let opened = ring(FileRequest::Open { path, flags: self.flags()?, mode: self.mode })?;
+        // SAFETY: the kernel has just made this descriptor, and has told nobody else.
+        Some(opened.map(|fd| unsafe { File::from_raw_fd(fd as _) }))
+    }
+
+    /// Whether it asks only to read, in the usual way.
+    pub fn is_plain_read(&self) -> bool {
+        !self.writes() && self.custom_flags == 0 && self.flags().is_some()
+    }
+
     /// A named pipe is then opened at once, or not at all.
     pub fn nonblocking(self) -> OpenSettings {
         OpenSettings { custom_flags: self.custom_flags | libc::O_NONBLOCK, ..self }
     }
 
     /// The flags that std would pass. `None` if it would refuse these settings.
-    pub fn flags(&self) -> Option<i32> {
+    fn flags(&self) -> Option<i32> {
         let access = match (self.read, self.writes()) {
             (true, true) => libc::O_RDWR,
             (false, true) => libc::O_WRONLY,
@@ -96,21 +105,12 @@ impl OpenSettings {
 /// Whether a non-blocking open has failed where a blocking one would wait: for a named pipe's reader, or for another
 /// process to give up its lease. This may block.
 pub(crate) fn would_open_wait(path: &Path, error: &io::Error) -> bool {
-    let is_pipe = || fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo());
-    error.kind() == io::ErrorKind::WouldBlock || lacks_other_end(error) && is_pipe()
+    let is_at_pipe = || fs::metadata(path).is_ok_and(|it| is_pipe(&it));
+    error.kind() == io::ErrorKind::WouldBlock || lacks_other_end(error) && is_at_pipe()
 }
 
 pub(crate) fn lacks_other_end(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::ENXIO)
-}
-
-/// How a stored file has been opened.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Flags {
-    pub writes: bool,
-    pub appends: bool,
-    /// False with `O_DIRECT`, under which even a read that must not wait goes to the disk.
-    pub uses_cache: bool,
 }
 
 /// Gives a stored file the flags that std's would have.
@@ -130,4 +130,21 @@ pub(crate) fn settle_flags(file: &File, keeps_nonblocking: bool) -> Flags {
 /// An eventfd, a timerfd and the like have no type at all.
 pub(super) fn is_stream(mode: libc::mode_t) -> bool {
     !matches!(mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK | libc::S_IFLNK)
+}
+
+pub(crate) fn is_pipe(metadata: &Metadata) -> bool {
+    metadata.file_type().is_fifo()
+}
+
+/// Whether the file has no name left, so that closing it frees it.
+pub(crate) fn is_removed(metadata: &Metadata) -> bool {
+    metadata.nlink() == 0
+}
+
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
+    file.write_at(bytes, offset)
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::{io, mem, ptr};
 
-use crate::sys::check;
+use super::check;
 
 /// A multiple of the page size on every supported system.
 pub(in crate::sys) const GRAIN: usize = 64 << 10;
@@ -15,6 +15,9 @@ const FLAGS: libc::c_int =
 #[cfg(not(target_os = "linux"))]
 const FLAGS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANON;
 const ACCESS: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
+
+/// What to look at when a [`Mapping`] is refused.
+pub(in crate::sys) const LIMITS: &str = "`ulimit -v` and vm.max_map_count";
 
 /// A range of address space, unmapped on drop.
 pub(in crate::sys) struct Mapping {
@@ -81,6 +84,11 @@ unsafe fn map(start: usize, len: usize, flags: libc::c_int) -> io::Result<usize>
         libc::madvise(start, len, libc::MADV_NOHUGEPAGE)
     };
     Ok(start as usize)
+}
+
+/// The part of a stack's `range` that can be touched, which here is all.
+pub(in crate::sys) fn usable_part(range: Range<usize>) -> Range<usize> {
+    range
 }
 
 /// Gives the pages that lie wholly within `range` back to the system. They read as zeros afterwards,

@@ -8,17 +8,21 @@ pub(crate) mod descriptor;
 #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
 mod epoll_wait;
 pub(crate) mod file;
-pub(crate) mod fork;
-pub(crate) mod heap;
+pub(super) mod forks;
+pub(super) mod guard;
 pub(crate) mod memory;
 #[cfg(target_os = "linux")]
 mod mounts;
-mod plain_wait;
-pub(crate) mod pollable;
-pub(crate) mod poller;
-pub(crate) mod request;
-#[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]
-pub(crate) mod ring;
-pub(crate) mod room;
+pub(super) mod overflow;
+pub(crate) mod pipe;
+pub(super) mod selector;
 pub(crate) mod signal;
 pub(crate) mod socket;
+pub(crate) mod standard;
+
+use std::io;
+
+/// Turns a system call's -1 into the error in `errno`.
+fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}

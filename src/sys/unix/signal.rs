@@ -2,18 +2,23 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::os::unix::net::UnixStream;
+pub(crate) use std::os::unix::net::UnixStream as Stream;
 use std::sync::Arc;
 
 pub(crate) use libc::{
     SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
 };
 
-use super::fork::{PerProcess, ProcessFlag, without_forks};
+use crate::sys::fork::{PerProcess, ProcessFlag, without_forks};
+
+/// Two sockets that are connected to each other.
+pub(crate) fn stream_pair() -> io::Result<(Stream, Stream)> {
+    Stream::pair()
+}
 
 /// Two connected, non-blocking sockets.
 pub(crate) struct Sockets<R> {
-    pub sender: UnixStream,
+    pub sender: Stream,
     pub receiver: R,
 }
 

@@ -2,7 +2,13 @@
 
 use std::ffi::OsStr;
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::TcpStream;
 use std::os::fd::AsFd;
+/// What socket2 takes.
+pub(crate) use std::os::fd::AsFd as AsSocket;
+/// What std turns any socket into, and back.
+pub(crate) use std::os::fd::OwnedFd as Owned;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
 
@@ -10,6 +16,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
 use super::descriptor::MOST_BYTES;
+pub(crate) use crate::sys::findings::AcceptFailure;
 
 /// Makes a write to a closed socket an error even if SIGPIPE would kill.
 const NO_SIGNAL: libc::c_int = libc::MSG_NOSIGNAL;
@@ -35,17 +42,6 @@ pub(crate) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
     return listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
     #[cfg(not(target_os = "linux"))]
     listener.accept().and_then(|(socket, peer)| Ok((nonblocking(socket)?, peer)))
-}
-
-/// Whose fault it is that an `accept` has failed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum AcceptFailure {
-    /// That one client is lost, or none came in time. The next call may succeed at once.
-    Client,
-    /// No call will ever succeed.
-    Listener,
-    /// Descriptors or memory have run out, or the cause is unknown.
-    Shortage,
 }
 
 impl AcceptFailure {
@@ -75,6 +71,26 @@ pub(crate) fn start_connect(socket: &Socket, address: &SockAddr) -> io::Result<(
     }
 }
 
+/// How a connect has ended. `WouldBlock` if it has not.
+pub(crate) fn connect_outcome(stream: &TcpStream) -> io::Result<()> {
+    if stream.peer_addr().is_ok() {
+        return Ok(());
+    }
+    // The peer may have answered, spoken and reset the connection since the caller's last turn. A peek then
+    // finds its words, and leaves the reset for the read after them. Otherwise it gives the socket's error.
+    match peek(stream, &mut [0]) {
+        Err(error) if error.kind() == io::ErrorKind::NotConnected => {
+            Err(stream.take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
+        }
+        peeked => peeked.map(drop),
+    }
+}
+
+/// Lets a listener have a port that old connections still linger on.
+pub(crate) fn allow_rebinding(socket: &Socket) -> io::Result<()> {
+    socket.set_reuse_address(true)
+}
+
 /// A Unix socket's address as the system takes it. On Linux it may be abstract.
 pub(crate) fn unix_address(address: &SocketAddr) -> io::Result<SockAddr> {
     #[cfg(target_os = "linux")]
@@ -98,6 +114,18 @@ pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize>
     Ok(rustix::net::recv(socket, &mut buffer[..room], RecvFlags::empty())?.0)
 }
 
+/// Writes as many bytes at the start of `room` as it returns.
+#[cfg(any(feature = "tokio", feature = "http"))]
+#[inline(always)]
+pub(crate) fn receive_uninitialised(
+    socket: impl AsFd,
+    room: &mut [MaybeUninit<u8>],
+) -> io::Result<usize> {
+    let size = room.len().min(MOST_BYTES);
+    let ((filled, _), _) = rustix::net::recv(socket, &mut room[..size], RecvFlags::empty())?;
+    Ok(filled.len())
+}
+
 pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     let slices = &slices[..slices.len().min(MOST_SLICES)];
     SockRef::from(socket).send_vectored_with_flags(slices, NO_SIGNAL)
@@ -113,7 +141,7 @@ pub(crate) fn half_close(socket: impl AsFd) -> io::Result<()> {
 
 pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
     // SAFETY: the layouts are equal, and socket2 promises to write only initialised bytes.
-    let buffer = unsafe { &mut *(buffer as *mut [u8] as *mut [std::mem::MaybeUninit<u8>]) };
+    let buffer = unsafe { &mut *(buffer as *mut [u8] as *mut [MaybeUninit<u8>]) };
     SockRef::from(socket).peek(buffer)
 }
 

@@ -1,16 +1,21 @@
-//! The buffers that a polled read can fill. tokio's need not be zeroed first.
+//! The buffers that a polled read can fill. tokio's need not be zeroed before a socket's read.
 
-use std::io::{self, BufRead};
-use std::os::fd::BorrowedFd;
+use std::io::{self, BufRead, Read};
 
-use super::{descriptor, socket};
+use super::descriptor::BorrowedFd;
+use super::socket;
 
 /// It is `pub` for the sake of a sealed trait, but users have no path to it.
 pub trait Room {
     fn size(&self) -> usize;
 
-    /// One system call. Returns how many bytes came.
-    fn fill_from(&mut self, fd: BorrowedFd<'_>, is_socket: bool) -> io::Result<usize>;
+    /// One system call on `fd`, which is `stream`'s. Returns how many bytes came.
+    fn fill_from(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        stream: impl Read,
+        is_socket: bool,
+    ) -> io::Result<usize>;
 
     /// Takes what `source` holds, as far as it fits. An error after the first byte is left for the next call.
     fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize>;
@@ -23,8 +28,13 @@ impl Room for [u8] {
     }
 
     #[inline]
-    fn fill_from(&mut self, fd: BorrowedFd<'_>, is_socket: bool) -> io::Result<usize> {
-        if is_socket { socket::receive(fd, self) } else { descriptor::read(fd, self) }
+    fn fill_from(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        mut stream: impl Read,
+        is_socket: bool,
+    ) -> io::Result<usize> {
+        if is_socket { socket::receive(fd, self) } else { stream.read(self) }
     }
 
     fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize> {
@@ -40,15 +50,18 @@ impl Room for tokio::io::ReadBuf<'_> {
     }
 
     #[inline]
-    fn fill_from(&mut self, fd: BorrowedFd<'_>, is_socket: bool) -> io::Result<usize> {
-        let size = self.size().min(descriptor::MOST_BYTES);
-        // SAFETY: the kernel writes only initialised bytes.
-        let room = &mut unsafe { self.unfilled_mut() }[..size];
-        let (filled, _) = match is_socket {
-            true => rustix::net::recv(fd, room, rustix::net::RecvFlags::empty())?.0,
-            false => rustix::io::read(fd, room)?,
-        };
-        let count = filled.len();
+    fn fill_from(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        mut stream: impl Read,
+        is_socket: bool,
+    ) -> io::Result<usize> {
+        if !is_socket {
+            return stream.read(self.initialize_unfilled()).inspect(|&count| self.advance(count));
+        }
+        // SAFETY: the system writes only initialised bytes.
+        let room = unsafe { self.unfilled_mut() };
+        let count = socket::receive_uninitialised(fd, room)?;
         // SAFETY: so many bytes at the start of the room have just been written.
         unsafe { self.assume_init(count) };
         self.advance(count);

@@ -8,7 +8,7 @@ use polling::{Event, Poller};
 
 /// What the last wait found.
 #[derive(Default)]
-pub(super) struct Found(polling::Events);
+pub(crate) struct Found(polling::Events);
 
 impl Found {
     pub fn clear(&mut self) {
@@ -34,17 +34,17 @@ impl Found {
     }
 
     /// Each event, and whether it is known to tell of data and of nothing else.
-    #[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+    #[cfg(all(unix, any(not(target_os = "linux"), polling_test_poll_backend)))]
     pub fn iter(&self, _: &Bell) -> impl Iterator<Item = (Event, bool)> {
         self.events().map(|event| (event, false))
     }
 }
 
 /// Ends the current or the next wait.
-#[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
-pub(super) struct Bell;
+#[cfg(all(unix, any(not(target_os = "linux"), polling_test_poll_backend)))]
+pub(crate) struct Bell;
 
-#[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
+#[cfg(all(unix, any(not(target_os = "linux"), polling_test_poll_backend)))]
 impl Bell {
     pub fn new(_: &Poller) -> io::Result<Bell> {
         Ok(Bell)

@@ -27,7 +27,7 @@ impl EmptiedBlock {
     /// allocator's own header does not matter.
     pub const SIZE: usize = 128 << 10;
 
-    /// `None` if there is no memory, and on macOS, whose allocator returns pages by itself.
+    /// `None` if there is no memory, and on other systems than Linux, whose allocators return pages by themselves.
     pub fn new() -> Option<EmptiedBlock> {
         if !cfg!(target_os = "linux") {
             return None;

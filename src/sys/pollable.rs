@@ -1,11 +1,14 @@
 //! Descriptors that can be given to a poller.
 
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
-use std::{io, net};
+use std::net;
+#[cfg(unix)]
+use std::os::unix::net as unix;
 
+use super::child::ExitDescriptor;
+use super::descriptor::{AsFd, AsRawFd};
 use super::poller::Registrations;
+use super::{pipe, standard};
 
 /// A type that a [`Pollable`] can trust with a descriptor.
 ///
@@ -26,27 +29,17 @@ macro_rules! keeps_descriptor {
     )+};
 }
 
-keeps_descriptor!(OwnedFd, File, io::PipeReader, io::PipeWriter, io::Stdin, StandardOutput);
 keeps_descriptor!(net::TcpListener, net::TcpStream, net::UdpSocket);
-keeps_descriptor!(UnixListener, UnixStream, UnixDatagram);
-
-/// Where standard output or standard error goes.
-pub(crate) enum StandardOutput {
-    Stdout(io::Stdout),
-    Stderr(io::Stderr),
-    /// The terminal behind one of them, opened anew.
-    Terminal(File),
-}
-
-impl AsFd for StandardOutput {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        match self {
-            StandardOutput::Stdout(stream) => stream.as_fd(),
-            StandardOutput::Stderr(stream) => stream.as_fd(),
-            StandardOutput::Terminal(terminal) => terminal.as_fd(),
-        }
-    }
-}
+keeps_descriptor!(
+    ExitDescriptor,
+    File,
+    pipe::Reader,
+    pipe::Writer,
+    standard::Input,
+    standard::Output
+);
+#[cfg(unix)]
+keeps_descriptor!(unix::UnixListener, unix::UnixStream, unix::UnixDatagram);
 
 /// Owns a descriptor, and takes it out of every poller before it closes.
 pub(crate) struct Pollable<T> {

@@ -10,24 +10,17 @@
 //! A forked child shares the kernel's side of its parent's pollers, so it leaves those alone.
 
 use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use polling::{Event, PollMode};
+use polling::Event;
 use slab::Slab;
 
-use super::blind_spots::is_blind_spot;
-use super::descriptor::{self, Direction};
-#[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
-use super::epoll_wait::{Bell, Found, add_in_edge_mode};
+use super::descriptor::{self, BorrowedFd, Direction, RawFd};
 use super::fork::Generation;
-#[cfg(not(all(target_os = "linux", not(polling_test_poll_backend))))]
-use super::plain_wait::{Bell, Found};
-use crate::sys::lock;
-
-const HAS_EDGE_MODE: bool = cfg!(all(target_os = "linux", not(polling_test_poll_backend)));
+use super::lock;
+use super::system::selector::{Found, HAS_BLIND_SPOTS, HAS_EDGE_MODE, Selector, is_blind_spot};
 
 /// What a descriptor is watched for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -126,7 +119,7 @@ impl Registrations {
     /// Whether the poller may miss this descriptor's events.
     #[inline(always)]
     pub fn is_blind_spot(&self) -> bool {
-        cfg!(target_os = "macos") && self.is_blind_spot
+        HAS_BLIND_SPOTS && self.is_blind_spot
     }
 
     /// Whether reads may wait in edge mode. A listener passes this on to the streams that it accepts.
@@ -184,29 +177,20 @@ impl Drop for Registrations {
 struct Entry {
     id: DescriptorId,
     fd: RawFd,
-    /// Whether `polling` holds the descriptor.
+    /// Whether the selector holds the descriptor.
     is_watched: bool,
 }
 
 pub(crate) struct Poller {
-    /// Declared before the bell, so that it is dropped first.
-    inner: polling::Poller,
-    bell: Bell,
+    selector: Selector,
     table: Mutex<Slab<Entry>>,
     made_in: Generation,
 }
 
 impl Poller {
     pub fn new() -> io::Result<Arc<Poller>> {
-        let _placeholders = descriptor::fill_closed_standard_streams();
-        let inner = polling::Poller::new()?;
-        let bell = Bell::new(&inner)?;
-        Ok(Arc::new(Poller {
-            inner,
-            bell,
-            table: Mutex::default(),
-            made_in: Generation::current(),
-        }))
+        let (selector, made_in) = (Selector::new()?, Generation::current());
+        Ok(Arc::new(Poller { selector, table: Mutex::default(), made_in }))
     }
 
     /// Closes the poller's own descriptors before it returns. It may have to wait for another thread
@@ -234,28 +218,17 @@ impl Poller {
         let fd = unsafe { BorrowedFd::borrow_raw(entry.fd) };
         match (entry.is_watched, interest != Interest::default()) {
             (false, false) => Ok(()),
-            #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
-            (false, true) if interest.is_edge => {
-                add_in_edge_mode(&self.inner, fd, key.0).map(|()| entry.is_watched = true)
-            }
             (false, true) => {
-                // SAFETY: its `Registrations` delete the descriptor from `polling` before it closes.
-                let added = unsafe { self.inner.add_with_mode(entry.fd, event, PollMode::Level) };
+                // SAFETY: its `Registrations` delete the descriptor before it closes.
+                let added = unsafe { self.selector.add(fd, event, interest.is_edge) };
                 entry.is_watched = added.is_ok();
-                added.or_else(|error| {
-                    // On kqueue, `polling` lists a descriptor that was refused, and would refuse its
-                    // number ever after. One that exists already is another handle's, and must stay.
-                    if error.kind() != io::ErrorKind::AlreadyExists {
-                        let _ = self.inner.delete(fd);
-                    }
-                    if is_blind_spot(entry.fd) { Ok(()) } else { Err(error) }
-                })
+                added.or_else(|error| if is_blind_spot(entry.fd) { Ok(()) } else { Err(error) })
             }
-            (true, true) => self.inner.modify_with_mode(fd, event, PollMode::Level),
+            (true, true) => self.selector.modify(fd, event),
             // A hang-up is reported whatever the interest, so an empty interest is not enough.
             (true, false) => {
                 entry.is_watched = false;
-                self.inner.delete(fd)
+                self.selector.delete(fd, key.0)
             }
         }
     }
@@ -263,10 +236,7 @@ impl Poller {
     /// A descriptor that is readable while a wait would find something. The `poll` back end has none.
     #[cfg(all(target_os = "linux", feature = "io-uring"))]
     pub(super) fn descriptor(&self) -> Option<RawFd> {
-        #[cfg(not(polling_test_poll_backend))]
-        return Some(std::os::fd::AsRawFd::as_raw_fd(&self.inner));
-        #[cfg(polling_test_poll_backend)]
-        None
+        self.selector.descriptor()
     }
 
     /// Asks the system about one descriptor, watched or not.
@@ -281,13 +251,13 @@ impl Poller {
         let room = 2 * lock(&self.table).len() + 3;
         // Some back ends refuse a limit of years.
         let limit = limit.map(|limit| limit.min(Duration::from_secs(24 * 60 * 60)));
-        events.0.wait(&self.inner, room, limit)
+        self.selector.wait(&mut events.0, room, limit)
     }
 
     /// What the wait that filled `events` has found.
     #[inline]
     pub fn found(&self, events: &Events) -> impl Iterator<Item = Readiness> {
-        events.0.iter(&self.bell).map(|(event, is_only_data)| Readiness {
+        self.selector.found(&events.0).map(|(event, is_only_data)| Readiness {
             key: PollKey(event.key),
             is_ready: [event.readable, event.writable],
             is_only_data,
@@ -298,7 +268,7 @@ impl Poller {
     pub fn notify(&self) {
         if self.made_in.is_current() {
             // An eventfd never fills, and a full pipe ends the wait anyway.
-            let _ = self.bell.ring(&self.inner);
+            let _ = self.selector.notify();
         }
     }
 

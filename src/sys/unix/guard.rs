@@ -4,14 +4,16 @@
 //! splits the slab, so each stack takes two of the process's limited mappings.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::check;
+use crate::sys::explain;
 use crate::sys::fork::PerProcess;
 use crate::sys::memory::GRAIN;
-use crate::sys::{check, explain};
 
 /// More than a page, because C code without stack probes can step over one page.
-pub(super) const SIZE: usize = GRAIN;
+pub(crate) const SIZE: usize = GRAIN;
 
 /// Guards made by `mprotect`, in the whole process.
 static PROTECTED: AtomicUsize = AtomicUsize::new(0);
@@ -23,17 +25,18 @@ fn max_mappings() -> Option<usize> {
 }
 
 /// One guard. Drop it when its range is unmapped, so that it stops counting against the limit.
-pub(super) struct Guard {
+pub(crate) struct Guard {
     takes_mappings: bool,
 }
 
 impl Guard {
-    /// Makes [`SIZE`] bytes from `start` fault when touched.
+    /// Makes the [`SIZE`] bytes below `stack` fault when touched.
     ///
     /// # Safety
     ///
-    /// The range lies in a mapping of the caller's and holds no live value.
-    pub unsafe fn install(start: usize) -> io::Result<Guard> {
+    /// Those bytes and the stack lie in a mapping of the caller's, and hold no live value.
+    pub unsafe fn install(stack: Range<usize>) -> io::Result<Guard> {
+        let start = stack.start - SIZE;
         #[cfg(target_os = "linux")]
         // SAFETY: the caller's promise.
         if unsafe { marker::install(start) } {
@@ -84,7 +87,7 @@ mod marker {
     ///
     /// # Safety
     ///
-    /// As for [`super::Guard::install`].
+    /// The range of a guard from `start` lies in a mapping of the caller's, and holds no live value.
     pub unsafe fn install(start: usize) -> bool {
         // SAFETY: the caller gives the range up.
         let advise = || unsafe { libc::madvise(start as *mut _, super::SIZE, MADV_GUARD_INSTALL) };

@@ -1,9 +1,9 @@
 //! What stands in for the ring where there is no io_uring: none can be made.
 
 use std::io;
-use std::os::fd::RawFd;
 use std::time::Duration;
 
+use super::descriptor::RawFd;
 use super::poller::Poller;
 use super::request::{FileRequest, Request};
 

@@ -1,0 +1,95 @@
+//! What watches a poller's descriptors: epoll, kqueue or `poll`.
+
+use std::io;
+use std::time::Duration;
+
+use polling::{Event, PollMode};
+
+pub(crate) use super::blind_spots::is_blind_spot;
+use super::descriptor::{self, AsRawFd, BorrowedFd};
+
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))] {
+        pub(crate) use super::epoll_wait::Found;
+        use super::epoll_wait::{Bell, add_in_edge_mode};
+
+        pub(crate) const HAS_EDGE_MODE: bool = true;
+    } else {
+        pub(crate) use crate::sys::plain_wait::Found;
+        use crate::sys::plain_wait::Bell;
+
+        pub(crate) const HAS_EDGE_MODE: bool = false;
+
+        fn add_in_edge_mode(_: &polling::Poller, _: BorrowedFd<'_>, _: usize) -> io::Result<()> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+    }
+}
+
+pub(crate) const HAS_BLIND_SPOTS: bool = cfg!(target_os = "macos");
+
+pub(crate) struct Selector {
+    /// Declared before the bell, so that it is dropped first.
+    inner: polling::Poller,
+    bell: Bell,
+}
+
+impl Selector {
+    pub fn new() -> io::Result<Selector> {
+        let _placeholders = descriptor::fill_closed_standard_streams();
+        let inner = polling::Poller::new()?;
+        Ok(Selector { bell: Bell::new(&inner)?, inner })
+    }
+
+    /// # Safety
+    ///
+    /// If this succeeds, `fd` is deleted before it closes.
+    pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event, is_edge: bool) -> io::Result<()> {
+        if is_edge {
+            return add_in_edge_mode(&self.inner, fd, event.key);
+        }
+        // SAFETY: the caller's promise.
+        let added = unsafe { self.inner.add_with_mode(fd.as_raw_fd(), event, PollMode::Level) };
+        // On kqueue, `polling` lists a descriptor that was refused, and would refuse its number ever after. One
+        // that exists already is another handle's, and must stay.
+        if added.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists) {
+            let _ = self.inner.delete(fd);
+        }
+        added
+    }
+
+    #[inline]
+    pub fn modify(&self, fd: BorrowedFd<'_>, event: Event) -> io::Result<()> {
+        self.inner.modify_with_mode(fd, event, PollMode::Level)
+    }
+
+    #[inline]
+    pub fn delete(&self, fd: BorrowedFd<'_>, _key: usize) -> io::Result<()> {
+        self.inner.delete(fd)
+    }
+
+    /// Waits at most `limit`, with `room` for so many events.
+    #[inline]
+    pub fn wait(&self, found: &mut Found, room: usize, limit: Option<Duration>) -> io::Result<()> {
+        found.wait(&self.inner, room, limit)
+    }
+
+    /// Each event, and whether it is known to tell of data and of nothing else.
+    #[inline]
+    pub fn found(&self, found: &Found) -> impl Iterator<Item = (Event, bool)> {
+        found.iter(&self.bell)
+    }
+
+    #[inline]
+    pub fn notify(&self) -> io::Result<()> {
+        self.bell.ring(&self.inner)
+    }
+
+    #[cfg(all(target_os = "linux", feature = "io-uring"))]
+    pub fn descriptor(&self) -> Option<descriptor::RawFd> {
+        #[cfg(not(polling_test_poll_backend))]
+        return Some(self.inner.as_raw_fd());
+        #[cfg(polling_test_poll_backend)]
+        None
+    }
+}

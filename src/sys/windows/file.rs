@@ -1,0 +1,118 @@
+//! Opening a file, and telling what has been opened. No open waits for another process here.
+
+use std::ffi::CStr;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io;
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::AsRawHandle;
+use std::path::Path;
+
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_TYPE, GetFileType,
+};
+
+pub(crate) use crate::sys::findings::{Flags, Medium, Status};
+use crate::sys::request::FileRequest;
+
+/// The settings of std's `OpenOptions`, which gives no way to read them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OpenSettings {
+    pub read: bool,
+    pub write: bool,
+    pub append: bool,
+    pub truncate: bool,
+    pub create: bool,
+    pub create_new: bool,
+    pub share_mode: u32,
+    pub custom_flags: u32,
+}
+
+impl OpenSettings {
+    pub const NONE: OpenSettings = OpenSettings {
+        read: false,
+        write: false,
+        append: false,
+        truncate: false,
+        create: false,
+        create_new: false,
+        share_mode: FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+        custom_flags: 0,
+    };
+
+    pub fn writes(&self) -> bool {
+        self.write || self.append
+    }
+
+    pub fn to_std(self) -> fs::OpenOptions {
+        let mut options = File::options();
+        options.read(self.read).write(self.write).append(self.append).truncate(self.truncate);
+        options.create(self.create).create_new(self.create_new);
+        options.share_mode(self.share_mode).custom_flags(self.custom_flags);
+        options
+    }
+
+    /// A new file has its folder's.
+    pub fn with_permissions(self, _: &Permissions) -> OpenSettings {
+        self
+    }
+
+    /// There is no ring.
+    ///
+    /// # Safety
+    ///
+    /// It asks for nothing.
+    pub unsafe fn open_on_ring(
+        &self,
+        _: &CStr,
+        _: impl FnOnce(FileRequest<'_>) -> Option<io::Result<usize>>,
+    ) -> Option<io::Result<File>> {
+        None
+    }
+
+    pub fn is_plain_read(&self) -> bool {
+        false
+    }
+
+    pub fn nonblocking(self) -> OpenSettings {
+        self
+    }
+
+    pub fn is_nonblocking(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) fn would_open_wait(_: &Path, _: &io::Error) -> bool {
+    false
+}
+
+pub(crate) fn lacks_other_end(_: &io::Error) -> bool {
+    false
+}
+
+/// A handle does not say how it was opened. Any may have written, and so be slow to close.
+pub(crate) fn settle_flags(_: &File, _: bool) -> Flags {
+    Flags { writes: true, ..Flags::default() }
+}
+
+pub(super) fn kind_of(handle: &impl AsRawHandle) -> FILE_TYPE {
+    // SAFETY: the call takes no pointer.
+    unsafe { GetFileType(handle.as_raw_handle()) }
+}
+
+pub(crate) fn is_pipe(_: &Metadata) -> bool {
+    false
+}
+
+pub(crate) fn is_removed(_: &Metadata) -> bool {
+    false
+}
+
+/// It moves the file's position, as every read does here.
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.seek_read(buffer, offset)
+}
+
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
+    file.seek_write(bytes, offset)
+}

@@ -1,0 +1,158 @@
+//! The ends of a pipe, with calls that never block.
+//!
+//! A reader asks how much there is, and takes no more. A writer has the mode PIPE_NOWAIT.
+
+use std::io::{self, ErrorKind, Read, Write};
+/// What std turns any end into, and back.
+pub(crate) use std::os::windows::io::OwnedHandle as Owned;
+use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, FromRawHandle};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::{fmt, ptr};
+
+use windows_sys::Win32::System::Pipes::{
+    CreatePipe, PIPE_NOWAIT, PIPE_WAIT, PeekNamedPipe, SetNamedPipeHandleState,
+};
+
+use super::check;
+use crate::sys::lock;
+
+/// What a pipe holds on Linux, and what std gives a child's. Windows's default is a page.
+const CAPACITY: usize = 64 << 10;
+
+pub(crate) fn new() -> io::Result<(io::PipeReader, io::PipeWriter)> {
+    let (mut reader, mut writer) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the call writes two handles, which are new and so have no other owner.
+    unsafe {
+        check(CreatePipe(&mut reader, &mut writer, ptr::null(), CAPACITY as u32))?;
+        Ok((Owned::from_raw_handle(reader).into(), Owned::from_raw_handle(writer).into()))
+    }
+}
+
+/// The number of a handle. Neither call on it could harm memory if it had closed.
+#[derive(Clone, Copy, Debug)]
+pub struct RawEnd(usize);
+
+impl RawEnd {
+    pub(super) fn of(end: &impl AsRawHandle) -> RawEnd {
+        RawEnd(end.as_raw_handle() as usize)
+    }
+
+    /// How many bytes wait to be read. It fails once they are read and the last writer has gone.
+    pub(super) fn unread(self) -> io::Result<u32> {
+        let (mut count, nothing) = (0, ptr::null_mut());
+        // SAFETY: the call writes only `count`.
+        check(unsafe {
+            PeekNamedPipe(self.0 as _, ptr::null_mut(), 0, nothing, &mut count, nothing)
+        })?;
+        Ok(count)
+    }
+
+    pub(super) fn set_nonblocking(self, on: bool) -> io::Result<()> {
+        let mode = if on { PIPE_NOWAIT } else { PIPE_WAIT };
+        // SAFETY: the call reads only `mode`.
+        check(unsafe { SetNamedPipeHandleState(self.0 as _, &mode, ptr::null(), ptr::null()) })
+    }
+}
+
+pub(crate) struct Reader {
+    end: io::PipeReader,
+    /// Held from the look to the read, so that a clone on another thread cannot take the bytes in between.
+    turn: Arc<Mutex<()>>,
+}
+
+pub(crate) struct Writer {
+    end: io::PipeWriter,
+}
+
+impl Reader {
+    pub fn try_clone(&self) -> io::Result<Reader> {
+        Ok(Reader { end: self.end.try_clone()?, turn: self.turn.clone() })
+    }
+}
+
+impl Writer {
+    pub fn try_clone(&self) -> io::Result<Writer> {
+        Ok(Writer { end: self.end.try_clone()? })
+    }
+}
+
+impl Read for &Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        let _turn = lock(&self.turn);
+        let size = match self.raw().unread() {
+            Ok(0) => return Err(ErrorKind::WouldBlock.into()),
+            Ok(count) => buffer.len().min(count as usize),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(0),
+            Err(error) => return Err(error),
+        };
+        (&self.end).read(&mut buffer[..size])
+    }
+}
+
+impl Write for &Writer {
+    /// A write that does not fit may move nothing at all, so this tries half as much until one does.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut size = bytes.len().min(CAPACITY);
+        while size > 0 {
+            match (&self.end).write(&bytes[..size])? {
+                0 => size /= 2,
+                count => return Ok(count),
+            }
+        }
+        if bytes.is_empty() { Ok(0) } else { Err(ErrorKind::WouldBlock.into()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+macro_rules! like_std {
+    ($name:ident, $std:ty $(, $field:ident)?) => {
+        impl $name {
+            pub(super) fn raw(&self) -> RawEnd {
+                RawEnd::of(&self.end)
+            }
+        }
+
+        impl AsHandle for $name {
+            fn as_handle(&self) -> BorrowedHandle<'_> {
+                self.end.as_handle()
+            }
+        }
+
+        impl From<$std> for $name {
+            fn from(end: $std) -> $name {
+                $name { end $(, $field: Arc::default())? }
+            }
+        }
+
+        impl From<Owned> for $name {
+            fn from(handle: Owned) -> $name {
+                <$std>::from(handle).into()
+            }
+        }
+
+        like_std!(@into $name: $std, Owned, Stdio);
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.end.fmt(f)
+            }
+        }
+    };
+    (@into $name:ident: $($other:ty),+) => {$(
+        impl From<$name> for $other {
+            fn from(this: $name) -> $other {
+                this.end.into()
+            }
+        }
+    )+};
+}
+
+like_std!(Reader, io::PipeReader, turn);
+like_std!(Writer, io::PipeWriter);

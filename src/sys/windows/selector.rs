@@ -1,0 +1,153 @@
+//! What watches a poller's descriptors. Sockets go to `polling`'s completion port. The rest have no event, so each
+//! wait looks at them, and is cut short to look again.
+
+use std::collections::BTreeMap;
+use std::os::windows::io::BorrowedSocket;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use polling::{Event, PollMode};
+
+use super::descriptor::{AsRawFd, BorrowedFd, Direction, RawFd, is_ready};
+use crate::sys::{lock, plain_wait};
+
+pub(crate) const HAS_EDGE_MODE: bool = false;
+pub(crate) const HAS_BLIND_SPOTS: bool = false;
+
+/// For so long after any news the thread only yields, as the shortest sleep may take 16 ms.
+const EAGER: Duration = Duration::from_micros(200);
+const LONGEST_PAUSE: Duration = Duration::from_millis(16);
+
+/// The ports of the selectors that watch a [`RawFd::WriteBehind`], once for each.
+static AWAITING_WRITES: Mutex<Vec<Weak<polling::Poller>>> = Mutex::new(Vec::new());
+
+pub(crate) fn is_blind_spot(_: RawFd) -> bool {
+    false
+}
+
+/// How long to leave something alone that has been `quiet` for so long.
+pub(super) fn pause_after(quiet: Duration) -> Duration {
+    if quiet < EAGER { Duration::ZERO } else { LONGEST_PAUSE.min(quiet / 2) }
+}
+
+/// Ends the waits of those who should look at a [`RawFd::WriteBehind`] again.
+pub(super) fn announce_write() {
+    for port in lock(&AWAITING_WRITES).iter().filter_map(Weak::upgrade) {
+        let _ = port.notify();
+    }
+}
+
+/// What the last wait found.
+#[derive(Default)]
+pub(crate) struct Found {
+    sockets: plain_wait::Found,
+    others: Vec<Event>,
+}
+
+struct Others {
+    /// By key. Each is open while this is locked, since it is deleted before it closes.
+    watched: BTreeMap<usize, (RawFd, Event)>,
+    last_news: Instant,
+}
+
+pub(crate) struct Selector {
+    port: Arc<polling::Poller>,
+    others: Mutex<Others>,
+}
+
+impl Selector {
+    pub fn new() -> io::Result<Selector> {
+        let others = Mutex::new(Others { watched: BTreeMap::new(), last_news: Instant::now() });
+        Ok(Selector { port: Arc::new(polling::Poller::new()?), others })
+    }
+
+    /// # Safety
+    ///
+    /// If this succeeds, `fd` is deleted before it closes.
+    pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event, _is_edge: bool) -> io::Result<()> {
+        match fd.as_raw_fd() {
+            // SAFETY: the caller's promise.
+            RawFd::Socket(it) => {
+                return unsafe { self.port.add_with_mode(it, event, PollMode::Level) };
+            }
+            RawFd::WriteBehind(_) => lock(&AWAITING_WRITES).push(Arc::downgrade(&self.port)),
+            _ => {}
+        }
+        let mut others = lock(&self.others);
+        others.watched.insert(event.key, (fd.as_raw_fd(), event));
+        others.last_news = Instant::now();
+        Ok(())
+    }
+
+    pub fn modify(&self, fd: BorrowedFd<'_>, event: Event) -> io::Result<()> {
+        if let Some(socket) = as_socket(fd) {
+            return self.port.modify_with_mode(socket, event, PollMode::Level);
+        }
+        lock(&self.others).watched.entry(event.key).and_modify(|(_, wanted)| *wanted = event);
+        Ok(())
+    }
+
+    pub fn delete(&self, fd: BorrowedFd<'_>, key: usize) -> io::Result<()> {
+        if let Some(socket) = as_socket(fd) {
+            return self.port.delete(socket);
+        }
+        if let Some((RawFd::WriteBehind(_), _)) = lock(&self.others).watched.remove(&key) {
+            let mut ports = lock(&AWAITING_WRITES);
+            let ours = ports.iter().position(|port| port.as_ptr() == Arc::as_ptr(&self.port));
+            ours.map(|index| ports.swap_remove(index));
+        }
+        Ok(())
+    }
+
+    /// Waits at most `limit`, with `room` for so many events.
+    pub fn wait(&self, found: &mut Found, room: usize, limit: Option<Duration>) -> io::Result<()> {
+        found.others.clear();
+        let pause = self.look(&mut found.others);
+        let slice = limit.into_iter().chain(pause).min();
+        found.sockets.wait(&self.port, room, slice)?;
+        if pause.is_some() && found.others.is_empty() && limit != Some(Duration::ZERO) {
+            thread::yield_now();
+            // What has come meanwhile must not lose to a deadline.
+            self.look(&mut found.others);
+        }
+        Ok(())
+    }
+
+    /// Adds those that are no sockets and are ready. Returns when to look again, if there are any.
+    fn look(&self, ready: &mut Vec<Event>) -> Option<Duration> {
+        let mut others = lock(&self.others);
+        for (&key, &(fd, wanted)) in &others.watched {
+            let readable = wanted.readable && is_ready(fd, Direction::Read);
+            let writable = wanted.writable && is_ready(fd, Direction::Write);
+            ready.extend((readable || writable).then(|| Event::new(key, readable, writable)));
+        }
+        if !ready.is_empty() {
+            others.last_news = Instant::now();
+            return Some(Duration::ZERO);
+        }
+        let needs_looks = |(fd, _): &(RawFd, Event)| !matches!(fd, RawFd::WriteBehind(_));
+        others.watched.values().any(needs_looks).then(|| pause_after(others.last_news.elapsed()))
+    }
+
+    /// Each event, and whether it is known to tell of data and of nothing else.
+    pub fn found(&self, found: &Found) -> impl Iterator<Item = (Event, bool)> {
+        found.sockets.events().chain(found.others.iter().copied()).map(|event| (event, false))
+    }
+
+    pub fn notify(&self) -> io::Result<()> {
+        self.port.notify()
+    }
+}
+
+impl Drop for Selector {
+    fn drop(&mut self) {
+        lock(&AWAITING_WRITES).retain(|port| port.as_ptr() != Arc::as_ptr(&self.port));
+    }
+}
+
+pub(super) fn as_socket(fd: BorrowedFd<'_>) -> Option<BorrowedSocket<'_>> {
+    let RawFd::Socket(socket) = fd.as_raw_fd() else { return None };
+    // SAFETY: it is borrowed for as long.
+    Some(unsafe { BorrowedSocket::borrow_raw(socket) })
+}
