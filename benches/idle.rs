@@ -9,7 +9,6 @@ use std::net::SocketAddr;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, getrlimit, setrlimit};
 use throttled::{Throttle, thread_cpu};
 use turnwise::inspect::{self, Stats};
 use turnwise::net::{TcpListener, TcpStream};
@@ -94,9 +93,14 @@ fn wake_up_latencies(way: Builder) -> io::Result<Vec<Duration>> {
 }
 
 fn main() -> io::Result<()> {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(8192));
-    setrlimit(Resource::Nofile, limit)?;
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, getrlimit, setrlimit};
+
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(8192));
+        setrlimit(Resource::Nofile, limit)?;
+    }
     let server = THROTTLE.serve()?;
 
     println!("| Files | Way | Wall time | Client CPU | Of a core | Resumes | Poller waits |");

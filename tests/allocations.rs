@@ -1,12 +1,15 @@
 //! Once warm, the hot paths allocate nothing.
 
+#[path = "common/local.rs"]
+mod local;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use local::local_pair;
 use turnwise::future::{self, Io};
-use turnwise::net::UnixStream;
 use turnwise::sync::Mutex;
 use turnwise::{channel, run, scope, select, sleep, spawn, timeout, yield_now};
 
@@ -84,7 +87,7 @@ fn a_contended_lock_allocates_nothing() {
 
 #[test]
 fn a_read_that_parks_allocates_nothing() {
-    let (mut near, mut far) = UnixStream::pair().unwrap();
+    let (mut near, mut far) = local_pair().unwrap();
     near.set_read_timeout(Some(HOUR)).unwrap();
     let ask = || near.write_all(b"x").and_then(|()| near.read_exact(&mut [0]));
     assert_eq!(count(ask, || far.read_exact(&mut [0]).and_then(|()| far.write_all(b"x"))), 0);
@@ -92,7 +95,7 @@ fn a_read_that_parks_allocates_nothing() {
 
 #[test]
 fn a_future_allocates_nothing_to_wait_or_to_be_woken() {
-    let (near, mut far) = UnixStream::pair().unwrap();
+    let (near, mut far) = local_pair().unwrap();
     let mut near = Io::new(near);
     let ask = async move {
         let mut before = 0;

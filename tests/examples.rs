@@ -1,5 +1,7 @@
 //! The examples, run as a user would. The downloader has tests of its own.
 
+#![cfg(unix)] // They are started by a shell, and stopped by signals.
+
 #[path = "common/examples.rs"]
 mod examples;
 

@@ -5,7 +5,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{io, vec};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use turnwise::signal::Signal;
 use turnwise::sync::Mutex;
 use turnwise::{scope, task};
@@ -16,6 +15,7 @@ use crate::list::{self, Entry, Link, host_and_port};
 use crate::naming::{NameLimit, Names, Paths};
 use crate::options::Options;
 use crate::progress::Progress;
+use crate::system::allow_descriptors;
 use crate::transfer::Transfer;
 
 pub enum Verdict {
@@ -119,12 +119,7 @@ fn run_all(queue: Queue, width: usize, progress: &Progress, work: impl Fn(&Job))
 /// may be closing. The rest of the program needs a few descriptors too.
 fn width_within_descriptor_limit(wanted: usize) -> usize {
     let (each, reserve) = (5, 24);
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let needed = (wanted as u64 * each + reserve).min(maximum.unwrap_or(u64::MAX));
-    if current.is_some_and(|current| current < needed) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum });
-    }
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let limit = allow_descriptors(wanted as u64 * each + reserve);
     (limit.saturating_sub(reserve) / each).clamp(1, wanted as u64) as usize
 }
 

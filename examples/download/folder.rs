@@ -40,7 +40,7 @@ impl<'a> Folder<'a> {
             ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
             _ => error,
         })?;
-        rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?;
+        crate::system::check_writable(path)?;
         let (listing, has_unnamed_files) = (list(path, 100 + 20 * files), Cell::new(true));
         let (merges_names, passengers, trip) = Default::default();
         Ok(Folder { path, listing, has_unnamed_files, merges_names, passengers, trip })

@@ -16,9 +16,13 @@ mod progress;
 mod receive;
 mod resume;
 mod screen;
+#[cfg_attr(unix, path = "system/unix.rs")]
+#[cfg_attr(windows, path = "system/windows.rs")]
+mod system;
 mod text;
 mod throttled;
 mod transfer;
+mod windows_names;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -9,7 +9,9 @@ use ring::digest::{SHA256, digest};
 use url::Url;
 
 use crate::folder::Folder;
+use crate::system::longest_name;
 use crate::text::{cut, is_hazard};
+use crate::windows_names;
 
 /// No final name ends in either of these.
 const PARTIAL: &str = ".turnwise-part";
@@ -24,8 +26,7 @@ pub struct NameLimit(usize);
 
 impl NameLimit {
     pub fn of(folder: &Path) -> NameLimit {
-        let limit = rustix::fs::statvfs(folder).map_or(255, |status| status.f_namemax);
-        NameLimit(limit.clamp(64, 255) as usize)
+        NameLimit(longest_name(folder).clamp(64, 255) as usize)
     }
 }
 
@@ -63,7 +64,7 @@ impl<'a> Names<'a> {
         let folded = fold(name);
         let has_twin =
             self.folded.contains(&folded) || folded != name && self.taken.contains(&folded);
-        if self.taken.contains(name) || has_twin && self.folder.merges_names() {
+        if self.taken.contains(name) || has_twin && (cfg!(windows) || self.folder.merges_names()) {
             return false;
         }
         self.folded.extend(Some(folded).filter(|folded| folded != name));
@@ -80,7 +81,11 @@ pub fn plain_name(url: &Url) -> String {
     let last = url.path().rsplit('/').next().unwrap_or_default();
     let is_unfit = |letter| is_hazard(letter) || matches!(letter, '/' | '\\' | '\u{fffd}');
     let name = percent_decode_str(last).decode_utf8_lossy().replace(is_unfit, "_");
-    if matches!(&*name, "" | "." | "..") { "index.html".into() } else { name }
+    match &*name {
+        "" | "." | ".." => "index.html".into(),
+        _ if cfg!(windows) => windows_names::make_fit(&name),
+        _ => name,
+    }
 }
 
 fn is_reserved(name: &str) -> bool {
@@ -95,7 +100,8 @@ fn shorten(name: &str, most: usize) -> String {
     }
     let tail = &name[name.ceil_char_boundary(name.len() - 12)..];
     let extension = tail.find('.').map_or("", |dot| &tail[dot..]);
-    [cut(name, most - extension.len()), extension].concat()
+    let short = [cut(name, most - extension.len()), extension].concat();
+    if cfg!(windows) { windows_names::with_fit_end(short) } else { short }
 }
 
 /// The three files of one download. Their names are part of the stored format.

@@ -4,11 +4,10 @@
 //! of the version that it names. The final name appears only when the file is whole.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use tempfile::TempPath;
-use turnwise::fs::{self, File, TryLockError};
+use turnwise::fs::{self, File};
 use turnwise::http::Bytes;
 use turnwise::{is_cancelled, shield, unblock_scoped};
 use url::Url;
@@ -17,6 +16,7 @@ use crate::failure::Failure;
 use crate::folder::Folder;
 use crate::naming::Paths;
 use crate::resume::Version;
+use crate::system::{for_system, open_alone, write_all_at};
 
 pub struct Partial<'a> {
     folder: &'a Folder<'a>,
@@ -101,7 +101,7 @@ impl<'a> Partial<'a> {
             self.is_recorded = true;
         }
         let file = self.file.as_ref().expect("`adopt` or `restart` came first");
-        file.write_all_at(&bytes, self.length).map_err(blame(&self.paths.partial))?;
+        write_all_at(file, &bytes, self.length).map_err(blame(&self.paths.partial))?;
         self.length = end;
         Ok(())
     }
@@ -140,21 +140,9 @@ impl<'a> Partial<'a> {
         if self.file.is_some() {
             return Ok(());
         }
-        let path = &self.paths.partial;
-        let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .custom_flags(flags.bits() as i32)
-            .open(path)?;
-        let is_locked = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        let (found, named) = shield(|| (file.metadata(), fs::symlink_metadata(path)));
-        let found = found?;
-        // Its last owner may have renamed it between our open and our lock.
-        if is_locked || !named.is_ok_and(|named| named.ino() == found.ino()) {
-            return Err(io::Error::other("another download is writing to it"));
-        }
-        (self.file, self.length) = (Some(file), found.len());
+        let is_taken = || io::Error::other("another download is writing to it");
+        let (file, length) = open_alone(&self.paths.partial)?.ok_or_else(is_taken)?;
+        (self.file, self.length) = (Some(file), length);
         Ok(())
     }
 
@@ -178,9 +166,9 @@ impl Drop for Partial<'_> {
 }
 
 fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
-    let mut path = TempPath::try_from_path(from)?;
+    let mut path = TempPath::try_from_path(for_system(from)?)?;
     path.disable_cleanup(true);
-    path.persist_noclobber(to).or_else(|refusal| match refusal.error.kind() {
+    path.persist_noclobber(for_system(to)?).or_else(|refusal| match refusal.error.kind() {
         // Some file systems, such as exFAT through FUSE, have no way to do both at once.
         ErrorKind::PermissionDenied | ErrorKind::Unsupported => match to.symlink_metadata() {
             Ok(_) => Err(ErrorKind::AlreadyExists.into()),

@@ -26,8 +26,7 @@ pub struct Screen(Term);
 impl Screen {
     /// `None` unless standard error is a terminal that can draw.
     pub fn find() -> Option<Screen> {
-        let can_draw = std::env::var_os("TERM").is_some_and(|name| name != "dumb");
-        (can_draw && io::stderr().is_terminal()).then(|| Screen(Term::stderr()))
+        (io::stderr().is_terminal() && crate::system::can_draw()).then(|| Screen(Term::stderr()))
     }
 
     /// Draws as many of `rows` as fit, and then `last`.

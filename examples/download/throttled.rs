@@ -58,7 +58,21 @@ impl Throttle {
 }
 
 /// The processor time that the calling thread has used.
+#[cfg(unix)]
 pub fn thread_cpu() -> Duration {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The processor time that the calling thread has used. Windows counts it in ticks of about 16 ms.
+#[cfg(windows)]
+pub fn thread_cpu() -> Duration {
+    use windows_sys::Win32::System::Threading::{GetCurrentThread, GetThreadTimes};
+
+    let [mut start, mut end, mut kernel, mut user] = Default::default();
+    // SAFETY: the call writes only the four times.
+    unsafe { GetThreadTimes(GetCurrentThread(), &mut start, &mut end, &mut kernel, &mut user) };
+    let tenths_of_micros =
+        [kernel, user].map(|it| u64::from(it.dwHighDateTime) << 32 | u64::from(it.dwLowDateTime));
+    Duration::from_nanos(100 * tenths_of_micros.iter().sum::<u64>())
 }

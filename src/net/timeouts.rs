@@ -10,7 +10,11 @@ use crate::sys::descriptor::Direction;
 use crate::sys::pollable::KeepsDescriptor;
 use crate::sys::socket::AsSocket;
 
-pub(super) fn take_from_kernel(source: &Source<impl KeepsDescriptor + AsSocket>) -> io::Result<()> {
+pub(super) trait Socket: KeepsDescriptor + AsSocket {}
+
+impl<T: KeepsDescriptor + AsSocket> Socket for T {}
+
+pub(super) fn take_from_kernel(source: &Source<impl Socket>) -> io::Result<()> {
     let options = SockRef::from(source.get());
     source.set_timeout(Direction::Read, options.read_timeout()?)?;
     source.set_timeout(Direction::Write, options.write_timeout()?)
@@ -18,15 +22,15 @@ pub(super) fn take_from_kernel(source: &Source<impl KeepsDescriptor + AsSocket>)
 
 /// Gives an accepted socket the timeouts that the kernel has passed on from its listener.
 pub(super) fn inherit(
-    listener: &Source<impl KeepsDescriptor + AsSocket>,
-    accepted: &Source<impl KeepsDescriptor + AsSocket>,
+    listener: &Source<impl Socket>,
+    accepted: &Source<impl Socket>,
 ) -> io::Result<()> {
     let has_any =
         listener.timeout(Direction::Read).or(listener.timeout(Direction::Write)).is_some();
     if has_any { take_from_kernel(accepted) } else { Ok(()) }
 }
 
-pub(super) fn give_to_kernel(source: &Source<impl KeepsDescriptor + AsSocket>) -> io::Result<()> {
+pub(super) fn give_to_kernel(source: &Source<impl Socket>) -> io::Result<()> {
     let options = SockRef::from(source.get());
     // The kernel counts microseconds, and takes zero for none.
     let timeout = |direction| source.timeout(direction).map(|it| it.max(Duration::from_micros(1)));

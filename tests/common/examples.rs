@@ -7,6 +7,10 @@ use std::sync::Once;
 pub fn program(name: &str) -> PathBuf {
     static BUILT: Once = Once::new();
     BUILT.call_once(|| {
+        // Under Wine there is no cargo, so `.ci/windows` builds them first.
+        if cfg!(windows) {
+            return;
+        }
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "--examples"]).current_dir(env!("CARGO_MANIFEST_DIR"));
         cargo.args(cfg!(feature = "tokio").then_some("--all-features"));
@@ -21,5 +25,6 @@ pub fn program(name: &str) -> PathBuf {
         }
         assert!(cargo.status().unwrap().success());
     });
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name)
+    let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples");
+    folder.join(name).with_extension(std::env::consts::EXE_EXTENSION)
 }

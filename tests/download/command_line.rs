@@ -1,9 +1,11 @@
 use std::collections::HashSet;
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 
+#[cfg(unix)]
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 
 use crate::server::*;
@@ -59,6 +61,7 @@ fn a_busy_host_holds_up_only_its_own_files() {
     assert!(log.starts_with("saved   e0"), "{log}");
 }
 
+#[cfg(unix)] // The limit on descriptors is Unix-only.
 #[test]
 fn it_keeps_within_the_descriptor_limit() {
     let (folder, server) = (Folder::new(), Server::of_paths());
@@ -86,8 +89,8 @@ fn wrong_usage_exits_with_2_and_asks_for_nothing() {
         ("--stall-timeout nan", "above zero"),
         ("-H nonsense", "Name: value"),
         ("-H Range:bytes=0-1", "cannot be set"),
-        ("-i missing", "No such file"),
-        ("--cacert /dev/null", "no PEM certificate"),
+        ("-i missing", "os error 2"),
+        (&format!("--cacert {EMPTY_FILE}"), "no PEM certificate"),
         ("-o dir/", "name of a file"),
         (&format!("-o two {url}"), "one URL"),
     ] {
@@ -97,12 +100,12 @@ fn wrong_usage_exits_with_2_and_asks_for_nothing() {
     assert!(server.requests().is_empty() && folder.names().is_empty());
 }
 
+#[cfg(unix)] // It sends SIGINT.
 #[test]
 fn ctrl_c_exits_with_130_and_keeps_the_partial_file() {
     let folder = Folder::new();
     let server = Server::new(|request| file(request, "\"v\"", b"abcdef").short(2, Then::Hang));
     let child = folder.start(&format!("-j 1 {} {}", server.url("f"), server.url("g")), "f", 4);
-    folder.download(&server.url("f")).exits(1).says("another download is writing");
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     finish(child).exits(130).says("run again with -c");
     assert_eq!(

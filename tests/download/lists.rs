@@ -67,6 +67,7 @@ fn a_list_past_the_limits_is_refused_before_any_request() {
         .download_list("", format!("{}\n", server.url("")).repeat(1_000_001))
         .exits(2)
         .says("1000000 URLs");
+    #[cfg(unix)]
     run(folder.command("-i -").stdin(File::open("/dev/zero").unwrap())).exits(2).says("128 MiB");
     assert!(server.requests().is_empty());
 }
@@ -81,6 +82,7 @@ fn quotes_and_brackets_are_dropped_but_two_urls_or_an_odd_host_make_a_bad_line()
     assert_eq!(folder.holds("a", "/a").names(), ["a", "b"]);
 }
 
+#[cfg(unix)] // It sends SIGINT.
 #[test]
 fn ctrl_c_while_a_long_list_is_parsed_stops_the_parsing() {
     let folder = Folder::new();

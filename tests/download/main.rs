@@ -16,4 +16,5 @@ mod lists;
 mod names;
 mod resuming;
 mod routes;
+#[cfg(unix)] // It needs a pseudo-terminal.
 mod terminal;

@@ -1,5 +1,4 @@
 use std::fs;
-use std::os::unix::fs::symlink;
 
 use crate::server::*;
 use crate::support::*;
@@ -78,12 +77,13 @@ fn a_file_that_appears_meanwhile_is_kept_too() {
     assert_eq!(folder.holds("f", "theirs").names(), ["f"]);
 }
 
+#[cfg(unix)] // Making a link takes a privilege on Windows, and Wine 8 makes none.
 #[test]
 fn a_link_is_never_written_through() {
     let (folder, server) = (Folder::new(), Server::of_paths());
     fs::write(folder.path("precious"), "mine").unwrap();
     for link in ["f", "g.turnwise-part", "h.turnwise-resume"] {
-        symlink("precious", folder.path(link)).unwrap();
+        std::os::unix::fs::symlink("precious", folder.path(link)).unwrap();
     }
     let urls = ["f", "g", "h"].map(|name| server.url(name)).join(" ");
     folder.download(&format!("--overwrite {urls}")).exits(1).says("2 failed");
@@ -137,4 +137,40 @@ fn a_file_is_found_in_a_folder_that_is_too_large_to_list() {
     folder.download(&format!("-c {} {}", server.url("7"), server.url("new"))).exits(0);
     folder.holds("7", "mine").holds("new", "/new");
     assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+#[cfg(windows)]
+fn names_are_ones_that_windows_keeps_as_they_are_and_apart() {
+    let (folder, server) = (Folder::new(), Server::of_paths());
+    let cut_at_space = format!("{}%20{}", "x".repeat(254), "y".repeat(20));
+    let cases = [
+        ("c%3Astream%3C%3E%22%7C%3F*", "c_stream______"),
+        ("nul", "_nul"),
+        ("Con%20.tar.gz", "_Con .tar.gz"),
+        ("com1.txt", "_com1.txt"),
+        ("LPT%C2%B2", "_LPT²"),
+        ("com10", "com10"),
+        ("end.", "end_"),
+        ("end%20", "end_.1"),
+        ("REPORT~1.TXT", "REPORT_1.TXT"),
+        ("Twin.txt", "Twin.txt"),
+        ("twin.TXT", "twin.TXT.1"),
+        (&cut_at_space, &format!("{}_", "x".repeat(254))),
+    ];
+    folder.download(&cases.map(|(path, _)| server.url(path)).join(" ")).exits(0);
+    for (path, name) in cases {
+        assert!(folder.holds(name, format!("/{path}")).names().contains(&name.into()), "{name}");
+    }
+    assert_eq!(folder.names().len(), cases.len());
+}
+
+#[test]
+fn a_partial_file_has_one_writer() {
+    let folder = Folder::new();
+    let server = Server::new(|request| file(request, "\"v\"", b"abcdef").short(2, Then::Hang));
+    let mut child = folder.start(&server.url("f"), "f", 4);
+    folder.download(&server.url("f")).exits(1).says("another download is writing");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    folder.holds("f.turnwise-part", "abcd");
 }

@@ -38,7 +38,7 @@ fn the_systems_roots_are_not_needed_for_http() {
     let (folder, plain) = (Folder::new(), Server::of_paths());
     let (_server, url) = secure(&folder);
     let mut command = folder.command(&format!("{} {url}/b", plain.url("a")));
-    run(command.env("SSL_CERT_FILE", "/dev/null"))
+    run(command.env("SSL_CERT_FILE", EMPTY_FILE))
         .exits(1)
         .says("1 of 2")
         .says("no root certificates");

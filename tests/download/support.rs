@@ -5,6 +5,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+pub const EMPTY_FILE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
+
 pub struct Folder(tempfile::TempDir);
 
 pub struct Outcome {
@@ -26,6 +28,8 @@ impl Folder {
     pub fn command(&self, flags: &str) -> Command {
         let mut command = Command::new(crate::examples::program("download"));
         command.args(flags.split_whitespace()).env_clear().current_dir(&self.0);
+        // Windows's sockets need it.
+        command.envs(std::env::var_os("SystemRoot").map(|value| ("SystemRoot", value)));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -1,13 +1,15 @@
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::net::UnixDatagram;
+use std::io::{self, Write};
 
-use socket2::SockRef;
-use turnwise::io::{Fd, pipe};
-use turnwise::process::Command;
-use turnwise::{sleep, spawn, timeout};
+use turnwise::io::pipe;
+#[cfg(unix)]
+use turnwise::{io::Fd, timeout};
+use turnwise::{sleep, spawn};
+#[cfg(unix)]
+use {socket2::SockRef, std::io::ErrorKind, std::os::unix::net::UnixDatagram};
 
 use crate::support::*;
 
+#[cfg(unix)] // `Fd` is Unix-only.
 #[test]
 fn a_users_own_call_is_retried_when_the_descriptor_is_ready() {
     on_virtual_time(|| {
@@ -22,6 +24,7 @@ fn a_users_own_call_is_retried_when_the_descriptor_is_ready() {
     });
 }
 
+#[cfg(unix)] // `Fd` is Unix-only.
 #[test]
 fn a_regular_file_and_a_standard_stream_are_refused_with_advice() {
     assert_has(Fd::new(tempfile::tempfile().unwrap()).unwrap_err(), "turnwise::fs::File");
@@ -34,8 +37,7 @@ fn a_regular_file_and_a_standard_stream_are_refused_with_advice() {
 fn a_pipe_joins_a_task_to_a_child() {
     on_real_time(|| {
         let ((input, mut feed), (output, sink)) = (pipe()?, pipe()?);
-        let mut child =
-            Command::new("tr").args(["a-z", "A-Z"]).stdin(input).stdout(sink).spawn()?;
+        let mut child = script("tr a-z A-Z", "upper").stdin(input).stdout(sink).spawn()?;
         spawn(move || sleep(20 * MILLISECOND).and_then(|()| feed.write_all(b"quiet")));
         assert_eq!(io::read_to_string(output)?, "QUIET");
         assert!(child.wait()?.success());

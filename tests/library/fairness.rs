@@ -4,7 +4,6 @@ use std::thread;
 use std::time::Instant;
 
 use turnwise::channel::{self, shared};
-use turnwise::net::UnixStream;
 use turnwise::sync::Mutex;
 use turnwise::time::{self, Interval};
 use turnwise::{inspect, scope, select, sleep, unblock, yield_now};
@@ -98,7 +97,7 @@ fn a_cancelled_loop_that_ignores_errors_lets_others_run() {
 
 /// Counts the turns of a millisecond each that pass before a ready socket is served.
 fn long_turns_until_served() -> io::Result<u32> {
-    let ((near, far), turns) = (UnixStream::pair()?, Cell::new(0));
+    let ((near, far), turns) = (local_pair()?, Cell::new(0));
     scope(|scope| {
         let reader = scope.spawn(|| (&near).read(&mut [0]).map(|_| turns.get()));
         settle();
@@ -121,7 +120,7 @@ fn a_ready_socket_is_served_within_five_long_turns() {
 #[test]
 fn an_earlier_burst_does_not_delay_it() {
     on_real_time(|| {
-        let pairs = (0..16).map(|_| UnixStream::pair()).collect::<io::Result<Vec<_>>>()?;
+        let pairs = (0..16).map(|_| local_pair()).collect::<io::Result<Vec<_>>>()?;
         scope(|scope| {
             for (near, _) in &pairs {
                 scope.spawn(move || (&*near).read(&mut [0]).and_then(|_| sleep(HOUR)));
@@ -140,7 +139,7 @@ fn an_earlier_burst_does_not_delay_it() {
 #[test]
 fn an_interval_loses_no_tick_to_a_busy_socket() {
     in_both_idle_modes(|| {
-        let ((near, far), mut interval) = (UnixStream::pair()?, Interval::new(2 * MILLISECOND));
+        let ((near, far), mut interval) = (local_pair()?, Interval::new(2 * MILLISECOND));
         far.try_write(b"never read")?;
         for _ in 0..20 {
             // Once the tick is due, the socket can win only by the toss of a coin.

@@ -1,13 +1,15 @@
 //! Many tasks that wait on one descriptor.
 
-use std::cell::RefCell;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::net;
+use std::io::{self, Read, Write};
 use std::thread;
+#[cfg(unix)]
+use std::{cell::RefCell, io::ErrorKind, os::unix::net};
 
-use turnwise::io::{Fd, pipe};
-use turnwise::net::{TcpListener, UnixDatagram, UnixStream};
+use turnwise::io::pipe;
+use turnwise::net::TcpListener;
 use turnwise::{inspect, scope, select, sleep, timeout, yield_now};
+#[cfg(unix)]
+use turnwise::{io::Fd, net::UnixDatagram};
 
 use crate::support::*;
 
@@ -45,10 +47,14 @@ fn one_connection_wakes_one_of_a_thousand_acceptors() {
 fn one_message_wakes_one_of_a_thousand_readers() {
     on_real_time(|| {
         let (reader, writer) = pipe()?;
-        assert_one_by_one(
-            || (&reader).read_exact(&mut [0]),
-            || _ = writer.try_write(b"x").unwrap(),
-        )?;
+        assert_one_by_one(|| (&reader).read_exact(&mut [0]), || _ = writer.try_write(b"x").unwrap())
+    });
+}
+
+#[cfg(unix)] // `Fd` is Unix-only.
+#[test]
+fn one_message_wakes_one_of_a_thousand_users_calls() {
+    on_real_time(|| {
         let (near, far) = net::UnixDatagram::pair()?;
         let near = Fd::new(near)?;
         let receive = || near.read_with(|socket| socket.recv(&mut [0])).map(drop);
@@ -94,7 +100,7 @@ fn news_passes_over_waiters_that_have_given_up() {
 #[test]
 fn small_writes_do_not_starve_a_writer_that_waits() {
     in_both_idle_modes(|| {
-        let (near, far) = UnixStream::pair()?;
+        let (near, far) = local_pair()?;
         while near.try_write(&[0; 100]).is_ok() {}
         scope(|scope| {
             let waiter = scope.spawn(|| (&near).write_all(b"!"));
@@ -113,6 +119,7 @@ fn small_writes_do_not_starve_a_writer_that_waits() {
     });
 }
 
+#[cfg(unix)] // `Fd` is Unix-only.
 #[test]
 fn calls_that_need_no_data_do_not_queue() {
     on_virtual_time(|| {
@@ -133,6 +140,7 @@ fn calls_that_need_no_data_do_not_queue() {
 }
 
 /// As with a C library that has many requests under way on one connection.
+#[cfg(unix)] // `Fd` is Unix-only.
 #[test]
 fn a_users_call_may_read_on_behalf_of_those_behind_it() {
     in_both_idle_modes(|| {
@@ -159,6 +167,7 @@ fn a_users_call_may_read_on_behalf_of_those_behind_it() {
     });
 }
 
+#[cfg(unix)] // Unix sockets are Unix-only.
 #[test]
 fn senders_to_a_full_unix_socket_take_turns() {
     on_virtual_time(|| {
@@ -184,6 +193,7 @@ fn senders_to_a_full_unix_socket_take_turns() {
     });
 }
 
+#[cfg(unix)] // Unix sockets are Unix-only.
 #[test]
 fn a_sender_whose_own_buffer_is_full_holds_up_nobody() {
     on_virtual_time(|| {
@@ -203,6 +213,7 @@ fn a_sender_whose_own_buffer_is_full_holds_up_nobody() {
     });
 }
 
+#[cfg(unix)] // Unix sockets are Unix-only.
 #[test]
 fn data_that_came_in_time_beats_the_deadline_of_everyone_in_line() {
     in_both_idle_modes(|| {
@@ -228,7 +239,7 @@ fn data_that_came_in_time_beats_the_deadline_of_everyone_in_line() {
 fn on_a_stream_socket_news_passes_in_order_whoever_has_given_up() {
     for gives_up in [[false; 3], [true, false, false], [false, true, false], [true, true, false]] {
         in_both_idle_modes(|| {
-            let (near, far) = UnixStream::pair()?;
+            let (near, far) = local_pair()?;
             let read = || {
                 let mut byte = [0];
                 timeout(100 * MILLISECOND, || (&near).read_exact(&mut byte)).map(|()| byte[0])
@@ -258,8 +269,8 @@ fn on_a_stream_socket_news_passes_in_order_whoever_has_given_up() {
 #[test]
 fn a_reader_that_is_woken_in_vain_keeps_its_deadline() {
     on_virtual_time(|| {
-        let (near, far) = UnixStream::pair()?;
-        let (thief, thiefs_peer) = UnixStream::pair()?;
+        let (near, far) = local_pair()?;
+        let (thief, thiefs_peer) = local_pair()?;
         near.set_read_timeout(Some(10 * SECOND))?;
         let start = turnwise::time::now();
         scope(|scope| {

@@ -3,16 +3,23 @@
 #[cfg(feature = "tls")]
 #[path = "../common/certificates.rs"]
 mod certificates;
+#[path = "../common/local.rs"]
+mod local;
 #[cfg(target_os = "linux")]
 #[path = "../common/seccomp.rs"]
 mod seccomp;
 mod support;
+#[cfg_attr(unix, path = "system/unix.rs")]
+#[cfg_attr(windows, path = "system/windows.rs")]
+mod system;
 
 mod borrowing_jobs;
 mod bridges;
 mod cancellation;
 mod cells_and_barriers;
 mod channels;
+#[cfg(windows)]
+mod console;
 mod contract;
 mod cores;
 mod coroutines;
@@ -20,10 +27,13 @@ mod deadlines;
 mod descriptors;
 mod error_groups;
 mod fairness;
+#[cfg(unix)]
+// They are raised by `Fd`, by Unix sockets, and by the way that Unix treats urgent data.
 mod false_alarms;
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // They set Linux's limits, and filter its calls.
 mod faults;
 mod files;
+#[cfg(unix)] // Windows has no fork.
 mod forks;
 mod futures;
 mod hangs;
@@ -31,7 +41,7 @@ mod hangs;
 mod http;
 mod lines;
 mod locks;
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // They read /proc.
 mod memory;
 mod model;
 mod panics;
@@ -39,7 +49,7 @@ mod process_groups;
 mod process_pool;
 mod processes;
 mod relay;
-#[cfg(feature = "io-uring")]
+#[cfg(all(unix, feature = "io-uring"))] // Only Linux has a ring.
 mod ring;
 mod scopes;
 mod seeds;
@@ -47,6 +57,7 @@ mod select;
 mod select_arms;
 mod shares;
 mod short_reads;
+#[cfg(unix)] // `console` has the tests of Windows's signals.
 mod signals;
 mod sockets;
 #[cfg(feature = "tracing")]
@@ -60,5 +71,5 @@ mod timers;
 #[cfg(feature = "tls")]
 mod tls;
 mod twins;
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // They read /proc.
 mod upkeep;

@@ -1,13 +1,13 @@
 //! `kill_group` and `terminate`.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+#[cfg(unix)]
 use std::os::unix::process::ExitStatusExt;
 
 use turnwise::io::{PipeReader, pipe};
 use turnwise::process::{Child, Command, Stdio};
 use turnwise::{scope, timeout};
 
-use crate::processes::shell;
 use crate::support::*;
 
 /// Every process of the script holds this pipe, so it ends when the last of them has.
@@ -29,27 +29,30 @@ impl Witness {
     }
 }
 
-fn group(script: &str) -> io::Result<(Command, Witness)> {
-    let ((reader, writer), mut command) = (pipe()?, shell(script));
+/// As [`script`] takes it.
+type Script = (&'static str, &'static str);
+
+fn group((text, steps): Script) -> io::Result<(Command, Witness)> {
+    let ((reader, writer), mut command) = (pipe()?, script(text, steps));
     command.kill_group(true).stderr(writer).stdin(Stdio::null());
     Ok((command, Witness(BufReader::new(reader))))
 }
 
-fn started(script: &str) -> io::Result<(Child, Witness)> {
+fn started(script: Script) -> io::Result<(Child, Witness)> {
     let (mut command, mut witness) = group(script)?;
     let child = command.spawn()?;
     witness.await_start().map(|()| (child, witness))
 }
 
-const WAITS: &str = "(echo ready >&2; sleep 600) & wait";
-const LEAVES: &str = "(echo ready >&2; sleep 600) & exit 3";
+const WAITS: Script = ("(echo ready >&2; sleep 600) & wait", "( warn ready sleep 600 ) sleep 600");
+const LEAVES: Script = ("(echo ready >&2; sleep 600) & exit 3", "( warn ready sleep 600 ) exit 3");
 
 #[test]
 fn a_kill_and_a_drop_reach_grandchildren() {
     on_real_time(|| {
         let (mut child, witness) = started(WAITS)?;
         child.kill()?;
-        assert_eq!((child.wait()?.signal(), &*witness.last_words()?), (Some(libc::SIGKILL), ""));
+        assert_eq!((was_killed(child.wait()?), &*witness.last_words()?), (true, ""));
 
         let (child, witness) = started(WAITS)?;
         let id = child.id();
@@ -90,7 +93,8 @@ fn the_id_stays_taken_for_as_long_as_the_group_can_be_signalled() {
         let id = child.id();
         assert_eq!((child.wait()?.code(), child.try_wait()?.unwrap().code()), (Some(3), Some(3)));
         witness.assert_alive();
-        assert!(exists(id));
+        // On Windows, the open handle keeps it.
+        assert!(exists(id) || cfg!(windows));
         child.kill().and_then(|()| witness.last_words())?;
         child.kill()?;
         drop(child);
@@ -99,6 +103,7 @@ fn the_id_stays_taken_for_as_long_as_the_group_can_be_signalled() {
     });
 }
 
+#[cfg(unix)] // Only Unix reaps.
 #[test]
 fn a_group_whose_leader_was_reaped_by_other_code_is_not_signalled() {
     on_real_time(|| {
@@ -115,7 +120,8 @@ fn a_group_whose_leader_was_reaped_by_other_code_is_not_signalled() {
 #[test]
 fn without_kill_on_drop_a_group_runs_on() {
     on_real_time(|| {
-        let (mut command, witness) = group("(sleep 0.05; echo alive >&2) &")?;
+        let (mut command, witness) =
+            group(("(sleep 0.05; echo alive >&2) &", "( sleep 0.05 warn alive )"))?;
         assert!(command.kill_on_drop(false).status()?.success());
         drop(command);
         assert_eq!(witness.last_words()?, "alive\n");
@@ -123,6 +129,7 @@ fn without_kill_on_drop_a_group_runs_on() {
     });
 }
 
+#[cfg(unix)] // SIGTERM is Unix-only.
 #[test]
 fn terminate_asks_first_and_kills_after_the_grace() {
     let polite = "trap 'exit 7' TERM; echo; while :; do sleep 0.01; done";
@@ -142,19 +149,21 @@ fn terminate_asks_first_and_kills_after_the_grace() {
     both().unwrap();
 }
 
+#[cfg(unix)] // SIGTERM is Unix-only.
 #[test]
 fn a_whole_group_gets_the_grace_and_what_is_left_of_it_is_killed() {
     let test = || {
         let slow = "exec 3>&2 2>/dev/null
             (trap 'sleep 0.2; echo tidy >&3; exit' TERM; echo ready >&3; while :; do sleep 0.01; done) & wait";
-        let (mut child, witness) = started(slow)?;
+        let (mut child, witness) = started((slow, ""))?;
         assert_eq!(child.terminate(HOUR)?.signal(), Some(libc::SIGTERM));
         io::read_to_string(witness.0).map(|words| assert_eq!(words, "tidy\n"))
     };
     on_real_time(test);
     check(turnwise::Builder::new().virtual_time().hold_limit(60 * SECOND), test);
     on_real_time(|| {
-        let (mut child, witness) = started("(trap '' TERM; echo ready >&2; sleep 600) & wait")?;
+        let (mut child, witness) =
+            started(("(trap '' TERM; echo ready >&2; sleep 600) & wait", ""))?;
         child.terminate(20 * MILLISECOND)?;
         witness.last_words().map(drop)
     });
@@ -163,13 +172,15 @@ fn a_whole_group_gets_the_grace_and_what_is_left_of_it_is_killed() {
 #[test]
 fn a_cancellation_cuts_the_grace_short() {
     on_real_time(|| {
-        let (mut child, witness) = started("trap '' TERM; echo ready >&2; sleep 600")?;
+        let (mut child, witness) =
+            started(("trap '' TERM; echo ready >&2; sleep 600", "warn ready sleep 600"))?;
         let status = timeout(20 * MILLISECOND, || child.terminate(HOUR))?;
-        assert_eq!(status.signal(), Some(libc::SIGKILL));
+        assert!(was_killed(status));
         witness.last_words().map(drop)
     });
 }
 
+#[cfg(unix)] // Only Unix can ask for a process's group.
 #[test]
 fn a_command_can_go_back_to_the_callers_group() {
     use rustix::process::{Pid, getpgid, getpgrp};
@@ -180,5 +191,36 @@ fn a_command_can_go_back_to_the_callers_group() {
             assert_eq!(getpgid(Pid::from_raw(child.id() as i32))? != getpgrp(), has_own_group);
         }
         Ok(())
+    });
+}
+
+#[cfg(windows)]
+#[test]
+fn terminate_closes_the_input_and_gives_the_whole_job_its_grace() {
+    on_real_time(|| {
+        let (mut command, witness) = group(("", "cat ( sleep 0.2 warn tidy ) exit 7"))?;
+        let mut child = command.stdin(Stdio::piped()).spawn()?;
+        drop(command);
+        assert_eq!((child.terminate(HOUR)?.code(), &*witness.last_words()?), (Some(7), "tidy\n"));
+
+        let (mut child, witness) = started(WAITS)?;
+        assert!(was_killed(child.terminate(20 * MILLISECOND)?));
+        witness.last_words().map(drop)
+    });
+}
+
+#[cfg(windows)]
+#[test]
+fn a_command_can_go_back_to_having_no_job() {
+    on_real_time(|| {
+        let (mut command, mut witness) =
+            group(("", "( sleep 0.2 warn alive ) warn ready sleep 600"))?;
+        command.spawn()?.kill()?;
+        let (reader, writer) = pipe()?;
+        witness.0 = BufReader::new(reader);
+        let mut child = command.kill_group(false).stderr(writer).spawn()?;
+        drop(command);
+        witness.await_start().and_then(|()| child.kill())?;
+        witness.last_words().map(|words| assert_eq!(words, "alive\n"))
     });
 }

@@ -4,11 +4,10 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use turnwise::process::{Command, Pool, Worker};
 use turnwise::{scope, sleep, timeout, yield_now};
 
-use crate::processes::shell;
 use crate::support::*;
 
 fn cats(size: usize) -> Pool {
-    Pool::new(size, || Command::new("cat"))
+    Pool::new(size, || tool("cat"))
 }
 
 fn ask(worker: &mut Worker, question: &str) -> io::Result<u32> {
@@ -66,7 +65,7 @@ fn nobody_reads_a_stale_reply() {
 #[test]
 fn a_worker_that_died_while_idle_is_replaced() {
     on_real_time(|| {
-        let pool = Pool::new(1, || shell("read line; echo $line"));
+        let pool = Pool::new(1, || script("read line; echo $line", "line"));
         let first = pool.with(|worker| {
             ask(worker, "one").and_then(|id| worker.read_to_end(&mut Vec::new()).map(|_| id))
         })?;
@@ -104,9 +103,15 @@ fn a_large_request_is_written_while_its_reply_is_read() {
 fn shutdown_lets_a_polite_worker_finish_and_kills_a_stubborn_one() {
     on_real_time(|| {
         let farewell = tempfile::NamedTempFile::new()?;
-        let script = format!("cat; sleep 0.05; echo bye > '{}'", farewell.path().display());
-        for (script, grace) in [(script, HOUR), ("cat; exec sleep 600".into(), 20 * MILLISECOND)] {
-            let pool = Pool::new(2, move || shell(&script));
+        let polite = ("cat; sleep 0.05; echo bye > \"$FILE\"", "cat sleep 0.05 save FILE");
+        let stubborn = ("cat; exec sleep 600", "cat sleep 600");
+        for ((text, steps), grace) in [(polite, HOUR), (stubborn, 20 * MILLISECOND)] {
+            let path = farewell.path().to_owned();
+            let pool = Pool::new(2, move || {
+                let mut command = script(text, steps);
+                command.env("FILE", &path);
+                command
+            });
             let id = pool.with(|worker| ask(worker, "hello"))?;
             pool.shutdown(grace);
             assert!(!exists(id));

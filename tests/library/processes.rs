@@ -1,22 +1,15 @@
 use std::io::{self, ErrorKind, Read, Write};
 
 use turnwise::process::{Command, Stdio};
-use turnwise::signal::Signal;
 use turnwise::{run, scope, spawn};
 
 use crate::support::*;
 
-pub fn shell(script: &str) -> Command {
-    let mut command = Command::new("sh");
-    command.args(["-c", script]);
-    command
-}
-
 #[test]
 fn output_drains_both_pipes_at_once() {
     in_both_idle_modes(|| {
-        let script = "head -c 300000 /dev/zero >&2; head -c 200000 /dev/zero; cat; exit 4";
-        let output = shell(script).output()?;
+        let text = "head -c 300000 /dev/zero >&2; head -c 200000 /dev/zero; cat; exit 4";
+        let output = script(text, "warn-zeros 300000 echo-zeros 200000 cat exit 4").output()?;
         assert_eq!((output.stdout.len(), output.stderr.len()), (200_000, 300_000));
         assert_eq!(output.status.code(), Some(4));
         Ok(())
@@ -26,14 +19,17 @@ fn output_drains_both_pipes_at_once() {
 #[test]
 fn settings_reach_the_child_and_chosen_streams_stay_chosen() {
     on_real_time(|| {
-        let mut command = shell("echo \"$WORD $0 $(pwd)\"; echo noise >&2");
+        let text = "echo $WORD; pwd; echo noise >&2; echo \"$0\"";
+        let mut command = script(text, "echo-variable WORD echo-folder warn noise echo");
+        let root = std::path::absolute("/")?;
         let output = command
             .arg("$x y")
             .env("WORD", "hi")
-            .current_dir("/")
+            .current_dir(&root)
             .stderr(Stdio::null())
             .output()?;
-        assert_eq!((&*output.stdout, &*output.stderr), (&b"hi $x y /\n"[..], &b""[..]));
+        let expected = format!("hi\n{}\n$x y\n", root.display());
+        assert_eq!((&*output.stdout, &*output.stderr), (expected.as_bytes(), &b""[..]));
         Ok(())
     });
 }
@@ -45,8 +41,7 @@ fn a_command_that_cannot_start_is_an_error() {
 
 #[test]
 fn wait_closes_the_input_and_works_outside_a_task() {
-    let mut child =
-        Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = tool("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(b"hello").unwrap();
     assert!(child.wait().unwrap().success() && child.wait().unwrap().success());
     assert_eq!(io::read_to_string(child.stdout.unwrap()).unwrap(), "hello");
@@ -60,7 +55,8 @@ fn a_cancelled_output_or_status_leaves_no_child() {
     {
         on_real_time(|| {
             let (mut reader, writer) = turnwise::io::pipe()?;
-            let task = spawn(move || call(shell("printf %10d $$; exec sleep 600").stdout(writer)));
+            let mut command = script("printf %10d $$; exec sleep 600", "echo-id sleep 600");
+            let task = spawn(move || call(command.stdout(writer)));
             let mut id = [0; 10];
             reader.read_exact(&mut id)?;
             task.cancel();
@@ -74,8 +70,7 @@ fn a_cancelled_output_or_status_leaves_no_child() {
 #[test]
 fn a_dropped_child_runs_on_and_is_reaped_after_the_run() {
     let (id, mut input, mut output) = run(|| {
-        let child =
-            Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let child = tool("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         (child.id(), child.stdin.unwrap(), child.stdout.unwrap())
     });
     input.write_all(b"x").and_then(|()| output.read_exact(&mut [0])).unwrap();
@@ -85,17 +80,18 @@ fn a_dropped_child_runs_on_and_is_reaped_after_the_run() {
 
 #[test]
 fn kill_on_drop_kills() {
-    let id = Command::new("sleep").arg("600").kill_on_drop(true).spawn().unwrap().id();
+    let id = tool("sleep").arg("600").kill_on_drop(true).spawn().unwrap().id();
     eventually(|| !exists(id));
 }
 
+#[cfg(unix)] // Zombies, and waits that are descriptors, are Unix-only.
 #[test]
 fn five_hundred_children_run_at_once_and_leave_no_zombie() {
     isolated(|| {
-        set_limit(rustix::process::Resource::Nofile, None);
+        allow_many_descriptors();
         on_real_time(|| {
             let (input, release) = io::pipe()?;
-            let start = |_| Command::new("cat").stdin(input.try_clone()?).spawn();
+            let start = |_| tool("cat").stdin(input.try_clone()?).spawn();
             let mut children = (0..500).map(start).collect::<io::Result<Vec<_>>>()?;
             scope(|scope| {
                 for child in &mut children {
@@ -112,13 +108,31 @@ fn five_hundred_children_run_at_once_and_leave_no_zombie() {
     });
 }
 
+#[cfg(unix)] // `Child::signal` is Unix-only.
 #[test]
 fn a_child_can_be_asked_to_stop_and_a_reaped_one_is_left_alone() {
     use std::os::unix::process::ExitStatusExt;
+    use turnwise::signal::Signal;
     on_real_time(|| {
-        let mut child = Command::new("sleep").arg("600").spawn()?;
+        let mut child = tool("sleep").arg("600").spawn()?;
         child.signal(Signal::Terminate)?;
         assert_eq!(child.wait()?.signal(), Some(libc::SIGTERM));
         child.signal(Signal::Terminate)
+    });
+}
+
+#[test]
+fn many_children_are_waited_for_at_once() {
+    on_real_time(|| {
+        let (input, release) = io::pipe()?;
+        let start = |_| tool("cat").stdin(input.try_clone()?).spawn();
+        let mut children = (0..20).map(start).collect::<io::Result<Vec<_>>>()?;
+        scope(|scope| {
+            let waits = Vec::from_iter(children.iter_mut().map(|it| scope.spawn(|| it.wait())));
+            settle();
+            assert!(waits.iter().all(|wait| !wait.is_finished()));
+            drop(release);
+            waits.into_iter().try_for_each(|wait| wait.join()?.map(|it| assert!(it.success())))
+        })
     });
 }

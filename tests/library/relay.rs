@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::time::Duration;
 
 use turnwise::io::{HalfClose, copy_bidirectional};
-use turnwise::net::UnixStream;
 use turnwise::{scope, sleep, time, timeout, try_scope};
 
 use crate::support::*;
@@ -39,7 +38,7 @@ where
 #[test]
 fn an_answer_comes_back_after_a_half_close() {
     in_both_idle_modes(|| {
-        assert_relays::<turnwise::net::TcpStream, UnixStream>(tcp_pair()?, UnixStream::pair()?)
+        assert_relays::<turnwise::net::TcpStream, Local>(tcp_pair()?, local_pair()?)
     });
 }
 
@@ -52,8 +51,8 @@ mod tls {
     #[test]
     fn either_side_may_be_encrypted() {
         on_real_time(|| {
-            let front = crate::tls::secure(UnixStream::pair()?)?;
-            assert_relays::<TlsStream<UnixStream>, UnixStream>(front, UnixStream::pair()?)
+            let front = crate::tls::secure(local_pair()?)?;
+            assert_relays::<TlsStream<Local>, Local>(front, local_pair()?)
         });
     }
 }
@@ -61,7 +60,7 @@ mod tls {
 #[test]
 fn traffic_in_one_direction_keeps_both_alive_until_it_stops() {
     on_virtual_time(|| {
-        let ((_client, near), (far, server)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let ((_client, near), (far, server)) = (local_pair()?, local_pair()?);
         let start = time::now();
         scope(|scope| {
             scope.spawn(|| {
@@ -79,7 +78,7 @@ fn traffic_in_one_direction_keeps_both_alive_until_it_stops() {
 fn a_peer_that_does_not_read_or_never_ends_its_half_is_idle() {
     on_virtual_time(|| {
         for floods in [true, false] {
-            let ((client, near), (far, _server)) = (UnixStream::pair()?, UnixStream::pair()?);
+            let ((client, near), (far, _server)) = (local_pair()?, local_pair()?);
             let start = time::now();
             scope(|scope| {
                 scope.spawn(|| {
@@ -97,7 +96,7 @@ fn a_peer_that_does_not_read_or_never_ends_its_half_is_idle() {
 #[test]
 fn an_early_answer_arrives_whole_though_the_server_has_stopped_reading() {
     on_virtual_time(|| {
-        let ((client, near), (far, server)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let ((client, near), (far, server)) = (local_pair()?, local_pair()?);
         let (answer, mut heard) = (noise(1, 1 << 20), vec![0; 1 << 20]);
         server.shutdown(std::net::Shutdown::Read)?;
         try_scope(|scope| {
@@ -119,7 +118,7 @@ fn a_reset_or_a_cancellation_ends_both_directions() {
         let ((client, near), (far, _server)) = (tcp_pair()?, tcp_pair()?);
         let relay = || copy_bidirectional(&near, &far, Some(HOUR));
         assert_kind(timeout(MILLISECOND, relay), ErrorKind::TimedOut);
-        rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO))?;
+        socket2::SockRef::from(&client).set_linger(Some(Duration::ZERO))?;
         drop(client);
         assert_kind(relay(), ErrorKind::ConnectionReset);
         Ok(())

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use turnwise::channel::{self, Receiver, RecvError, shared};
 use turnwise::io::{pipe, stdin};
 use turnwise::net::{TcpListener, TcpStream};
-use turnwise::process::{Command, Stdio};
+use turnwise::process::Stdio;
 use turnwise::time::{self, Interval};
 use turnwise::{scope, select, sleep, spawn};
 
@@ -127,7 +127,7 @@ fn a_list_is_fair_unless_it_is_biased() {
 fn one_loop_serves_a_listener_a_child_and_an_interval() {
     on_real_time(|| {
         let (listener, mut beat) = (TcpListener::bind("127.0.0.1:0")?, Interval::new(MILLISECOND));
-        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn()?;
+        let mut child = tool("cat").stdin(Stdio::piped()).spawn()?;
         let (mut client, mut ticks, trace) = (None, 0, Trace::default());
         loop {
             select! {
@@ -169,7 +169,7 @@ fn a_tick_that_loses_is_kept() {
 fn standard_input_gives_whole_lines_and_sees_its_own_buffer() {
     isolated(|| {
         let (reader, mut writer) = pipe().unwrap();
-        rustix::stdio::dup2_stdin(&reader).unwrap();
+        set_stdin(&reader);
         on_virtual_time(|| {
             let next_line = || {
                 let mut line = String::new();
@@ -197,10 +197,11 @@ fn standard_input_gives_whole_lines_and_sees_its_own_buffer() {
     });
 }
 
+#[cfg(unix)] // Windows has no /dev/zero.
 #[test]
 fn a_line_that_never_ends_keeps_no_other_arm_from_winning() {
     isolated(|| {
-        rustix::stdio::dup2_stdin(std::fs::File::open("/dev/zero").unwrap()).unwrap();
+        set_stdin(std::fs::File::open("/dev/zero").unwrap());
         on_real_time(|| {
             let mut line = String::new();
             assert!(
@@ -215,7 +216,6 @@ fn a_line_that_never_ends_keeps_no_other_arm_from_winning() {
 mod tls {
     use std::io::ErrorKind;
 
-    use turnwise::net::UnixStream;
     use turnwise::tls::{TlsStream, Transport};
 
     use super::*;
@@ -255,8 +255,8 @@ mod tls {
     #[test]
     fn a_stream_is_ready_by_its_plaintext_over_any_transport() {
         on_virtual_time(|| {
-            assert_tracks_plaintext(secure(UnixStream::pair()?)?)?;
-            assert_tracks_plaintext(secure(secure(UnixStream::pair()?)?)?)?;
+            assert_tracks_plaintext(secure(local_pair()?)?)?;
+            assert_tracks_plaintext(secure(secure(local_pair()?)?)?)?;
             let (there, back) = (pipe()?, pipe()?);
             assert_tracks_plaintext(secure(((back.0, there.1), (there.0, back.1)))?)
         });
@@ -265,7 +265,7 @@ mod tls {
     #[test]
     fn a_part_of_a_record_is_not_ready_and_is_not_lost() {
         on_virtual_time(|| {
-            let (near, far) = secure(UnixStream::pair()?)?;
+            let (near, far) = secure(local_pair()?)?;
             (&near).write_all(b"whole")?;
             let mut record = [0; 256];
             let length = far.get_ref().try_read(&mut record)?;

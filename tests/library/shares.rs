@@ -157,11 +157,11 @@ fn assert_next_in_line(
 fn a_write_to_standard_output_comes_next_beside_a_task_that_never_pauses() {
     isolated(|| {
         let (reader, writer) = turnwise::io::pipe().unwrap();
-        rustix::stdio::dup2_stdout(&writer).unwrap();
+        set_stdout(&writer);
         on_real_time(|| assert_next_in_line(|bytes| stdout().write_all(bytes), &reader));
 
         // Where no write ever blocks, it is the budget that stops the greedy task.
-        rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null").unwrap()).unwrap();
+        set_stdout(std::fs::File::create(NOWHERE).unwrap());
         on_real_time(|| {
             let lines = Cell::new(0);
             scope(|scope| {
@@ -188,7 +188,7 @@ mod tls {
     #[test]
     fn a_write_comes_next_beside_a_task_that_never_pauses() {
         on_real_time(|| {
-            let (near, far) = crate::tls::secure(turnwise::net::UnixStream::pair()?)?;
+            let (near, far) = crate::tls::secure(local_pair()?)?;
             assert_next_in_line(|bytes| (&near).write_all(bytes), &far)
         });
     }

@@ -1,10 +1,11 @@
 //! After a short read, the next one parks without a try. Nothing that was left behind may be missed.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{self, Shutdown};
 use std::time::Duration;
 
-use rustix::net::{RecvFlags, SendFlags, recv, send};
+use socket2::SockRef;
 use turnwise::net::{TcpListener, TcpStream};
 use turnwise::{scope, sleep, timeout, yield_now};
 
@@ -51,7 +52,7 @@ fn an_end_that_comes_with_the_last_data() {
 
 /// It blocks the thread, so all has arrived before the next poll.
 fn send_round_urgent_byte(mut far: &net::TcpStream) -> io::Result<()> {
-    send(far, b"b!", SendFlags::OOB)?;
+    SockRef::from(far).send_out_of_band(b"b!")?;
     far.write_all(b"c")?;
     std::thread::sleep(Duration::from_millis(10));
     Ok(())
@@ -66,7 +67,7 @@ fn data_behind_an_urgent_byte() {
 fn data_behind_an_urgent_byte_that_the_user_has_taken() {
     assert_reads(&[b"b", b"c"], |near, far| {
         send_round_urgent_byte(far)?;
-        Ok(recv(near, &mut [0], RecvFlags::OOB).map(drop)?)
+        SockRef::from(near).recv_out_of_band(&mut [MaybeUninit::new(0)]).map(drop)
     });
 }
 

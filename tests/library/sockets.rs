@@ -1,5 +1,6 @@
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
+#[cfg(unix)]
 use std::os::fd::AsRawFd;
 use std::thread;
 use std::time::Duration;
@@ -13,7 +14,9 @@ use crate::support::*;
 #[test]
 fn sockets_are_send_sync_and_debug() {
     fn check<T: Send + Sync + std::fmt::Debug>() {}
-    check::<(TcpListener, TcpStream, UdpSocket, UnixListener, UnixStream, UnixDatagram)>();
+    check::<(TcpListener, TcpStream, UdpSocket)>();
+    #[cfg(unix)]
+    check::<(UnixListener, UnixStream, UnixDatagram)>();
 }
 
 #[test]
@@ -134,6 +137,7 @@ fn a_task_that_timed_out_sleeps_on_while_another_reads() {
     });
 }
 
+#[cfg(unix)] // Windows does not hand out the lowest number again.
 #[test]
 fn shutdown_wakes_every_reader_and_a_reused_number_starts_afresh() {
     isolated(|| {
@@ -142,7 +146,7 @@ fn shutdown_wakes_every_reader_and_a_reused_number_starts_afresh() {
             scope(|scope| {
                 let readers = [(); 3].map(|()| scope.spawn(|| (&near).read(&mut [0]).unwrap()));
                 settle();
-                near.shutdown(Shutdown::Both).unwrap();
+                near.shutdown(std::net::Shutdown::Both).unwrap();
                 assert_eq!(readers.map(|reader| reader.join().unwrap()), [0; 3]);
             });
             let (number, _duplicate) = (near.as_raw_fd(), near.try_clone()?);
@@ -199,6 +203,7 @@ fn unread_data_does_not_keep_the_poller_awake() {
     });
 }
 
+#[cfg(unix)] // SIGPIPE is Unix-only.
 #[test]
 fn writing_to_a_closed_socket_is_an_error_with_sigpipe_at_its_default() {
     isolated(|| {
@@ -206,7 +211,7 @@ fn writing_to_a_closed_socket_is_an_error_with_sigpipe_at_its_default() {
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
         on_real_time(|| {
             let (mut tcp, mut unix) = (tcp_pair()?.0, UnixStream::pair()?.0);
-            tcp.shutdown(Shutdown::Write)?;
+            tcp.shutdown(std::net::Shutdown::Write)?;
             for stream in [&mut tcp as &mut dyn Write, &mut unix] {
                 assert_kind(stream.write(b"x"), ErrorKind::BrokenPipe);
                 assert_kind(stream.write_vectored(&[IoSlice::new(b"x")]), ErrorKind::BrokenPipe);
@@ -244,6 +249,7 @@ fn options_are_shared_by_clones_and_survive_conversion() {
         assert_kind(clone.into_std(), ErrorKind::ResourceBusy);
         near.set_nonblocking(false)?;
         let plain = near.into_std()?;
+        #[cfg(unix)] // Windows does not tell.
         assert!(!SockRef::from(&plain).nonblocking()?);
         assert_eq!(TcpStream::from_std(plain)?.write_timeout()?, Some(SECOND));
         Ok(())
@@ -305,14 +311,19 @@ fn a_unix_connect_waits_for_room_in_the_backlog() {
 #[test]
 fn try_accept_takes_only_what_is_waiting() {
     on_real_time(|| {
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("socket");
-        let (tcp, unix) = (TcpListener::bind("127.0.0.1:0")?, UnixListener::bind(&path)?);
-        assert_kind(tcp.try_accept(), ErrorKind::WouldBlock);
-        assert_kind(unix.try_accept(), ErrorKind::WouldBlock);
-        let clients = (TcpStream::connect(tcp.local_addr()?)?, UnixStream::connect(&path)?);
-        tcp.readable()?;
-        assert_eq!(tcp.try_accept()?.1, clients.0.local_addr()?);
-        unix.try_accept().map(drop)
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        assert_kind(listener.try_accept(), ErrorKind::WouldBlock);
+        let client = TcpStream::connect(listener.local_addr()?)?;
+        listener.readable()?;
+        assert_eq!(listener.try_accept()?.1, client.local_addr()?);
+        #[cfg(unix)]
+        {
+            let folder = tempfile::tempdir()?;
+            let listener = UnixListener::bind(folder.path().join("socket"))?;
+            assert_kind(listener.try_accept(), ErrorKind::WouldBlock);
+            let _client = UnixStream::connect(folder.path().join("socket"))?;
+            listener.try_accept()?;
+        }
+        Ok(())
     });
 }

@@ -1,28 +1,11 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
 
-use rustix::fs::{OFlags, fcntl_getfl};
-use rustix::pty;
 use turnwise::io::{stderr, stdin, stdout};
 use turnwise::{scope, timeout};
 
 use crate::support::*;
-
-fn is_blocking(stream: impl AsFd) -> bool {
-    !fcntl_getfl(stream).unwrap().contains(OFlags::NONBLOCK)
-}
-
-/// The keyboard and screen, and the terminal that a program sees.
-fn terminal() -> (File, OwnedFd) {
-    let outer = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
-    rustix::io::fcntl_setfd(&outer, rustix::io::FdFlags::CLOEXEC).unwrap();
-    pty::grantpt(&outer).and_then(|()| pty::unlockpt(&outer)).unwrap();
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let inner = rustix::fs::open(pty::ptsname(&outer, Vec::new()).unwrap(), flags, 0.into());
-    (outer.into(), inner.unwrap())
-}
 
 /// Reads a child's standard error up to the line `cue`.
 fn await_cue(errors: &mut impl BufRead, cue: &str) {
@@ -46,7 +29,7 @@ fn a_read_that_times_out_loses_no_byte_on_a_pipe_or_a_terminal() {
         });
     };
     let (reader, writer) = io::pipe().unwrap();
-    for (mut keyboard, input) in [(File::from(OwnedFd::from(writer)), reader.into()), terminal()] {
+    for (mut keyboard, input) in and_a_terminal(writer.into(), reader.into()) {
         keyboard.write_all(b"first half, ").unwrap();
         let mut command = child_running(body);
         let mut child =
@@ -73,7 +56,7 @@ fn a_full_pipe_or_terminal_parks_only_the_writer() {
         });
     };
     let (reader, writer) = io::pipe().unwrap();
-    for (screen, output) in [(File::from(OwnedFd::from(reader)), writer.into()), terminal()] {
+    for (screen, output) in and_a_terminal(reader.into(), writer.into()) {
         let mut child = child_running(body).stdout(output).stderr(Stdio::piped()).spawn().unwrap();
         let mut errors = BufReader::new(child.stderr.take().unwrap());
         await_cue(&mut errors, "still running");
@@ -129,8 +112,7 @@ fn a_logger_can_write_to_them_for_tasks_and_for_the_dispatcher() {
 #[test]
 fn a_closed_stream_is_empty_and_takes_everything_even_if_it_closed_before_the_run() {
     isolated(|| {
-        // SAFETY: nothing in this process uses these descriptors but the calls under test.
-        unsafe { (libc::close(0), libc::close(1)) };
+        close_stdin_and_stdout();
         let test = || {
             assert_eq!(io::read_to_string(stdin())?, io::read_to_string(io::stdin())?);
             assert_eq!(stdout().write(&[0; 10_000])?, 10_000);
@@ -176,6 +158,7 @@ fn tasks_do_not_mingle_under_their_threads_lock() {
 }
 
 /// A descriptor's number can be watched only once.
+#[cfg(unix)] // On Windows a pipe has no such limit.
 #[test]
 fn a_second_handle_that_is_refused_leaves_the_first_its_wake_up() {
     isolated(|| {

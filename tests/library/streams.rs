@@ -4,13 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
+#[cfg(unix)]
 use std::os::unix::net::UnixStream as StdUnixStream;
 use std::rc::Rc;
 
 use turnwise::future::{Io, Readable, Writable};
-use turnwise::io::{Fd, PipeReader, PipeWriter, pipe};
-use turnwise::net::{TcpStream, UnixStream};
-use turnwise::process::{Command, Stdio};
+use turnwise::io::{PipeReader, PipeWriter, pipe};
+use turnwise::net::TcpStream;
+use turnwise::process::Stdio;
+#[cfg(unix)]
+use turnwise::{io::Fd, net::UnixStream};
 use turnwise::{scope, sleep};
 
 use crate::support::*;
@@ -40,7 +43,9 @@ macro_rules! end {
 }
 
 end!(TcpStream, |end| end.shutdown(Shutdown::Write));
+#[cfg(unix)]
 end!(UnixStream, |end| end.shutdown(Shutdown::Write));
+#[cfg(unix)]
 end!(Fd<StdUnixStream>, |end| end.get_ref().shutdown(Shutdown::Write));
 #[cfg(feature = "tls")]
 end!(turnwise::tls::TlsStream<TcpStream>, |end| end.shutdown());
@@ -68,7 +73,7 @@ fn crossed(
 }
 
 fn through_cat() -> io::Result<(PipeReader, PipeWriter)> {
-    let mut command = Command::new("cat");
+    let mut command = tool("cat");
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     Ok((child.stdout.unwrap(), child.stdin.unwrap()))
@@ -107,6 +112,7 @@ fn polled_pipes(Pipes(reader, writer): Pipes) -> Polled<PipeReader, PipeWriter> 
     Polled { reader: Rc::new(Io::new(reader).into()), writer: writer.into() }
 }
 
+#[cfg(unix)]
 fn fd_pair() -> io::Result<(Fd<StdUnixStream>, Fd<StdUnixStream>)> {
     StdUnixStream::pair().and_then(|(near, far)| Ok((Fd::new(near)?, Fd::new(far)?)))
 }
@@ -221,16 +227,20 @@ macro_rules! conforms {
 }
 
 conforms!(tcp, tcp_pair());
+#[cfg(unix)] // Unix sockets are Unix-only.
 conforms!(unix, UnixStream::pair());
 conforms!(pipes, crossed(pipe));
 conforms!(child, crossed(through_cat));
+#[cfg(unix)] // `Fd` is Unix-only.
 conforms!(fd, fd_pair());
 #[cfg(feature = "tls")]
 conforms!(tls, tcp_pair().and_then(crate::tls::secure));
 
 conforms!(polled_tcp, tcp_pair().map(polled));
+#[cfg(unix)] // Unix sockets are Unix-only.
 conforms!(polled_unix, UnixStream::pair().map(polled));
 conforms!(polled_pipes, crossed(pipe).map(|(near, far)| (polled_pipes(near), polled_pipes(far))));
+#[cfg(unix)] // `Fd` is Unix-only.
 conforms!(polled_fd, fd_pair().map(polled));
 #[cfg(feature = "tls")]
 conforms!(polled_tls, tcp_pair().and_then(crate::tls::secure).map(polled));

@@ -13,6 +13,9 @@ use turnwise::inspect::{self, State};
 use turnwise::net::{TcpListener, TcpStream};
 use turnwise::{Builder, Idle};
 
+pub use crate::local::*;
+pub use crate::system::*;
+
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -165,11 +168,10 @@ pub fn isolated(body: impl FnOnce()) -> String {
 /// Runs `body` in a process that must abort, and returns its standard error.
 #[track_caller]
 pub fn aborting(body: impl FnOnce()) -> String {
-    use std::os::unix::process::ExitStatusExt;
-    set_limit(rustix::process::Resource::Core, Some(0));
+    forbid_core_dumps();
     let output = child_running(body).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{}\n{errors}", output.status);
+    assert!(has_aborted(output.status), "{}\n{errors}", output.status);
     errors
 }
 
@@ -201,21 +203,10 @@ impl log::Log for Log {
     fn flush(&self) {}
 }
 
-pub fn set_limit(resource: rustix::process::Resource, limit: Option<u64>) {
-    let maximum = rustix::process::getrlimit(resource).maximum;
-    let limit = rustix::process::Rlimit { current: limit.or(maximum), maximum };
-    rustix::process::setrlimit(resource, limit).unwrap();
-}
-
 /// A figure of this process from `/proc/self/status`. Sizes are in KiB.
 #[cfg(target_os = "linux")]
 pub fn status(field: &str) -> u64 {
     let text = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
-}
-
-/// Whether the process exists, even as a zombie.
-pub fn exists(id: u32) -> bool {
-    rustix::process::test_kill_process(rustix::process::Pid::from_raw(id as i32).unwrap()).is_ok()
 }

@@ -2,7 +2,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use turnwise::process::Command;
 use turnwise::time::{self, Interval};
 use turnwise::{Builder, channel, inspect, scope, sleep, spawn, timeout, unblock};
 
@@ -98,7 +97,7 @@ fn a_real_sleep_is_never_short() {
 #[test]
 fn data_that_came_in_time_beats_a_deadline_that_passed_while_the_thread_was_busy() {
     in_both_idle_modes(|| {
-        let (mut near, far) = turnwise::net::UnixStream::pair()?;
+        let (mut near, far) = local_pair()?;
         spawn(move || {
             far.try_write(b"x").unwrap();
             thread::sleep(20 * MILLISECOND);
@@ -126,8 +125,8 @@ fn virtual_time_holds_still_for_a_job_or_a_child() {
     check(Builder::new().virtual_time().hold_limit(HOUR), || {
         let start = time::now();
         timeout(SECOND, || unblock(|| thread::sleep(30 * MILLISECOND)))?;
-        timeout(SECOND, || Command::new("sleep").arg("0.03").output())?;
-        timeout(SECOND, || Command::new("sleep").arg("0.03").status())?;
+        timeout(SECOND, || tool("sleep").arg("0.03").output())?;
+        timeout(SECOND, || tool("sleep").arg("0.03").status())?;
         assert_eq!(time::now(), start);
         Ok(())
     });

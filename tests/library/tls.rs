@@ -5,7 +5,6 @@ use std::sync::Arc;
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
 use turnwise::io::pipe;
-use turnwise::net::UnixStream;
 use turnwise::tls::{TlsStream, Transport};
 use turnwise::{scope, spawn, time, timeout};
 
@@ -55,7 +54,7 @@ fn assert_carries_data<S: Transport>(
 fn write_and_close_gives_all_bytes_and_a_clean_end_over_any_stream() {
     on_real_time(|| {
         assert_carries_data(secure(tcp_pair()?)?)?;
-        assert_carries_data(secure(secure(UnixStream::pair()?)?)?)?;
+        assert_carries_data(secure(secure(local_pair()?)?)?)?;
         let (there, back) = (pipe()?, pipe()?);
         assert_carries_data(secure(((back.0, there.1), (there.0, back.1)))?)
     });
@@ -97,7 +96,7 @@ fn the_handshake_agrees_on_version_protocol_and_name() {
 #[test]
 fn a_wrong_name_is_refused_and_the_server_hears_why() {
     on_real_time(|| {
-        let (client, server) = shake(configs(&TLS13), "other.test", UnixStream::pair()?);
+        let (client, server) = shake(configs(&TLS13), "other.test", local_pair()?);
         assert_has(client.unwrap_err(), "not valid for name");
         assert_has(server.unwrap_err(), "alert");
         assert_kind(shake(configs(&TLS13), "not a name", tcp_pair()?).0, ErrorKind::InvalidInput);
@@ -160,7 +159,7 @@ fn one_thread_reads_while_a_task_on_another_writes() {
 #[test]
 fn a_write_to_a_peer_that_has_gone_gives_the_error() {
     on_real_time(|| {
-        let (mut client, server) = secure(UnixStream::pair()?)?;
+        let (mut client, server) = secure(local_pair()?)?;
         drop(server);
         assert_kind(client.write(b"ping"), ErrorKind::BrokenPipe);
         Ok(())
@@ -191,7 +190,7 @@ fn assert_times_out_once<S: Transport>(
 fn a_write_timeout_is_reported_after_its_own_length_and_loses_nothing() {
     on_virtual_time(|| {
         let timed = || {
-            let pair = UnixStream::pair()?;
+            let pair = local_pair()?;
             pair.0.set_write_timeout(Some(SECOND)).and_then(|()| secure(pair))
         };
         assert_times_out_once(timed()?)?;
@@ -202,7 +201,7 @@ fn a_write_timeout_is_reported_after_its_own_length_and_loses_nothing() {
 #[test]
 fn a_timeout_is_forgotten_if_the_peer_reads_again_before_the_next_call() {
     on_virtual_time(|| {
-        let ((mut client, mut server), start) = (secure(UnixStream::pair()?)?, time::now());
+        let ((mut client, mut server), start) = (secure(local_pair()?)?, time::now());
         client.get_ref().set_write_timeout(Some(SECOND))?;
         while time::now() == start {
             assert!(client.write(&[0; 1 << 16])? > 0);
@@ -254,7 +253,7 @@ fn hello_request(server: rustls::ServerConnection) -> Vec<u8> {
 fn a_read_sends_the_refusal_to_renegotiate() {
     const ALERT: u8 = 21;
     on_virtual_time(|| {
-        let ((client, mut server), (near, mut far)) = (configs(&TLS12), UnixStream::pair()?);
+        let ((client, mut server), (near, mut far)) = (configs(&TLS12), local_pair()?);
         server.enable_secret_extraction = true;
         let reader =
             spawn(|| TlsStream::connect(Arc::new(client), "localhost", near)?.read(&mut [0]));
@@ -275,7 +274,7 @@ fn a_read_sends_the_refusal_to_renegotiate() {
 #[test]
 fn a_read_that_meets_damage_tells_the_peer() {
     on_virtual_time(|| {
-        let (mut client, mut server) = secure(UnixStream::pair()?)?;
+        let (mut client, mut server) = secure(local_pair()?)?;
         client.get_ref().write_all(&[[23, 3, 3, 0, 32].as_slice(), &[7; 32]].concat())?;
         assert_kind(server.read(&mut [0]), ErrorKind::InvalidData);
         assert_has(timeout(HOUR, || client.read(&mut [0])).unwrap_err(), "BadRecordMac");

@@ -3,24 +3,21 @@
 use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::io::{self, ErrorKind, Read, Write};
+#[cfg(unix)]
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::process::Stdio;
 use std::{fmt, net};
 
-use rustix::fs::{OFlags, fcntl_getfl};
 use socket2::SockRef;
 use turnwise::io::{PipeReader, PipeWriter, pipe};
 use turnwise::net::{Incoming, TcpListener, TcpStream, UdpSocket};
+#[cfg(unix)]
 use turnwise::net::{UnixDatagram, UnixIncoming, UnixListener, UnixStream};
 use turnwise::process::Command;
 use turnwise::sync::{RwLock, RwLockWriteGuard};
 use turnwise::{channel, is_cancelled, scope, sleep, spawn, task, task_local, yield_now};
 
 use crate::support::*;
-
-fn is_blocking(fd: impl AsFd) -> bool {
-    !fcntl_getfl(fd).unwrap().contains(OFlags::NONBLOCK)
-}
 
 #[test]
 fn a_peer_that_greets_and_resets_before_our_turn_is_connected_to_and_heard() {
@@ -117,6 +114,7 @@ fn a_cancellation_is_found_however_a_library_wraps_it() {
     assert_each(others, false);
 }
 
+#[cfg(unix)] // Only Unix tells whether a descriptor blocks. The next test is for Windows.
 #[test]
 fn each_descriptor_type_goes_to_a_blocking_descriptor_and_back() {
     fn round_trip<T: From<OwnedFd> + Into<OwnedFd> + IntoRawFd + FromRawFd + AsFd>(ours: T) -> T {
@@ -148,18 +146,66 @@ fn each_descriptor_type_goes_to_a_blocking_descriptor_and_back() {
     });
 }
 
+#[cfg(windows)]
+#[test]
+fn each_type_goes_to_a_socket_or_a_handle_and_back() {
+    use std::os::windows::io::*;
+
+    fn by_socket<T: From<OwnedSocket> + Into<OwnedSocket> + IntoRawSocket + FromRawSocket>(
+        ours: T,
+    ) -> T {
+        // SAFETY: the socket has just been given up.
+        unsafe { T::from_raw_socket(T::from(ours.into()).into_raw_socket()) }
+    }
+    fn by_handle<T: From<OwnedHandle> + Into<OwnedHandle> + IntoRawHandle + FromRawHandle>(
+        ours: T,
+    ) -> T {
+        // SAFETY: the handle has just been given up.
+        unsafe { T::from_raw_handle(T::from(ours.into()).into_raw_handle()) }
+    }
+    on_virtual_time(|| {
+        assert_kind(
+            by_socket(TcpListener::bind("127.0.0.1:0")?).try_accept(),
+            ErrorKind::WouldBlock,
+        );
+        assert_kind(
+            by_socket(UdpSocket::bind("127.0.0.1:0")?).try_recv(&mut [0]),
+            ErrorKind::WouldBlock,
+        );
+        let (near, _far) = tcp_pair()?;
+        near.set_read_timeout(Some(SECOND))?;
+        assert_kind(by_socket(near).read(&mut [0]), ErrorKind::TimedOut);
+
+        let (reader, writer): (PipeReader, PipeWriter) = pipe()?;
+        let (reader, writer) = (by_handle(reader), by_handle(writer));
+        assert_kind(reader.try_read(&mut [0]), ErrorKind::WouldBlock);
+        let sent = std::iter::from_fn(|| writer.try_write(&[1; 5000]).ok()).sum::<usize>();
+        // As std's end it blocks again, so this write waits for room and is whole.
+        let mut writer = writer.into_std()?;
+        let thread = std::thread::spawn(move || writer.write(&[1; 100_000]).unwrap());
+        let mut reader = reader.into_std()?;
+        assert_eq!(reader.read_to_end(&mut Vec::new())?, sent + 100_000);
+        assert_eq!(thread.join().unwrap(), 100_000);
+        Ok(())
+    });
+}
+
 #[test]
 fn the_iterators_have_names() {
     on_real_time(|| {
-        let (listener, folder) = (TcpListener::bind("127.0.0.1:0")?, tempfile::tempdir()?);
+        let listener = TcpListener::bind("127.0.0.1:0")?;
         let client = TcpStream::connect(listener.local_addr()?)?;
         let mut incoming: Incoming<'_> = listener.incoming();
         assert_eq!(incoming.next().unwrap()?.peer_addr()?, client.local_addr()?);
 
-        let listener = UnixListener::bind(folder.path().join("socket"))?;
-        UnixStream::connect(folder.path().join("socket"))?.write_all(b"hello")?;
-        let mut incoming: UnixIncoming<'_> = (&listener).into_iter();
-        assert_eq!(io::read_to_string(incoming.next().unwrap()?)?, "hello");
+        #[cfg(unix)]
+        {
+            let folder = tempfile::tempdir()?;
+            let listener = UnixListener::bind(folder.path().join("socket"))?;
+            UnixStream::connect(folder.path().join("socket"))?.write_all(b"hello")?;
+            let mut incoming: UnixIncoming<'_> = (&listener).into_iter();
+            assert_eq!(io::read_to_string(incoming.next().unwrap()?)?, "hello");
+        }
 
         let (sender, receiver) = channel::unbounded();
         let mut ready: channel::TryIter<'_, u8> = receiver.try_iter();
@@ -174,21 +220,25 @@ fn the_iterators_have_names() {
 #[test]
 fn datagrams_are_sent_and_received_without_waiting() {
     on_real_time(|| {
-        let (udp, folder, buffer) =
-            (UdpSocket::bind("127.0.0.1:0")?, tempfile::tempdir()?, &mut [0; 8]);
+        let (udp, buffer) = (UdpSocket::bind("127.0.0.1:0")?, &mut [0; 8]);
         assert_kind(udp.try_recv(buffer), ErrorKind::WouldBlock);
         udp.try_send_to(b"abc", udp.local_addr()?).and_then(|_| udp.readable())?;
         assert_eq!(udp.try_recv(buffer)?, 3);
 
-        let path = folder.path().join("socket");
-        let (receiver, sender) = (UnixDatagram::bind(&path)?, UnixDatagram::unbound()?);
-        let sent = (0..).take_while(|_| sender.try_send_to(b"x", &path).is_ok()).count();
-        let received = (0..).take_while(|_| receiver.try_recv(buffer).is_ok()).count();
-        assert!(sent > 0 && sent == received);
+        #[cfg(unix)]
+        {
+            let folder = tempfile::tempdir()?;
+            let path = folder.path().join("socket");
+            let (receiver, sender) = (UnixDatagram::bind(&path)?, UnixDatagram::unbound()?);
+            let sent = (0..).take_while(|_| sender.try_send_to(b"x", &path).is_ok()).count();
+            let received = (0..).take_while(|_| receiver.try_recv(buffer).is_ok()).count();
+            assert!(sent > 0 && sent == received);
+        }
         Ok(())
     });
 }
 
+#[cfg(unix)] // On Windows, std does not tell which streams were chosen. The next test is for that.
 #[test]
 fn a_std_command_keeps_its_settings_and_its_chosen_streams() {
     on_real_time(|| {
@@ -204,6 +254,24 @@ fn a_std_command_keeps_its_settings_and_its_chosen_streams() {
     });
 }
 
+#[cfg(windows)]
+#[test]
+fn a_std_command_keeps_its_streams_unless_its_output_is_collected() {
+    on_real_time(|| {
+        let ((input, mut feed), (errors, sink)) = (io::pipe()?, pipe()?);
+        feed.write_all(b"fed ").map(|()| drop(feed))?;
+        let mut ours = script("", "cat echo-variable WORD warn oops");
+        let mut theirs = std::mem::replace(ours.as_std_mut(), std::process::Command::new(""));
+        theirs.env("WORD", "kept").stdin(input).stdout(Stdio::null()).stderr(sink);
+        let mut command = Command::from(theirs);
+        assert!(command.status()?.success());
+        let output = command.output()?;
+        assert_eq!((&*output.stdout, &*output.stderr), (&b"kept\n"[..], &b"oops\n"[..]));
+        io::read_to_string(errors).map(|errors| assert_eq!(errors, "oops\n"))
+    });
+}
+
+#[cfg(unix)] // All three are Unix-only.
 #[test]
 fn a_child_gets_its_name_its_process_group_and_a_socket_as_its_streams() {
     on_real_time(|| {
@@ -280,13 +348,14 @@ fn a_handle_knows_its_task_before_and_after_the_end() {
 #[test]
 fn the_standard_streams_have_their_numbers_and_can_be_a_childs() {
     use turnwise::io::{stderr, stdin, stdout};
+    #[cfg(unix)]
     assert_eq!(
         [stdin().lock().as_raw_fd(), stdout().as_raw_fd(), stderr().lock().as_raw_fd()],
         [0, 1, 2]
     );
     let errors = isolated(|| {
         assert!(!stdin().is_terminal() && (&stdin()).read(&mut [0]).unwrap() == 0);
-        let mut echo = Command::new("echo");
+        let mut echo = tool("echo");
         echo.arg("redirected").stdout(stderr()).stderr(Stdio::from(stdout())).status().unwrap();
     });
     assert_has(errors, "redirected");

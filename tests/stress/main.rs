@@ -2,6 +2,8 @@
 //!
 //! `STRESS_SECONDS` keeps each half going for that long, and `STRESS_SEED` sets the first seed.
 
+#[path = "../common/local.rs"]
+mod local;
 mod one_scheduler;
 mod several_schedulers;
 
@@ -42,6 +44,17 @@ impl log::Log for Silence {
     fn flush(&self) {}
 }
 
+#[cfg(windows)]
+fn open_descriptors() -> usize {
+    use windows_sys::Win32::Foundation::GetHandleInformation;
+
+    // Wine's `GetProcessHandleCount` always gives zero. A handle is a small multiple of four.
+    // SAFETY: the call writes only the flags, and refuses what is no handle.
+    let is_open = |&number: &usize| unsafe { GetHandleInformation(number as _, &mut 0) } != 0;
+    (4..8192).step_by(4).filter(is_open).count()
+}
+
+#[cfg(unix)]
 fn open_descriptors() -> usize {
     std::fs::read_dir("/dev/fd").unwrap().count()
 }

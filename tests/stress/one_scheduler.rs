@@ -13,13 +13,14 @@ use futures_channel::oneshot;
 use turnwise::channel::{self, shared};
 use turnwise::coroutine::{Coroutine, Yielder};
 use turnwise::future::{self, Io};
-use turnwise::net::{TcpListener, TcpStream, UnixStream};
+use turnwise::net::{TcpListener, TcpStream};
 use turnwise::sync::{Mutex, Semaphore};
 use turnwise::{
     Builder, Idle, block_on, inspect, scope, select, shield, sleep, spawn, timeout, unblock,
     yield_now,
 };
 
+use crate::local::local_pair;
 use crate::{ALIVE, Parcel, Planned};
 
 struct World {
@@ -140,7 +141,7 @@ impl World {
     /// Waits with no timeout of their own, so that a lost wake-up hangs.
     fn converse(&self) -> io::Result<()> {
         let (sender, receiver) = channel::bounded(self.below(3));
-        let (mut near, mut far) = UnixStream::pair()?;
+        let (mut near, mut far) = local_pair()?;
         let task = spawn(move || {
             (0..4).try_for_each(|number| sender.send(Parcel::new(number)))?;
             unblock(move || far.write_all(b"done"))?
@@ -152,7 +153,7 @@ impl World {
 
     /// As `converse`, through `Io`, a waker on a pool thread and an awaited handle.
     fn converse_by_polling(&self) -> io::Result<()> {
-        let ((near, far), (sender, receiver)) = (UnixStream::pair()?, oneshot::channel());
+        let ((near, far), (sender, receiver)) = (local_pair()?, oneshot::channel());
         let task = future::spawn(async move {
             let (mut far, mut word) = (Io::new(far), [0]);
             far.read(&mut word).await?;

@@ -236,12 +236,15 @@ impl Drop for StackSlab {
     fn drop(&mut self) {
         SLABS.with(|head| {
             let mut link = head;
-            while !ptr::eq(link.get(), self) {
-                // SAFETY: a slab never leaves its thread and is listed from `new` until here, so
-                // every link before this slab points to a live one.
-                link = unsafe { &(*link.get()).next };
+            // SAFETY: a slab never leaves its thread and is listed from `new` until here, so
+            // every link points to a live one.
+            while let Some(slab) = unsafe { link.get().as_ref() } {
+                if ptr::eq(slab, self) {
+                    return link.set(self.next.get());
+                }
+                link = &slab.next;
             }
-            link.set(self.next.get());
+            // MinGW's thread-locals are freed and start afresh as a thread ends, so the list may be a new one.
         });
     }
 }

@@ -107,9 +107,9 @@ pub(in crate::sys) fn usable_part(range: Range<usize>) -> Range<usize> {
 pub(in crate::sys) unsafe fn discard(range: Range<usize>) {
     let pages = usable_part(range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE);
     // SAFETY: the caller gives up the contents, and the new pages have the same access.
-    if !pages.is_empty()
-        && unsafe { decommit(pages.clone()).is_ok() && commit(pages, PAGE_READWRITE).is_err() }
-    {
+    let is_lost = !pages.is_empty()
+        && unsafe { decommit(pages.clone()).is_ok() && commit(pages, PAGE_READWRITE).is_err() };
+    if is_lost {
         abort("a stack has lost its pages, as the system is out of memory");
     }
 }

@@ -67,8 +67,8 @@ impl Selector {
     /// If this succeeds, `fd` is deleted before it closes.
     pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event, _is_edge: bool) -> io::Result<()> {
         match fd.as_raw_fd() {
-            // SAFETY: the caller's promise.
             RawFd::Socket(it) => {
+                // SAFETY: the caller's promise.
                 return unsafe { self.port.add_with_mode(it, event, PollMode::Level) };
             }
             RawFd::WriteBehind(_) => lock(&AWAITING_WRITES).push(Arc::downgrade(&self.port)),

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 pub(crate) use std::net::TcpStream as Stream;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 use std::{io, thread};
 
 use windows_sys::Win32::System::Console::{
@@ -59,8 +60,8 @@ extern "system" fn handle(event: u32) -> BOOL {
     };
     actions.iter().filter_map(Weak::upgrade).for_each(|action| action());
     // After these the process ends as soon as the handler returns, or else some seconds later.
-    while signal == SIGTERM {
-        thread::park();
+    if signal == SIGTERM {
+        thread::sleep(Duration::MAX);
     }
     true.into()
 }

@@ -11,8 +11,9 @@ use futures_lite::StreamExt;
 use turnwise::channel::{self, shared};
 use turnwise::future::{self, Io};
 use turnwise::io::{pipe, stdin, stdout};
-use turnwise::net::{UdpSocket, UnixListener, UnixStream};
-use turnwise::process::{Command, Stdio};
+use turnwise::net::UdpSocket;
+use turnwise::process::Stdio;
+#[cfg(unix)]
 use turnwise::signal::{Signal, Signals};
 use turnwise::sync::{self, Barrier, Condvar, Mutex, RwLock, Semaphore};
 use turnwise::{block_on, scope, select, spawn, time, unblock, unblock_scoped, yield_now};
@@ -317,7 +318,7 @@ fn polled_read() {
 #[test]
 fn polled_write() {
     keeps_the_contract(|case| {
-        let (near, far) = UnixStream::pair()?;
+        let (near, far) = local_pair()?;
         while near.try_write(&[0; 4096]).is_ok() {}
         let near = RefCell::new(Io::new(near));
         let write = || poll_fn(|context| near.borrow_mut().poll_write(context, b"x"));
@@ -370,6 +371,7 @@ fn borrowing_job() {
     });
 }
 
+#[cfg(unix)] // SIGUSR1 is Unix-only.
 #[test]
 fn signal() {
     isolated(|| {
@@ -401,7 +403,7 @@ fn socket_read() {
 #[test]
 fn socket_write() {
     keeps_the_contract(|case| {
-        let (near, far) = UnixStream::pair()?;
+        let (near, far) = local_pair()?;
         while near.try_write(&[0; 4096]).is_ok() {}
         let fire = || while far.try_read(&mut [0; 4096]).is_ok() {};
         case(&Wait {
@@ -411,13 +413,26 @@ fn socket_write() {
     });
 }
 
+/// A listener, and a call that connects to it at once.
+#[cfg(unix)]
+fn local_listener() -> io::Result<(turnwise::net::UnixListener, impl Fn())> {
+    let folder = tempfile::tempdir()?;
+    let listener = turnwise::net::UnixListener::bind(folder.path().join("socket"))?;
+    let connect = move || std::os::unix::net::UnixStream::connect(folder.path().join("socket"));
+    Ok((listener, move || drop(connect().unwrap())))
+}
+
+#[cfg(windows)]
+fn local_listener() -> io::Result<(turnwise::net::TcpListener, impl Fn())> {
+    let listener = turnwise::net::TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    Ok((listener, move || drop(std::net::TcpStream::connect(address).unwrap())))
+}
+
 #[test]
 fn accept() {
     keeps_the_contract(|case| {
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("socket");
-        let listener = UnixListener::bind(&path)?;
-        let fire = || drop(std::os::unix::net::UnixStream::connect(&path).unwrap());
+        let (listener, fire) = local_listener()?;
         case(&Wait {
             race: race!(readable(listener) => listener.accept().unwrap()),
             ..Wait::new(Style::Hints, &|| listener.accept().map(drop), &fire)
@@ -428,10 +443,7 @@ fn accept() {
 #[test]
 fn accept_arm() {
     keeps_the_contract(|case| {
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("socket");
-        let listener = UnixListener::bind(&path)?;
-        let fire = || drop(std::os::unix::net::UnixStream::connect(&path).unwrap());
+        let (listener, fire) = local_listener()?;
         let wait = || select! { accept(listener) -> client => client.map(drop) }?;
         case(&Wait { race: race!(accept(listener)), ..Wait::new(Style::Hints, &wait, &fire) })
     });
@@ -450,6 +462,7 @@ fn datagram() {
     });
 }
 
+#[cfg(unix)] // `Fd` is Unix-only.
 #[test]
 fn users_own_call() {
     keeps_the_contract(|case| {
@@ -467,7 +480,7 @@ mod tls {
     #[test]
     fn read() {
         keeps_the_contract(|case| {
-            let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+            let (near, far) = crate::tls::secure(local_pair()?)?;
             let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
             case(&Wait {
                 race: race!(readable(near) => near.try_read(&mut [0]).unwrap()),
@@ -479,7 +492,7 @@ mod tls {
     #[test]
     fn readable() {
         keeps_the_contract(|case| {
-            let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+            let (near, far) = crate::tls::secure(local_pair()?)?;
             let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
             case(&Wait::new(Style::Lasts, &|| near.readable(), &fire))
         });
@@ -488,7 +501,7 @@ mod tls {
     #[test]
     fn writable() {
         keeps_the_contract(|case| {
-            let (near, far) = crate::tls::secure(UnixStream::pair()?)?;
+            let (near, far) = crate::tls::secure(local_pair()?)?;
             while near.get_ref().try_write(&[0; 4096]).is_ok() {}
             let fire = || while far.get_ref().try_read(&mut [0; 4096]).is_ok() {};
             case(&Wait {
@@ -503,7 +516,7 @@ mod tls {
 fn standard_input() {
     isolated(|| {
         let (reader, writer) = pipe().unwrap();
-        rustix::stdio::dup2_stdin(&reader).unwrap();
+        set_stdin(&reader);
         keeps_the_contract(|case| {
             while reader.try_read(&mut [0; 64]).is_ok() {}
             let wait = || stdin().read(&mut [0; 4096]).map(|count| assert_ne!(count, 0));
@@ -520,7 +533,7 @@ fn standard_input() {
 fn line_of_standard_input() {
     isolated(|| {
         let (reader, writer) = pipe().unwrap();
-        rustix::stdio::dup2_stdin(&reader).unwrap();
+        set_stdin(&reader);
         keeps_the_contract(|case| {
             let race: Option<Race> =
                 race!({ let mut line = String::new(); } read_line(stdin(), &mut line));
@@ -540,7 +553,7 @@ fn line_of_standard_input() {
 fn standard_output() {
     isolated(|| {
         let (reader, writer) = pipe().unwrap();
-        rustix::stdio::dup2_stdout(&writer).unwrap();
+        set_stdout(&writer);
         let drain = || while reader.try_read(&mut [0; 4096]).is_ok() {};
         keeps_the_contract(|case| {
             while writer.try_write(&[0; 4096]).is_ok() {}
@@ -553,14 +566,12 @@ fn standard_output() {
 #[test]
 fn child_exit() {
     keeps_the_contract(|case| {
-        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn()?;
+        let mut child = tool("cat").stdin(Stdio::piped()).spawn()?;
         let (input, id) = (RefCell::new(child.stdin.take()), child.id());
         let child = RefCell::new(child);
         let fire = || {
-            use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
             if input.take().map(drop).is_some() {
-                let id = WaitId::Pid(Pid::from_raw(id as i32).unwrap());
-                waitid(id, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+                block_until_exit(id);
             }
         };
         let wait = || child.borrow_mut().wait().map(|status| assert!(status.success()));

@@ -39,6 +39,8 @@ mod files;
 #[cfg(feature = "http")]
 mod http;
 mod kinds;
+#[cfg(unix)] // `mkfifo` is Unix-only.
+mod named_pipes;
 
 /// One wait that is not ready at first.
 struct Wait<'a> {

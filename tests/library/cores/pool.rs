@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{future, thread};
 
 use turnwise::coroutine::{Coroutine, Yielder};
-use turnwise::net::UnixStream;
 use turnwise::sync::shared::Pool;
 use turnwise::{Builder, block_on, scope, shield, sleep, spawn, timeout, yield_now};
 
@@ -30,7 +29,7 @@ fn is_kept_after<T>(work: impl FnOnce() -> T) -> bool {
 }
 
 fn read_with_socket_timeout() {
-    let (mut near, _far) = UnixStream::pair().unwrap();
+    let (mut near, _far) = local_pair().unwrap();
     near.set_read_timeout(Some(MILLISECOND)).unwrap();
     assert_kind(near.read(&mut [0]), ErrorKind::TimedOut);
 }
@@ -116,8 +115,7 @@ fn impatient_tasks_on_two_cores_and_threads_never_read_a_stale_reply() -> io::Re
     let handle = runtime.handle();
     let pool = Arc::new(Pool::new(3, move || {
         assert!(OPEN.fetch_add(1, SeqCst) < 3, "the pool is over its size");
-        let (counted, (near, mut far)) =
-            (OnDrop(|| _ = OPEN.fetch_sub(1, SeqCst)), UnixStream::pair()?);
+        let (counted, (near, mut far)) = (OnDrop(|| _ = OPEN.fetch_sub(1, SeqCst)), local_pair()?);
         handle.spawn(move || -> io::Result<()> {
             let mut question = [0];
             loop {

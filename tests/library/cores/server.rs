@@ -5,10 +5,12 @@ use std::net::{self, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use turnwise::net::{Server, TcpListener, TcpStream, UnixListener, UnixStream};
+use turnwise::net::{Server, TcpListener, TcpStream};
 use turnwise::runtime::Handle;
 use turnwise::sync::shared::Latch;
-use turnwise::{Builder, inspect, scope, shield, sleep, spawn, time, timeout};
+use turnwise::{Builder, inspect, scope, shield, sleep, spawn, timeout};
+#[cfg(unix)]
+use turnwise::{net::UnixListener, net::UnixStream, time};
 
 use super::{Hog, thread_name};
 use crate::support::*;
@@ -220,6 +222,7 @@ fn after_the_grace_handlers_are_cancelled_and_it_waits_for_their_clean_up() {
     }
 }
 
+#[cfg(unix)] // Unix sockets are Unix-only.
 #[test]
 fn inside_a_run_it_serves_a_unix_listener_and_the_grace_goes_by_that_clock() {
     on_virtual_time(|| {
@@ -286,7 +289,7 @@ fn bad_settings_and_a_dead_listener_are_errors() {
     assert_kind(server().max_connections(0).serve(|_| Ok(())), ErrorKind::InvalidInput);
     on_real_time(|| {
         assert_kind(timeout(MILLISECOND, || server().serve(|_| Ok(()))), ErrorKind::TimedOut);
-        let not_listening = TcpListener::from(std::os::fd::OwnedFd::from(tcp_pair()?.0));
+        let not_listening = TcpListener::from(OwnedSocket::from(tcp_pair()?.0));
         assert_kind(Server::new(not_listening).serve(|_| Ok(())), ErrorKind::InvalidInput);
         Ok(())
     });

@@ -1,22 +1,28 @@
 //! Each story gives the same results on `std::fs` and on ours, however ours makes its calls.
 
 use std::fmt::Debug;
+use std::io;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::panic::Location;
 use std::path::Path;
-use std::{env, io};
 
 use super::{each_way, on_each_medium};
 use crate::support::*;
 
 mod stds {
     use std::fs;
+    #[cfg(unix)]
     use std::os::unix::fs::{DirBuilderExt, DirEntryExt, OpenOptionsExt, symlink};
+    #[cfg(windows)]
+    use std::os::windows::fs::OpenOptionsExt;
     include!("stories.rs");
 }
 
 mod ours {
-    use turnwise::fs::{self, symlink};
+    use turnwise::fs;
+    #[cfg(unix)]
+    use turnwise::fs::symlink;
     include!("stories.rs");
 }
 
@@ -89,19 +95,20 @@ fn set_user(user: u32) -> bool {
     set_thread_res_uid(Uid::ROOT, Uid::from_raw(user), Uid::ROOT).is_ok()
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
 fn set_user(user: u32) -> bool {
     // SAFETY: the call takes no pointer.
     unsafe { libc::seteuid(user) == 0 }
 }
 
+#[cfg(unix)] // Users and modes are Unix-only.
 #[test]
 fn missing_permissions() {
     isolated(|| {
         for folder in on_each_medium() {
             std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
             // No permission binds root, and another user may have no way down to this folder.
-            env::set_current_dir(&folder).unwrap();
+            std::env::set_current_dir(&folder).unwrap();
             let is_root = rustix::process::getuid().is_root();
             let act_as = |user| assert!(!is_root || set_user(user));
             act_as(65534);
@@ -113,10 +120,11 @@ fn missing_permissions() {
     });
 }
 
+#[cfg(unix)] // Only Linux mounts them.
 #[test]
 #[ignore = "it needs the small file systems that .ci/files mounts"]
 fn a_full_disk() {
-    for folder in env::split_paths(&env::var_os("SMALL_DISKS").unwrap()) {
+    for folder in std::env::split_paths(&std::env::var_os("SMALL_DISKS").unwrap()) {
         let notes = compare_in(&folder, stds::a_full_disk, ours::a_full_disk);
         assert_eq!(notes.matches("StorageFull").count(), 4, "{notes}");
     }

@@ -12,6 +12,7 @@ use crate::support::*;
 mod cache;
 mod cancellation;
 mod like_std;
+#[cfg(unix)] // `mkfifo` is Unix-only.
 mod pipes;
 mod sharing;
 #[cfg(target_os = "linux")]
@@ -43,6 +44,7 @@ fn in_a_folder(test: impl Fn(&Path) -> io::Result<()>) {
     }
 }
 
+#[cfg(unix)]
 pub fn make_named_pipe(path: &Path) {
     let path = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()).unwrap();
     // SAFETY: the path ends with a zero.
@@ -51,7 +53,7 @@ pub fn make_named_pipe(path: &Path) {
 
 /// Has the kernel forget the file's bytes from `offset` on.
 fn evict(path: &Path, offset: u64) {
-    let file = std::fs::File::open(path).unwrap();
+    let file = std::fs::File::options().write(true).open(path).unwrap();
     file.sync_all().unwrap();
     #[cfg(target_os = "linux")]
     rustix::fs::fadvise(&file, offset, None, rustix::fs::Advice::DontNeed).unwrap();

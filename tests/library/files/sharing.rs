@@ -4,7 +4,6 @@ use std::io::{self, BufRead, Write};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use turnwise::fs::{self, File};
-use turnwise::process::Command;
 use turnwise::{scope, try_map, yield_now};
 
 use super::in_a_folder;
@@ -38,7 +37,10 @@ fn thousands_of_writers_take_turns_in_order_beside_a_task_that_never_pauses() {
 fn clones_and_duplicates_overwrite_nothing() {
     in_a_folder(|here| {
         let file = File::create(here.join("file"))?;
+        #[cfg(unix)]
         let duplicate = std::os::fd::AsFd::as_fd(&file).try_clone_to_owned()?;
+        #[cfg(windows)]
+        let duplicate = std::os::windows::io::AsHandle::as_handle(&file).try_clone_to_owned()?;
         let handles = [file.try_clone()?, duplicate.into(), file];
         try_map(handles, 3, |mut file| (0..200).try_for_each(|_| file.write_all(&[1; 1000])))?;
         assert_eq!(fs::metadata(here.join("file"))?.len(), 600_000);
@@ -64,7 +66,7 @@ fn a_child_goes_on_from_the_files_position() {
     in_a_folder(|here| {
         let mut file = File::create(here.join("file"))?;
         file.write_all(b"one ")?;
-        assert!(Command::new("echo").arg("two").stdout(file).status()?.success());
+        assert!(tool("echo").arg("two").stdout(file).status()?.success());
         assert_eq!(fs::read_to_string(here.join("file"))?, "one two\n");
         Ok(())
     });

@@ -1,7 +1,10 @@
 // What is done to a folder, with each result noted. `like_std.rs` includes this twice, with `fs` as std's and as ours.
 
 use std::io::{BufRead, BufReader, IoSlice, Read, Seek, SeekFrom, Write};
+#[cfg(unix)]
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+#[cfg(windows)]
+use std::os::windows::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +12,17 @@ use fs::{File, Permissions};
 
 use super::Notes;
 use crate::files::evict;
-use crate::support::noise;
+use crate::support::{NOWHERE, noise};
+
+/// Ones that a new file does not have.
+fn other_permissions(file: &Path) -> Permissions {
+    let mut permissions = std::fs::metadata(file).unwrap().permissions();
+    #[cfg(unix)]
+    permissions.set_mode(0o707);
+    #[cfg(windows)]
+    permissions.set_readonly(true);
+    permissions
+}
 
 pub fn whole_files(here: &Path, notes: &mut Notes) {
     let path = &here.join("file");
@@ -39,15 +52,15 @@ pub fn whole_files(here: &Path, notes: &mut Notes) {
         notes.add(fs::write(odd, "x"));
     }
     notes.add(fs::read(""));
-    notes.add(fs::read("/dev/null"));
-    notes.add(fs::copy(path, "/dev/null"));
+    notes.add(fs::read(NOWHERE));
+    notes.add(fs::copy(path, NOWHERE));
     notes.add(fs::read("/proc/filesystems"));
     notes.add(fs::read_to_string("/proc/version"));
-    notes.add(fs::set_permissions(path, Permissions::from_mode(0o707)));
+    notes.add(fs::set_permissions(path, other_permissions(path)));
     notes.add(
         fs::copy(path, here.join("copy"))
             .and_then(|_| fs::metadata(here.join("copy")))
-            .map(|it| it.mode()),
+            .map(|it| it.permissions()),
     );
 }
 
@@ -58,20 +71,31 @@ pub fn every_option(here: &Path, notes: &mut Notes) {
         let _ = if is_set(6) { std::fs::write(path, "old") } else { std::fs::remove_file(path) };
         let mut options = File::options();
         options.read(is_set(0)).write(is_set(1)).append(is_set(2)).truncate(is_set(3));
-        let opened = options.create(is_set(4)).create_new(is_set(5)).mode(0o640).open(path);
+        #[cfg(unix)]
+        options.mode(0o640);
+        let opened = options.create(is_set(4)).create_new(is_set(5)).open(path);
         if let Some(mut file) = notes.keep(opened) {
             notes.add(file.write(b"N"));
             notes.add(file.read(&mut [0; 8]));
-            notes.add(file.metadata().map(|it| (it.len(), it.mode())));
-            let flags = (rustix::fs::fcntl_getfl(&file), rustix::io::fcntl_getfd(&file));
-            notes.add(Ok(flags));
+            notes.add(file.metadata().map(|it| (it.len(), it.permissions())));
+            #[cfg(unix)]
+            notes.add(Ok((rustix::fs::fcntl_getfl(&file), rustix::io::fcntl_getfd(&file))));
         }
         notes.add(std::fs::read(path));
     }
-    notes.add(symlink("file", here.join("link")));
-    notes.add(
-        File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(here.join("link")).map(drop),
-    );
+    #[cfg(unix)]
+    {
+        let link = &here.join("link");
+        notes.add(symlink("file", link));
+        notes.add(File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(link).map(drop));
+    }
+    #[cfg(windows)]
+    {
+        const DELETE_ON_CLOSE: u32 = 0x0400_0000;
+        let alone = File::options().read(true).share_mode(0).custom_flags(DELETE_ON_CLOSE).open(path);
+        notes.add(alone.and_then(|_alone| fs::read(path)));
+        notes.add(fs::exists(path));
+    }
 }
 
 pub fn an_open_file(here: &Path, notes: &mut Notes) {
@@ -88,8 +112,12 @@ pub fn an_open_file(here: &Path, notes: &mut Notes) {
         notes.add(file.read(&mut []));
     }
     for offset in [1, 20, u64::MAX] {
-        notes.add(file.write_at(b"!", offset));
-        notes.add(file.read_at(&mut buffer, offset).map(|count| (count, buffer)));
+        #[cfg(unix)]
+        let (written, read) = (file.write_at(b"!", offset), file.read_at(&mut buffer, offset));
+        #[cfg(windows)]
+        let (written, read) = (file.seek_write(b"!", offset), file.seek_read(&mut buffer, offset));
+        notes.add(written);
+        notes.add(read.map(|count| (count, buffer)));
     }
     let clone = file.try_clone().unwrap();
     notes.add((&clone).read_exact(&mut buffer).and_then(|()| file.stream_position()));
@@ -105,9 +133,9 @@ pub fn an_open_file(here: &Path, notes: &mut Notes) {
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30);
     notes.add(file.set_modified(time).and_then(|()| file.metadata()?.modified()));
     notes.add(
-        file.set_permissions(Permissions::from_mode(0o600))
+        file.set_permissions(other_permissions(path))
             .and_then(|()| file.metadata())
-            .map(|it| it.mode()),
+            .map(|it| it.permissions()),
     );
 
     let other = File::open(path).unwrap();
@@ -122,17 +150,19 @@ pub fn folders_and_links(here: &Path, notes: &mut Notes) {
     notes.add(fs::create_dir(at("a/b")));
     notes.add(fs::create_dir_all(at("a/b")).and_then(|()| fs::create_dir_all(at("a/b"))));
     notes.add(fs::create_dir(at("a")));
-    notes.add(fs::create_dir(at("c")).and_then(|()| fs::metadata(at("c"))).map(|it| it.mode()));
+    notes.add(fs::create_dir(at("c")).and_then(|()| fs::metadata(at("c"))).map(|it| it.permissions()));
+    #[cfg(unix)]
     notes.add(
         fs::DirBuilder::new()
             .mode(0o700)
             .create(at("d"))
             .and_then(|()| fs::metadata(at("d")))
-            .map(|it| it.mode()),
+            .map(|it| it.permissions()),
     );
     notes.add(
         fs::write(at("a/file"), "text").and_then(|()| fs::hard_link(at("a/file"), at("a/twin"))),
     );
+    #[cfg(unix)]
     for (original, link) in [
         ("file", "a/link"),
         ("nowhere", "a/broken"),
@@ -157,7 +187,9 @@ pub fn folders_and_links(here: &Path, notes: &mut Notes) {
     }
     let describe = |entry: fs::DirEntry| {
         let (kind, metadata) = (entry.file_type().unwrap(), entry.metadata().unwrap());
-        assert_eq!((entry.path(), entry.ino()), (at("a").join(entry.file_name()), metadata.ino()));
+        assert_eq!(entry.path(), at("a").join(entry.file_name()));
+        #[cfg(unix)]
+        assert_eq!(entry.ino(), metadata.ino());
         (entry.file_name(), kind.is_dir(), kind.is_symlink(), metadata.is_symlink())
     };
     let entries = fs::read_dir(at("a")).unwrap().map(|entry| entry.map(describe));
@@ -173,6 +205,7 @@ pub fn folders_and_links(here: &Path, notes: &mut Notes) {
     notes.add(fs::read_dir(at("c")).map(Iterator::count));
 }
 
+#[cfg(unix)]
 pub fn missing_permissions(here: &Path, notes: &mut Notes) {
     let (file, folder, inside) =
         (&here.join("file"), &here.join("folder"), &here.join("folder/file"));
@@ -201,6 +234,7 @@ pub fn missing_permissions(here: &Path, notes: &mut Notes) {
 }
 
 /// `here` has room for less than 32 MiB. How much fits differs from one time to the next.
+#[cfg(unix)]
 pub fn a_full_disk(here: &Path, notes: &mut Notes) {
     let (path, source, too_much) = (&here.join("file"), &here.join("sparse"), &noise(1, 32 << 20));
     notes.add(fs::write(path, too_much));

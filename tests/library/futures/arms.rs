@@ -6,7 +6,6 @@ use std::io::ErrorKind;
 use std::pin::pin;
 
 use futures_channel::oneshot;
-use turnwise::net::UnixStream;
 use turnwise::{channel, future, select, sleep, spawn, time, timeout};
 
 use crate::support::*;
@@ -98,7 +97,7 @@ fn a_ready_future_always_beats_the_default() {
 #[test]
 fn a_read_that_is_tried_once_at_a_time_finds_what_has_come() {
     on_real_time(|| {
-        let ((near, far), mut buffer) = (UnixStream::pair()?, [0; 8]);
+        let ((near, far), mut buffer) = (local_pair()?, [0; 8]);
         let mut near = future::Io::new(near);
         let mut try_read = || select! { future(near.read(&mut buffer)) => true, default => false };
         for _ in 0..100 {

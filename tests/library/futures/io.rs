@@ -10,7 +10,7 @@ use std::time::Instant;
 use futures_lite::future::{or, poll_once};
 use turnwise::future::{self, Io, Readable};
 use turnwise::io::{pipe, stderr, stdin, stdout};
-use turnwise::net::{TcpListener, TcpStream, UnixStream};
+use turnwise::net::{TcpListener, TcpStream};
 use turnwise::{Builder, RunError, block_on, inspect, run, scope, shield, sleep, spawn, timeout};
 
 use super::Stranger;
@@ -60,7 +60,7 @@ fn hundreds_of_connections_are_served_with_no_stack_beside_a_task_that_never_pau
 #[test]
 fn a_stream_that_is_always_ready_lets_others_run_but_never_in_mid_poll() {
     on_real_time(|| {
-        let (near, mut far) = UnixStream::pair()?;
+        let (near, mut far) = local_pair()?;
         far.write_all(&[0; 1000])?;
         let (mut near, bystander) = (Io::new(near), spawn(|| ()));
         let mut reads = 0;
@@ -78,7 +78,7 @@ fn a_stream_that_is_always_ready_lets_others_run_but_never_in_mid_poll() {
 }
 
 fn beats_a_busy_stream<T>(rival: impl Future<Output = T>) -> io::Result<()> {
-    let (near, far) = UnixStream::pair()?;
+    let (near, far) = local_pair()?;
     let drain = spawn(move || io::copy(&mut &far, &mut io::sink()));
     let (mut near, start) = (Io::new(near), Instant::now());
     let busy = async move {
@@ -107,7 +107,7 @@ fn a_busy_stream_starves_no_future_that_is_polled_after_it() {
 #[test]
 fn a_call_that_is_dropped_leaves_no_wait_to_hide_a_deadlock() {
     let outcome = Builder::new().virtual_time().run(|| {
-        let (near, _far) = UnixStream::pair()?;
+        let (near, _far) = local_pair()?;
         let mut near = Io::new(near);
         assert_kind(timeout(SECOND, || block_on(near.read(&mut [0]))?), ErrorKind::TimedOut);
         assert_kind(
@@ -124,7 +124,7 @@ fn a_call_that_is_dropped_leaves_no_wait_to_hide_a_deadlock() {
 fn only_the_latest_waker_is_woken_and_only_once() {
     on_virtual_time(|| {
         let ((near, mut far), [first, second]) =
-            (UnixStream::pair()?, [(); 2].map(|()| Arc::new(Stranger::default())));
+            (local_pair()?, [(); 2].map(|()| Arc::new(Stranger::default())));
         let mut near = Io::new(near);
         let mut read = poll_fn(|context| near.poll_read(context, &mut [0]));
         assert!([&first, &first, &second].iter().all(|it| it.poll(&mut read).is_pending()));
@@ -200,11 +200,11 @@ fn it_moves_to_another_run_while_a_read_is_pending() {
 #[test]
 fn one_that_is_dropped_on_another_thread_leaves_no_wait_and_harms_no_successor() {
     in_both_idle_modes(|| {
-        let (near, _far) = UnixStream::pair()?;
+        let (near, _far) = local_pair()?;
         let mut near = Io::new(near);
         leave_read_pending(&mut near)?;
         thread::spawn(|| drop(near)).join().unwrap();
-        let (near, mut far) = UnixStream::pair()?;
+        let (near, mut far) = local_pair()?;
         spawn(move || sleep(5 * MILLISECOND).and_then(|()| far.write_all(b"x")));
         block_on(Io::new(near).read(&mut [0]))?.map(|count| assert_eq!(count, 1))
     });
@@ -212,7 +212,7 @@ fn one_that_is_dropped_on_another_thread_leaves_no_wait_and_harms_no_successor()
 
 #[test]
 fn outside_a_run_it_says_so_once_it_has_to_wait() {
-    let (near, mut far) = UnixStream::pair().unwrap();
+    let (near, mut far) = local_pair().unwrap();
     far.write_all(b"x").unwrap();
     let (mut near, context) = (Io::new(near), &mut Context::from_waker(Waker::noop()));
     assert!(matches!(near.poll_read(context, &mut [0]), Poll::Ready(Ok(1))));
@@ -223,7 +223,8 @@ fn outside_a_run_it_says_so_once_it_has_to_wait() {
 fn standard_input_is_copied_to_standard_output_in_order() {
     isolated(|| {
         let ((input, mut keyboard), (mut screen, output)) = (pipe().unwrap(), pipe().unwrap());
-        rustix::stdio::dup2_stdin(input).and(rustix::stdio::dup2_stdout(output)).unwrap();
+        set_stdin(input);
+        set_stdout(output);
         let (sent, mut seen) = (noise(1, 1 << 20), vec![0; 1 << 20]);
         on_real_time(|| {
             let mut terminal = Io::new((stdin(), stdout()));
@@ -319,7 +320,7 @@ mod tls {
     #[test]
     fn one_future_rests_on_more_idle_streams_than_its_budget_would_pay_for() {
         on_virtual_time(|| {
-            let pairs = (0..140).map(|_| crate::tls::secure(UnixStream::pair()?));
+            let pairs = (0..140).map(|_| crate::tls::secure(local_pair()?));
             let (near, far): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
             let mut near = Vec::from_iter(near.into_iter().map(Io::new));
             let mut polls = 0;

@@ -10,7 +10,6 @@ use std::thread;
 
 use futures_channel::{mpsc::unbounded, oneshot};
 use turnwise::coroutine::{Coroutine, Yielder};
-use turnwise::net::UnixStream;
 use turnwise::{block_on, future, inspect, run, scope, sleep, spawn, time, yield_now};
 
 use super::own_waker;
@@ -114,7 +113,7 @@ fn a_wake_up_during_a_poll_brings_one_more_and_ends_no_blocking_call() {
 #[test]
 fn a_future_that_always_wakes_itself_starves_nobody_and_can_be_cancelled() {
     in_both_idle_modes(|| {
-        let (polls, (mut near, mut far)) = (Cell::new(0), UnixStream::pair()?);
+        let (polls, (mut near, mut far)) = (Cell::new(0), local_pair()?);
         let restless = || counting(&polls, 0, Waker::wake_by_ref);
         scope(|scope| {
             let tasks = [
@@ -219,7 +218,7 @@ fn a_strangers_waker_that_panics_stops_nothing() {
         }
     }
     on_virtual_time(|| {
-        let (waker, (near, mut far)) = (Waker::from(Arc::new(Bomb)), UnixStream::pair()?);
+        let (waker, (near, mut far)) = (Waker::from(Arc::new(Bomb)), local_pair()?);
         let context = &mut Context::from_waker(&waker);
         let (mut nap, mut near) = (Box::pin(future::sleep(SECOND)), future::Io::new(near));
         let mut join = Box::pin(spawn(|| 1).into_future());

@@ -101,7 +101,7 @@ fn idle_connections_are_bounded_over_all_hosts_and_the_latest_stay() {
 #[test]
 fn a_thousand_requests_are_open_at_once_beside_a_task_that_never_pauses() {
     const MANY: usize = 1000;
-    set_limit(rustix::process::Resource::Nofile, None);
+    allow_many_descriptors();
     for (client, connections) in clients().into_iter().zip([MANY, MANY / 100]) {
         let (arrived, all_are_in) = (Semaphore::new(MANY - 1), Latch::new());
         let handler = |request| {

@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use turnwise::http::{StatusCode, Version};
+#[cfg(unix)]
 use turnwise::net::{UnixListener, UnixStream};
 use turnwise::{sleep, time, try_map};
 
@@ -179,6 +180,7 @@ fn handlers_run_on_the_threads_and_within_the_limit_of_the_net_server() {
     });
 }
 
+#[cfg(unix)] // Unix sockets are Unix-only.
 #[test]
 fn it_serves_a_unix_socket() {
     let folder = tempfile::tempdir().unwrap();

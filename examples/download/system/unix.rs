@@ -1,0 +1,56 @@
+//! What the downloader asks of Linux and macOS.
+
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, OFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use turnwise::fs::{self, File, TryLockError};
+use turnwise::shield;
+
+pub fn check_writable(folder: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(folder, Access::WRITE_OK)?)
+}
+
+/// In bytes.
+pub fn longest_name(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(255, |status| status.f_namemax)
+}
+
+/// Raises the limit on descriptors towards `needed`, and returns it.
+pub fn allow_descriptors(needed: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let needed = needed.min(maximum.unwrap_or(u64::MAX));
+    if current.is_some_and(|current| current < needed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum });
+    }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Opens a file for this process alone to write, and follows no link. Gives its length too, or `None` if another has it.
+pub fn open_alone(path: &Path) -> io::Result<Option<(File, u64)>> {
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    let file =
+        File::options().write(true).create(true).custom_flags(flags.bits() as i32).open(path)?;
+    let is_locked = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    let (found, named) = shield(|| (file.metadata(), fs::symlink_metadata(path)));
+    let found = found?;
+    // Its last owner may have renamed it between our open and our lock.
+    let is_ours = !is_locked && named.is_ok_and(|named| named.ino() == found.ino());
+    Ok(is_ours.then_some((file, found.len())))
+}
+
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+/// The form of a file's path that the system's own calls take, however long it is.
+pub fn for_system(path: &Path) -> io::Result<PathBuf> {
+    Ok(path.into())
+}
+
+/// Whether a terminal understands the codes that move the cursor.
+pub fn can_draw() -> bool {
+    std::env::var_os("TERM").is_some_and(|name| name != "dumb")
+}
