@@ -1,4 +1,3 @@
-use std::fs::File;
 use std::io::Write;
 use std::process::Stdio;
 
@@ -68,7 +67,9 @@ fn a_list_past_the_limits_is_refused_before_any_request() {
         .exits(2)
         .says("1000000 URLs");
     #[cfg(unix)]
-    run(folder.command("-i -").stdin(File::open("/dev/zero").unwrap())).exits(2).says("128 MiB");
+    run(folder.command("-i -").stdin(std::fs::File::open("/dev/zero").unwrap()))
+        .exits(2)
+        .says("128 MiB");
     assert!(server.requests().is_empty());
 }
 

@@ -31,6 +31,16 @@ fn press(event: u32) {
     });
 }
 
+/// Does what Windows does to each process when it has an event. Wine 8 sends none but Ctrl-C.
+fn deliver(event: u32) {
+    #[link(name = "kernel32", kind = "raw-dylib")]
+    unsafe extern "system" {
+        fn CtrlRoutine(event: usize) -> u32;
+    }
+    // SAFETY: the routine takes the event's number, and expects a thread to itself.
+    std::thread::spawn(move || unsafe { CtrlRoutine(event as usize) });
+}
+
 fn type_in(keyboard: &File, text: &str) {
     for unit in text.encode_utf16() {
         let mut record = INPUT_RECORD { EventType: KEY_EVENT as u16, ..Default::default() };
@@ -56,7 +66,7 @@ fn every_listener_gets_its_signals() {
             press(CTRL_C_EVENT);
             assert_eq!(timeout(60 * SECOND, || both.recv())?, Signal::Interrupt);
             assert!(select! { recv(one) => false, default => true }?);
-            press(CTRL_BREAK_EVENT);
+            deliver(CTRL_BREAK_EVENT);
             assert_eq!([both.recv()?, one.recv()?], [Signal::Quit; 2]);
             Ok(())
         });
@@ -79,6 +89,15 @@ fn ctrl_c_sets_the_shutdown_latch_for_tasks_and_threads() {
             })
         });
         thread.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_closing_console_leaves_time_to_stop() {
+    on_own_console(|| {
+        let stop = signal::shutdown().unwrap();
+        deliver(CTRL_CLOSE_EVENT);
+        on_real_time(|| stop.wait().and_then(|()| turnwise::sleep(50 * MILLISECOND)));
     });
 }
 

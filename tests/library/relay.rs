@@ -93,6 +93,7 @@ fn a_peer_that_does_not_read_or_never_ends_its_half_is_idle() {
     });
 }
 
+#[cfg(unix)] // Only a Unix socket refuses writes once its peer has stopped reading.
 #[test]
 fn an_early_answer_arrives_whole_though_the_server_has_stopped_reading() {
     on_virtual_time(|| {
@@ -112,6 +113,10 @@ fn an_early_answer_arrives_whole_though_the_server_has_stopped_reading() {
     });
 }
 
+#[cfg_attr(
+    windows,
+    ignore = "under Wine 8, a read gives 0 for a connection that was reset, with std too"
+)]
 #[test]
 fn a_reset_or_a_cancellation_ends_both_directions() {
     on_real_time(|| {

@@ -159,9 +159,15 @@ fn a_write_to_standard_output_comes_next_beside_a_task_that_never_pauses() {
         let (reader, writer) = turnwise::io::pipe().unwrap();
         set_stdout(&writer);
         on_real_time(|| assert_next_in_line(|bytes| stdout().write_all(bytes), &reader));
+        std::mem::forget(reader);
+    });
+}
 
-        // Where no write ever blocks, it is the budget that stops the greedy task.
-        set_stdout(std::fs::File::create(NOWHERE).unwrap());
+/// It is the budget that stops the greedy task.
+#[test]
+fn a_writer_gives_way_where_no_write_ever_blocks() {
+    isolated(|| {
+        set_stdout(std::fs::File::options().write(true).open(NOWHERE).unwrap());
         on_real_time(|| {
             let lines = Cell::new(0);
             scope(|scope| {

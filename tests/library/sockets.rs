@@ -59,7 +59,22 @@ fn silent() -> io::Result<(SocketAddr, impl Sized)> {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+fn a_refused_address_gives_its_error_or_leaves_the_next_its_turn() {
+    let test = || {
+        let ((refused, _refused), listener) = (refusing()?, TcpListener::bind("127.0.0.1:0")?);
+        assert_kind(TcpStream::connect(refused), ErrorKind::ConnectionRefused);
+        let stream = TcpStream::connect(&[refused, listener.local_addr()?][..])?;
+        assert_eq!(stream.peer_addr()?, listener.local_addr()?);
+        // A port that is in use stays its listener's own.
+        assert_kind(TcpListener::bind(listener.local_addr()?), ErrorKind::AddrInUse);
+        Ok(())
+    };
+    in_both_idle_modes(test);
+    test().unwrap();
+}
+
+#[test]
+#[cfg(target_os = "linux")] // It needs `silent`.
 fn a_dead_address_costs_a_quarter_of_a_second_and_a_refusing_one_nothing() {
     on_virtual_time(|| {
         let ((dead, _dead), (refused, _refused)) = (silent()?, refusing()?);
@@ -75,7 +90,7 @@ fn a_dead_address_costs_a_quarter_of_a_second_and_a_refusing_one_nothing() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // It needs `silent`.
 fn a_dump_says_that_a_connect_waits_and_at_whose_line() {
     on_real_time(|| {
         let (dead, _dead) = silent()?;

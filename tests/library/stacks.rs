@@ -57,6 +57,10 @@ fn a_coroutine_without_a_scheduler_is_guarded() {
     assert_has(errors, "coroutine");
 }
 
+#[cfg_attr(
+    windows,
+    ignore = "Wine 8 silently ends a thread that overflows, without this crate too"
+)]
 #[test]
 fn a_threads_own_overflow_is_still_reported_by_std() {
     let errors = aborting(|| {

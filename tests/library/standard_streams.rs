@@ -176,3 +176,23 @@ fn a_second_handle_that_is_refused_leaves_the_first_its_wake_up() {
         });
     });
 }
+
+#[cfg(windows)]
+#[test]
+fn a_cancelled_write_to_a_full_pipe_counts_if_it_is_on_its_way_and_fails_if_not() {
+    isolated(|| {
+        let (reader, writer) = turnwise::io::pipe().unwrap();
+        let full = std::iter::from_fn(|| writer.try_write(&[0; 4096]).ok()).sum();
+        set_stdout(writer.into_std().unwrap());
+        on_real_time(|| {
+            let write = |bytes| timeout(20 * MILLISECOND, || stdout().write(bytes));
+            assert_eq!(write(b"first")?, 5);
+            assert_kind(write(b"second"), ErrorKind::TimedOut);
+            (&reader).read_exact(&mut vec![0; full])?;
+            stdout().write_all(b"third")?;
+            let mut seen = [0; 10];
+            (&reader).read_exact(&mut seen).map(|()| assert_eq!(&seen, b"firstthird"))
+        });
+        std::mem::forget(reader);
+    });
+}

@@ -156,6 +156,7 @@ fn one_thread_reads_while_a_task_on_another_writes() {
     });
 }
 
+#[cfg(unix)] // Only a Unix socket refuses the very first such write.
 #[test]
 fn a_write_to_a_peer_that_has_gone_gives_the_error() {
     on_real_time(|| {
@@ -167,6 +168,7 @@ fn a_write_to_a_peer_that_has_gone_gives_the_error() {
 }
 
 /// `client` has a write timeout of one second beneath it.
+#[cfg(unix)]
 fn assert_times_out_once<S: Transport>(
     (mut client, mut server): (TlsStream<S>, TlsStream<S>),
 ) -> io::Result<()> {
@@ -186,6 +188,7 @@ fn assert_times_out_once<S: Transport>(
     Ok(())
 }
 
+#[cfg(unix)] // Only a Unix socket takes no byte after it has stopped polling writable.
 #[test]
 fn a_write_timeout_is_reported_after_its_own_length_and_loses_nothing() {
     on_virtual_time(|| {

@@ -19,6 +19,10 @@ use turnwise::{channel, is_cancelled, scope, sleep, spawn, task, task_local, yie
 
 use crate::support::*;
 
+#[cfg_attr(
+    windows,
+    ignore = "under Wine 8, a read gives 0 for a connection that was reset, with std too"
+)]
 #[test]
 fn a_peer_that_greets_and_resets_before_our_turn_is_connected_to_and_heard() {
     on_real_time(|| {

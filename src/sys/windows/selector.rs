@@ -1,8 +1,8 @@
 //! What watches a poller's descriptors. Sockets go to `polling`'s completion port. The rest have no event, so each
 //! wait looks at them, and is cut short to look again.
 
-use std::collections::BTreeMap;
-use std::os::windows::io::BorrowedSocket;
+use std::collections::{BTreeMap, HashSet};
+use std::os::windows::io::{AsRawSocket, BorrowedSocket, RawSocket};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -53,13 +53,21 @@ struct Others {
 
 pub(crate) struct Selector {
     port: Arc<polling::Poller>,
+    sockets: Mutex<Sockets>,
     others: Mutex<Others>,
+}
+
+/// `polling` frees what it has for a socket only in a wait after the delete. So the drop must know of these.
+#[derive(Default)]
+struct Sockets {
+    watched: HashSet<RawSocket>,
+    most_ever: usize,
 }
 
 impl Selector {
     pub fn new() -> io::Result<Selector> {
         let others = Mutex::new(Others { watched: BTreeMap::new(), last_news: Instant::now() });
-        Ok(Selector { port: Arc::new(polling::Poller::new()?), others })
+        Ok(Selector { port: Arc::new(polling::Poller::new()?), sockets: Mutex::default(), others })
     }
 
     /// # Safety
@@ -69,7 +77,11 @@ impl Selector {
         match fd.as_raw_fd() {
             RawFd::Socket(it) => {
                 // SAFETY: the caller's promise.
-                return unsafe { self.port.add_with_mode(it, event, PollMode::Level) };
+                unsafe { self.port.add_with_mode(it, event, PollMode::Level) }?;
+                let mut sockets = lock(&self.sockets);
+                sockets.watched.insert(it);
+                sockets.most_ever = sockets.most_ever.max(sockets.watched.len());
+                return Ok(());
             }
             RawFd::WriteBehind(_) => lock(&AWAITING_WRITES).push(Arc::downgrade(&self.port)),
             _ => {}
@@ -90,6 +102,7 @@ impl Selector {
 
     pub fn delete(&self, fd: BorrowedFd<'_>, key: usize) -> io::Result<()> {
         if let Some(socket) = as_socket(fd) {
+            lock(&self.sockets).watched.remove(&socket.as_raw_socket());
             return self.port.delete(socket);
         }
         if let Some((RawFd::WriteBehind(_), _)) = lock(&self.others).watched.remove(&key) {
@@ -143,6 +156,16 @@ impl Selector {
 impl Drop for Selector {
     fn drop(&mut self) {
         lock(&AWAITING_WRITES).retain(|port| port.as_ptr() != Arc::as_ptr(&self.port));
+        let sockets = lock(&self.sockets);
+        for &socket in &sockets.watched {
+            // SAFETY: the socket may have closed, but `polling` only looks its number up in its own table.
+            let _ = self.port.delete(unsafe { BorrowedSocket::borrow_raw(socket) });
+        }
+        let _ = plain_wait::Found::default().wait(
+            &self.port,
+            sockets.most_ever + 1,
+            Some(Duration::ZERO),
+        );
     }
 }
 

@@ -25,6 +25,9 @@ pub(crate) const BACKLOG: i32 = -65535;
 /// is always smaller than this.
 const MOST_BYTES: usize = 1 << 20;
 
+/// Wine refuses more.
+const MOST_SLICES: usize = 1024;
+
 /// A new non-blocking stream socket.
 pub(crate) fn stream(domain: Domain) -> io::Result<Socket> {
     Socket::new(domain, Type::STREAM, None).and_then(nonblocking)
@@ -106,7 +109,7 @@ pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::R
         size = size.saturating_add(slice.len());
         size <= MOST_BYTES
     };
-    let (whole, rest) = slices.split_at(slices.iter().take_while(fits).count());
+    let (whole, rest) = slices.split_at(slices.iter().take(MOST_SLICES).take_while(fits).count());
     match rest.first() {
         Some(large) if whole.iter().all(|slice| slice.is_empty()) => send(socket, large),
         _ => on(socket, |it| it.send_vectored(whole)),

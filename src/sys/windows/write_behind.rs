@@ -1,11 +1,11 @@
 //! Writing by way of a thread, to a pipe that must stay blocking because other processes share it.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use super::pipe::Writer;
 use super::selector::announce_write;
 use crate::sys::lock;
 
@@ -15,7 +15,7 @@ const MOST_BYTES: usize = 64 << 10;
 /// It is `pub` for the sake of sealed traits, but users have no path to it.
 #[derive(Debug)]
 pub struct WriteBehind {
-    pipe: File,
+    pipe: Writer,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -30,7 +30,7 @@ struct State {
 }
 
 impl WriteBehind {
-    pub(super) fn new(pipe: File) -> WriteBehind {
+    pub(super) fn new(pipe: Writer) -> WriteBehind {
         WriteBehind { pipe, state: Mutex::default(), changed: Condvar::new() }
     }
 
@@ -62,11 +62,24 @@ impl WriteBehind {
         loop {
             let state = self.changed.wait_while(lock(&self.state), |it| it.bytes.is_none());
             let bytes = state.unwrap_or_else(PoisonError::into_inner).bytes.take();
-            let failure = (&self.pipe).write_all(&bytes.unwrap_or_default()).err();
+            let failure = self.write_all(&bytes.unwrap_or_default()).err();
             *lock(&self.state) = State { has_thread: true, failure, ..State::default() };
             self.changed.notify_all();
             announce_write();
         }
+    }
+
+    fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match (&self.pipe).write(bytes) {
+                // Another process has made the pipe non-blocking.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    thread::sleep(Duration::from_millis(1))
+                }
+                written => bytes = &bytes[written?..],
+            }
+        }
+        Ok(())
     }
 
     /// Blocks until no write is on its way, or `limit` has passed. Returns whether none is.

@@ -13,6 +13,8 @@ fn lock() {
         let holder = std::fs::File::create(&path)?;
         let waiter = File::from(std::fs::File::open(&path)?);
         holder.lock()?;
-        case(&Wait::new(Style::Lasts, &|| waiter.lock(), &|| holder.unlock().unwrap()))
+        // Windows refuses a second lock, and a second unlock. Under Wine even the first gives an error, though it works.
+        let wait = || waiter.lock().map(|()| _ = waiter.unlock());
+        case(&Wait::new(Style::Lasts, &wait, &|| _ = holder.unlock()))
     });
 }

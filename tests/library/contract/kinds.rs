@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use futures_lite::StreamExt;
 use turnwise::channel::{self, shared};
 use turnwise::future::{self, Io};
-use turnwise::io::{pipe, stdin, stdout};
+use turnwise::io::{pipe, stdin};
 use turnwise::net::UdpSocket;
 use turnwise::process::Stdio;
 #[cfg(unix)]
@@ -481,6 +481,9 @@ mod tls {
     fn read() {
         keeps_the_contract(|case| {
             let (near, far) = crate::tls::secure(local_pair()?)?;
+            // Windows may still have an event of the handshake to report.
+            #[cfg(windows)]
+            assert_kind(turnwise::timeout(SECOND, || near.readable()), io::ErrorKind::TimedOut);
             let fire = || turnwise::shield(|| (&far).write_all(b"x")).unwrap();
             case(&Wait {
                 race: race!(readable(near) => near.try_read(&mut [0]).unwrap()),
@@ -549,6 +552,7 @@ fn line_of_standard_input() {
     });
 }
 
+#[cfg(unix)] // On Windows, the first write to a full pipe cannot be taken back. `standard_streams` tests that.
 #[test]
 fn standard_output() {
     isolated(|| {
@@ -557,7 +561,7 @@ fn standard_output() {
         let drain = || while reader.try_read(&mut [0; 4096]).is_ok() {};
         keeps_the_contract(|case| {
             while writer.try_write(&[0; 4096]).is_ok() {}
-            case(&Wait::new(Style::Lasts, &|| stdout().write_all(b"x"), &drain))
+            case(&Wait::new(Style::Lasts, &|| turnwise::io::stdout().write_all(b"x"), &drain))
         });
         drain();
     });

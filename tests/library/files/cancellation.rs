@@ -50,7 +50,8 @@ fn changing_goes_through() {
             file.write_all(b"jello").and_then(|()| file.rewind())?;
             (&file).write_all(b"h").and_then(|()| file.sync_all())?;
             fs::rename(at("new"), at("file")).and_then(|()| fs::remove_file(at("a/b/scratch")))?;
-            fs::remove_dir_all(at("a")).and_then(|()| fs::write(NOWHERE, "x"))
+            fs::remove_dir_all(at("a"))?;
+            File::options().write(true).open(NOWHERE)?.write_all(b"x")
         })?;
         assert_eq!((&*fs::read_to_string(at("file"))?, fs::read_dir(here)?.count()), ("hello", 1));
         Ok(())

@@ -52,6 +52,11 @@ fn compare_in(folder: &Path, stds: Story, ours: Story) -> String {
         let (here, mut notes) = (folder.join("here"), Notes::default());
         std::fs::create_dir(&here).unwrap();
         story(&here, &mut notes);
+        // Wine removes no file that is read-only.
+        #[cfg(windows)]
+        for file in std::fs::read_dir(&here).unwrap().map(|entry| entry.unwrap().path()) {
+            std::fs::set_permissions(file, here.metadata().unwrap().permissions()).unwrap();
+        }
         std::fs::remove_dir_all(&here).unwrap();
         notes.0
     };

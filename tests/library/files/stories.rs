@@ -37,7 +37,10 @@ pub fn whole_files(here: &Path, notes: &mut Notes) {
             notes.add(File::open(path).and_then(|mut file| file.read(&mut buffer)));
             assert!(buffer[..size] == bytes);
         }
-        notes.add(fs::copy(path, here.join("copy")));
+        let copied = fs::copy(path, here.join("copy"));
+        // Under Wine 8, std's counts no bytes.
+        let is_blind = cfg!(windows) && module_path!().ends_with("stds");
+        notes.add(copied.map(|count| if is_blind { size as u64 } else { count }));
         assert!(std::fs::read(here.join("copy")).unwrap() == bytes);
     }
     notes.add(fs::read_to_string(path));
@@ -53,6 +56,7 @@ pub fn whole_files(here: &Path, notes: &mut Notes) {
     }
     notes.add(fs::read(""));
     notes.add(fs::read(NOWHERE));
+    #[cfg(unix)] // Wine 8 cannot empty NUL.
     notes.add(fs::copy(path, NOWHERE));
     notes.add(fs::read("/proc/filesystems"));
     notes.add(fs::read_to_string("/proc/version"));

@@ -212,6 +212,10 @@ fn an_upload_that_is_given_up_ends_although_the_server_reads_nothing() {
     });
 }
 
+#[cfg_attr(
+    windows,
+    ignore = "under Wine 8, a read gives 0 for a connection that was reset, with std too"
+)]
 #[test]
 fn a_body_that_fails_resets_an_http_1_0_client_and_one_that_ends_does_not() {
     let handler = |request: Request<Body>| {

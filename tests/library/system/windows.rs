@@ -7,7 +7,9 @@ use std::process::ExitStatus;
 use std::{env, ptr};
 
 use turnwise::process::Command;
-use windows_sys::Win32::Foundation::{STATUS_STACK_BUFFER_OVERRUN, WAIT_TIMEOUT};
+use windows_sys::Win32::Foundation::{
+    STATUS_STACK_BUFFER_OVERRUN, STATUS_STACK_OVERFLOW, WAIT_TIMEOUT,
+};
 use windows_sys::Win32::System::Console::{STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, SetStdHandle};
 use windows_sys::Win32::System::Pipes::{GetNamedPipeHandleStateW, PIPE_NOWAIT};
 use windows_sys::Win32::System::Threading::{
@@ -50,9 +52,9 @@ pub fn allow_many_descriptors() {}
 
 pub fn forbid_core_dumps() {}
 
-/// std aborts with a fail-fast, which has this code.
+/// std aborts with a fail-fast, which has the first code. After a thread's overflow it leaves the end to Windows.
 pub fn has_aborted(status: ExitStatus) -> bool {
-    status.code() == Some(STATUS_STACK_BUFFER_OVERRUN)
+    matches!(status.code(), Some(STATUS_STACK_BUFFER_OVERRUN | STATUS_STACK_OVERFLOW))
 }
 
 pub fn was_killed(status: ExitStatus) -> bool {
@@ -96,5 +98,10 @@ pub fn and_a_terminal(ours: OwnedHandle, theirs: OwnedHandle) -> Vec<(File, Owne
 /// Leaves them as a program without a console has them.
 pub fn close_stdin_and_stdout() {
     // SAFETY: the call takes no pointer, and std expects that a stream may be null.
-    unsafe { [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE].map(|it| SetStdHandle(it, ptr::null_mut())) };
+    unsafe {
+        (
+            SetStdHandle(STD_INPUT_HANDLE, ptr::null_mut()),
+            SetStdHandle(STD_OUTPUT_HANDLE, ptr::null_mut()),
+        )
+    };
 }
