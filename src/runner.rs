@@ -74,12 +74,13 @@ impl Builder {
     ///
     /// ```
     /// use std::io::{Read, Write};
-    /// use turnwise::{Builder, net::UnixStream};
+    /// use turnwise::{Builder, net::TcpListener, net::TcpStream};
     ///
     /// Builder::new().prefer_io_uring().run(|| {
     ///     println!("on the ring: {}", turnwise::inspect::stats().io_uring);
-    ///     let (mut near, mut far) = UnixStream::pair()?;
-    ///     turnwise::spawn(move || far.write_all(b"hello"));
+    ///     let listener = TcpListener::bind("127.0.0.1:0")?;
+    ///     let mut near = TcpStream::connect(listener.local_addr()?)?;
+    ///     turnwise::spawn(move || listener.accept()?.0.write_all(b"hello"));
     ///     let mut word = [0; 5];
     ///     near.read_exact(&mut word).map(|()| assert_eq!(&word, b"hello"))
     /// })??;

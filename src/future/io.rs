@@ -15,14 +15,14 @@ use crate::sys::descriptor::Direction;
 /// A poll never switches tasks. To connect, accept or shake hands, make the blocking call first, which a future may do too.
 ///
 /// ```
-/// use turnwise::{block_on, future::Io, net::UnixStream};
+/// use turnwise::{block_on, future::Io, io::pipe};
 ///
 /// turnwise::run(|| {
-///     let (near, far) = UnixStream::pair()?;
-///     let (mut near, mut far, mut word) = (Io::new(near), Io::new(far), [0; 8]);
+///     let (reader, writer) = pipe()?;
+///     let (mut reader, mut writer, mut word) = (Io::new(reader), Io::new(writer), [0; 8]);
 ///     block_on(async {
-///         near.write_all(b"hello").await?;
-///         far.read(&mut word).await.map(|count| assert_eq!(&word[..count], b"hello"))
+///         writer.write_all(b"hello").await?;
+///         reader.read(&mut word).await.map(|count| assert_eq!(&word[..count], b"hello"))
 ///     })?
 /// })?;
 /// # Ok::<(), std::io::Error>(())

@@ -5,12 +5,12 @@
 //! use turnwise::future::{self, Io};
 //!
 //! let heard = turnwise::run(|| {
-//!     let (near, far) = turnwise::net::UnixStream::pair()?;
+//!     let (reader, writer) = turnwise::io::pipe()?;
 //!     future::spawn(async move {
 //!         future::sleep(Duration::from_millis(1)).await;
-//!         Io::new(far).write_all(b"hello").await
+//!         Io::new(writer).write_all(b"hello").await
 //!     });
-//!     std::io::read_to_string(near)
+//!     std::io::read_to_string(reader)
 //! })?;
 //! assert_eq!(heard, "hello");
 //! # Ok::<(), std::io::Error>(())

@@ -20,6 +20,8 @@ static CHILD: Kind = Kind {
 
 /// Creates a pipe, as [`std::io::pipe`] does.
 ///
+/// On Windows a pipe has no events, so a wait looks at it now and then, and `writable` returns even if it is full.
+///
 /// ```
 /// use std::io::{Write, read_to_string};
 ///

@@ -29,9 +29,11 @@ pub trait HalfClose {
 /// ```
 /// use std::io::{self, Write};
 /// use turnwise::io::{HalfClose, copy_bidirectional};
-/// use turnwise::net::UnixStream;
+/// use turnwise::net::{TcpListener, TcpStream};
 ///
-/// let ((mut client, near), (far, mut server)) = (UnixStream::pair()?, UnixStream::pair()?);
+/// let listener = TcpListener::bind("127.0.0.1:0")?;
+/// let pair = || io::Result::Ok((TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0));
+/// let ((mut client, near), (far, mut server)) = (pair()?, pair()?);
 /// client.write_all(b"question").and_then(|()| client.half_close())?;
 /// server.write_all(b"answer").and_then(|()| server.half_close())?;
 /// assert_eq!(turnwise::run(|| copy_bidirectional(&near, &far, None))?, (8, 6));

@@ -122,6 +122,8 @@ output_stream! {
     /// the bytes of one `write_all` or `writeln!` are never mixed with another task's. If the stream is
     /// closed, writes succeed and go nowhere.
     ///
+    /// On Windows, a thread writes to a pipe. So a write that is cancelled may count as done while it is still on its way.
+    ///
     /// ```
     /// use std::io::Write;
     ///

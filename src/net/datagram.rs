@@ -76,8 +76,8 @@ macro_rules! datagram_socket {
                 $crate::sys::socket::send(self.source.get(), bytes)
             }
 
-            /// Receives one datagram. What does not fit is dropped. Once the socket is shut for reading
-            /// and empty, it gives 0.
+            /// Receives one datagram. What does not fit is dropped, which on Windows is an error. Once the socket is
+            /// shut for reading and empty, it gives 0.
             #[track_caller]
             pub fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
                 receive(&self.source, Effect::Takes, |socket| socket.recv(buffer))

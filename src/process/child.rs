@@ -60,8 +60,8 @@ impl Child {
         self.process.id()
     }
 
-    /// Sends SIGKILL, or terminates it on Windows, unless the child has been reaped. It does not wait. It spares the child's own children, unless
-    /// the command was given [`kill_group`](super::Command::kill_group).
+    /// Sends SIGKILL, or on Windows terminates the child, unless it has been reaped. It does not wait. It spares the child's
+    /// own children, unless the command was given [`kill_group`](super::Command::kill_group).
     pub fn kill(&mut self) -> io::Result<()> {
         self.process.kill()
     }
@@ -78,7 +78,7 @@ impl Child {
     ///
     /// [Cancellation](crate#cancellation) cuts the grace short, and is no error. [`shield`] the call to keep the grace.
     ///
-    /// ```
+    /// ```ignore-windows
     /// use std::time::Duration;
     /// use turnwise::process::Command;
     ///

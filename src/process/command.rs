@@ -156,7 +156,7 @@ impl Command {
     /// - On Windows the group is a job object, which no process can leave. Creation flags that were not set through
     ///   `creation_flags` are lost.
     ///
-    /// ```
+    /// ```ignore-windows
     /// use std::time::Duration;
     /// use turnwise::{process::Command, timeout};
     ///

@@ -3,7 +3,7 @@
 //! Waiting for a child or its streams parks only the task. No child is left a zombie, even if it is
 //! dropped while it runs.
 //!
-//! ```
+//! ```ignore-windows
 //! use turnwise::process::Command;
 //!
 //! let output = turnwise::run(|| Command::new("echo").arg("hello").output())?;

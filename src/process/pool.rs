@@ -18,7 +18,7 @@ use crate::time::timeout_at;
 ///
 /// Workers start on demand. Dropping the pool kills them; [`shutdown`](Pool::shutdown) asks first.
 ///
-/// ```
+/// ```ignore-windows
 /// use std::io::{BufRead, Write};
 /// use turnwise::process::{Command, Pool};
 ///

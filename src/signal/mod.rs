@@ -80,7 +80,7 @@ impl Signal {
 /// drop: Ctrl-C no longer ends the process by itself. After a [fork](crate#forking), each process
 /// receives only its own signals.
 ///
-/// ```
+/// ```ignore-windows
 /// use turnwise::signal::{Signal, Signals};
 ///
 /// let signals = Signals::new([Signal::Interrupt, Signal::Terminate])?;

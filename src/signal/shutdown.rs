@@ -25,7 +25,7 @@ static LATCH: PerProcess<Latch> = PerProcess::new();
 /// [`Server::stop_on`](crate::net::Server::stop_on), or wait for it in any task or thread. Polling it as a future starts a
 /// thread.
 ///
-/// ```
+/// ```ignore-windows
 /// let stop = turnwise::signal::shutdown()?;
 /// # std::process::Command::new("sh").args(["-c", "kill $PPID"]).status()?;
 /// stop.wait()?;

@@ -40,12 +40,14 @@ fn no_error_page_or_truncated_body_gets_the_final_name_and_the_rest_go_on() {
         "/garbage" => Reply { bytes: b"\x1b[31mnot http\r\n\r\n".into(), then: Then::Close },
         _ => reply("200 OK", "fine"),
     });
-    let (folder, bad) =
-        (Folder::new(), ["missing", "short", "chunked", "reset", "unasked", "nowhere", "garbage"]);
-    let urls = bad.map(|name| server.url(name)).join(" ");
+    let (folder, mut bad) =
+        (Folder::new(), vec!["missing", "short", "chunked", "unasked", "nowhere", "garbage"]);
+    // Under Wine 8, a read gives 0 for a connection that was reset, with std too.
+    bad.extend(cfg!(unix).then_some("reset"));
+    let urls = Vec::from_iter(bad.iter().map(|name| server.url(name))).join(" ");
     let outcome = folder.download(&format!("--retry 0 {urls} {}", server.url("good"))).exits(1);
     let outcome = outcome
-        .says("7 failed")
+        .says(&format!("{} failed", bad.len()))
         .says("missing: HTTP 404 Not Found")
         .says("before the response was whole");
     assert!(!outcome.text.contains('\x1b') && bad.iter().all(|name| !folder.path(name).exists()));

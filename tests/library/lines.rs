@@ -265,7 +265,7 @@ fn on_a_stream_socket_news_passes_in_order_whoever_has_given_up() {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // It needs epoll's order of events.
 #[test]
 fn a_reader_that_is_woken_in_vain_keeps_its_deadline() {
     on_virtual_time(|| {

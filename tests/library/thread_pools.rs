@@ -96,7 +96,7 @@ unsafe extern "C" fn getaddrinfo(
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // It needs the stand-in above.
 #[test]
 fn stuck_lookups_do_not_hold_up_a_job() {
     isolated(|| {

@@ -73,7 +73,7 @@ impl Proxies {
         Proxies {
             http: setting("http_proxy", "HTTP_PROXY"),
             https: setting("https_proxy", "HTTPS_PROXY"),
-            unlisted: Some(Matcher::builder().all("proxy").no(rules.join(",")).build()),
+            unlisted: Some(Matcher::builder().all("proxy").no(rules.join(",")).build_lossy()),
         }
     }
 
@@ -100,7 +100,7 @@ fn parse(text: &str) -> Result<Proxy, String> {
     // It escapes the login. Under a scheme that it does not know, it keeps a port of 80.
     let url =
         Url::parse(&format!("proxy://{rest}")).map_err(|error| format!("not a URL: {error}"))?;
-    let matcher = Matcher::builder().all(format!("{scheme}://{}", url.authority())).build();
+    let matcher = Matcher::builder().all(format!("{scheme}://{}", url.authority())).build_lossy();
     let found = matcher.intercept(&Uri::from_static("http://any/")).ok_or("not a URL")?;
     let is_https = scheme == "https";
     let port = url.port().unwrap_or(if is_https { 443 } else { 1080 });

@@ -35,8 +35,9 @@ use handlers::{Blocking, Responder, Tower};
 /// Over TCP, each request has the peer's `SocketAddr` as an extension. Without TLS, HTTP/2 is for clients that begin
 /// with it.
 ///
-/// After a stop, requests that have begun are answered within the grace, and each connection is closed as soon as it
-/// is idle, or in HTTP/2 once its client has acknowledged that. An [upgraded](Body::upgrade) one should watch the latch itself.
+/// After a stop, requests that have begun are answered within the grace, and each connection is closed once it has
+/// been idle for 250 ms, or in HTTP/2 once its client has acknowledged the stop. A close waits about a second for the client's
+/// own. An [upgraded](Body::upgrade) connection should watch the latch itself.
 #[derive(Debug)]
 #[must_use = "a server does nothing until it is told to serve"]
 pub struct Server<L = TcpListener> {

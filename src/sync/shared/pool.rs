@@ -11,10 +11,12 @@ use crate::sync::shelf::Shelf;
 ///
 /// ```
 /// use std::io::{self, Read, Write};
-/// use turnwise::{net::UnixStream, sync::shared::Pool};
+/// use turnwise::net::{TcpListener, TcpStream};
+/// use turnwise::sync::shared::Pool;
 ///
 /// let pool = Pool::new(8, || {
-///     let (near, far) = UnixStream::pair()?;
+///     let listener = TcpListener::bind("127.0.0.1:0")?;
+///     let (near, (far, _)) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
 ///     turnwise::task::Builder::new().daemon(true).spawn(move || io::copy(&mut &far, &mut &far))?;
 ///     Ok(near)
 /// });

@@ -8,14 +8,14 @@ use turnwise::Builder;
 
 use crate::support::*;
 
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // Only Linux reads from the cache in place.
 mod cache;
 mod cancellation;
 mod like_std;
 #[cfg(unix)] // `mkfifo` is Unix-only.
 mod pipes;
 mod sharing;
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // It mounts a FUSE file system.
 mod slow_server;
 
 /// The system's own folder for temporary files may be tmpfs.
