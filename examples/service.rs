@@ -82,7 +82,11 @@ async fn count_visit(
 async fn ask_upstream(State(app): State<Arc<App>>) -> Result<Json<Value>, StatusCode> {
     let ask = || {
         let (head, body) = app.client.get(&app.upstream)?.into_parts();
-        let text = io::read_to_string(body.take(1 << 20))?;
+        let mut body = body.take(1 << 20);
+        let text = io::read_to_string(&mut body)?;
+        if body.limit() == 0 {
+            return Err(io::Error::other("the upstream's answer is too long"));
+        }
         Ok(Json(json!({ "status": head.status.as_u16(), "text": text })))
     };
     timeout(DEADLINE, ask).map_err(unavailable)

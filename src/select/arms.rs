@@ -17,6 +17,7 @@ use crate::scheduler::wait::{self, AnyOf, Event, Select, checkpoint, wait};
 macro_rules! arm {
     ($name:ident $(: $own:ident)?, $pointer:ident, $message:literal,
         fn event$(<$life:lifetime>)?($this:ident: $type:ty $(, $argument:ident: $argument_type:ty)?) -> $output:ty) => {
+        #[doc(hidden)]
         #[diagnostic::on_unimplemented(message = $message, label = "not for this arm")]
         pub trait $name {
             $(type $own;)?
