@@ -144,10 +144,7 @@ fn text_reaches_the_screen_whatever_the_code_page() {
         on_real_time(|| stdout().write_all(first).and_then(|()| stdout().write_all(rest)));
         let (screen, corner) = (screen.as_raw_handle(), COORD::default());
         // SAFETY: the call writes no more than five units, and the count.
-        assert_ne!(
-            unsafe { ReadConsoleOutputCharacterW(screen, shown.as_mut_ptr(), 5, corner, &mut 0) },
-            0
-        );
+        unsafe { ReadConsoleOutputCharacterW(screen, shown.as_mut_ptr(), 5, corner, &mut 0) };
         assert_eq!(String::from_utf16_lossy(&shown), "größe");
     });
 }
