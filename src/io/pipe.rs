@@ -7,7 +7,7 @@ use super::methods::{descriptor_traits, readiness, reading_half, writing_half};
 use super::operation::Kind;
 use super::source::Source;
 use crate::sys::descriptor;
-use crate::sys::pipe::{self as sys, Owned};
+use crate::sys::pipe::{self as sys, End, Owned};
 
 static PIPE: Kind =
     Kind { labels: ["data on a pipe", "room in a pipe"], is_socket: false, holds_clock: false };
@@ -57,7 +57,7 @@ macro_rules! pipe_end {
             }
 
             pub(crate) fn of_child(end: impl Into<Owned>) -> io::Result<$name> {
-                Ok($name { source: Source::adopt(end.into().into(), &CHILD)? })
+                Ok($name { source: Source::adopt(End::of_child(end.into()), &CHILD)? })
             }
 
             /// Turns this into std's blocking end.
@@ -96,8 +96,7 @@ macro_rules! pipe_end {
         /// them all to children or drop them.
         impl From<$name> for Stdio {
             fn from(end: $name) -> Stdio {
-                // Windows refuses if the other end has gone, and then no call waits.
-                let _ = descriptor::set_nonblocking(end.source.as_fd(), false);
+                descriptor::set_nonblocking(end.source.as_fd(), false).expect("a pipe has flags");
                 end.source.into_inner().into()
             }
         }

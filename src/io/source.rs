@@ -92,6 +92,10 @@ impl<T: KeepsDescriptor> Source<T> {
         self.get()
     }
 
+    pub fn announce_shutdown(&self) {
+        self.pollable.registrations().announce_shutdown();
+    }
+
     /// Wraps a duplicate of this descriptor.
     pub fn sibling(&self, duplicate: T) -> Source<T> {
         // The duplicate could be lent to the user, and this handle would not hear of it.

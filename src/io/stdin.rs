@@ -134,7 +134,7 @@ impl Drop for Held {
     }
 }
 
-/// The process's standard input: a terminal, a pipe, a socket or a file. If it is closed, it is empty.
+/// The process's standard input: a terminal, a pipe, a file or, on Unix, a socket. If it is closed, it is empty.
 ///
 /// It has a buffer of its own, so do not mix it with [`std::io::stdin`]. If another process reads
 /// the same input and takes the bytes first, the thread blocks until more come.

@@ -120,13 +120,17 @@ impl TcpStream {
         Ok(TcpStream { source })
     }
 
+    /// Closes one direction or both. Tasks that wait in that direction wake up. On Windows, that holds only for those
+    /// that wait on this handle, and not on a clone.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.source.get().shutdown(how).map(|()| self.source.announce_shutdown())
+    }
+
     forward! {
         /// The address of this end.
         fn local_addr() -> SocketAddr;
         /// The address of the other end.
         fn peer_addr() -> SocketAddr;
-        /// Closes one direction or both. Tasks that wait in that direction wake up.
-        fn shutdown(how: Shutdown) -> ();
         /// Sends small writes at once (TCP_NODELAY) instead of gathering them.
         fn set_nodelay(nodelay: bool) -> ();
         /// Whether small writes are sent at once.

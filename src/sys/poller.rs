@@ -20,7 +20,9 @@ use slab::Slab;
 use super::descriptor::{self, BorrowedFd, Direction, RawFd};
 use super::fork::Generation;
 use super::lock;
-use super::system::selector::{Found, HAS_BLIND_SPOTS, HAS_EDGE_MODE, Selector, is_blind_spot};
+use super::system::selector::{
+    Found, HAS_BLIND_SPOTS, HAS_EDGE_MODE, REPORTS_SHUTDOWN, Selector, is_blind_spot,
+};
 
 /// What a descriptor is watched for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -160,6 +162,15 @@ impl Registrations {
         self.latest_key.store(key.0, Relaxed);
         key
     }
+
+    /// Call this once the socket has been shut down, which not every system reports.
+    pub fn announce_shutdown(&self) {
+        if !REPORTS_SHUTDOWN {
+            for (poller, key) in lock(&self.keys).iter() {
+                poller.upgrade().inspect(|poller| poller.selector.post(Event::all(key.0)));
+            }
+        }
+    }
 }
 
 impl Drop for Registrations {
@@ -242,6 +253,13 @@ impl Poller {
     /// Asks the system about one descriptor, watched or not.
     pub fn is_ready(&self, key: PollKey, direction: Direction) -> bool {
         lock(&self.table).get(key.0).is_some_and(|entry| descriptor::is_ready(entry.fd, direction))
+    }
+
+    /// The descriptors that have no events, so that each wait must look at them. A look costs time and may start a
+    /// read, so these should not stay watched with nobody waiting.
+    #[inline(always)]
+    pub fn watched_by_looking(&self) -> impl Iterator<Item = PollKey> + use<> {
+        self.selector.watched_by_looking().into_iter().map(PollKey)
     }
 
     /// Waits for events, a [`Poller::notify`] or the limit. It may return sooner.

@@ -135,6 +135,23 @@ fn a_read_that_times_out_loses_no_key() {
 }
 
 #[test]
+fn the_next_line_is_left_for_others_once_a_read_is_done() {
+    on_own_console(|| {
+        let keyboard = open("CONIN$");
+        set_stdin(&keyboard);
+        on_real_time(|| {
+            type_in(&keyboard, "ours\r");
+            stdin().read_line(&mut String::new())?;
+            let (near, _far) = tcp_pair()?;
+            assert_kind(timeout(50 * MILLISECOND, || near.readable()), ErrorKind::TimedOut);
+            type_in(&keyboard, "theirs\r");
+            let theirs = || turnwise::unblock(|| std::io::stdin().lines().next().unwrap())?;
+            timeout(30 * SECOND, theirs).map(|line| assert_eq!(line, "theirs"))
+        });
+    });
+}
+
+#[test]
 fn text_reaches_the_screen_whatever_the_code_page() {
     on_own_console(|| {
         let (screen, mut shown) = (open("CONOUT$"), [0; 5]);

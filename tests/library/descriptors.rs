@@ -1,11 +1,9 @@
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 
 use turnwise::io::pipe;
+use turnwise::{sleep, spawn, timeout};
 #[cfg(unix)]
-use turnwise::{io::Fd, timeout};
-use turnwise::{sleep, spawn};
-#[cfg(unix)]
-use {socket2::SockRef, std::io::ErrorKind, std::os::unix::net::UnixDatagram};
+use {socket2::SockRef, std::os::unix::net::UnixDatagram, turnwise::io::Fd};
 
 use crate::support::*;
 
@@ -41,6 +39,19 @@ fn a_pipe_joins_a_task_to_a_child() {
         spawn(move || sleep(20 * MILLISECOND).and_then(|()| feed.write_all(b"quiet")));
         assert_eq!(io::read_to_string(output)?, "QUIET");
         assert!(child.wait()?.success());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pipe_that_nobody_waits_on_any_more_wakes_no_thread() {
+    on_real_time(|| {
+        let ((reader, _writer), (near, mut far)) = (pipe()?, tcp_pair()?);
+        assert_kind(timeout(MILLISECOND, || reader.readable()), ErrorKind::TimedOut);
+        let before = turnwise::inspect::stats().poller_waits;
+        spawn(move || sleep(300 * MILLISECOND).and_then(|()| far.write_all(b"x")));
+        near.readable()?;
+        assert!(turnwise::inspect::stats().poller_waits - before < 10);
         Ok(())
     });
 }

@@ -136,3 +136,14 @@ fn many_children_are_waited_for_at_once() {
         })
     });
 }
+
+#[test]
+fn one_childs_stream_can_be_anothers() {
+    on_real_time(|| {
+        let mut middle = tool("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut first = tool("echo").arg("through").stdout(middle.stdin.take().unwrap()).spawn()?;
+        let last = tool("cat").stdin(middle.stdout.take().unwrap()).output()?;
+        assert_eq!(last.stdout, b"through\n");
+        first.wait().and(middle.wait()).map(drop)
+    });
+}

@@ -5,14 +5,18 @@ use std::io;
 
 use super::slab::{Bounds, Owner};
 
-/// If `address` lies in the guard of a stack that is in use, says whose that is and aborts. It neither allocates nor
-/// locks, and `write` must reach standard error without std's lock, which the faulting code may hold.
+/// If `address` lies in the guard of a stack that is in use, says whose that is and aborts. If the system `has_told` of an
+/// overflow, any address in the stack will do. This neither allocates nor locks, and `write` must reach standard error without std's lock, which the faulting code may hold.
 ///
 /// # Safety
 ///
 /// The caller is the handler of a fault on this thread.
-pub(crate) unsafe fn abort_if_in_guard(address: usize, write: fn(&str) -> io::Result<()>) {
-    if let Some(bounds) = Bounds::find(address).filter(|bounds| address < bounds.bottom)
+pub(crate) unsafe fn abort_if_overflowed(
+    address: usize,
+    has_told: bool,
+    write: fn(&str) -> io::Result<()>,
+) {
+    if let Some(bounds) = Bounds::find(address).filter(|bounds| has_told || address < bounds.bottom)
         // SAFETY: the only thread that could change the stack is stopped in the handler.
         && let Some(owner) = unsafe { bounds.owner() }
     {

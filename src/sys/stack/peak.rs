@@ -56,5 +56,5 @@ unsafe fn peek(address: usize) -> usize {
 #[inline(never)]
 fn zero_unused_part(bounds: &Bounds) {
     // SAFETY: no frame lives there. A whole page is spared for the call itself.
-    unsafe { memory::discard(bounds.bottom..stack_pointer() - memory::page_size()) };
+    unsafe { memory::zero(bounds.bottom..stack_pointer() - memory::page_size()) };
 }

@@ -114,6 +114,9 @@ pub(in crate::sys) unsafe fn discard(range: Range<usize>) {
     let _ = unsafe { map(pages.start, pages.len(), libc::MAP_FIXED) };
 }
 
+/// For the stack that the caller runs on.
+pub(in crate::sys) use discard as zero;
+
 pub(crate) fn page_size() -> usize {
     // SAFETY: `sysconf` only reads a constant.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }

@@ -11,7 +11,7 @@ use std::{io, mem, ptr};
 use super::check;
 use crate::sys::fork::without_forks;
 use crate::sys::memory::{GRAIN, Mapping};
-use crate::sys::stack::overflow::abort_if_in_guard;
+use crate::sys::stack::overflow::abort_if_overflowed;
 
 /// A guard raises SIGSEGV on Linux and may raise SIGBUS on macOS.
 const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
@@ -70,7 +70,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     let address = unsafe { (*info).si_addr() } as usize;
     // The address decides: `si_code` differs between the two kinds of guard.
     // SAFETY: this thread is stopped in a handler.
-    unsafe { abort_if_in_guard(address, write_error) };
+    unsafe { abort_if_overflowed(address, false, write_error) };
     let Some(previous) = PREVIOUS[usize::from(signal != SIGNALS[0])].get() else { return };
     // SAFETY: a handler is called with the signature that its flags declare.
     unsafe {

@@ -27,6 +27,7 @@ cfg_if::cfg_if! {
 }
 
 pub(crate) const HAS_BLIND_SPOTS: bool = cfg!(target_os = "macos");
+pub(crate) const REPORTS_SHUTDOWN: bool = true;
 
 pub(crate) struct Selector {
     /// Declared before the bell, so that it is dropped first.
@@ -79,6 +80,14 @@ impl Selector {
     pub fn found(&self, found: &Found) -> impl Iterator<Item = (Event, bool)> {
         found.iter(&self.bell)
     }
+
+    #[inline(always)]
+    pub fn watched_by_looking(&self) -> [usize; 0] {
+        []
+    }
+
+    /// Nothing happens here that the system does not report.
+    pub fn post(&self, _: Event) {}
 
     #[inline]
     pub fn notify(&self) -> io::Result<()> {

@@ -4,9 +4,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
 
-use windows_sys::Win32::Storage::FileSystem::FILE_TYPE_DISK;
-
-use super::file::{Medium, Status, kind_of};
+use super::file::{Medium, Status};
 
 pub(crate) fn open(_: &Path) -> Option<io::Result<File>> {
     None
@@ -16,14 +14,10 @@ pub(crate) fn metadata(_: &Path, _: bool) -> Option<io::Result<Metadata>> {
     None
 }
 
-/// A named pipe or a device cannot be polled, so every call on one goes to a thread.
-pub(crate) fn status(file: &File) -> Status {
-    match kind_of(file) {
-        FILE_TYPE_DISK => {
-            Status { medium: Medium::Disk, size: file.metadata().map_or(0, |it| it.len()) }
-        }
-        _ => Status { medium: Medium::Remote, size: 0 },
-    }
+/// Every file counts as remote. Any call on a handle waits for the one before it, a file on a share cannot be told
+/// from a local one, and a named pipe or a device cannot be polled.
+pub(crate) fn status(_: &File) -> Status {
+    Status { medium: Medium::Remote, size: 0 }
 }
 
 pub(crate) fn read(_: &File, _: Medium, _: &mut [u8], _: Option<u64>) -> Option<usize> {

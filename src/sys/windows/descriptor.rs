@@ -138,11 +138,12 @@ pub(crate) fn queued_bytes(fd: BorrowedFd<'_>, direction: Direction) -> u32 {
     }
 }
 
-/// Every duplicate of `fd` shares the setting. A pipe's reader needs none, as it looks before it reads.
+/// Every duplicate of `fd` shares the setting. A pipe's reader needs none, and its writer turns it on by itself.
 pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>, on: bool) -> io::Result<()> {
     match fd.0 {
         RawFd::Socket(it) => socket::set_nonblocking(it, on),
-        RawFd::PipeWriter(end) => end.set_nonblocking(on),
+        // It fails only where no write could have set the mode, or none would wait.
+        RawFd::PipeWriter(end) if !on => end.set_nonblocking(false).or(Ok(())),
         _ => Ok(()),
     }
 }

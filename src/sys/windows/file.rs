@@ -4,11 +4,10 @@ use std::ffi::CStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
-use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_TYPE, GetFileType,
+    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE,
 };
 
 pub(crate) use crate::sys::findings::{Flags, Medium, Status};
@@ -90,14 +89,9 @@ pub(crate) fn lacks_other_end(_: &io::Error) -> bool {
     false
 }
 
-/// A handle does not say how it was opened. Any may have written, and so be slow to close.
+/// No call here depends on them.
 pub(crate) fn settle_flags(_: &File, _: bool) -> Flags {
-    Flags { writes: true, ..Flags::default() }
-}
-
-pub(super) fn kind_of(handle: &impl AsRawHandle) -> FILE_TYPE {
-    // SAFETY: the call takes no pointer.
-    unsafe { GetFileType(handle.as_raw_handle()) }
+    Flags::default()
 }
 
 pub(crate) fn is_pipe(_: &Metadata) -> bool {

@@ -114,6 +114,17 @@ pub(in crate::sys) unsafe fn discard(range: Range<usize>) {
     }
 }
 
+/// Fills `range` with zeros. [`discard`] would not do for the caller's own stack, as Windows's calls may go deep.
+///
+/// # Safety
+///
+/// As for [`discard`], and `range` starts at a page.
+pub(in crate::sys) unsafe fn zero(range: Range<usize>) {
+    let bytes = usable_part(range);
+    // SAFETY: the caller gives up the contents, and they are committed.
+    unsafe { ptr::write_bytes(bytes.start as *mut u8, 0, bytes.len()) };
+}
+
 pub(crate) fn page_size() -> usize {
     PAGE
 }

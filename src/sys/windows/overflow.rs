@@ -13,7 +13,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     AddVectoredExceptionHandler, EXCEPTION_CONTINUE_SEARCH, EXCEPTION_POINTERS,
 };
 
-use crate::sys::stack::overflow::abort_if_in_guard;
+use crate::sys::stack::overflow::abort_if_overflowed;
 
 /// The handler needs none. It runs on the stack that has overflowed, in the pages that its guard has kept.
 pub(crate) struct HandlerStack;
@@ -32,7 +32,7 @@ unsafe extern "system" fn handle(exception: *mut EXCEPTION_POINTERS) -> i32 {
         let record = &*(*exception).ExceptionRecord;
         if record.ExceptionCode == STATUS_STACK_OVERFLOW {
             // The second parameter is the address that was touched.
-            abort_if_in_guard(record.ExceptionInformation[1], write_error);
+            abort_if_overflowed(record.ExceptionInformation[1], true, write_error);
         }
     }
     EXCEPTION_CONTINUE_SEARCH

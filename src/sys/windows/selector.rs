@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use polling::os::iocp::{CompletionPacket, PollerIocpExt};
 use polling::{Event, PollMode};
 
 use super::descriptor::{AsRawFd, BorrowedFd, Direction, RawFd, is_ready};
@@ -14,6 +15,7 @@ use crate::sys::{lock, plain_wait};
 
 pub(crate) const HAS_EDGE_MODE: bool = false;
 pub(crate) const HAS_BLIND_SPOTS: bool = false;
+pub(crate) const REPORTS_SHUTDOWN: bool = false;
 
 /// For so long after any news the thread only yields, as the shortest sleep may take 16 ms.
 const EAGER: Duration = Duration::from_micros(200);
@@ -146,6 +148,15 @@ impl Selector {
     /// Each event, and whether it is known to tell of data and of nothing else.
     pub fn found(&self, found: &Found) -> impl Iterator<Item = (Event, bool)> {
         found.sockets.events().chain(found.others.iter().copied()).map(|event| (event, false))
+    }
+
+    pub fn watched_by_looking(&self) -> Vec<usize> {
+        lock(&self.others).watched.keys().copied().collect()
+    }
+
+    /// Has the current or the next wait find `event`.
+    pub fn post(&self, event: Event) {
+        let _ = self.port.post(CompletionPacket::new(event));
     }
 
     pub fn notify(&self) -> io::Result<()> {

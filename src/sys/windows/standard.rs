@@ -7,10 +7,9 @@ use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::ERROR_INVALID_HANDLE;
-use windows_sys::Win32::Storage::FileSystem::FILE_TYPE_PIPE;
+use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE, FILE_TYPE_PIPE, GetFileType};
 
 use super::descriptor::RawFd;
-use super::file::kind_of;
 use super::write_behind::WriteBehind;
 use super::{console, has_code, pipe};
 
@@ -129,6 +128,11 @@ impl Output {
             RawFd::AlwaysReady
         }
     }
+}
+
+fn kind_of(handle: &impl AsRawHandle) -> FILE_TYPE {
+    // SAFETY: the call takes no pointer.
+    unsafe { GetFileType(handle.as_raw_handle()) }
 }
 
 fn if_closed(error: io::Error, count: usize) -> io::Result<usize> {

@@ -1,6 +1,6 @@
 //! Writing by way of a thread, to a pipe that must stay blocking because other processes share it.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -50,7 +50,7 @@ impl WriteBehind {
         }
         if in_place || !state.has_thread {
             drop(state);
-            return (&self.pipe).write(bytes);
+            return self.pipe.write_as_is(bytes);
         }
         let bytes = &bytes[..bytes.len().min(MOST_BYTES)];
         (state.bytes, state.is_busy) = (Some(bytes.to_vec()), true);
@@ -71,7 +71,7 @@ impl WriteBehind {
 
     fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            match (&self.pipe).write(bytes) {
+            match self.pipe.write_as_is(bytes) {
                 // Another process has made the pipe non-blocking.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     thread::sleep(Duration::from_millis(1))

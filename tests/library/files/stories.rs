@@ -38,8 +38,8 @@ pub fn whole_files(here: &Path, notes: &mut Notes) {
             assert!(buffer[..size] == bytes);
         }
         let copied = fs::copy(path, here.join("copy"));
-        // Under Wine 8, std's counts no bytes.
-        let is_blind = cfg!(windows) && module_path!().ends_with("stds");
+        // Under Wine 8, std's counts no bytes. Outside a task, ours is std's.
+        let is_blind = cfg!(windows) && turnwise::task::current().is_none();
         notes.add(copied.map(|count| if is_blind { size as u64 } else { count }));
         assert!(std::fs::read(here.join("copy")).unwrap() == bytes);
     }
@@ -61,6 +61,7 @@ pub fn whole_files(here: &Path, notes: &mut Notes) {
     notes.add(fs::read("/proc/filesystems"));
     notes.add(fs::read_to_string("/proc/version"));
     notes.add(fs::set_permissions(path, other_permissions(path)));
+    #[cfg(unix)] // Under Wine 8, std's does not copy the read-only flag.
     notes.add(
         fs::copy(path, here.join("copy"))
             .and_then(|_| fs::metadata(here.join("copy")))

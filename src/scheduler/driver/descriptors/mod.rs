@@ -393,6 +393,16 @@ impl Descriptors {
 
     fn wait_for_events(&self, limit: Option<Duration>, tasks: &Tasks) {
         let State { entries, events, watchers, .. } = &mut *self.state.borrow_mut();
+        for key in self.poller.watched_by_looking() {
+            let Some(entry) = entries.get_mut(key.index()) else { continue };
+            let is_watched =
+                |direction| watchers.get(LineKey { descriptor: key, direction }).is_some();
+            if !entry.lines.iter().any(Line::awaits_events)
+                && !DIRECTIONS.into_iter().any(is_watched)
+            {
+                self.narrow(entry, key, Interest::default());
+            }
+        }
         self.poller.wait(events, limit).expect("the poller's own descriptors work");
         for Readiness { key, is_ready, is_only_data } in self.poller.found(events) {
             let Some(entry) = entries.get_mut(key.index()) else { continue };
