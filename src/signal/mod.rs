@@ -12,7 +12,8 @@ use crate::scheduler::wait::{Event, wait};
 use crate::select::arms::RecvArm;
 use crate::sys::descriptor::Direction;
 use crate::sys::fork::PerProcess;
-use crate::sys::signal::{self as sys, Relay, Sockets};
+use crate::sys::relay::{Relay, Sockets};
+use crate::sys::signal as sys;
 pub use shutdown::shutdown;
 
 const HAS_SOCKETS: &str = "a forked child can get sockets for its signals";

@@ -14,6 +14,7 @@ mod plain_wait;
 pub(crate) mod pollable;
 pub(crate) mod poller;
 pub(crate) mod prefetch;
+pub(crate) mod relay;
 pub(crate) mod request;
 #[cfg_attr(all(target_os = "linux", feature = "io-uring"), path = "unix/ring.rs")]
 #[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]

@@ -165,7 +165,17 @@ macro_rules! like_std {
             }
         }
 
-        like_std!(@into $name: $std, Owned);
+        impl From<$name> for $std {
+            fn from(this: $name) -> $std {
+                this.end
+            }
+        }
+
+        impl From<$name> for Owned {
+            fn from(this: $name) -> Owned {
+                this.end.into()
+            }
+        }
 
         impl End for $name {
             fn of_child(end: Owned) -> $name {
@@ -179,13 +189,6 @@ macro_rules! like_std {
             }
         }
     };
-    (@into $name:ident: $($other:ty),+) => {$(
-        impl From<$name> for $other {
-            fn from(this: $name) -> $other {
-                this.end.into()
-            }
-        }
-    )+};
 }
 
 like_std!(Reader, io::PipeReader, turn);

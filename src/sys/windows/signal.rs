@@ -1,4 +1,4 @@
-//! Turns the console's events into bytes on a socket.
+//! Catching the console's events, which stand for signals.
 
 use std::ffi::c_int;
 pub(crate) use std::net::TcpStream as Stream;
@@ -13,7 +13,6 @@ use windows_sys::Win32::System::Console::{
 use windows_sys::core::BOOL;
 
 use super::check;
-use crate::sys::fork::{PerProcess, ProcessFlag};
 use crate::sys::lock;
 
 pub(crate) const SIGINT: c_int = CTRL_C_EVENT as c_int;
@@ -33,12 +32,6 @@ pub(crate) fn stream_pair() -> io::Result<(Stream, Stream)> {
                 .map(|()| (near, far));
         }
     }
-}
-
-/// Two connected, non-blocking sockets.
-pub(crate) struct Sockets<R> {
-    pub sender: Stream,
-    pub receiver: R,
 }
 
 type Action = dyn Fn() + Send + Sync;
@@ -66,27 +59,20 @@ extern "system" fn handle(event: u32) -> BOOL {
     true.into()
 }
 
-/// Notes that its signal has arrived and sends a tag, then stays quiet until the signal is taken.
-pub(crate) struct Relay {
+/// Makes a call in the handler of its signal, until it is dropped.
+pub(crate) struct Catcher {
     _action: Arc<Action>,
-    has_arrived: Arc<ProcessFlag>,
 }
 
-impl Relay {
-    pub fn new<R: Send + Sync + 'static>(
+impl Catcher {
+    /// # Safety
+    ///
+    /// Only Unix asks anything of `action`.
+    pub unsafe fn new(
         signal: c_int,
-        tag: u8,
-        sockets: Arc<PerProcess<Sockets<R>>>,
-    ) -> io::Result<Relay> {
-        let has_arrived = Arc::new(ProcessFlag::default());
-        let flag = has_arrived.clone();
-        let action: Arc<Action> = Arc::new(move || {
-            if !flag.replace(true)
-                && let Some(sockets) = sockets.existing()
-            {
-                let _ = super::socket::send(&sockets.sender, &[tag]);
-            }
-        });
+        action: impl Fn() + Send + Sync + 'static,
+    ) -> io::Result<Catcher> {
+        let action: Arc<Action> = Arc::new(action);
         let mut catchers = lock(&CATCHERS);
         if !catchers.has_handler {
             // SAFETY: `handle` has the signature of a handler, and lives as long as the code that asks for it.
@@ -96,16 +82,6 @@ impl Relay {
         let actions = catchers.actions[signal as usize].get_or_insert_default();
         actions.retain(|action| action.strong_count() > 0);
         actions.push(Arc::downgrade(&action));
-        Ok(Relay { _action: action, has_arrived })
-    }
-
-    /// As [`Relay::take`], but the signal stays.
-    pub fn has_arrived(&self) -> bool {
-        self.has_arrived.get()
-    }
-
-    /// Whether the signal has arrived since the last call.
-    pub fn take(&self) -> bool {
-        self.has_arrived.replace(false)
+        Ok(Catcher { _action: action })
     }
 }
