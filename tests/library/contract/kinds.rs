@@ -569,7 +569,9 @@ fn standard_output() {
 
 #[test]
 fn child_exit() {
-    keeps_the_contract(|case| {
+    // On Windows a thread reports the exit, so the clock must wait for it as it does for a job.
+    let hold_limit = if cfg!(windows) { 5 * SECOND } else { 200 * MILLISECOND };
+    keeps_the_contract_holding(hold_limit, |case| {
         let mut child = tool("cat").stdin(Stdio::piped()).spawn()?;
         let (input, id) = (RefCell::new(child.stdin.take()), child.id());
         let child = RefCell::new(child);
