@@ -128,7 +128,7 @@ fn connections_worth_keeping(entries: &[Entry], width: usize) -> io::Result<usiz
     let (mut hosts, mut count) = (HashSet::new(), 8);
     for link in entries.iter().flatten() {
         task::checkpoint()?;
-        count += usize::from(!hosts.insert((link.url.host_str(), link.url.port())));
+        count += usize::from(!hosts.insert(host_and_port(&link.url)));
         if count >= width {
             break;
         }

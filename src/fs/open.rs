@@ -11,7 +11,8 @@ use crate::retry::retry_until;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::cache;
-use crate::sys::file::{OpenSettings, lacks_other_end, would_open_wait};
+use crate::sys::file::{lacks_other_end, would_open_wait};
+use crate::sys::open_settings::OpenSettings;
 
 /// Says how to open a file, like [`std::fs::OpenOptions`].
 ///
@@ -28,10 +29,10 @@ use crate::sys::file::{OpenSettings, lacks_other_end, would_open_wait};
 pub struct OpenOptions(OpenSettings);
 
 macro_rules! setters {
-    ($($(#[$doc:meta])+ $name:ident: $type:ty;)+) => {$(
+    ($($(#[$doc:meta])+ $name:ident $(in $part:ident)?: $type:ty;)+) => {$(
         $(#[$doc])+
         pub fn $name(&mut self, $name: $type) -> &mut OpenOptions {
-            self.0.$name = $name;
+            self.0$(.$part)?.$name = $name;
             self
         }
     )+};
@@ -41,7 +42,7 @@ impl OpenOptions {
     /// Options that are all off.
     #[allow(clippy::new_without_default, reason = "as std's")]
     pub fn new() -> OpenOptions {
-        OpenOptions(OpenSettings::NONE)
+        OpenOptions(OpenSettings::default())
     }
 
     setters! {
@@ -59,20 +60,20 @@ impl OpenOptions {
         create_new: bool;
         /// The permissions of a new file, less the process's umask. The default is `0o666`.
         #[cfg(unix)]
-        mode: u32;
+        mode in system: u32;
         /// Further flags for the system's `open`, such as `O_NOFOLLOW`.
         #[cfg(unix)]
-        custom_flags: i32;
+        custom_flags in system: i32;
         /// What others may do with the file while it is open. The default lets them read, write and remove it.
         #[cfg(windows)]
-        share_mode: u32;
+        share_mode in system: u32;
         /// Further flags for `CreateFile`, such as `FILE_FLAG_DELETE_ON_CLOSE`.
         #[cfg(windows)]
-        custom_flags: u32;
+        custom_flags in system: u32;
     }
 
     pub(super) fn for_copy_with(permissions: &fs::Permissions) -> OpenOptions {
-        OpenOptions(OpenSettings::NONE.with_permissions(permissions))
+        OpenOptions(OpenSettings::default().with_permissions(permissions))
     }
 
     /// Opens the file at `path`.

@@ -9,6 +9,7 @@ pub(crate) mod fifo;
 mod findings;
 pub(crate) mod fork;
 pub(crate) mod heap;
+pub(crate) mod open_settings;
 pub(crate) mod parker;
 mod plain_wait;
 pub(crate) mod pollable;

@@ -10,48 +10,33 @@ use std::path::Path;
 use rustix::fs::OFlags;
 
 pub(crate) use crate::sys::findings::{Flags, Medium, Status};
+use crate::sys::open_settings::OpenSettings;
 use crate::sys::request::FileRequest;
 
-/// The settings of std's `OpenOptions`, which gives no way to read them.
+/// The part of [`OpenSettings`] that only this system has.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenSettings {
-    pub read: bool,
-    pub write: bool,
-    pub append: bool,
-    pub truncate: bool,
-    pub create: bool,
-    pub create_new: bool,
+pub(crate) struct SystemSettings {
     pub mode: u32,
     pub custom_flags: i32,
 }
 
-impl OpenSettings {
-    pub const NONE: OpenSettings = OpenSettings {
-        read: false,
-        write: false,
-        append: false,
-        truncate: false,
-        create: false,
-        create_new: false,
-        mode: 0o666,
-        custom_flags: 0,
-    };
-
-    pub fn writes(&self) -> bool {
-        self.write || self.append
+impl Default for SystemSettings {
+    fn default() -> SystemSettings {
+        SystemSettings { mode: 0o666, custom_flags: 0 }
     }
+}
 
-    pub fn to_std(self) -> fs::OpenOptions {
-        let mut options = File::options();
-        options.read(self.read).write(self.write).append(self.append).truncate(self.truncate);
-        options.create(self.create).create_new(self.create_new);
+impl SystemSettings {
+    pub fn add_to(self, options: &mut fs::OpenOptions) {
         options.mode(self.mode).custom_flags(self.custom_flags);
-        options
     }
+}
 
+impl OpenSettings {
     /// A file that is made gets no more than these.
-    pub fn with_permissions(self, permissions: &Permissions) -> OpenSettings {
-        OpenSettings { mode: permissions.mode(), ..self }
+    pub fn with_permissions(mut self, permissions: &Permissions) -> OpenSettings {
+        self.system.mode = permissions.mode();
+        self
     }
 
     /// Has `ring` open `path`. `None` if it has not.
@@ -64,19 +49,21 @@ impl OpenSettings {
         path: &CStr,
         ring: impl FnOnce(FileRequest<'_>) -> Option<io::Result<usize>>,
     ) -> Option<io::Result<File>> {
-        let opened = ring(FileRequest::Open { path, flags: self.flags()?, mode: self.mode })?;
+        let opened =
+            ring(FileRequest::Open { path, flags: self.flags()?, mode: self.system.mode })?;
         // SAFETY: the kernel has just made this descriptor, and has told nobody else.
         Some(opened.map(|fd| unsafe { File::from_raw_fd(fd as _) }))
     }
 
     /// Whether it asks only to read, in the usual way.
     pub fn is_plain_read(&self) -> bool {
-        !self.writes() && self.custom_flags == 0 && self.flags().is_some()
+        !self.writes() && self.system.custom_flags == 0 && self.flags().is_some()
     }
 
     /// A named pipe is then opened at once, or not at all.
-    pub fn nonblocking(self) -> OpenSettings {
-        OpenSettings { custom_flags: self.custom_flags | libc::O_NONBLOCK, ..self }
+    pub fn nonblocking(mut self) -> OpenSettings {
+        self.system.custom_flags |= libc::O_NONBLOCK;
+        self
     }
 
     /// The flags that std would pass. `None` if it would refuse these settings.
@@ -93,12 +80,13 @@ impl OpenSettings {
             false if self.append && self.truncate => return None,
             false => only_if(self.create, libc::O_CREAT) | only_if(self.truncate, libc::O_TRUNC),
         };
-        let others = only_if(self.append, libc::O_APPEND) | self.custom_flags & !libc::O_ACCMODE;
+        let others =
+            only_if(self.append, libc::O_APPEND) | self.system.custom_flags & !libc::O_ACCMODE;
         Some(libc::O_CLOEXEC | access | creation | others)
     }
 
     pub fn is_nonblocking(&self) -> bool {
-        self.custom_flags & libc::O_NONBLOCK != 0
+        self.system.custom_flags & libc::O_NONBLOCK != 0
     }
 }
 

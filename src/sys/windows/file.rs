@@ -11,45 +11,32 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 
 pub(crate) use crate::sys::findings::{Flags, Medium, Status};
+use crate::sys::open_settings::OpenSettings;
 use crate::sys::request::FileRequest;
 
-/// The settings of std's `OpenOptions`, which gives no way to read them.
+/// The part of [`OpenSettings`] that only this system has.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenSettings {
-    pub read: bool,
-    pub write: bool,
-    pub append: bool,
-    pub truncate: bool,
-    pub create: bool,
-    pub create_new: bool,
+pub(crate) struct SystemSettings {
     pub share_mode: u32,
     pub custom_flags: u32,
 }
 
-impl OpenSettings {
-    pub const NONE: OpenSettings = OpenSettings {
-        read: false,
-        write: false,
-        append: false,
-        truncate: false,
-        create: false,
-        create_new: false,
-        share_mode: FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-        custom_flags: 0,
-    };
-
-    pub fn writes(&self) -> bool {
-        self.write || self.append
+impl Default for SystemSettings {
+    fn default() -> SystemSettings {
+        SystemSettings {
+            share_mode: FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+            custom_flags: 0,
+        }
     }
+}
 
-    pub fn to_std(self) -> fs::OpenOptions {
-        let mut options = File::options();
-        options.read(self.read).write(self.write).append(self.append).truncate(self.truncate);
-        options.create(self.create).create_new(self.create_new);
+impl SystemSettings {
+    pub fn add_to(self, options: &mut fs::OpenOptions) {
         options.share_mode(self.share_mode).custom_flags(self.custom_flags);
-        options
     }
+}
 
+impl OpenSettings {
     /// A new file has its folder's.
     pub fn with_permissions(self, _: &Permissions) -> OpenSettings {
         self
