@@ -9,7 +9,6 @@ use super::methods::{readiness, reading_half, writing_half};
 use super::operation::Kind;
 use super::source::Source;
 use crate::sys::descriptor::{self, Direction};
-use crate::sys::socket;
 
 static KIND: Kind = Kind {
     labels: ["data on a descriptor", "room in a descriptor"],
@@ -102,7 +101,7 @@ writing_half!(Fd<T>);
 
 impl<T> HalfClose for Fd<T> {
     fn half_close(&self) -> io::Result<()> {
-        socket::half_close(self.source.as_fd())
+        self.source.half_close()
     }
 }
 

@@ -144,8 +144,7 @@ macro_rules! writing_half {
                 _: &std::task::Context<'_>,
                 shuts: bool,
             ) -> std::task::Poll<std::io::Result<()>> {
-                let fd = self.source.as_fd();
-                std::task::Poll::Ready(if shuts { $crate::sys::socket::half_close(fd) } else { Ok(()) })
+                std::task::Poll::Ready(if shuts { self.source.half_close() } else { Ok(()) })
             }
         }
         $crate::io::methods::writing_half!(@for [$($generic)?] $name$(<$generic>)?);

@@ -1,6 +1,7 @@
 //! The one adapter that makes a non-blocking descriptor behave as a blocking one.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::net::Shutdown;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
@@ -92,8 +93,12 @@ impl<T: KeepsDescriptor> Source<T> {
         self.get()
     }
 
-    pub fn announce_shutdown(&self) {
-        self.pollable.registrations().announce_shutdown();
+    pub fn announce_shutdown(&self, how: Shutdown) {
+        self.pollable.registrations().announce_shutdown(how);
+    }
+
+    pub fn half_close(&self) -> io::Result<()> {
+        socket::half_close(self.as_fd()).map(|()| self.announce_shutdown(Shutdown::Write))
     }
 
     /// Wraps a duplicate of this descriptor.

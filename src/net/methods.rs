@@ -124,7 +124,7 @@ macro_rules! stream_socket {
 
         impl $crate::io::HalfClose for $name {
             fn half_close(&self) -> io::Result<()> {
-                $crate::sys::socket::half_close(self.source.as_fd())
+                self.source.half_close()
             }
         }
 

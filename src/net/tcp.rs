@@ -123,7 +123,7 @@ impl TcpStream {
     /// Closes one direction or both. Tasks that wait in that direction wake up. On Windows, that holds only for those
     /// that wait on this handle, and not on a clone.
     pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.source.get().shutdown(how).map(|()| self.source.announce_shutdown())
+        self.source.get().shutdown(how).map(|()| self.source.announce_shutdown(how))
     }
 
     forward! {

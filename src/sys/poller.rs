@@ -10,6 +10,7 @@
 //! A forked child shares the kernel's side of its parent's pollers, so it leaves those alone.
 
 use std::io;
+use std::net::Shutdown;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
@@ -21,7 +22,8 @@ use super::descriptor::{self, BorrowedFd, Direction, RawFd};
 use super::fork::Generation;
 use super::lock;
 use super::system::selector::{
-    Found, HAS_BLIND_SPOTS, HAS_EDGE_MODE, REPORTS_SHUTDOWN, Selector, is_blind_spot,
+    Found, HAS_BLIND_SPOTS, HAS_EDGE_MODE, REPORTS_SHUTDOWN, Selector, forget_shutdown,
+    is_blind_spot, note_shutdown,
 };
 
 /// What a descriptor is watched for.
@@ -164,10 +166,11 @@ impl Registrations {
     }
 
     /// Call this once the socket has been shut down, which not every system reports.
-    pub fn announce_shutdown(&self) {
+    pub fn announce_shutdown(&self, how: Shutdown) {
         if !REPORTS_SHUTDOWN {
-            for (poller, key) in lock(&self.keys).iter() {
-                poller.upgrade().inspect(|poller| poller.selector.post(Event::all(key.0)));
+            note_shutdown(self.fd, how);
+            for (poller, _) in lock(&self.keys).iter() {
+                poller.upgrade().inspect(|poller| poller.selector.report_shutdown(self.fd));
             }
         }
     }
@@ -182,6 +185,7 @@ impl Drop for Registrations {
                 table.remove(key.0);
             }
         }
+        forget_shutdown(self.fd);
     }
 }
 

@@ -57,6 +57,7 @@ mod select;
 mod select_arms;
 mod shares;
 mod short_reads;
+mod shutdowns;
 #[cfg(unix)] // `console` has the tests of Windows's signals.
 mod signals;
 mod sockets;

@@ -342,15 +342,3 @@ fn try_accept_takes_only_what_is_waiting() {
         Ok(())
     });
 }
-
-#[test]
-fn a_shutdown_wakes_every_reader_of_a_silent_peer() {
-    in_both_idle_modes(|| {
-        let (near, _far) = tcp_pair()?;
-        scope(|scope| {
-            let readers = [(); 3].map(|()| scope.spawn(|| (&near).read(&mut [0])));
-            sleep(5 * MILLISECOND).and_then(|()| near.shutdown(std::net::Shutdown::Read))?;
-            readers.into_iter().try_for_each(|it| it.join()?.map(|count| assert_eq!(count, 0)))
-        })
-    });
-}

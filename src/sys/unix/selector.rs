@@ -27,7 +27,13 @@ cfg_if::cfg_if! {
 }
 
 pub(crate) const HAS_BLIND_SPOTS: bool = cfg!(target_os = "macos");
+/// So nothing need be kept of a shutdown here.
 pub(crate) const REPORTS_SHUTDOWN: bool = true;
+
+pub(crate) fn note_shutdown(_: descriptor::RawFd, _: std::net::Shutdown) {}
+
+#[inline(always)]
+pub(crate) fn forget_shutdown(_: descriptor::RawFd) {}
 
 pub(crate) struct Selector {
     /// Declared before the bell, so that it is dropped first.
@@ -86,8 +92,7 @@ impl Selector {
         []
     }
 
-    /// Nothing happens here that the system does not report.
-    pub fn post(&self, _: Event) {}
+    pub fn report_shutdown(&self, _: descriptor::RawFd) {}
 
     #[inline]
     pub fn notify(&self) -> io::Result<()> {

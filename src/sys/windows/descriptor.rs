@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{io, net, thread};
 
 use super::selector::pause_after;
+use super::shutdowns::is_shut;
 pub(crate) use super::traits::{lent_traits, owned_traits};
 use super::write_behind::WriteBehind;
 use super::{console, pipe, socket};
@@ -43,6 +44,12 @@ impl BorrowedFd<'_> {
     /// What `fd` names stays open for as long as the result lives.
     pub(crate) unsafe fn borrow_raw(fd: RawFd) -> Self {
         BorrowedFd(fd, PhantomData)
+    }
+}
+
+impl AsRawFd for RawFd {
+    fn as_raw_fd(&self) -> RawFd {
+        *self
     }
 }
 
@@ -96,6 +103,7 @@ pub(crate) fn poll(
 ) -> io::Result<bool> {
     let (fd, start) = (fd.as_raw_fd(), Instant::now());
     match fd {
+        RawFd::Socket(socket) if is_shut(socket, direction) => return Ok(true),
         RawFd::Socket(socket) => return socket::select(socket, direction, limit),
         RawFd::WriteBehind(writer) => return Ok(writer.wait_until_idle(limit)),
         _ => {}
@@ -118,7 +126,7 @@ pub(crate) fn require_ready(fd: BorrowedFd<'_>, direction: Direction) -> io::Res
 /// Whether `fd` is ready now. A failed check counts as ready, so that the call itself reports why.
 pub(crate) fn is_ready(fd: RawFd, direction: Direction) -> bool {
     match fd {
-        RawFd::Socket(it) => socket::select(it, direction, Some(Duration::ZERO)).unwrap_or(true),
+        RawFd::Socket(_) => poll(fd, direction, Some(Duration::ZERO)).unwrap_or(true),
         RawFd::PipeReader(end) => !matches!(end.unread(), Ok(0)),
         RawFd::ConsoleInput => console::has_input(),
         RawFd::WriteBehind(writer) => writer.wait_until_idle(Some(Duration::ZERO)),

@@ -11,6 +11,7 @@ pub(crate) mod memory;
 pub(super) mod overflow;
 pub(crate) mod pipe;
 pub(super) mod selector;
+mod shutdowns;
 pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod standard;

@@ -1,16 +1,17 @@
 //! What watches a poller's descriptors. Sockets go to `polling`'s completion port. The rest have no event, so each
-//! wait looks at them, and is cut short to look again.
+//! wait looks at them, and is cut short to look again. A socket that has been shut down needs both.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::os::windows::io::{AsRawSocket, BorrowedSocket, RawSocket};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use polling::os::iocp::{CompletionPacket, PollerIocpExt};
 use polling::{Event, PollMode};
 
 use super::descriptor::{AsRawFd, BorrowedFd, Direction, RawFd, is_ready};
+use super::shutdowns::is_shut;
+pub(crate) use super::shutdowns::{forget_shutdown, note_shutdown};
 use crate::sys::{lock, plain_wait};
 
 pub(crate) const HAS_EDGE_MODE: bool = false;
@@ -62,7 +63,7 @@ pub(crate) struct Selector {
 /// `polling` frees what it has for a socket only in a wait after the delete. So the drop must know of these.
 #[derive(Default)]
 struct Sockets {
-    watched: HashSet<RawSocket>,
+    watched: HashMap<RawSocket, Event>,
     most_ever: usize,
 }
 
@@ -80,9 +81,7 @@ impl Selector {
             RawFd::Socket(it) => {
                 // SAFETY: the caller's promise.
                 unsafe { self.port.add_with_mode(it, event, PollMode::Level) }?;
-                let mut sockets = lock(&self.sockets);
-                sockets.watched.insert(it);
-                sockets.most_ever = sockets.most_ever.max(sockets.watched.len());
+                self.want(it, event);
                 return Ok(());
             }
             RawFd::WriteBehind(_) => lock(&AWAITING_WRITES).push(Arc::downgrade(&self.port)),
@@ -96,15 +95,39 @@ impl Selector {
 
     pub fn modify(&self, fd: BorrowedFd<'_>, event: Event) -> io::Result<()> {
         if let Some(socket) = as_socket(fd) {
-            return self.port.modify_with_mode(socket, event, PollMode::Level);
+            self.port.modify_with_mode(socket, event, PollMode::Level)?;
+            self.want(socket.as_raw_socket(), event);
+            return Ok(());
         }
         lock(&self.others).watched.entry(event.key).and_modify(|(_, wanted)| *wanted = event);
         Ok(())
     }
 
+    fn want(&self, socket: RawSocket, event: Event) {
+        let mut sockets = lock(&self.sockets);
+        sockets.watched.insert(socket, event);
+        sockets.most_ever = sockets.most_ever.max(sockets.watched.len());
+        self.look_where_shut(socket, event);
+    }
+
+    /// Lists `socket` with the others, for those of the `wanted` directions that are shut. Call it with `sockets`
+    /// locked, so that a delete comes wholly before or after.
+    fn look_where_shut(&self, socket: RawSocket, wanted: Event) {
+        let readable = wanted.readable && is_shut(socket, Direction::Read);
+        let writable = wanted.writable && is_shut(socket, Direction::Write);
+        let (key, watched) = (wanted.key, &mut lock(&self.others).watched);
+        match readable || writable {
+            true => {
+                watched.insert(key, (RawFd::Socket(socket), Event::new(key, readable, writable)))
+            }
+            false => watched.remove(&key),
+        };
+    }
+
     pub fn delete(&self, fd: BorrowedFd<'_>, key: usize) -> io::Result<()> {
         if let Some(socket) = as_socket(fd) {
             lock(&self.sockets).watched.remove(&socket.as_raw_socket());
+            lock(&self.others).watched.remove(&key);
             return self.port.delete(socket);
         }
         if let Some((RawFd::WriteBehind(_), _)) = lock(&self.others).watched.remove(&key) {
@@ -129,7 +152,7 @@ impl Selector {
         Ok(())
     }
 
-    /// Adds those that are no sockets and are ready. Returns when to look again, if there are any.
+    /// Adds those of the others that are ready. Returns when to look again, if there are any.
     fn look(&self, ready: &mut Vec<Event>) -> Option<Duration> {
         let mut others = lock(&self.others);
         for (&key, &(fd, wanted)) in &others.watched {
@@ -154,9 +177,14 @@ impl Selector {
         lock(&self.others).watched.keys().copied().collect()
     }
 
-    /// Has the current or the next wait find `event`.
-    pub fn post(&self, event: Event) {
-        let _ = self.port.post(CompletionPacket::new(event));
+    /// Has the current wait and later ones find what [`note_shutdown`] has been told of `fd`.
+    pub fn report_shutdown(&self, fd: RawFd) {
+        if let RawFd::Socket(socket) = fd
+            && let Some(&wanted) = lock(&self.sockets).watched.get(&socket)
+        {
+            self.look_where_shut(socket, wanted);
+            let _ = self.port.notify();
+        }
     }
 
     pub fn notify(&self) -> io::Result<()> {
@@ -168,7 +196,7 @@ impl Drop for Selector {
     fn drop(&mut self) {
         lock(&AWAITING_WRITES).retain(|port| port.as_ptr() != Arc::as_ptr(&self.port));
         let sockets = lock(&self.sockets);
-        for &socket in &sockets.watched {
+        for &socket in sockets.watched.keys() {
             // SAFETY: the socket may have closed, but `polling` only looks its number up in its own table.
             let _ = self.port.delete(unsafe { BorrowedSocket::borrow_raw(socket) });
         }
