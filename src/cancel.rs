@@ -1,10 +1,11 @@
-//! Recognising cancellation, and holding it off.
+//! Recognising cancellation, holding it off, and passing it on from an iterator.
 
 use std::error::Error;
 use std::{io, iter};
 
 use crate::scheduler::cancel::Region;
-use crate::scheduler::wait::AskedToStop;
+use crate::scheduler::wait::{AskedToStop, can_park};
+use crate::scheduler::{cancel, in_task};
 
 /// Runs `work` with [cancellation](crate#cancellation) from outside held off, for clean-up.
 ///
@@ -42,4 +43,29 @@ pub fn shield<T>(work: impl FnOnce() -> T) -> T {
 /// ```
 pub fn is_cancelled(error: &io::Error) -> bool {
     iter::successors(error.source(), |&cause| cause.source()).any(|cause| cause.is::<AskedToStop>())
+}
+
+/// Makes an iterator give one error for a cancellation, and then end. So a loop that skips errors ends too.
+///
+/// The iterator is not spent by that. Outside the cancellation it goes on, and has missed nothing.
+#[derive(Debug, Default)]
+pub(crate) struct CancelOnce {
+    was_last_cancelled: bool,
+}
+
+impl CancelOnce {
+    /// Ask this before the iterator's call. The call is made either way, so that a deadline which ends the loop is
+    /// blamed for that.
+    #[inline(always)]
+    pub fn has_told(&self) -> bool {
+        let is_unwinding = || in_task() && !can_park();
+        self.was_last_cancelled && (cancel::is_caller_cancelled() || is_unwinding())
+    }
+
+    /// What the iterator gives for the result of its call.
+    #[inline(always)]
+    pub fn pass_on<T>(&mut self, item: io::Result<T>, has_told: bool) -> Option<io::Result<T>> {
+        self.was_last_cancelled = item.as_ref().is_err_and(is_cancelled);
+        (!(has_told && self.was_last_cancelled)).then_some(item)
+    }
 }

@@ -6,7 +6,7 @@ use std::{error, fmt, io};
 
 use crate::panics::{catch, ignore_panic};
 use crate::scheduler::debug::snapshot::Dump;
-use crate::scheduler::settings::{Idle, Settings};
+use crate::scheduler::settings::{Idle, Settings, Watching};
 use crate::scheduler::task::Options;
 use crate::scheduler::{self, shutdown};
 use crate::task::job;
@@ -101,9 +101,11 @@ impl Builder {
     /// Makes the clock stand still while any task can run, and jump to the next timer when none can.
     ///
     /// Descriptors that are ready are served before it jumps, and it [holds](Self::hold_limit) for
-    /// [`unblock`](crate::unblock) jobs, files and child processes. It does not wait for other threads or
-    /// machines. This implies [`Idle::Poll`], and `set_nodelay(true)` on each TCP connection that a
-    /// task makes or accepts.
+    /// [`unblock`](crate::unblock) jobs, files and child processes. It also holds for a real peer's answer: while a
+    /// task waits to read on a socket whose other end is outside the run, and to which it has written since it last read.
+    ///
+    /// This implies [`Idle::Poll`], `set_nodelay(true)` on each TCP connection that a task makes or accepts, and that a
+    /// [`Server`](crate::net::Server) starts no threads.
     ///
     /// ```
     /// use std::time::Duration;
@@ -121,13 +123,14 @@ impl Builder {
         Builder(Settings { virtual_time: true, ..self.0 })
     }
 
-    /// How long, in real time, the virtual clock stands still for each wait on an `unblock` job, a file or a
-    /// child process. The default is 1 s.
+    /// How long, in real time, the virtual clock stands still for each wait on an `unblock` job, a file, a
+    /// child process or a real peer's answer. The default is 1 s.
     pub fn hold_limit(self, limit: Duration) -> Builder {
         Builder(Settings { hold_limit: limit, ..self.0 })
     }
 
-    /// Picks each turn's task at random from those that are ready, the same way for the same seed.
+    /// Picks each turn's task at random from those that are ready, the same way for the same seed. It also varies after how
+    /// many calls a task's [budget](crate#order) runs out.
     ///
     /// A seed cannot fix the timing of real sockets, threads or clocks. See
     /// [`explore`](crate::testing::explore).
@@ -135,12 +138,18 @@ impl Builder {
         Builder(Settings { seed: Some(seed), ..self.0 })
     }
 
-    /// Starts a thread that logs a warning, naming the task, once a turn has lasted `threshold`.
+    /// Has a thread name any task whose turn has lasted `threshold`, and say whether it computes or is blocked.
     ///
-    /// The warning comes through `log` while the stall lasts. Each turn then costs a clock reading
-    /// and a lock.
+    /// By default that is done after 1 s in a debug build, and in any build under a [`Server`](crate::net::Server) or a
+    /// [`Runtime`](crate::runtime::Runtime). The warning comes while the stall lasts, through `log`, or on standard
+    /// error if that does not listen. It costs a turn nothing, and an idle process no wake-ups.
     pub fn watchdog(self, threshold: Duration) -> Builder {
-        Builder(Settings { watchdog: Some(threshold), ..self.0 })
+        Builder(Settings { watchdog: Watching::After(threshold), ..self.0 })
+    }
+
+    /// Turns the [watchdog](Builder::watchdog) off, also for the servers that the run starts.
+    pub fn no_watchdog(self) -> Builder {
+        Builder(Settings { watchdog: Watching::Never, ..self.0 })
     }
 
     /// Enters a tokio runtime for the whole run, for libraries that insist on its sockets, timers or `spawn`. Their

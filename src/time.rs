@@ -47,9 +47,12 @@ pub fn sleep_until(deadline: Instant) -> io::Result<()> {
 
 /// Runs `work`, and [cancels](crate#cancellation) it once `limit` has passed.
 ///
-/// An `Ok` always stands. An `Err` becomes "timed out" if this deadline made one of the calls inside
-/// fail. Those calls see plain cancellation, so an inner loop that retries on `TimedOut` cannot
-/// outlive an outer deadline. The new error replaces the old one whole, so add context outside.
+/// The result is "timed out" exactly when this deadline has made a call inside fail, even if `work` then returns `Ok`.
+/// Work that ends late with no such failure keeps its result. To keep a part of the work, put it in a variable outside
+/// the closure.
+///
+/// The calls inside see plain cancellation, so an inner loop that retries on `TimedOut` cannot outlive an outer
+/// deadline. The new error replaces the old one whole, so add context outside.
 ///
 /// ```
 /// use std::{io, time::Duration};
@@ -78,8 +81,11 @@ pub fn timeout_at<T, E: TimeoutError>(
     deadline: Instant,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    let (result, has_struck) = time::cancel_at(deadline, work);
-    result.map_err(|error| if has_struck { error.timed_out() } else { error })
+    match time::cancel_at(deadline, work) {
+        (result, false) => result,
+        (Ok(_unfinished), true) => Err(E::elapsed()),
+        (Err(error), true) => Err(error.timed_out()),
+    }
 }
 
 /// As [`timeout`], for work with any result, such as a library's own error type.
@@ -148,13 +154,20 @@ impl From<Elapsed> for io::Error {
 /// Every type that converts from `io::Error` is one, and so are the channel and join errors. For any other
 /// type, use [`within`].
 pub trait TimeoutError {
+    /// The error to return in place of an `Ok`, if a deadline has cut the work short.
+    fn elapsed() -> Self;
+
     /// The error to return in place of `self`, which a deadline has caused.
     fn timed_out(self) -> Self;
 }
 
 impl<E: From<io::Error>> TimeoutError for E {
-    fn timed_out(self) -> E {
+    fn elapsed() -> E {
         io::Error::from(GaveUp::TimedOut).into()
+    }
+
+    fn timed_out(self) -> E {
+        E::elapsed()
     }
 }
 

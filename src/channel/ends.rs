@@ -3,9 +3,10 @@
 /// Defines the constructors, `Sender`, `Receiver` and its iterators over one kind of channel.
 macro_rules! ends {
     ($($pointer:ident)::+ < $module:ident :: Channel >) => {
-        use std::fmt;
         use std::time::Duration;
+        use std::{fmt, io};
 
+        use $crate::cancel::CancelOnce;
         use $crate::scheduler::wait::{Event, wait_within};
         use $crate::select::arms::{RecvArm, SendArm};
 
@@ -93,10 +94,22 @@ macro_rules! ends {
                 self.0.try_recv()
             }
 
-            /// Receives until the channel is disconnected or the caller is cancelled. To tell the two
-            /// apart, call [`Receiver::recv`].
+            /// Receives until the channel is disconnected.
+            ///
+            /// A [cancellation](crate#cancellation) is one `Err`, and then the end. Outside that cancellation the
+            /// iterator goes on, and has missed nothing.
             pub fn iter(&self) -> Iter<'_, T> {
-                Iter(self)
+                Iter(self, CancelOnce::default())
+            }
+
+            #[inline(always)]
+            #[track_caller]
+            fn next_item(&self, cancel: &mut CancelOnce) -> Option<io::Result<T>> {
+                let has_told = cancel.has_told();
+                match self.recv() {
+                    Err(RecvError::Disconnected) => None,
+                    item => cancel.pass_on(item.map_err(io::Error::from), has_told),
+                }
             }
 
             /// Receives for as long as that needs no waiting.
@@ -125,11 +138,11 @@ macro_rules! ends {
 
         /// The values of a borrowed receiver. See [`Receiver::iter`].
         #[derive(Debug)]
-        pub struct Iter<'a, T>(&'a Receiver<T>);
+        pub struct Iter<'a, T>(&'a Receiver<T>, CancelOnce);
 
         /// The values of an owned receiver. See [`Receiver::iter`].
         #[derive(Debug)]
-        pub struct IntoIter<T>(Receiver<T>);
+        pub struct IntoIter<T>(Receiver<T>, CancelOnce);
 
         /// The values that need no waiting. See [`Receiver::try_iter`].
         #[derive(Debug)]
@@ -144,27 +157,27 @@ macro_rules! ends {
         }
 
         impl<T> Iterator for Iter<'_, T> {
-            type Item = T;
+            type Item = io::Result<T>;
 
             #[inline(always)]
             #[track_caller]
-            fn next(&mut self) -> Option<T> {
-                self.0.recv().ok()
+            fn next(&mut self) -> Option<io::Result<T>> {
+                self.0.next_item(&mut self.1)
             }
         }
 
         impl<T> Iterator for IntoIter<T> {
-            type Item = T;
+            type Item = io::Result<T>;
 
             #[inline(always)]
             #[track_caller]
-            fn next(&mut self) -> Option<T> {
-                self.0.recv().ok()
+            fn next(&mut self) -> Option<io::Result<T>> {
+                self.0.next_item(&mut self.1)
             }
         }
 
         impl<'a, T> IntoIterator for &'a Receiver<T> {
-            type Item = T;
+            type Item = io::Result<T>;
             type IntoIter = Iter<'a, T>;
 
             fn into_iter(self) -> Iter<'a, T> {
@@ -173,11 +186,11 @@ macro_rules! ends {
         }
 
         impl<T> IntoIterator for Receiver<T> {
-            type Item = T;
+            type Item = io::Result<T>;
             type IntoIter = IntoIter<T>;
 
             fn into_iter(self) -> IntoIter<T> {
-                IntoIter(self)
+                IntoIter(self, CancelOnce::default())
             }
         }
 

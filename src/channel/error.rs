@@ -8,7 +8,7 @@ use crate::time::TimeoutError;
 const NO_RECEIVER: &str = "every receiver of the channel is gone";
 const NO_SENDER: &str = "the channel is empty and every sender is gone";
 
-/// A send did not happen. Each variant gives the value back.
+/// A send did not happen. The error of a send gives the value back.
 ///
 /// As an `io::Error`, `Disconnected` has the kind `BrokenPipe`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +20,9 @@ pub enum SendError<T> {
     Cancelled(T),
     /// The caller's time ran out.
     TimedOut(T),
+    /// A [`timeout`](crate::timeout) has cut its closure short, which then returned `Ok`. So there is no value to give
+    /// back. No send gives this. As an `io::Error`, it has the kind `TimedOut`.
+    Elapsed,
 }
 
 /// A send could not happen at once. Each variant gives the value back.
@@ -63,9 +66,18 @@ impl<T> SendError<T> {
     }
 
     /// The value that was not sent.
+    ///
+    /// # Panics
+    ///
+    /// On [`SendError::Elapsed`], which no send gives.
+    #[track_caller]
     pub fn into_inner(self) -> T {
-        let (Self::Disconnected(value) | Self::Cancelled(value) | Self::TimedOut(value)) = self;
-        value
+        match self {
+            Self::Disconnected(value) | Self::Cancelled(value) | Self::TimedOut(value) => value,
+            Self::Elapsed => {
+                panic!("`SendError::Elapsed` comes from a timeout, and holds no value")
+            }
+        }
     }
 }
 
@@ -116,12 +128,23 @@ impl TryRecvError {
 }
 
 impl<T> TimeoutError for SendError<T> {
+    fn elapsed() -> Self {
+        SendError::Elapsed
+    }
+
     fn timed_out(self) -> Self {
-        SendError::TimedOut(self.into_inner())
+        match self {
+            SendError::Elapsed => SendError::Elapsed,
+            unsent => SendError::TimedOut(unsent.into_inner()),
+        }
     }
 }
 
 impl TimeoutError for RecvError {
+    fn elapsed() -> Self {
+        RecvError::TimedOut
+    }
+
     fn timed_out(self) -> Self {
         RecvError::TimedOut
     }
@@ -134,6 +157,7 @@ impl<T> fmt::Debug for SendError<T> {
             Self::Disconnected(_) => "Disconnected(..)",
             Self::Cancelled(_) => "Cancelled(..)",
             Self::TimedOut(_) => "TimedOut(..)",
+            Self::Elapsed => "Elapsed",
         })
     }
 }
@@ -150,6 +174,7 @@ impl<T> fmt::Display for SendError<T> {
             Self::Disconnected(_) => NO_RECEIVER,
             Self::Cancelled(_) => "cancelled while sending",
             Self::TimedOut(_) => "timed out while sending",
+            Self::Elapsed => "timed out",
         })
     }
 }
@@ -196,7 +221,7 @@ impl<T> From<SendError<T>> for io::Error {
         match error {
             SendError::Disconnected(_) => io::Error::new(io::ErrorKind::BrokenPipe, NO_RECEIVER),
             SendError::Cancelled(_) => GaveUp::Cancelled.into(),
-            SendError::TimedOut(_) => GaveUp::TimedOut.into(),
+            SendError::TimedOut(_) | SendError::Elapsed => GaveUp::TimedOut.into(),
         }
     }
 }

@@ -8,12 +8,13 @@
 //! ```
 //! use turnwise::channel;
 //!
-//! let sum: u32 = turnwise::run(|| {
+//! let sum = turnwise::run(|| {
 //!     let (sender, receiver) = channel::bounded(2);
 //!     turnwise::spawn(move || (1..=10).try_for_each(|n| sender.send(n)));
-//!     receiver.iter().sum()
-//! });
+//!     receiver.iter().sum::<std::io::Result<u32>>()
+//! })?;
 //! assert_eq!(sum, 55);
+//! # Ok::<(), std::io::Error>(())
 //! ```
 //!
 //! The ends stay on their thread:

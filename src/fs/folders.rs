@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use super::offload::{Fail, GoThrough, change, on_thread};
-use crate::cancel::is_cancelled;
-use crate::scheduler::cancel::is_caller_cancelled;
+use crate::cancel::CancelOnce;
 use crate::scheduler::wait::checkpoint;
 use crate::sys::request::FileRequest;
 
@@ -92,7 +91,7 @@ pub fn read_dir(path: impl AsRef<Path>) -> io::Result<ReadDir> {
     let path = path.as_ref();
     on_thread(Fail, || {
         let rest = Some(fs::read_dir(path)?);
-        let mut entries = ReadDir { batch: VecDeque::new(), rest, has_told_of_cancel: false };
+        let mut entries = ReadDir { batch: VecDeque::new(), rest, cancel: CancelOnce::default() };
         entries.read_batch();
         Ok(entries)
     })
@@ -108,7 +107,7 @@ pub struct ReadDir {
     batch: VecDeque<io::Result<DirEntry>>,
     /// `None` once it has ended.
     rest: Option<fs::ReadDir>,
-    has_told_of_cancel: bool,
+    cancel: CancelOnce,
 }
 
 impl ReadDir {
@@ -137,13 +136,15 @@ impl Iterator for ReadDir {
 
     #[track_caller]
     fn next(&mut self) -> Option<io::Result<DirEntry>> {
-        let has_ended = self.batch.is_empty() && self.rest.is_none();
-        if has_ended || self.has_told_of_cancel && is_caller_cancelled() {
+        if self.batch.is_empty() && self.rest.is_none() {
             return None;
         }
-        let filled = self.fill();
-        self.has_told_of_cancel = filled.as_ref().is_err_and(is_cancelled);
-        filled.map_or_else(|error| Some(Err(error)), |()| self.batch.pop_front())
+        let has_told = self.cancel.has_told();
+        let entry = match self.fill() {
+            Ok(()) => self.batch.pop_front()?,
+            Err(error) => Err(error),
+        };
+        self.cancel.pass_on(entry, has_told)
     }
 }
 

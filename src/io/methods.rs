@@ -63,7 +63,7 @@ macro_rules! reading_half {
         impl$(<$generic>)? $name$(<$generic>)? {
             /// Reads what is there, or fails with `WouldBlock`. It never switches tasks.
             pub fn try_read(&self, buffer: &mut [u8]) -> std::io::Result<usize> {
-                std::io::Read::read(&mut self.source.get(), buffer)
+                self.source.try_read(buffer)
             }
 
             #[cfg(feature = "tls")]

@@ -5,6 +5,7 @@ use std::mem;
 
 use crate::io::operation::Effect;
 use crate::io::source::Source;
+use crate::scheduler::time::peers::Act;
 use crate::sys::descriptor::Direction;
 use crate::sys::pollable::KeepsDescriptor;
 use crate::sys::socket::is_shut_for_reading;
@@ -33,13 +34,23 @@ impl Received for (usize, std::net::SocketAddr) {
     }
 }
 
-/// Makes `call` once, and tells the end from `WouldBlock`.
-pub(super) fn try_receive<T: KeepsDescriptor, R: Received>(
-    socket: &T,
+fn receive_once<T: KeepsDescriptor, R>(
+    source: &Source<T>,
     call: impl FnOnce(&T) -> io::Result<R>,
 ) -> io::Result<R> {
-    match call(socket) {
-        Err(error) if error.kind() == ErrorKind::WouldBlock && is_shut_for_reading(socket) => {
+    // A datagram is whole, so its size says nothing of what is to come.
+    call(source.get()).inspect(|_| source.note(Act::Read(1)))
+}
+
+/// Makes `call` once, and tells the end from `WouldBlock`.
+pub(super) fn try_receive<T: KeepsDescriptor, R: Received>(
+    source: &Source<T>,
+    call: impl FnOnce(&T) -> io::Result<R>,
+) -> io::Result<R> {
+    match receive_once(source, call) {
+        Err(error)
+            if error.kind() == ErrorKind::WouldBlock && is_shut_for_reading(source.get()) =>
+        {
             R::at_end()
         }
         result => result,
@@ -54,9 +65,9 @@ pub(super) fn receive<T: KeepsDescriptor, R: Received>(
     mut call: impl FnMut(&T) -> io::Result<R>,
 ) -> io::Result<R> {
     let mut is_first = true;
-    source.perform_as(Direction::Read, effect, |socket| match mem::take(&mut is_first) {
-        true => call(socket),
-        false => try_receive(socket, &mut call),
+    source.perform_as(Direction::Read, effect, |_| match mem::take(&mut is_first) {
+        true => receive_once(source, &mut call),
+        false => try_receive(source, &mut call),
     })
 }
 
@@ -73,7 +84,9 @@ macro_rules! datagram_socket {
 
             /// Like `send`, but fails with `WouldBlock` and never switches tasks.
             pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
-                $crate::sys::socket::send(self.source.get(), bytes)
+                let result = $crate::sys::socket::send(self.source.get(), bytes);
+                self.source.note_moved(Direction::Write, &result);
+                result
             }
 
             /// Receives one datagram. What does not fit is dropped, which on Windows is an error. Once the socket is
@@ -85,7 +98,7 @@ macro_rules! datagram_socket {
 
             /// Like `recv`, but fails with `WouldBlock` and never switches tasks.
             pub fn try_recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
-                try_receive(self.source.get(), |socket| socket.recv(buffer))
+                try_receive(&self.source, |socket| socket.recv(buffer))
             }
 
             /// Receives one datagram and its sender's address. What does not fit is dropped.
@@ -96,7 +109,7 @@ macro_rules! datagram_socket {
 
             /// Like `recv_from`, but fails with `WouldBlock` and never switches tasks.
             pub fn try_recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, $address)> {
-                try_receive(self.source.get(), |socket| socket.recv_from(buffer))
+                try_receive(&self.source, |socket| socket.recv_from(buffer))
             }
 
             /// Like `recv`, but leaves the datagram to be received.
@@ -107,7 +120,7 @@ macro_rules! datagram_socket {
 
             /// Like `peek`, but fails with `WouldBlock` and never switches tasks.
             pub fn try_peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-                try_receive(self.source.get(), |it| $crate::sys::socket::peek(it, buffer))
+                try_receive(&self.source, |it| $crate::sys::socket::peek(it, buffer))
             }
         }
     };

@@ -17,6 +17,7 @@ macro_rules! socket {
             pub fn from_std(socket: $std) -> io::Result<$name> {
                 let source = Source::adopt(socket, &$crate::net::methods::$kind)?;
                 $crate::net::timeouts::take_from_kernel(&source)?;
+                source.note($crate::scheduler::time::peers::Act::Made);
                 Ok($name { source })
             }
 

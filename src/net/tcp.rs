@@ -6,7 +6,7 @@ use std::net::{self, Shutdown, SocketAddr};
 use std::os::linux::net::TcpStreamExt;
 use std::time::Duration;
 
-use socket2::Domain;
+use socket2::{Domain, SockAddr};
 
 use super::address::{ToSocketAddrs, first_that_works, lookup_host};
 use super::methods::{CONNECTION, LISTENER, listener, stream_socket};
@@ -14,7 +14,7 @@ use super::{connect, timeouts};
 use crate::io::first_in_line::Handshake;
 use crate::io::methods::forward;
 use crate::io::source::{Source, zero_timeout};
-use crate::scheduler::time;
+use crate::scheduler::time::{self, peers::Act};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket as sys;
 
@@ -37,6 +37,7 @@ impl TcpListener {
             socket.listen(sys::BACKLOG)?;
             let source = Source::new(socket.into(), &LISTENER);
             source.allow_edges();
+            source.note(Act::Made);
             Ok(TcpListener { source })
         })
     }
@@ -59,8 +60,9 @@ impl TcpListener {
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
     pub fn try_accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        self.source.note(Act::Used);
         let (socket, peer) = sys::accept(self.source.get())?;
-        let peer = peer.as_socket().ok_or_else(|| io::Error::other("not an internet socket"))?;
+        let peer = address_of_client(&peer)?;
         let source = Source::new(socket.into(), &CONNECTION);
         timeouts::inherit(&self.source, &source)?;
         // A listener that was made elsewhere may be of another protocol, such as SCTP.
@@ -74,6 +76,15 @@ impl TcpListener {
         fn set_ttl(ttl: u32) -> ();
         /// The time to live of outgoing packets.
         fn ttl() -> u32;
+    }
+}
+
+fn address_of_client(peer: &SockAddr) -> io::Result<SocketAddr> {
+    match peer.as_socket() {
+        Some(address) => Ok(address),
+        // macOS accepts an IPv6 client that has reset its connection, and gives it no address.
+        None if peer.len() == 0 => Err(io::ErrorKind::ConnectionAborted.into()),
+        None => Err(io::Error::other("not an internet socket")),
     }
 }
 
@@ -117,6 +128,7 @@ impl TcpStream {
         if is_plain_tcp {
             source.allow_edges();
         }
+        source.note(Act::Connected);
         Ok(TcpStream { source })
     }
 
@@ -150,5 +162,21 @@ impl TcpStream {
         fn set_quickack(quickack: bool) -> ();
         /// Whether data is acknowledged at once.
         fn quickack() -> bool;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::socket::AcceptFailure;
+
+    #[test]
+    fn a_client_with_no_address_is_that_clients_failure() {
+        #[allow(unsafe_code)]
+        // SAFETY: the storage is all zeros, and none of it is said to be used.
+        let empty = unsafe { SockAddr::new(socket2::SockAddrStorage::zeroed(), 0) };
+        let error = address_of_client(&empty).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionAborted);
+        assert!(AcceptFailure::of(&error) == AcceptFailure::Client);
     }
 }

@@ -8,6 +8,7 @@ use super::datagram::{datagram_socket, receive, try_receive};
 use crate::io::methods::forward;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
+use crate::scheduler::time::peers::Act;
 use crate::sys::descriptor::Direction;
 
 /// A UDP socket.
@@ -39,7 +40,10 @@ impl UdpSocket {
     /// Sets the peer of `send`, and receives from nobody else.
     #[track_caller]
     pub fn connect(&self, address: impl ToSocketAddrs) -> io::Result<()> {
-        self.source.get().connect(lookup_host(address)?.as_slice())
+        self.source
+            .get()
+            .connect(lookup_host(address)?.as_slice())
+            .map(|()| self.source.note(Act::Made))
     }
 
     /// Sends one datagram to the first of the addresses.
@@ -51,7 +55,9 @@ impl UdpSocket {
 
     /// Like `send_to`, but fails with `WouldBlock` and never switches tasks. So it cannot look up a name.
     pub fn try_send_to(&self, bytes: &[u8], address: SocketAddr) -> io::Result<usize> {
-        self.source.get().send_to(bytes, address)
+        let result = self.source.get().send_to(bytes, address);
+        self.source.note_sent_to(&result, || Some(address.into()));
+        result
     }
 
     /// Like `recv_from`, but leaves the datagram to be received.

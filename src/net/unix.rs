@@ -15,6 +15,7 @@ use crate::io::first_in_line::Handshake;
 use crate::io::methods::forward;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
+use crate::scheduler::time::peers::Act;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::socket as sys;
 
@@ -49,9 +50,11 @@ impl UnixListener {
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
     pub fn try_accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
+        self.source.note(Act::Used);
         let (stream, peer) = self.source.get().accept()?;
         let source = Source::adopt(stream, &CONNECTION)?;
         timeouts::inherit(&self.source, &source)?;
+        source.note(Act::Connected);
         Ok((UnixStream { source }, peer))
     }
 
@@ -93,13 +96,17 @@ impl UnixStream {
     pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
         let (socket, address) = (sys::stream(Domain::UNIX)?, sys::unix_address(address)?);
         until_peer_has_room(&address, None, || false, || socket.connect(&address))?;
-        Ok(UnixStream { source: Source::new(socket.into(), &CONNECTION) })
+        let source = Source::new(socket.into(), &CONNECTION);
+        source.note(Act::Connected);
+        Ok(UnixStream { source })
     }
 
     /// Two unnamed sockets that are connected to each other.
     pub fn pair() -> io::Result<(UnixStream, UnixStream)> {
         let (left, right) = net::UnixStream::pair()?;
-        Ok((UnixStream::from_std(left)?, UnixStream::from_std(right)?))
+        let (mut left, mut right) = (UnixStream::from_std(left)?, UnixStream::from_std(right)?);
+        Source::note_pair([&mut left.source, &mut right.source]);
+        Ok((left, right))
     }
 
     forward! {
@@ -140,12 +147,19 @@ impl UnixDatagram {
     /// Two unnamed sockets that are connected to each other.
     pub fn pair() -> io::Result<(UnixDatagram, UnixDatagram)> {
         let (left, right) = net::UnixDatagram::pair()?;
-        Ok((UnixDatagram::from_std(left)?, UnixDatagram::from_std(right)?))
+        let (mut left, mut right) = (UnixDatagram::from_std(left)?, UnixDatagram::from_std(right)?);
+        Source::note_pair([&mut left.source, &mut right.source]);
+        Ok((left, right))
     }
 
     /// Sets the peer of `send`, and receives from nobody else.
     pub fn connect(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        self.source.get().connect(path)
+        self.connect_addr(&SocketAddr::from_pathname(path)?)
+    }
+
+    /// Like `connect`, to an address that on Linux may be abstract.
+    pub fn connect_addr(&self, address: &SocketAddr) -> io::Result<()> {
+        self.source.get().connect_addr(address).map(|()| self.source.note(Act::Made))
     }
 
     /// Sends one datagram to the socket at `path`.
@@ -156,27 +170,29 @@ impl UnixDatagram {
 
     /// Like `send_to`, but fails with `WouldBlock` and never switches tasks.
     pub fn try_send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
-        self.source.get().send_to(bytes, path)
+        self.try_send_to_addr(bytes, &SocketAddr::from_pathname(path)?)
+    }
+
+    fn try_send_to_addr(&self, bytes: &[u8], address: &SocketAddr) -> io::Result<usize> {
+        let result = self.source.get().send_to_addr(bytes, address);
+        self.source.note_sent_to(&result, || sys::unix_address(address).ok());
+        result
     }
 
     /// Sends one datagram to `address`.
     #[track_caller]
     pub fn send_to_addr(&self, bytes: &[u8], address: &SocketAddr) -> io::Result<usize> {
-        let send = |socket: &net::UnixDatagram| socket.send_to_addr(bytes, address);
+        let send = || self.try_send_to_addr(bytes, address);
         if self.source.is_nonblocking() {
-            return self.source.perform(Direction::Write, send);
+            return self.source.perform(Direction::Write, |_| send());
         }
         let limit = self.source.timeout(Direction::Write);
         let is_own_buffer_full =
             || descriptor::require_ready(self.source.as_fd(), Direction::Write).is_err();
-        until_peer_has_room(&sys::unix_address(address)?, limit, is_own_buffer_full, || {
-            send(self.source.get())
-        })
+        until_peer_has_room(&sys::unix_address(address)?, limit, is_own_buffer_full, send)
     }
 
     forward! {
-        /// Like `connect`, to an address that on Linux may be abstract.
-        fn connect_addr(address: &SocketAddr) -> ();
         /// The address that this is bound to.
         fn local_addr() -> SocketAddr;
         /// The address that this is connected to.

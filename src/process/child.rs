@@ -1,14 +1,15 @@
 //! A child that has been started.
 
-use std::fmt;
 use std::io::{self, Read};
 use std::process::{ExitStatus, Output};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fmt, panic, thread};
 
 use super::exit::{ExitWatch, exit_of, wait_for_group};
 use super::running::Running;
 use crate::cancel::shield;
 use crate::io::{PipeReader, PipeWriter};
+use crate::scheduler::in_task;
 use crate::scheduler::time::{later, now};
 use crate::scheduler::wait::{
     Event, SYSTEM_CALL, checkpoint, go_on_waiting, on_behalf_of_caller, wait_within,
@@ -69,14 +70,15 @@ impl Child {
     /// As [`kill`](Child::kill), with a signal that the child can catch.
     #[cfg(unix)]
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
-        self.process.signal(signal)
+        self.process.signal(signal.number())
     }
 
-    /// Closes the child's input and sends SIGTERM. If the child has not exited after `grace`, it is [killed](Child::kill).
+    /// Closes the child's input and sends SIGTERM, and then SIGCONT in case it is stopped. If the child has not exited after `grace`, it is [killed](Child::kill).
     /// Returns its status. With [`kill_group`](super::Command::kill_group), the whole group is asked, gets the grace,
     /// and is killed. Windows has no such signal, so there the end of its input is all that a child is told.
     ///
-    /// [Cancellation](crate#cancellation) cuts the grace short, and is no error. [`shield`] the call to keep the grace.
+    /// [Cancellation](crate#cancellation) cuts the grace short. The call then gives the status of the kill, and a
+    /// [`timeout`](crate::timeout) that is the cause gives `TimedOut`. [`shield`] the call to keep the grace.
     ///
     /// ```ignore-windows
     /// use std::time::Duration;
@@ -91,16 +93,24 @@ impl Child {
         self.stdin = None;
         #[cfg(unix)]
         self.signal(Signal::Terminate)?;
+        self.resume()?;
         on_behalf_of_caller(|| {
             // However this ends, the kill is what comes next.
-            let _ = self.wait_out(grace);
+            let _ = self.wait_out(later(now(), grace));
             self.kill_and_wait()
         })
     }
 
-    fn wait_out(&mut self, grace: Duration) -> io::Result<()> {
-        let end = later(now(), grace);
-        wait_within(&mut self.event(), Some(grace))??;
+    /// A process that is stopped acts neither on a signal nor on the end of its input.
+    pub(super) fn resume(&mut self) -> io::Result<()> {
+        #[cfg(unix)]
+        self.process.signal(crate::sys::signal::SIGCONT)?;
+        Ok(())
+    }
+
+    /// Waits until the child and its group have ended, but not past `end`.
+    pub(super) fn wait_out(&mut self, end: Instant) -> io::Result<()> {
+        wait_within(&mut self.event(), Some(end.saturating_duration_since(now())))??;
         if let Some(group) = self.process.group() {
             wait_for_group(group, end.saturating_duration_since(now()))?;
         }
@@ -129,23 +139,33 @@ impl Child {
     /// # Errors
     ///
     /// On any error, [cancellation](crate#cancellation) included, the child is killed and reaped.
-    ///
-    /// # Panics
-    ///
-    /// Outside a task.
     #[track_caller]
     pub fn wait_with_output(mut self) -> io::Result<Output> {
         self.stdin = None;
-        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
         let output = on_behalf_of_caller(|| {
-            let (stdout, stderr) = task::scope(|scope| {
-                let errors = task::Builder::new().name("a child's stderr");
-                let errors = errors.spawn_scoped(scope, || drain(stderr))?;
-                io::Result::Ok((drain(stdout).inspect_err(|_| scope.cancel())?, errors.join()??))
-            })?;
+            let (stdout, stderr) =
+                if in_task() { self.drain_in_tasks()? } else { self.drain_in_threads()? };
             Ok(Output { status: self.wait()?, stdout, stderr })
         });
         output.inspect_err(|_| drop(self.kill_and_wait()))
+    }
+
+    /// Reads both pipes at once, since the child may wait for room in either.
+    fn drain_in_tasks(&mut self) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
+        task::scope(|scope| {
+            let errors = task::Builder::new().name("a child's stderr");
+            let errors = errors.spawn_scoped(scope, || drain(stderr))?;
+            Ok((drain(stdout).inspect_err(|_| scope.cancel())?, errors.join()??))
+        })
+    }
+
+    fn drain_in_threads(&mut self) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
+        let errors =
+            thread::Builder::new().name("turnwise-child".into()).spawn(|| drain(stderr))?;
+        let stdout = drain(stdout)?;
+        Ok((stdout, errors.join().unwrap_or_else(|payload| panic::resume_unwind(payload))?))
     }
 
     /// If either fails, the drop still hands the child to the reaper.

@@ -13,8 +13,7 @@ use super::Child;
 use super::running::{Killing, Running};
 use crate::cancel::is_cancelled;
 use crate::scheduler::wait::checkpoint;
-use crate::scheduler::{in_task, needs_task};
-use crate::sys::child::{Placement, chosen_streams};
+use crate::sys::child::{Placement, find_chosen_streams};
 
 /// Starting a child holds the thread for some tenths of a millisecond: half a turn's budget.
 const SPAWN_COST: u8 = 64;
@@ -219,15 +218,8 @@ impl Command {
 
     /// Runs the child to its end, and collects what it writes. Unless chosen, its input is empty.
     /// If the wait is cancelled, the child is [killed](Child::kill) and its output is dropped.
-    ///
-    /// # Panics
-    ///
-    /// Outside a task.
     #[track_caller]
     pub fn output(&mut self) -> io::Result<Output> {
-        if !in_task() {
-            needs_task("`Command::output`");
-        }
         self.start(true)?.wait_with_output()
     }
 
@@ -237,8 +229,9 @@ impl Command {
             true => (Stdio::null(), Stdio::piped),
             false => (Stdio::inherit(), Stdio::inherit),
         };
-        if collects_output {
-            self.chosen[1..].iter_mut().for_each(|chosen| _ = chosen.get_or_insert(false));
+        if collects_output && self.chosen.contains(&None) {
+            let found = find_chosen_streams(&mut self.inner)?;
+            self.chosen = [0, 1, 2].map(|stream| self.chosen[stream].or(found[stream]));
         }
         if self.chosen[0] == Some(false) {
             self.inner.stdin(input);
@@ -255,12 +248,17 @@ impl Command {
 
 /// Keeps every setting, the chosen streams too.
 ///
-/// On Windows, std does not tell which streams were chosen. So [`output`](Command::output) collects both outputs unless
-/// they are chosen after this, and leaves the input as it is.
+/// std does not tell which those are, so the first [`output`](Command::output) finds out. On Unix it forks twice for that,
+/// and stops each child before its `exec`, but after any `pre_exec` hook. On Windows it cannot: it collects both outputs
+/// unless they are chosen after this, and leaves the input as it is.
 impl From<process::Command> for Command {
     fn from(inner: process::Command) -> Command {
-        let chosen = chosen_streams(&inner).map_or([None; 3], |chosen| chosen.map(Some));
-        Command { inner, chosen, killing: Killing::default(), placement: Placement::default() }
+        Command {
+            inner,
+            chosen: [None; 3],
+            killing: Killing::default(),
+            placement: Placement::default(),
+        }
     }
 }
 

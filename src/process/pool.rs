@@ -12,7 +12,6 @@ use crate::io::methods::compound_calls;
 use crate::scheduler::time;
 use crate::sync::Semaphore;
 use crate::sync::shelf::Shelf;
-use crate::time::timeout_at;
 
 /// Up to a fixed number of worker processes, which tasks talk to over their stdin and stdout.
 ///
@@ -82,17 +81,16 @@ impl Pool {
 
     /// Closes every worker's input, gives them `grace` to exit, and kills the rest. All have been
     /// reaped when it returns. [Cancellation](crate#cancellation) cuts the grace short.
-    ///
-    /// # Panics
-    ///
-    /// Outside a task.
     pub fn shutdown(self, grace: Duration) {
         let deadline = time::later(time::now(), grace);
         let workers = self.idle.into_values().into_iter();
         // The outputs stay open, so that a worker's final write does not raise SIGPIPE.
-        let closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));
+        let mut closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));
+        for (child, _) in &mut closed {
+            let _ = child.resume();
+        }
         for (mut child, _output) in closed {
-            if timeout_at(deadline, || child.wait()).is_err() {
+            if child.wait_out(deadline).is_err() {
                 let _ = child.kill_and_wait();
             }
         }

@@ -77,15 +77,15 @@ impl Running {
     }
 
     #[cfg(unix)]
-    pub fn signal(&mut self, signal: crate::signal::Signal) -> io::Result<()> {
+    pub fn signal(&mut self, signal: std::ffi::c_int) -> io::Result<()> {
         use crate::sys::child::{send_signal, signal_group};
 
         if self.group.is_some() {
-            return signal_group(self.child(), signal.number());
+            return signal_group(self.child(), signal);
         }
         match self.try_wait()? {
             Some(_) => Ok(()),
-            None => send_signal(self.child(), signal.number()),
+            None => send_signal(self.child(), signal),
         }
     }
 }

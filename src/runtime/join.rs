@@ -136,7 +136,7 @@ impl<T> JoinHandle<T> {
             wait::spend_budget();
             return Ok(());
         }
-        wait::wait(&mut self.event()).or_else(|it| self.is_finished().then_some(()).ok_or(it))
+        wait::wait_unless_done(&mut self.event(), || self.is_finished())
     }
 
     fn take_outcome(&self) -> Result<T, JoinError> {

@@ -27,6 +27,8 @@ use std::{fmt, io, thread};
 
 use crate::logging::log_or_print;
 use crate::scheduler::backlog::{JobSender, Visit};
+use crate::scheduler::debug::stops::PATIENCE;
+use crate::scheduler::debug::watchdog;
 use crate::scheduler::in_task;
 use crate::scheduler::time::{self, ClockHold};
 use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, wait_to_end, wait_within};
@@ -36,9 +38,6 @@ pub use handle::Handle;
 pub use join::{Join, JoinHandle};
 
 const LABEL: &str = "a runtime to end";
-
-/// How long cancelled tasks may take to end before that is reported.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Threads that each run a scheduler, named `turnwise-0` and so on. [`Builder::start`] makes one with settings.
 ///
@@ -51,6 +50,8 @@ pub struct Runtime {
     handle: Handle,
     threads: Vec<thread::JoinHandle<()>>,
     have_all_ended: Arc<WakeFlag>,
+    /// While it is a server's, the server's run covers it in dumps, counters and the report of a slow stop.
+    visit: Option<Visit>,
 }
 
 /// Each thread has a share of this until its run is over.
@@ -97,15 +98,15 @@ impl Runtime {
         }
     }
 
-    /// Makes the calling scheduler's dumps and counters cover this runtime, for as long as the result lives.
-    pub(crate) fn be_guest(&self) -> Option<Visit> {
-        self.handle.0.be_guest()
+    /// Makes the calling scheduler answer for this runtime from now on.
+    pub(crate) fn be_guest(&mut self) {
+        self.visit = self.handle.0.be_guest();
     }
 
     /// A task that never pauses, or that ignores its errors, would otherwise hang the drop in silence.
     fn warn_if_slow_to_end(&self) {
         let wait = || wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(PATIENCE));
-        if !time::is_virtual() && shield(wait) == Err(GaveUp::TimedOut) {
+        if self.visit.is_none() && !time::is_virtual() && shield(wait) == Err(GaveUp::TimedOut) {
             let dump = self.handle.dump();
             log_or_print(format_args!("a runtime still waits for what it has cancelled: {dump}"));
         }
@@ -117,7 +118,12 @@ impl Runtime {
         let (report, reports) = mpsc::channel();
         let run = move || {
             let _running = running;
-            match builder.run(|| (jobs.take_seat(number), report.send(Ok(())))) {
+            let main = || {
+                watchdog::start_by_default();
+                jobs.take_seat(number);
+                report.send(Ok(()))
+            };
+            match builder.run(main) {
                 Ok(_) => {}
                 Err(error @ RunError::Setup(_)) => _ = report.send(Err(error.into())),
                 Err(error) => log_or_print(format_args!("as the runtime ended: {error}")),
@@ -149,7 +155,8 @@ impl Builder {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
         let handle = Handle(JobSender::for_runtime(threads));
-        let mut runtime = Runtime { handle, threads: Vec::new(), have_all_ended: Arc::default() };
+        let mut runtime =
+            Runtime { handle, threads: Vec::new(), have_all_ended: Arc::default(), visit: None };
         let running = Arc::new(SetOnDrop(runtime.have_all_ended.clone()));
         let started =
             (0..threads).try_for_each(|_| runtime.add_thread(self.clone(), running.clone()));

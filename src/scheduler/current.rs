@@ -12,6 +12,8 @@
 
 use std::cell::Cell;
 use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Scheduler;
 use super::driver::inbox::Inbox;
@@ -19,8 +21,25 @@ use super::task::record::Task;
 
 thread_local! {
     static SCHEDULER: Cell<*const Scheduler> = const { Cell::new(ptr::null()) };
-    /// Set only while `SCHEDULER` is.
-    static TASK: Cell<*const Task> = const { Cell::new(ptr::null()) };
+    /// Set only while `SCHEDULER` is. Only this thread writes to it, but the watchdog's reads it.
+    static TASK: AtomicPtr<Task> = const { AtomicPtr::new(ptr::null_mut()) };
+}
+
+#[inline(always)]
+fn task() -> *const Task {
+    // SAFETY: only this thread writes to it, so a plain read races with nothing. Unlike atomic reads, the compiler can
+    // merge several.
+    TASK.with(|task| unsafe { task.as_ptr().read() })
+}
+
+#[inline(always)]
+fn set_task(task: *const Task) {
+    TASK.with(|place| place.store(task.cast_mut(), Relaxed));
+}
+
+/// Where this thread keeps its running task, for as long as the thread lives.
+pub(super) fn place_of_task() -> *const AtomicPtr<Task> {
+    TASK.with(ptr::from_ref)
 }
 
 /// Makes `scheduler` the current one while `work` runs. `work` must not unwind.
@@ -34,18 +53,19 @@ pub(super) fn enter<T>(scheduler: &Scheduler, work: impl FnOnce() -> T) -> T {
 /// Makes `task` the current one while `turn` runs. Only the dispatcher calls this.
 #[inline(always)]
 pub(super) fn enter_task<T>(task: &Task, turn: impl FnOnce() -> T) -> T {
-    TASK.set(task);
+    set_task(task);
     let value = turn();
-    TASK.set(ptr::null());
+    set_task(ptr::null());
     value
 }
 
 /// Runs `work` as the dispatcher's own, within [`enter_task`]. It may call user code, and must not unwind.
 #[cold]
 pub(super) fn outside_task(work: impl FnOnce()) {
-    let task = TASK.replace(ptr::null());
+    let task = task();
+    set_task(ptr::null());
     work();
-    TASK.set(task);
+    set_task(task);
 }
 
 /// Calls `work` if this thread is inside `run`, in a task or not.
@@ -57,10 +77,13 @@ pub(super) fn with_scheduler<T>(work: impl FnOnce(&Scheduler) -> T) -> Option<T>
     Some(work(scheduler))
 }
 
-/// Finds the dispatcher's scheduler anew. Only the dispatcher calls this, so `work` may run user code: no
-/// coroutine can suspend the thread's own stack.
+/// Finds the dispatcher's scheduler anew. Only the dispatcher calls this, so `work` may run user code.
 ///
-/// A pointer on that stack can be read only once a switch is complete. With this one, the processor fetches
+/// That holds even for a `run` inside a `Coroutine`, whose stack the dispatcher is then on. The user code that runs on
+/// that stack is wakers, `log` back ends and `tracing` subscribers. They are `'static`, so they cannot reach the
+/// coroutine's `Yielder`. A task can borrow it, but runs on another fibre, from which it refuses to suspend.
+///
+/// A pointer on the dispatcher's stack can be read only once a switch is complete. With this one, the processor fetches
 /// the next task meanwhile, which takes a quarter off a yield on some processors.
 #[inline(always)]
 pub(super) fn with_own_scheduler(work: impl FnOnce(&Scheduler)) {
@@ -79,7 +102,7 @@ pub(super) fn with_task<T>(work: impl FnOnce(&Scheduler, &Task) -> T) -> Option<
     // SAFETY: the task is set only within `enter`, and the table keeps its record until its code
     // has returned. By the module's rule `work` ends before that.
     let (scheduler, task) = unsafe {
-        let task = TASK.get().as_ref()?;
+        let task = task().as_ref()?;
         (&*SCHEDULER.get(), task)
     };
     Some(work(scheduler, task))
@@ -92,7 +115,7 @@ pub(crate) fn in_run() -> bool {
 
 #[inline(always)]
 pub(crate) fn in_task() -> bool {
-    !TASK.get().is_null()
+    !task().is_null()
 }
 
 /// The panic of a call that cannot work without a scheduler.

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use super::backlog::intake;
 use super::driver::inbox::{Bed, Mail};
+use super::pacer::TURNS_PER_ROUND;
 use super::time::action::Action;
-use super::upkeep::Upkeep;
+use super::upkeep::{Upkeep, earlier};
 use super::{Scheduler, cancel, shutdown, time};
 use crate::logging::write_log;
 use crate::panics::{catch, ignore_panic};
@@ -28,7 +29,16 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
         || intake::is_work_expected(scheduler)
 }
 
-pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+/// Polls while tasks are ready. Those that it wakes go before the ones that have just yielded, as if it had come before
+/// their yields. Otherwise a loop of long turns would run twice between an event and its task.
+pub(super) fn poll_after_round(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+    let ready = scheduler.tasks.ready();
+    poll_events(scheduler, upkeep);
+    scheduler.tasks.overtake_yielded(ready, TURNS_PER_ROUND);
+}
+
+fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+    scheduler.watch.note_progress();
     // The time is read first, so that whatever came before it is found below.
     let now = now_if_timers(scheduler);
     serve_descriptors(scheduler, || {
@@ -41,7 +51,6 @@ pub(super) fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 
 /// Call this when every task is blocked. It returns when one might not be.
 pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
-    scheduler.pacer.note_idle();
     if scheduler.settings.spins() {
         return poll_events(scheduler, upkeep);
     }
@@ -59,7 +68,7 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 /// Makes one wait in the kernel. `until` is in real time.
 fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
     let Scheduler { tasks, inbox, descriptors, ring, .. } = scheduler;
-    let until = until.into_iter().chain(upkeep.next_due(scheduler)).min();
+    let until = earlier(until, upkeep.next_due(scheduler));
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
     if limit == Some(Duration::ZERO) {
         upkeep.work(scheduler);
@@ -74,7 +83,7 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
     if tasks.ready() > 0 || !intake::begin_rest(scheduler) || !inbox.fall_asleep(bed) {
         return poll_events(scheduler, upkeep);
     }
-    serve_descriptors(scheduler, || match bed {
+    let sleep = || match bed {
         Bed::Poller if ring.calls() > 0 => {
             descriptors.wait_in(limit, tasks, |limit| ring.wait(limit, tasks))
         }
@@ -83,7 +92,8 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
             inbox.park(limit);
             false
         }),
-    });
+    };
+    serve_descriptors(scheduler, || scheduler.watch.while_idle(sleep));
     inbox.wake_up();
     let now = now_if_timers(scheduler);
     if ring.may_have_more() && now.is_some_and(|now| scheduler.timers.is_any_due(now)) {
@@ -103,7 +113,8 @@ fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Inst
         .timers
         .next()
         .filter(|_| scheduler.tasks.ready() == 0 && !scheduler.intake.has_jobs())?;
-    let held_until = scheduler.clock.held_until();
+    let held_until =
+        scheduler.clock.held_until().max(scheduler.peers.held_until(&scheduler.descriptors));
     if held_until.is_none() {
         scheduler.clock.skip_to(timer);
         serve_inbox_and_timers(scheduler, Some(timer));
@@ -117,7 +128,7 @@ fn serve_descriptors(scheduler: &Scheduler, serve: impl FnOnce()) {
     serve();
     call_due_watchers(scheduler);
     if scheduler.tasks.ready() > before {
-        scheduler.pacer.put_off_poll(scheduler.tasks.ready());
+        scheduler.pacer.put_off_poll(scheduler.tasks.ready(), scheduler.tasks.turns());
         scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
     }
 }

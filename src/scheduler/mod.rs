@@ -67,6 +67,8 @@ use crate::sys::poller::Poller;
 use backlog::intake::Intake;
 use cancel::spare::SpareNodes;
 pub(crate) use current::{in_run, in_task, needs_task};
+use debug::stops::Stops;
+use debug::watchdog::Watch;
 use driver::descriptors::Descriptors;
 use driver::inbox::Inbox;
 use driver::ring_calls::RingCalls;
@@ -79,6 +81,7 @@ use task::stacks::Stacks;
 use task::tasks::Tasks;
 use time::action::Action;
 use time::clock::Clock;
+use time::peers::Peers;
 use time::timers::Timers;
 use wait::unwinding::Unwinding;
 use wait::woken::LatestPoll;
@@ -91,6 +94,7 @@ struct Scheduler {
     spare_blocks: SpareBlocks,
     spare_nodes: SpareNodes,
     clock: Clock,
+    peers: Peers,
     timers: Timers<Action>,
     descriptors: Descriptors,
     ring: RingCalls,
@@ -98,12 +102,14 @@ struct Scheduler {
     intake: Intake,
     pacer: Pacer,
     warm_up: WarmUp,
-    /// Orders the arms of `select!`, and the run list if there is a seed.
+    /// Orders the arms of `select!`. With a seed, it also orders the run list and sets each turn's budget.
     random: Random,
     latest_poll: LatestPoll,
     unwinding: Unwinding,
     phase: Cell<Phase>,
-    /// False once there is a seed, a watchdog or a `tracing` subscriber.
+    stops: Stops,
+    watch: Watch,
+    /// False once there is a seed or a `tracing` subscriber.
     has_plain_rounds: Cell<bool>,
     span_floor: Floor,
 }
@@ -127,6 +133,7 @@ impl Scheduler {
             spare_blocks: SpareBlocks::default(),
             spare_nodes: SpareNodes::default(),
             clock: Clock::new(settings.virtual_time, settings.hold_limit),
+            peers: Peers::new(settings.virtual_time, settings.hold_limit),
             timers: Timers::default(),
             inbox: Inbox::new(Arc::downgrade(&poller)),
             ring: RingCalls::default(),
@@ -138,7 +145,9 @@ impl Scheduler {
             latest_poll: LatestPoll::default(),
             unwinding: Unwinding::new(),
             phase: Cell::new(Phase::Running),
-            has_plain_rounds: Cell::new(settings.seed.is_none() && settings.watchdog.is_none()),
+            stops: Stops::default(),
+            watch: Watch::default(),
+            has_plain_rounds: Cell::new(settings.seed.is_none()),
             span_floor: Floor::here(),
             settings,
         })

@@ -1,13 +1,13 @@
 //! Decides when a busy dispatcher polls descriptors, timers and the inbox.
 //!
 //! A poll costs as much as dozens of turns, so polls are spaced by elapsed time. Even the tick counter
-//! costs about one turn to read, so it is read only every few turns.
+//! costs about one turn to read, so it is read only every few turns, and after a round in which a task has yielded.
 
 use std::cell::Cell;
 
 use crate::sys::ticks;
 
-/// Bounds the delay beside a task that computes for long between yields.
+/// Bounds the delay beside tasks that compute for long, and wake each other in turn.
 const TURNS_PER_READING: isize = 4;
 
 /// While no task awaits an event, a poll would only do upkeep. Skipping readings then saves 5% of a round trip
@@ -18,7 +18,7 @@ const MOST_READINGS_SKIPPED: u8 = 15;
 const POLLS_PER_SECOND: u64 = 50_000;
 
 /// Polls come only between rounds, so this bounds the delay beside many busy tasks.
-const TURNS_PER_ROUND: usize = 16;
+pub(super) const TURNS_PER_ROUND: usize = 16;
 
 /// A loop that computes gets this many polls' time, about 200 µs, before a checkpoint ends its turn.
 const POLLS_PER_LONG_TURN: u64 = 10;
@@ -26,8 +26,8 @@ const POLLS_PER_LONG_TURN: u64 = 10;
 pub(super) struct Pacer {
     turns_before_reading: Cell<isize>,
     turns_per_reading: isize,
-    /// Whether `turns_before_reading` comes from [`Pacer::put_off_poll`].
-    is_put_off: Cell<bool>,
+    /// The count of turns before which there is no poll.
+    put_off_until: Cell<u64>,
     /// The tick of the last poll.
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
@@ -57,7 +57,7 @@ impl Pacer {
         Pacer {
             turns_before_reading: Cell::new(turns_per_reading),
             turns_per_reading,
-            is_put_off: Cell::new(false),
+            put_off_until: Cell::new(0),
             last_poll: Cell::new(0),
             ticks_per_poll,
             readings_skipped: Cell::new(0),
@@ -73,23 +73,15 @@ impl Pacer {
 
     /// Puts off the next poll until the tasks that are `ready` have run. An earlier poll would only
     /// find the descriptors that have just woken them.
-    pub fn put_off_poll(&self, ready: usize) {
-        self.turns_before_reading.set(self.turns_per_reading.max(ready as isize));
-        self.is_put_off.set(true);
+    pub fn put_off_poll(&self, ready: usize, turns_so_far: u64) {
+        self.turns_before_reading.set(self.turns_per_reading);
+        self.put_off_until.set(turns_so_far + ready as u64);
     }
 
-    /// Notes that the run list is empty, so every task that a poll was put off for has run.
-    pub fn note_idle(&self) {
-        self.turns_before_reading.update(|left| left.min(self.turns_per_reading));
-        self.is_put_off.set(false);
-    }
-
-    /// Notes that a task has used its whole budget, so the ticks are read after this round unless
-    /// the poll has been put off.
-    pub fn note_long_turn(&self) {
-        if !self.is_put_off.get() {
-            self.turns_before_reading.set(0);
-        }
+    /// Notes that a task gives way with work left. Its turn may have been long, so the ticks are read after this round.
+    #[inline(always)]
+    pub fn note_yield(&self) {
+        self.turns_before_reading.set(0);
     }
 
     /// Whether the running task has computed for long since it first asked in this turn. It must spend budget between
@@ -108,10 +100,16 @@ impl Pacer {
         Slice { start: ticks::now(), ticks: self.ticks_per_poll }
     }
 
-    /// Counts a round of `turns`, and says whether to poll now.
+    /// Counts a round of `turns`, which `turns_so_far` includes, and says whether to poll now.
     #[inline(always)]
-    pub fn is_poll_due(&self, turns: usize, is_event_awaited: impl FnOnce() -> bool) -> bool {
-        self.is_poll_due_by(turns, || (!self.skips_reading(is_event_awaited())).then(ticks::now))
+    pub fn is_poll_due(
+        &self,
+        turns: usize,
+        turns_so_far: u64,
+        is_event_awaited: impl FnOnce() -> bool,
+    ) -> bool {
+        let read_ticks = || (!self.skips_reading(is_event_awaited())).then(ticks::now);
+        self.is_poll_due_by(turns, turns_so_far, read_ticks)
     }
 
     #[inline(always)]
@@ -123,7 +121,12 @@ impl Pacer {
     }
 
     #[inline(always)]
-    fn is_poll_due_by(&self, turns: usize, read_ticks: impl FnOnce() -> Option<u64>) -> bool {
+    fn is_poll_due_by(
+        &self,
+        turns: usize,
+        turns_so_far: u64,
+        read_ticks: impl FnOnce() -> Option<u64>,
+    ) -> bool {
         // This goes below zero in a round that is longer than the turns that were left.
         let left = self.turns_before_reading.get() - turns as isize;
         if left > 0 {
@@ -131,7 +134,9 @@ impl Pacer {
             return false;
         }
         self.turns_before_reading.set(self.turns_per_reading);
-        self.is_put_off.set(false);
+        if turns_so_far < self.put_off_until.get() {
+            return false;
+        }
         let Some(now) = read_ticks() else { return false };
         let is_due = now.wrapping_sub(self.last_poll.get()) >= self.ticks_per_poll;
         if is_due {
@@ -149,7 +154,7 @@ mod tests {
     fn turns_until_poll(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
         let start = pacer.last_poll.get();
         let after = |turns: u64| move || Some(start.wrapping_add(turns * ticks_per_turn));
-        (1..).find(|&turns| pacer.is_poll_due_by(1, after(turns))).unwrap()
+        (1..).find(|&turns| pacer.is_poll_due_by(1, turns, after(turns))).unwrap()
     }
 
     #[test]
@@ -159,20 +164,20 @@ mod tests {
     }
 
     #[test]
-    fn a_long_turn_is_followed_by_a_reading() {
+    fn a_yield_is_followed_by_a_reading() {
         let pacer = Pacer::new(false);
-        pacer.note_long_turn();
+        pacer.note_yield();
         assert_eq!(turns_until_poll(&pacer, 1 << 40), 1);
     }
 
     #[test]
-    fn a_poll_is_put_off_until_the_woken_have_run_or_the_dispatcher_is_idle() {
+    fn a_poll_is_put_off_until_the_woken_have_run_even_if_one_yields() {
         let pacer = Pacer::new(false);
-        pacer.put_off_poll(16);
+        pacer.put_off_poll(16, 0);
         assert_eq!(turns_until_poll(&pacer, 1 << 40), 16);
-        pacer.put_off_poll(16);
-        pacer.note_idle();
-        assert_eq!(turns_until_poll(&pacer, 1 << 40), 4);
+        pacer.put_off_poll(17, 0);
+        pacer.note_yield();
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 17);
     }
 
     #[test]
@@ -185,7 +190,7 @@ mod tests {
     #[test]
     fn ticks_that_jump_back_bring_a_poll_at_once() {
         let pacer = Pacer::new(false);
-        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, || Some(now))));
+        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, 4, || Some(now))));
     }
 
     #[test]

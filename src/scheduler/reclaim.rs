@@ -176,7 +176,7 @@ impl Reclaim {
             }
             Stage::FreeRecords(0) => Stage::ShrinkLists,
             Stage::FreeRecords(below) => {
-                let (next, freed) = table.free_some_released(below);
+                let (next, freed) = scheduler.watch.unseen(|| table.free_some_released(below));
                 self.freed_records += freed;
                 Stage::FreeRecords(next)
             }

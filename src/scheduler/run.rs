@@ -4,7 +4,8 @@ use std::{io, mem};
 
 use super::backlog::intake;
 use super::debug::snapshot::Dump;
-use super::dispatch::Dispatcher;
+use super::debug::watchdog;
+use super::dispatch::dispatch;
 use super::settings::Settings;
 use super::{Scheduler, current, idle, time};
 use crate::logging::write_log;
@@ -18,13 +19,12 @@ pub(crate) fn run(
     spawn_main: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<Option<Dump>> {
     let scheduler = Scheduler::new(settings)?;
-    let dispatcher = Dispatcher::new(&scheduler)?;
     let guard = AbortOnUnwind("the dispatcher failed while tasks may borrow from its caller");
     scheduler.stacks.pool.begin_upkeep();
     fork::set_in_run(true);
     let mut wakers = Vec::new();
     let outcome = current::enter(&scheduler, || {
-        let spawned = spawn_main();
+        let spawned = watchdog::start(&scheduler).and_then(|()| spawn_main());
         if scheduler.settings.prefers_ring {
             match scheduler.ring.open(scheduler.descriptors.poller()) {
                 Ok(()) => write_log!(Info, "sockets go through io_uring"),
@@ -33,7 +33,7 @@ pub(crate) fn run(
                 }
             }
         }
-        let deadlock = dispatcher.dispatch();
+        let deadlock = dispatch(&scheduler);
         intake::leave(&scheduler);
         // The timers that are left belong to timeouts in suspended coroutines, and to futures that outlive the
         // run. No later run would fire them.
@@ -41,6 +41,7 @@ pub(crate) fn run(
             time::fire_timers(&scheduler, next, |waker| wakers.push(waker));
         }
         wakers.extend(scheduler.descriptors.take_watchers().map(|watcher| watcher.waker));
+        scheduler.watch.end();
         spawned.map(|()| deadlock)
     });
     fork::set_in_run(false);

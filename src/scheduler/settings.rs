@@ -1,5 +1,6 @@
 //! What a scheduler can be told before it starts.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::sys::stack::DEFAULT_STACK_SIZE;
@@ -19,6 +20,18 @@ pub enum Idle {
     Spin,
 }
 
+/// Whether the watchdog watches a scheduler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Watching {
+    /// In a debug build, and once the scheduler works for a server or a runtime.
+    ByDefault,
+    Never,
+    /// It reports a turn that has lasted so long.
+    After(Duration),
+    /// Under `explore`. It adds this hint to its report, and ends the process if the thread stays blocked.
+    Test(Arc<str>),
+}
+
 /// What `Builder` collects. Its methods of the same names explain the fields.
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -28,7 +41,7 @@ pub(crate) struct Settings {
     pub virtual_time: bool,
     pub hold_limit: Duration,
     pub seed: Option<u64>,
-    pub watchdog: Option<Duration>,
+    pub watchdog: Watching,
     #[cfg(feature = "tokio")]
     pub tokio: Option<tokio::runtime::Handle>,
 }
@@ -43,7 +56,7 @@ impl Default for Settings {
             virtual_time: false,
             hold_limit: Duration::from_secs(1),
             seed: None,
-            watchdog: None,
+            watchdog: Watching::ByDefault,
             #[cfg(feature = "tokio")]
             tokio: None,
         }

@@ -1,7 +1,7 @@
 //! Ending a run early. Tasks are never dropped half done: they are cancelled, and run to their end.
 
-use super::debug::dump;
 use super::debug::snapshot::Dump;
+use super::debug::{dump, stops};
 use super::task::record::Task;
 use super::{Phase, Scheduler, cancel, current};
 use crate::logging::write_log;
@@ -13,6 +13,7 @@ pub(crate) fn shut_down() {
     current::with_scheduler(|scheduler| {
         if scheduler.phase.get() == Phase::Running {
             scheduler.intake.close();
+            stops::note_shutdown(scheduler);
             enter_phase(scheduler, Phase::ShuttingDown);
         }
     });

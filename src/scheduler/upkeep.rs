@@ -1,4 +1,4 @@
-//! When the dispatcher does its own chores: giving memory back, and searching for cycles.
+//! When the dispatcher does its own chores: giving memory back, searching for cycles, and reporting a slow stop.
 //!
 //! A chore is planned only once there is something to do, and in real time. It is not a timer, so it
 //! neither hides a deadlock nor moves the virtual clock. It runs in short slices between rounds.
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Scheduler;
 use super::debug::cycles::Search;
+use super::debug::stops;
 use super::reclaim::{self, DeadPages, Reclaim};
 use crate::logging::{self, write_log};
 use crate::steps::Progress;
@@ -71,11 +72,9 @@ impl Upkeep {
     pub fn next_due(&mut self, scheduler: &Scheduler) -> Option<Instant> {
         self.is_check_due(scheduler);
         self.plan(scheduler);
-        match (&self.reclaim, &self.search) {
-            (Some(reclaim), Some(search)) => Some(reclaim.due.min(search.due)),
-            (Some(Planned { due, .. }), None) | (None, Some(Planned { due, .. })) => Some(*due),
-            (None, None) => None,
-        }
+        let reclaim = self.reclaim.as_ref().map(|planned| planned.due);
+        let search = self.search.as_ref().map(|planned| planned.due);
+        earlier(earlier(reclaim, search), scheduler.stops.next_due())
     }
 
     #[inline(always)]
@@ -105,6 +104,7 @@ impl Upkeep {
     /// Gives one slice to each chore that is due.
     #[inline(never)]
     pub fn work(&mut self, scheduler: &Scheduler) {
+        stops::report_if_late(scheduler);
         self.plan(scheduler);
         if let Some(Planned { chore, due }) = &mut self.reclaim
             && work_for_a_slice(*due, || chore.step(scheduler, &mut self.dead_pages))
@@ -137,6 +137,14 @@ impl Upkeep {
             while search.step(scheduler.tasks.table()) == Progress::More {}
             self.visits += search.visits();
         }
+    }
+}
+
+#[inline(always)]
+pub(super) fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        (only, None) | (None, only) => only,
     }
 }
 

@@ -10,10 +10,12 @@ use std::{io, thread};
 
 use super::{Signal, Signals};
 use crate::io::operation::Effect;
+use crate::scheduler::debug::stops;
 use crate::scheduler::wait::{Event, WakeFlag, wait};
 use crate::sync::shared::{Latch, Trigger};
 use crate::sys::descriptor::Direction;
 use crate::sys::fork::{PerProcess, ProcessFlag};
+use crate::sys::second_interrupt::SecondInterrupt;
 use crate::sys::socket;
 
 static REQUEST: PerProcess<StopRequest> = PerProcess::new();
@@ -21,9 +23,12 @@ static LATCH: PerProcess<Latch> = PerProcess::new();
 
 /// A latch that is set by Ctrl-C or SIGTERM, from the first call on. Every call gives the same one.
 ///
-/// Those signals then no longer end the process by themselves. Give the latch to
+/// Run the program's work under [`until_set`](Latch::until_set), give the latch to
 /// [`Server::stop_on`](crate::net::Server::stop_on), or wait for it in any task or thread. Polling it as a future starts a
 /// thread.
+///
+/// The first of those signals no longer ends the process. A Ctrl-C that comes half a second or more after it does. A run
+/// that has found the latch set, and is still there 5 s later or 5 s after its server's grace, says which tasks hold it.
 ///
 /// ```ignore-windows
 /// let stop = turnwise::signal::shutdown()?;
@@ -43,6 +48,7 @@ pub fn shutdown() -> io::Result<Latch> {
 
 struct StopRequest {
     signals: AssertUnwindSafe<Signals>,
+    _second_interrupt: AssertUnwindSafe<SecondInterrupt>,
     is_set_by_hand: ProcessFlag,
     has_thread: ProcessFlag,
 }
@@ -51,7 +57,8 @@ impl StopRequest {
     fn new() -> io::Result<StopRequest> {
         let signals = AssertUnwindSafe(Signals::new([Signal::Interrupt, Signal::Terminate])?);
         let (is_set_by_hand, has_thread) = Default::default();
-        Ok(StopRequest { signals, is_set_by_hand, has_thread })
+        let _second_interrupt = AssertUnwindSafe(SecondInterrupt::new()?);
+        Ok(StopRequest { signals, _second_interrupt, is_set_by_hand, has_thread })
     }
 }
 
@@ -66,7 +73,12 @@ impl Trigger for StopRequest {
     }
 
     fn is_set(&self) -> bool {
-        self.is_set_by_hand.get() || self.signals.relays.iter().any(|(_, it)| it.has_arrived())
+        let is_set =
+            self.is_set_by_hand.get() || self.signals.relays.iter().any(|(_, it)| it.has_arrived());
+        if is_set {
+            stops::note_signal();
+        }
+        is_set
     }
 
     fn event(&self) -> Box<dyn Event<Output = io::Result<()>> + '_> {

@@ -76,12 +76,19 @@ impl<T> Fifo<T> {
         })
     }
 
-    /// Swaps the first item with the one at `index`.
-    pub fn move_to_front(&self, index: usize) {
-        assert!(index < self.len());
+    /// Swaps two items, counted from the front.
+    pub fn swap(&self, one: usize, other: usize) {
+        assert!(one.max(other) < self.len());
         let first = self.popped.get();
         // SAFETY: items lie in both places.
-        unsafe { self.place(first).swap(self.place(first + index)) };
+        unsafe { self.place(first + one).swap(self.place(first + other)) };
+    }
+
+    /// Moves the items from index `from` on to the earlier index `to`, and keeps the order of both parts.
+    pub fn move_tail(&self, from: usize, to: usize) {
+        for (start, end) in [(to, from), (from, self.len()), (to, self.len())] {
+            (0..(end - start) / 2).for_each(|step| self.swap(start + step, end - 1 - step));
+        }
     }
 
     /// Frees the capacity that has been unused since a peak.
@@ -158,5 +165,13 @@ mod tests {
             assert!(list.mask.get() < KEPT_SIZE);
         }
         assert_eq!((list.len(), list.pop()), (0, None));
+    }
+
+    #[test]
+    fn a_tail_that_moves_forward_keeps_its_order() {
+        let list = Fifo::default();
+        (0..7).for_each(|number| list.push(number));
+        list.move_tail(4, 2);
+        assert!(std::iter::from_fn(|| list.pop()).eq([0, 1, 4, 5, 6, 2, 3]));
     }
 }

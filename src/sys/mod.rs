@@ -21,6 +21,9 @@ pub(crate) mod request;
 #[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]
 pub(crate) mod ring;
 pub(crate) mod room;
+pub(crate) mod second_interrupt;
+pub(crate) mod shared_count;
+pub(crate) mod socket_name;
 pub(crate) mod stack;
 pub(crate) mod sync;
 /// Each system's folder has these modules, with the same items: those below, and `forks`, `guard`, `overflow` and
@@ -33,7 +36,9 @@ pub(crate) mod ticks;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use system::{cache, child, descriptor, file, memory, pipe, signal, socket, standard};
+pub(crate) use system::{
+    cache, child, descriptor, file, memory, pipe, signal, socket, standard, thread_clock,
+};
 
 /// The half of a descriptor that a call needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -14,6 +14,10 @@ impl Ring {
         Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
     }
 
+    pub fn close(self) {
+        match self {}
+    }
+
     pub fn may_have_more(&self) -> bool {
         match *self {}
     }

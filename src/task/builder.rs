@@ -84,7 +84,7 @@ impl Builder {
 
     #[inline(always)]
     #[track_caller]
-    pub(super) fn spawn_scoped_at<'scope, T: 'scope>(
+    pub(crate) fn spawn_scoped_at<'scope, T: 'scope>(
         self,
         site: Site,
         scope: &'scope Scope<'scope, '_>,

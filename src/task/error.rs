@@ -93,6 +93,10 @@ impl error::Error for JoinError {
 
 /// A panic stays a panic, so that its payload is not lost.
 impl TimeoutError for JoinError {
+    fn elapsed() -> JoinError {
+        JoinError::TimedOut
+    }
+
     fn timed_out(self) -> JoinError {
         match self {
             JoinError::Cancelled => JoinError::TimedOut,

@@ -269,7 +269,7 @@ impl<T> SharedJob<T> {
             wait::spend_budget();
             return Ok(());
         }
-        wait::wait(&mut self.end()).or_else(|cause| self.is_finished().then_some(()).ok_or(cause))
+        wait::wait_unless_done(&mut self.end(), || self.is_finished())
     }
 
     #[inline(always)]

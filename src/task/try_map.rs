@@ -24,7 +24,7 @@ use crate::sync::Semaphore;
 /// # Errors
 ///
 /// The first error, which [cancels](crate#cancellation) the calls under way and starts no more. An `Ok` always has
-/// every item: a caller who is cancelled gets an error, even if `items` then just ends. It also fails if no stack can be
+/// every item: a caller who is cancelled gets an error, even if `items` hides that and ends. It also fails if no stack can be
 /// had, and with `InvalidInput` if `limit` is zero. To go on past errors, have `work` return `Ok(result)`.
 ///
 /// # Panics

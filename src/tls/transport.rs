@@ -11,7 +11,8 @@ use crate::io::polled::{PollRead, PollWrite};
 use crate::io::source::LayerCall;
 use crate::io::{PipeReader, PipeWriter};
 use crate::net::TcpStream;
-use crate::scheduler::wait::Event;
+use crate::scheduler::cancel;
+use crate::scheduler::wait::{Event, GaveUp};
 #[cfg(unix)]
 use crate::{io::Fd, net::UnixStream};
 
@@ -233,7 +234,13 @@ impl Outgoing {
                 self.timeout = Some(error);
                 Ok(())
             }
-            Err(error) if error.kind() == ErrorKind::WouldBlock || is_cancelled(&error) => Ok(()),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            Err(error) if is_cancelled(&error) => {
+                // The write succeeds, but it leaves the stream in the middle of a record.
+                cancel::take_back_failure();
+                cancel::cut_short(GaveUp::Cancelled);
+                Ok(())
+            }
             sent => sent,
         }
     }

@@ -9,7 +9,7 @@ use std::{io, panic};
 use crate::panics::catch;
 use crate::scheduler::in_task;
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, can_park, checkpoint, wait};
+use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, can_park, checkpoint, wait_unless_done};
 use crate::sys::lock;
 pub(crate) use pool::ThreadPool;
 pub use scoped::unblock_scoped;
@@ -83,13 +83,9 @@ pub(crate) fn run_on<T: Send + 'static>(
         done.set();
     }))?;
     let hold = ClockHold::new();
-    let waited = wait(&mut FlagSet::new(&flag, label));
+    let waited = wait_unless_done(&mut FlagSet::new(&flag, label), || flag.is_set());
     drop(hold);
-    let _withdrawn = waited.is_err().then(|| pool.withdraw(ticket));
-    let outcome = lock(&outcome).take();
-    match outcome {
-        Some(Ok(value)) => Ok(value),
-        Some(Err(payload)) => panic::resume_unwind(payload),
-        None => Err(GaveUp::Cancelled.into()),
-    }
+    waited.inspect_err(|_| drop(pool.withdraw(ticket)))?;
+    let outcome = lock(&outcome).take().expect("the job has left it before it set the flag");
+    Ok(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
 }

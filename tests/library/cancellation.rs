@@ -50,9 +50,10 @@ fn a_cancelled_holder_passes_its_lock_on() {
 }
 
 #[test]
-fn an_ok_stands_even_after_the_deadline() {
+fn an_ok_stands_after_the_deadline_only_if_no_call_has_failed() {
     on_virtual_time(|| {
-        assert!(timeout(SECOND, || io::Result::Ok(sleep(HOUR).is_err()))?);
+        timeout(SECOND, || shield(|| sleep(HOUR)))?;
+        assert_kind(timeout(SECOND, || Ok(sleep(HOUR).is_err())), ErrorKind::TimedOut);
         Ok(())
     });
 }

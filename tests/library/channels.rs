@@ -163,3 +163,27 @@ fn a_burst_of_sends_costs_one_notification() {
         unblock(|| ())
     });
 }
+
+#[test]
+fn a_long_shared_channel_keeps_each_senders_order_between_threads() {
+    const EACH: u32 = 100_000;
+    let (sender, receiver) = turnwise::channel::shared::unbounded();
+    let receive = || {
+        let (mut last, mut count) = ([0; 2], 0);
+        for (who, number) in receiver.iter().map(Result::unwrap) {
+            assert!(number > std::mem::replace(&mut last[who as usize], number));
+            count += 1;
+            if count % 20_000 == 1 {
+                std::thread::sleep(10 * MILLISECOND);
+            }
+        }
+        count
+    };
+    std::thread::scope(|threads| {
+        for (who, sender) in [(0_u8, sender.clone()), (1, sender)] {
+            threads.spawn(move || (1..=EACH).try_for_each(|number| sender.send((who, number))));
+        }
+        let counts = [(); 2].map(|()| threads.spawn(receive)).map(|it| it.join().unwrap());
+        assert_eq!(counts.iter().sum::<u32>(), 2 * EACH);
+    });
+}

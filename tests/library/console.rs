@@ -165,3 +165,17 @@ fn text_reaches_the_screen_whatever_the_code_page() {
         assert_eq!(String::from_utf16_lossy(&shown), "größe");
     });
 }
+
+#[test]
+fn a_second_ctrl_c_ends_the_process() {
+    let press_twice = || {
+        let stop = signal::shutdown().unwrap();
+        deliver(CTRL_C_EVENT);
+        stop.wait().unwrap();
+        std::thread::sleep(SECOND);
+        deliver(CTRL_C_EVENT);
+        std::thread::sleep(60 * SECOND);
+    };
+    let output = child_running(press_twice).creation_flags(CREATE_NO_WINDOW).output().unwrap();
+    assert_eq!(output.status.code(), Some(windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT));
+}

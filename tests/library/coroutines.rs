@@ -183,3 +183,11 @@ fn one_that_a_thread_local_owns_can_exit_the_process() {
     let mut child = child_running(|| SHELL.with_borrow_mut(|shell| _ = shell.resume(())));
     assert_eq!(child.output().unwrap().status.code(), Some(7));
 }
+
+#[test]
+fn a_run_inside_a_coroutine_cannot_be_suspended_with_it() {
+    let mut coroutine =
+        Coroutine::new(|yielder: &Yielder<(), ()>, ()| run(|| panic_of(|| yielder.suspend(()))));
+    let Step::Return(message) = coroutine.resume(()) else { panic!("the run was left half way") };
+    assert_has(message, "another task");
+}

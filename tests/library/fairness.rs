@@ -57,7 +57,7 @@ fn endless_ping_pong() {
     starves_nobody(|| {
         let ((ping, pinged), (pong, ponged)) = (channel::bounded(1), channel::bounded(1));
         scope(|scope| {
-            scope.spawn(|| pinged.iter().try_for_each(|_| pong.send(())));
+            scope.spawn(|| pinged.iter().flatten().try_for_each(|_| pong.send(())));
             loop {
                 ping.send(())?;
                 ponged.recv()?;
@@ -180,4 +180,40 @@ fn polling_resumes_only_the_task_whose_event_came() {
     // A call on the ring is never tried again.
     let resumes = resumes_for(turnwise::Idle::Spin);
     assert!(if cfg!(turnwise_on_ring) { resumes == 1 } else { resumes > 50 }, "{resumes}");
+}
+
+/// How many of 20 long frames find that `serve` has had a turn since the frame before. Each frame makes it ready.
+fn frames_served(
+    fire: impl Fn() -> io::Result<()>,
+    serve: impl Fn() -> io::Result<()>,
+) -> io::Result<usize> {
+    let (turns, mut frames) = (Cell::new(0), 0);
+    scope(|scope| {
+        scope.spawn(|| {
+            while serve().is_ok() {
+                turns.update(|turns| turns + 1)
+            }
+        });
+        settle();
+        for _ in 0..20 {
+            let before = turns.get();
+            fire()?;
+            thread::sleep(5 * MILLISECOND);
+            yield_now()?;
+            frames += usize::from(turns.get() > before);
+        }
+        scope.cancel();
+        Ok(frames)
+    })
+}
+
+#[test]
+fn one_yield_in_each_long_frame_serves_timers_and_sockets_every_frame() {
+    in_both_idle_modes(|| {
+        assert_eq!(frames_served(|| Ok(()), || sleep(MILLISECOND))?, 20);
+        let (near, far) = local_pair()?;
+        let fire = || far.try_write(b"x").map(drop);
+        assert_eq!(frames_served(fire, || (&near).read(&mut [0; 64]).map(drop))?, 20);
+        Ok(())
+    });
 }

@@ -1,4 +1,4 @@
-//! Dumps, deadlocks, cycles and the watchdog.
+//! Dumps, deadlocks and cycles.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
@@ -170,24 +170,6 @@ fn a_cycle_through_a_join_is_logged_but_one_under_a_deadline_is_not() {
             assert_has(log.text(), "waits for a task to end");
             Ok(())
         });
-    });
-}
-
-#[test]
-fn the_watchdog_names_a_stalling_task_during_its_stall_and_not_an_idle_one() {
-    isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
-        check(Builder::new().watchdog(50 * MILLISECOND), || {
-            task::Builder::new().name("dozer").spawn(|| sleep(300 * MILLISECOND))?;
-            let stall = || {
-                (0..6000)
-                    .any(|_| (thread::sleep(10 * MILLISECOND), log.text().contains("\"hog\"")).1)
-            };
-            sleep(400 * MILLISECOND)?;
-            assert!(task::Builder::new().name("hog").spawn(stall)?.join()?);
-            Ok(())
-        });
-        assert!(!log.text().contains("dozer"), "{}", log.text());
     });
 }
 

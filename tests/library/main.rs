@@ -23,6 +23,7 @@ mod console;
 mod contract;
 mod cores;
 mod coroutines;
+mod cut_short;
 mod deadlines;
 mod descriptors;
 mod error_groups;
@@ -48,6 +49,7 @@ mod panics;
 mod process_groups;
 mod process_pool;
 mod processes;
+mod real_peers;
 mod relay;
 #[cfg(all(unix, feature = "io-uring"))] // Only Linux has a ring.
 mod ring;
@@ -65,6 +67,7 @@ mod sockets;
 mod spans;
 mod stacks;
 mod standard_streams;
+mod stops;
 mod streams;
 mod tasks;
 mod thread_pools;
@@ -74,3 +77,4 @@ mod tls;
 mod twins;
 #[cfg(target_os = "linux")] // They read /proc.
 mod upkeep;
+mod watchdog;

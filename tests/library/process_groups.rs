@@ -174,9 +174,25 @@ fn a_cancellation_cuts_the_grace_short() {
     on_real_time(|| {
         let (mut child, witness) =
             started(("trap '' TERM; echo ready >&2; sleep 600", "warn ready sleep 600"))?;
-        let status = timeout(20 * MILLISECOND, || child.terminate(HOUR))?;
-        assert!(was_killed(status));
+        assert_kind(timeout(20 * MILLISECOND, || child.terminate(HOUR)), ErrorKind::TimedOut);
+        assert!(was_killed(child.try_wait()?.unwrap()));
         witness.last_words().map(drop)
+    });
+}
+
+#[cfg(unix)] // Only Unix can stop a process.
+#[test]
+fn a_child_that_is_stopped_gets_to_handle_the_signal() {
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+    on_real_time(|| {
+        for has_group in [false, true] {
+            let mut command = shell("trap 'echo cleaned; exit 7' TERM; kill -STOP $$; sleep 600");
+            let mut child = command.kill_group(has_group).stdout(Stdio::piped()).spawn()?;
+            waitid(WaitId::Pid(Pid::from_raw(child.id() as i32).unwrap()), WaitIdOptions::STOPPED)?;
+            assert_eq!(child.terminate(60 * SECOND)?.code(), Some(7));
+            assert_eq!(io::read_to_string(child.stdout.take().unwrap())?, "cleaned\n");
+        }
+        Ok(())
     });
 }
 

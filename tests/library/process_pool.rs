@@ -120,3 +120,16 @@ fn shutdown_lets_a_polite_worker_finish_and_kills_a_stubborn_one() {
         Ok(())
     });
 }
+
+#[cfg(unix)] // Only Unix can stop a process.
+#[test]
+fn a_worker_that_is_stopped_gets_to_end_by_itself_even_outside_a_task() {
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+    let folder = tempfile::tempdir().unwrap();
+    let text = format!("kill -STOP $$; cat; echo bye >{}/words", folder.path().display());
+    let pool = Pool::new(1, move || shell(&text));
+    let id = Pid::from_raw(pool.with(|worker| Ok(worker.id())).unwrap() as i32).unwrap();
+    waitid(WaitId::Pid(id), WaitIdOptions::STOPPED).unwrap();
+    pool.shutdown(60 * SECOND);
+    assert_eq!(std::fs::read_to_string(folder.path().join("words")).unwrap(), "bye\n");
+}

@@ -147,3 +147,35 @@ fn one_childs_stream_can_be_anothers() {
         first.wait().and(middle.wait()).map(drop)
     });
 }
+
+#[test]
+fn output_works_outside_a_task() {
+    let text = "head -c 300000 /dev/zero >&2; head -c 200000 /dev/zero; cat; exit 4";
+    let output = script(text, "warn-zeros 300000 echo-zeros 200000 cat exit 4").output().unwrap();
+    assert_eq!((output.stdout.len(), output.stderr.len()), (200_000, 300_000));
+    assert_eq!(output.status.code(), Some(4));
+}
+
+#[cfg(unix)] // Windows cannot tell which streams were chosen.
+#[test]
+fn a_std_command_gives_the_output_that_std_would_whichever_streams_it_has_chosen() {
+    let choices: [Option<fn() -> Stdio>; 4] =
+        [None, Some(Stdio::null), Some(Stdio::piped), Some(Stdio::inherit)];
+    for (stdout, stderr) in choices.into_iter().flat_map(|it| choices.map(|other| (it, other))) {
+        let make = || {
+            let mut command = std::process::Command::new("sh");
+            command.args(["-c", "cat; printf ' '; printf ' ' >&2"]);
+            stdout.map(|choice| command.stdout(choice()));
+            stderr.map(|choice| command.stderr(choice()));
+            command
+        };
+        let mut ours = Command::from(make());
+        assert_eq!(
+            [ours.output().unwrap(), ours.output().unwrap()],
+            [(); 2].map(|()| make().output().unwrap())
+        );
+    }
+    let mut lost = std::process::Command::new("sh");
+    lost.current_dir("/no/such/folder");
+    assert_kind(Command::from(lost).output(), ErrorKind::NotFound);
+}

@@ -357,3 +357,17 @@ fn a_child_that_goes_on_in_its_parents_place_finishes_the_pending_calls() {
         });
     });
 }
+
+#[test]
+fn the_end_of_a_run_interrupts_no_later_call() {
+    let (mut near, _far) = std::os::unix::net::UnixStream::pair().unwrap();
+    near.set_read_timeout(Some(300 * MILLISECOND)).unwrap();
+    for _ in 0..3 {
+        on_ring(|| {
+            let (mut near, mut far) = UnixStream::pair()?;
+            spawn(move || far.write_all(b"x"));
+            near.read_exact(&mut [0])
+        });
+        assert_kind(near.read(&mut [0]), ErrorKind::WouldBlock);
+    }
+}

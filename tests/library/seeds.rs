@@ -1,6 +1,6 @@
 use std::cell::Cell;
 
-use turnwise::testing::{explore, explore_strict};
+use turnwise::testing::explore;
 use turnwise::{Builder, run, scope, spawn, task, yield_now};
 
 use crate::support::*;
@@ -52,18 +52,42 @@ fn explore_reports_a_deadlock_with_its_seed() {
 }
 
 #[test]
-fn strict_exploring_fails_on_a_panic_that_nobody_took() {
+fn exploring_fails_on_a_panic_that_nobody_took() {
     let detached = || drop(task::Builder::new().name("checker").spawn(|| assert_eq!(1 + 1, 3)));
-    explore(0..3, detached);
-    let message = panic_of(|| explore_strict(5..8, detached));
+    let message = panic_of(|| explore(5..8, detached));
     for part in ["seed 5", "\"checker\"", "assertion"] {
         assert_has(&message, part);
     }
     let only_waited_for = || spawn(|| panic!("unseen")).wait().unwrap();
-    assert_has(panic_of(|| explore_strict([0], only_waited_for)), "unseen");
+    assert_has(panic_of(|| explore([0], only_waited_for)), "unseen");
 
-    explore_strict(0..3, || {
+    explore(0..3, || {
         assert!(spawn(|| panic!("joined")).join().is_err());
         panic_of(|| scope(|scope| drop([(); 2].map(|()| scope.spawn(|| panic!("resumed"))))));
+    });
+}
+
+#[test]
+fn seeds_make_each_call_of_a_turn_the_one_that_switches() {
+    let mut places = std::collections::BTreeSet::new();
+    explore(0..300, || {
+        let (calls, (sender, _receiver)) = (Cell::new(0), turnwise::channel::unbounded());
+        scope(|scope| {
+            scope.spawn(|| (1..=8).try_for_each(|call| sender.send(()).map(|()| calls.set(call))));
+            scope.spawn(|| places.insert(calls.get()));
+        });
+    });
+    assert!(places.into_iter().eq(0..=8));
+}
+
+#[test]
+fn a_future_that_is_ready_beats_the_default_arm_under_every_seed() {
+    explore(0..200, || {
+        let latch = turnwise::sync::shared::Latch::new();
+        latch.set();
+        for _ in 0..10 {
+            let mut set = std::pin::pin!(latch.clone());
+            assert!(turnwise::select! { future(&mut set) => true, default => false }.unwrap());
+        }
     });
 }

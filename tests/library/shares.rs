@@ -35,7 +35,9 @@ macro_rules! either_kind {
                         (0..N).for_each(|me| {
                             drop(scope.spawn(move || while sender.send(me).is_ok() {}))
                         });
-                        assert_even(&count_each::<N>(receiver.iter().take(10_000)));
+                        assert_even(&count_each::<N>(
+                            receiver.iter().map(Result::unwrap).take(10_000),
+                        ));
                         scope.cancel();
                     });
                     Ok(())
@@ -55,7 +57,8 @@ macro_rules! either_kind {
                 on_real_time(|| {
                     let (sender, receiver) = $make(16);
                     scope(|scope| {
-                        let receivers = [(); 3].map(|()| scope.spawn(|| receiver.iter().count()));
+                        let receivers =
+                            [(); 3].map(|()| scope.spawn(|| receiver.iter().flatten().count()));
                         (0..10_000).try_for_each(|_| sender.send(()))?;
                         drop(sender);
                         assert_even(&receivers.map(|task| task.join().unwrap()));
@@ -93,7 +96,8 @@ either_kind!(across_threads, shared::bounded);
 #[test]
 fn tasks_that_send_to_a_thread_get_even_shares() {
     let (sender, receiver) = shared::bounded(16);
-    let counter = thread::spawn(move || count_each::<2>(receiver.iter().take(50_000)));
+    let counter =
+        thread::spawn(move || count_each::<2>(receiver.iter().map(Result::unwrap).take(50_000)));
     let sender = &sender;
     turnwise::run(|| {
         scope(|it| drop([0, 1].map(|me| it.spawn(move || while sender.send(me).is_ok() {}))))

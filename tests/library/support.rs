@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::fmt::{Debug, Display};
+use std::io::{BufRead, BufReader};
 use std::panic::{self, AssertUnwindSafe};
-use std::process::{Command, Output};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::rc::Rc;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 use std::{any, env, io};
 
@@ -209,4 +210,48 @@ pub fn status(field: &str) -> u64 {
     let text = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// A child whose standard error is read as it comes. A drop kills it.
+pub struct Overheard {
+    pub child: Child,
+    lines: mpsc::Receiver<String>,
+    heard: String,
+}
+
+impl Overheard {
+    pub fn start(mut command: Command) -> Overheard {
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let (errors, (sender, lines)) =
+            (BufReader::new(child.stderr.take().unwrap()), mpsc::channel());
+        std::thread::spawn(move || {
+            errors.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Overheard { child, lines, heard: String::new() }
+    }
+
+    /// Waits for a line that has `part`, and gives all that has come so far. The limit only turns a hang into a failure.
+    #[track_caller]
+    pub fn until(&mut self, part: &str) -> &str {
+        while !self.heard.contains(part) {
+            let Ok(line) = self.lines.recv_timeout(120 * SECOND) else {
+                panic!("{part:?} is not in:\n{}", self.heard)
+            };
+            self.heard += &(line + "\n");
+        }
+        &self.heard
+    }
+
+    /// Waits for the child to end, and gives all that it has said.
+    pub fn end(&mut self) -> (ExitStatus, String) {
+        eventually(|| self.child.try_wait().unwrap().is_some());
+        self.heard.extend(self.lines.iter().map(|line| line + "\n"));
+        (self.child.wait().unwrap(), self.heard.clone())
+    }
+}
+
+impl Drop for Overheard {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
 }

@@ -238,8 +238,9 @@ impl World {
 pub fn round(seed: u64) -> io::Result<[u64; 4]> {
     let ((out, outbound), (inbound, back)) =
         (shared::bounded(seed as usize % 3), shared::unbounded());
-    let relay =
-        thread::spawn(move || outbound.iter().try_for_each(|parcel| inbound.send(parcel)).is_ok());
+    let relay = thread::spawn(move || {
+        outbound.iter().try_for_each(|parcel| inbound.send(parcel.unwrap())).is_ok()
+    });
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let world = World {
         random: Rng::with_seed(seed).into(),

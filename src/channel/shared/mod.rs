@@ -10,7 +10,7 @@
 //!
 //! let (sender, receiver) = shared::bounded(8);
 //! let thread = std::thread::spawn(move || (1..=100).try_for_each(|n| sender.send(n)));
-//! assert_eq!(turnwise::run(|| receiver.iter().sum::<u32>()), 5050);
+//! assert_eq!(turnwise::run(|| receiver.iter().sum::<std::io::Result<u32>>()).unwrap(), 5050);
 //! # thread.join().unwrap().unwrap();
 //! ```
 
@@ -18,6 +18,7 @@ mod events;
 #[cfg(all(test, turnwise_loom))]
 mod models;
 mod state;
+mod unbounded;
 
 use super::Side;
 pub use super::{RecvError, SendError, TryRecvError, TrySendError};

@@ -9,16 +9,17 @@
 //!
 //! With no buffer, a value goes straight from one side to the other, under the lock.
 
+use super::unbounded::Unbounded;
 use super::{Side, TryRecvError, TrySendError};
 use crate::scheduler::wait::{Key, Queue, Sleeper};
 use crate::sys::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use crate::sys::sync::atomic::{AtomicBool, AtomicUsize, fence};
-use crate::sys::sync::{ArrayQueue, Mutex, MutexGuard, SegQueue, lock};
+use crate::sys::sync::{ArrayQueue, Mutex, MutexGuard, lock};
 
 enum Buffer<T> {
     None,
     Bounded(ArrayQueue<T>),
-    Unbounded(SegQueue<T>),
+    Unbounded(Unbounded<T>),
 }
 
 impl<T> Buffer<T> {
@@ -86,7 +87,7 @@ impl<T> Channel<T> {
             buffer: match capacity {
                 Some(0) => Buffer::None,
                 Some(capacity) => Buffer::Bounded(ArrayQueue::new(capacity)),
-                None => Buffer::Unbounded(SegQueue::new()),
+                None => Buffer::Unbounded(Unbounded::new()),
             },
             ends: [AtomicUsize::new(1), AtomicUsize::new(1)],
             lines: Mutex::default(),

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use super::Listener;
 use super::listener::{Accepted, Internal};
 use crate::logging::log_or_print;
-use crate::scheduler::time::{self, ClockHold};
+use crate::scheduler::debug::stops::ServerLife;
+use crate::scheduler::time;
 use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
 use crate::select::arms::{FinishedArm, RecvArm};
 use crate::sync::shared::{Latch, Semaphore, SemaphorePermit};
@@ -29,8 +30,7 @@ pub(super) struct Acceptor<'a, L> {
     pub max_connections: usize,
     pub grace: Duration,
     pub stop: Latch,
-    /// Whether connections run on other threads, which a virtual clock must wait for.
-    pub has_threads: bool,
+    pub life: &'a ServerLife,
 }
 
 impl<'a, L: Listener> Acceptor<'a, L> {
@@ -40,7 +40,11 @@ impl<'a, L: Listener> Acceptor<'a, L> {
         let outcome = self.accept_until_stopped(start);
         drop(self.listener);
         let grace_end = time::later(time::now(), self.grace);
-        let _hold = self.has_threads.then(ClockHold::new);
+        self.life.note_stop(if outcome.as_ref().is_err_and(is_cancelled) {
+            Duration::ZERO
+        } else {
+            self.grace
+        });
         let (all, grace) = (self.max_connections, Some(self.grace));
         match self.places.acquire_for("connections to end", all, grace) {
             Err(error) if is_cancelled(&error) => Err(error),

@@ -4,13 +4,16 @@ mod accept;
 mod connection;
 mod listener;
 
-use std::io;
-use std::panic::Location;
+use std::panic::{self, Location};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use super::TcpListener;
+use crate::panics::{AbortOnUnwind, catch};
 use crate::scheduler::backlog::{Body, Job, Work};
+use crate::scheduler::debug::stops::ServerLife;
+use crate::scheduler::debug::watchdog;
 use crate::scheduler::task::Site;
 use crate::scheduler::{self, in_task, shutdown, wait};
 use crate::sync::shared::{Latch, Semaphore};
@@ -62,6 +65,8 @@ impl<L: Listener> Server<L> {
     ///
     /// More make a [`Runtime`](crate::runtime::Runtime), with the settings of the caller's scheduler, and the caller
     /// only accepts. A new connection goes to the resting scheduler with the fewest tasks, so a busy one takes fewer.
+    ///
+    /// On [virtual time](Builder::virtual_time) the handlers always run on the caller's thread, so that all share one clock.
     pub fn threads(self, threads: usize) -> Server<L> {
         Server { threads, ..self }
     }
@@ -81,6 +86,8 @@ impl<L: Listener> Server<L> {
     /// The server then takes the clients that have connected already, as far as its limit allows, and closes the
     /// listener. It waits out the [grace](Server::grace), and [cancels](crate#cancellation) the handlers that are
     /// left. One that serves many requests should watch the latch too, and end between two.
+    ///
+    /// If the server is still there 5 s after the grace, a dump of the tasks is logged, or written to standard error.
     pub fn stop_on(self, latch: Latch) -> Server<L> {
         Server { stop: latch, ..self }
     }
@@ -134,18 +141,20 @@ impl<L: Listener> Server<L> {
     /// Returns the time at which the grace ends.
     fn serve_in_task(self, handler: &Handler<'_, L::Stream>, site: Site) -> io::Result<Instant> {
         let Server { listener, threads, max_connections, grace, stop } = self;
-        let (places, has_threads) = (Semaphore::new(max_connections), threads > 1);
+        watchdog::start_by_default();
+        let (places, life) = (Semaphore::new(max_connections), ServerLife::default());
         let acceptor =
-            Acceptor { listener, places: &places, max_connections, grace, stop, has_threads };
+            Acceptor { listener, places: &places, max_connections, grace, stop, life: &life };
         let job_for = |client, place| {
             let body: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
             #[allow(unsafe_code)]
             // SAFETY: the body borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or
-            // of the runtime below. Each waits for all its tasks before this call returns or unwinds.
-            let body = unsafe { std::mem::transmute::<Arc<dyn Work + '_>, Body>(body) };
+            // of the runtime below. Each waits for all its tasks before this call returns or unwinds, or else aborts.
+            let body = unsafe { mem::transmute::<Arc<dyn Work + '_>, Body>(body) };
             Job { body, site }
         };
-        if !has_threads {
+        // Other threads would each have a virtual clock of their own.
+        if threads == 1 || scheduler::time::is_virtual() {
             return scope(|scope| {
                 let outcome =
                     acceptor.run(&|client, place| scope.spawn_job(job_for(client, place)));
@@ -153,12 +162,21 @@ impl<L: Listener> Server<L> {
                 outcome
             });
         }
-        let runtime = Builder(scheduler::current_settings().unwrap_or_default()).start(threads)?;
-        let (handle, _visit) = (runtime.handle(), runtime.be_guest());
-        let grace_end = acceptor.run(&|client, place| {
-            handle.send(job_for(client, place)).expect("only this call can end the runtime");
-        })?;
-        runtime.shutdown(grace_end.saturating_duration_since(time::now()));
-        Ok(grace_end)
+        let mut runtime =
+            Builder(scheduler::current_settings().unwrap_or_default()).start(threads)?;
+        runtime.be_guest();
+        let handle = runtime.handle();
+        let guard = AbortOnUnwind("a server could not wait for handlers that borrow from it");
+        let outcome = catch(|| {
+            acceptor.run(&|client, place| {
+                handle.send(job_for(client, place)).expect("only this call can end the runtime");
+            })
+        });
+        runtime.shutdown(match &outcome {
+            Ok(Ok(grace_end)) => grace_end.saturating_duration_since(time::now()),
+            _ => Duration::ZERO,
+        });
+        mem::forget(guard);
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 }

@@ -44,6 +44,10 @@ impl Intake {
             .map(|&(_, number)| number)
     }
 
+    pub fn is_in_runtime(&self) -> bool {
+        self.backlog().is_some_and(|backlog| backlog.is_runtime)
+    }
+
     #[inline]
     pub fn has_jobs(&self) -> bool {
         self.backlog().is_some_and(|backlog| backlog.queue.len() > 0)

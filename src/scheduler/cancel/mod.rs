@@ -63,6 +63,11 @@ impl Region {
         self.node().was_call_cut_short()
     }
 
+    /// Whether a call has failed because this region, and nothing further out, was cancelled.
+    pub fn is_blamed(&self) -> bool {
+        self.node().is_blamed()
+    }
+
     /// For a scope's children. They inherit the caller's cancellation, but the caller stays outside.
     pub(super) fn for_scope() -> Region {
         Region::new(new_node(Kind::Scope, innermost()), false)
@@ -176,10 +181,24 @@ pub(crate) fn is_caller_cancelled() -> bool {
 /// the task is only unwinding.
 #[cold]
 pub(crate) fn fail_call() -> GaveUp {
-    current::with_task(|_, task| {
-        task.position.node().filter(|it| it.is_cancelled()).inspect(Node::blame)
-    });
+    if let Some(node) = cancelled_node() {
+        node.blame();
+    }
     cut_short(GaveUp::Cancelled)
+}
+
+/// Call this if a wait has just failed as cancelled, but the call that made it succeeds all the same. Otherwise a
+/// timeout round that call would drop its result.
+#[cold]
+pub(crate) fn take_back_failure() {
+    if let Some(node) = cancelled_node() {
+        node.take_back_failure();
+    }
+}
+
+/// The running task's innermost node, if that is cancelled.
+fn cancelled_node() -> Option<Rc<Node>> {
+    current::with_task(|_, task| task.position.node())?.filter(|node| node.is_cancelled())
 }
 
 /// Passes on why a call fails, and tells any [`Region::witness`] that the calling code is in.

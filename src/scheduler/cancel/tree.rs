@@ -34,10 +34,10 @@ pub struct Node {
     kind: Cell<Kind>,
     is_cancelled_itself: Cell<bool>,
     is_cancelled: Cell<bool>,
-    /// Whether a call has failed because this node was cancelled.
-    is_blamed: Cell<bool>,
-    /// Whether a call was cut short here. A node hands this to its parent as it is detached.
-    was_call_cut_short: Cell<bool>,
+    /// How many calls have failed because this node was cancelled.
+    calls_failed: Cell<u32>,
+    /// How many calls were cut short here, for any cause. A node hands this to its parent as it is detached.
+    calls_cut_short: Cell<u32>,
     /// The timer that is set to cancel this node.
     timer: Cell<Option<TimerKey>>,
     /// Whether a shutdown has found a shield above this node.
@@ -47,7 +47,7 @@ pub struct Node {
     /// The task whose innermost node this is.
     task: Cell<Option<Slot>>,
     parent: Link,
-    /// An ancestor with no shield or coroutine in between, so that [`Node::blame`] can skip ahead.
+    /// An ancestor with no shield or coroutine in between, so that [`Node::cause`] can skip ahead.
     shortcut: Link,
     /// This node's index among its parent's children.
     index: Cell<usize>,
@@ -86,8 +86,8 @@ impl Node {
     pub fn enter(self: &Rc<Node>, kind: Kind, parent: Option<Rc<Node>>) {
         self.kind.set(kind);
         self.is_cancelled_itself.set(false);
-        self.is_blamed.set(false);
-        self.was_call_cut_short.set(false);
+        self.calls_failed.set(0);
+        self.calls_cut_short.set(0);
         self.is_below_shield.set(false);
         self.task.set(None);
         let inherits = kind != Kind::Shield && parent.as_ref().is_some_and(|it| it.is_cancelled());
@@ -149,7 +149,7 @@ impl Node {
             moved.index.set(self.index.get());
         }
         drop(siblings);
-        if self.was_call_cut_short.take() {
+        if self.calls_cut_short.take() > 0 {
             parent.note_call_cut_short();
         }
         Some(parent)
@@ -181,12 +181,22 @@ impl Node {
         changes
     }
 
-    /// Blames a call that failed in this node on the outermost node whose cancellation reaches it. So a
-    /// timeout inside a cancelled task reports the cancellation, and a loop that retries on `TimedOut`
-    /// ends.
+    /// Blames a call that has failed in this node on its [cause](Node::cause).
+    pub fn blame(self: &Rc<Node>) {
+        self.cause().calls_failed.update(|calls| calls.saturating_add(1));
+    }
+
+    /// Undoes the [`Node::blame`] and the [`Node::note_call_cut_short`] that have just been made.
+    pub fn take_back_failure(self: &Rc<Node>) {
+        self.cause().calls_failed.update(|calls| calls.saturating_sub(1));
+        self.calls_cut_short.update(|calls| calls.saturating_sub(1));
+    }
+
+    /// The outermost node whose cancellation reaches this one. So a timeout inside a cancelled task reports
+    /// the cancellation, and a loop that retries on `TimedOut` ends.
     ///
     /// Each walk halves the way for the next, so a deep chain that fails level by level is not quadratic.
-    pub fn blame(self: &Rc<Node>) {
+    fn cause(self: &Rc<Node>) -> Rc<Node> {
         let further_out = |node: &Node| {
             node.shortcut.get().filter(|it| it.is_cancelled()).or_else(|| node.cancelled_parent())
         };
@@ -198,20 +208,20 @@ impl Node {
             }
             (below, node) = (Some(node), above);
         }
-        node.is_blamed.set(true);
+        node
     }
 
     #[inline(always)]
     pub fn is_blamed(&self) -> bool {
-        self.is_blamed.get()
+        self.calls_failed.get() > 0
     }
 
     pub fn note_call_cut_short(&self) {
-        self.was_call_cut_short.set(true);
+        self.calls_cut_short.update(|calls| calls.saturating_add(1));
     }
 
     pub fn was_call_cut_short(&self) -> bool {
-        self.was_call_cut_short.get()
+        self.calls_cut_short.get() > 0
     }
 
     /// Notes which timer is set to cancel this node, and returns the one that was.

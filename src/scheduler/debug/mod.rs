@@ -1,9 +1,11 @@
-//! The scheduler's account of itself: dumps, counters, cycles and stalls.
+//! The scheduler's account of itself: dumps, counters, cycles, stalls and slow stops.
 
 pub(super) mod cycles;
 pub(super) mod dump;
 pub(crate) mod snapshot;
-pub(super) mod watchdog;
+pub(crate) mod stops;
+mod turn;
+pub(crate) mod watchdog;
 
 use super::{Scheduler, backlog, current};
 use snapshot::Dump;

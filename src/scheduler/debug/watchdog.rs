@@ -1,59 +1,329 @@
-//! A thread that names a task while it holds the scheduler's thread for too long.
+//! A thread that names a task while it holds its scheduler's thread for too long.
+//!
+//! One serves the whole process, for as long as any scheduler is watched. It looks at each a few times in a threshold, and
+//! reports a turn that it keeps finding. It *forgets* a scheduler that it finds idle, which wakes it when there is work
+//! again. So an idle process has no wake-ups.
+//!
+//! It looks only under the lock of [`WATCHDOG`]. A scheduler takes that lock to leave, and to free a task's record.
 
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
 use std::io;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::logging::write_log;
+use super::turn::{Turn, TurnReader};
+use crate::panics::ignore_panic;
+use crate::scheduler::settings::Watching;
 use crate::scheduler::task::identity::Identity;
-use crate::sys::{explain, lock};
+use crate::scheduler::{Scheduler, current};
+use crate::sys::standard::write_error;
+use crate::sys::thread_clock::ThreadClock;
+use crate::sys::{explain, fork, lock};
 
-/// The running task and the start of its turn, until the turn ends or has been reported.
-type Turn = Mutex<Option<(Identity, Instant)>>;
+const DEFAULT_THRESHOLD: Duration = Duration::from_secs(1);
 
-pub struct Watchdog {
-    turn: Arc<Turn>,
-    /// The thread ends when this is dropped.
-    _alive: mpsc::Sender<()>,
+/// Under `explore`, a thread that has been blocked for so long is taken to be blocked for good.
+const FROZEN_TEST: Duration = Duration::from_secs(5);
+
+/// A thread computes if it gets this share of a core. On a crowded machine it gets far less than the whole.
+const LEAST_COMPUTING: f64 = 0.05;
+
+/// The values of [`Signs::pulse`] that are no count.
+const IDLE: u64 = 0;
+const FORGOTTEN: u64 = 1;
+
+static WATCHDOG: Mutex<Watchdog> =
+    Mutex::new(Watchdog { thread: None, watched: Vec::new(), forks: 0 });
+
+struct Watchdog {
+    thread: Option<Thread>,
+    watched: Vec<Watched>,
+    /// The count of forks when the others were last used. A forked child has neither the thread nor the schedulers.
+    forks: u32,
 }
 
-/// Lasts for one turn.
-pub struct Watch<'a>(&'a Turn);
+fn with_watchdog<T>(work: impl FnOnce(&mut Watchdog) -> T) -> T {
+    fork::without_forks(|| {
+        let (mut watchdog, forks) = (lock(&WATCHDOG), fork::count());
+        if watchdog.forks != forks {
+            std::mem::forget(std::mem::replace(
+                &mut *watchdog,
+                Watchdog { thread: None, watched: Vec::new(), forks },
+            ));
+        }
+        work(&mut watchdog)
+    })
+}
 
-impl Watchdog {
-    pub fn start(threshold: Duration) -> io::Result<Watchdog> {
-        let turn = Arc::new(Turn::default());
-        let (alive, ended) = mpsc::channel();
-        let watched = turn.clone();
-        let period = (threshold / 4).max(Duration::from_millis(1));
-        let place = thread::current().name().map(|name| format!(", on {name}")).unwrap_or_default();
-        let check = move || {
-            while ended.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                let stall = lock(&watched).take_if(|(_, start)| start.elapsed() >= threshold);
-                if let Some((task, start)) = stall {
-                    write_log!(
-                        Warn,
-                        "{task} has held the thread for {:.0?}{place}",
-                        start.elapsed()
-                    );
-                }
+/// What a scheduler shows the watchdog, besides its turn.
+struct Signs {
+    /// [`IDLE`], [`FORGOTTEN`], or a number that changes whenever the dispatcher polls or wakes.
+    pulse: AtomicU64,
+    /// Those of the tasks that have one, by number.
+    names: Mutex<BTreeMap<u64, Arc<str>>>,
+    watchdog: Thread,
+}
+
+/// A scheduler's side of the watchdog. Until it is started, each call does nothing.
+#[derive(Default)]
+pub(in crate::scheduler) struct Watch {
+    signs: OnceCell<Arc<Signs>>,
+    beats: Cell<u64>,
+}
+
+/// Starts to watch a new scheduler, if its settings say so. Its run must call [`Watch::end`].
+pub(in crate::scheduler) fn start(scheduler: &Scheduler) -> io::Result<()> {
+    match scheduler.settings.watchdog {
+        Watching::After(threshold) => return watch(scheduler, threshold),
+        Watching::Test(_) => _ = watch(scheduler, DEFAULT_THRESHOLD),
+        Watching::ByDefault if cfg!(debug_assertions) => start_by_default(),
+        Watching::ByDefault | Watching::Never => {}
+    }
+    Ok(())
+}
+
+/// Watches the current scheduler from now on, unless its settings say otherwise. Nobody has asked for that, so it is no
+/// error if there is no thread for it.
+pub(crate) fn start_by_default() {
+    current::with_scheduler(|scheduler| {
+        if scheduler.settings.watchdog == Watching::ByDefault
+            && scheduler.watch.signs.get().is_none()
+        {
+            let _ = watch(scheduler, DEFAULT_THRESHOLD);
+        }
+    });
+}
+
+fn watch(scheduler: &Scheduler, threshold: Duration) -> io::Result<()> {
+    let tasks = scheduler.tasks.table().oldest_first();
+    let names =
+        Mutex::new(tasks.iter().filter_map(|task| Some((task.id(), task.name()?))).collect());
+    with_watchdog(|watchdog| {
+        let thread = match watchdog.thread.clone() {
+            Some(thread) => thread,
+            None => {
+                let spawned =
+                    thread::Builder::new().name("turnwise-watchdog".into()).spawn(keep_watch);
+                spawned
+                    .map_err(|error| explain("no thread for the watchdog", error))?
+                    .thread()
+                    .clone()
             }
         };
-        let thread = thread::Builder::new().name("turnwise-watchdog".into());
-        thread.spawn(check).map_err(|error| explain("no thread for the watchdog", error))?;
-        Ok(Watchdog { turn, _alive: alive })
+        watchdog.thread.insert(thread.clone()).unpark();
+        let pulse = AtomicU64::new(scheduler.watch.next_beat());
+        let signs = scheduler
+            .watch
+            .signs
+            .get_or_init(|| Arc::new(Signs { pulse, names, watchdog: thread }));
+        watchdog.watched.push(Watched {
+            signs: signs.clone(),
+            turns: TurnReader::new(scheduler),
+            clock: ThreadClock::current(),
+            thread: thread::current(),
+            threshold,
+            watching: scheduler.settings.watchdog.clone(),
+            stall: None,
+        });
+        Ok(())
+    })
+}
+
+impl Watch {
+    /// Call this before the scheduler is moved or dropped.
+    pub fn end(&self) {
+        let Some(signs) = self.signs.get() else { return };
+        with_watchdog(|watchdog| {
+            watchdog.watched.retain(|watched| !Arc::ptr_eq(&watched.signs, signs));
+            if watchdog.watched.is_empty() {
+                signs.watchdog.unpark();
+            }
+        });
     }
 
-    pub fn watch(&self, task: Identity) -> Watch<'_> {
-        *lock(&self.turn) = Some((task, Instant::now()));
-        Watch(&self.turn)
+    /// Keeps the watchdog from looking during `work`, which must be short.
+    pub fn unseen<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.signs.get().is_some() { with_watchdog(|_| work()) } else { work() }
+    }
+
+    /// Shows that the dispatcher is not stuck, though it may give no turns.
+    #[inline]
+    pub fn note_progress(&self) {
+        if let Some(signs) = self.signs.get() {
+            signs.pulse.store(self.next_beat(), Relaxed);
+        }
+    }
+
+    /// `sleep` must run no user code.
+    #[inline(always)]
+    pub fn while_idle(&self, sleep: impl FnOnce()) {
+        let signs = self.signs.get();
+        if let Some(signs) = signs {
+            signs.pulse.store(IDLE, Relaxed);
+        }
+        sleep();
+        if let Some(signs) = signs
+            && signs.pulse.swap(self.next_beat(), Relaxed) == FORGOTTEN
+        {
+            signs.watchdog.unpark();
+        }
+    }
+
+    fn next_beat(&self) -> u64 {
+        self.beats.update(|beats| beats + 1);
+        FORGOTTEN + self.beats.get()
+    }
+
+    pub fn note_name(&self, task: u64, name: &Arc<str>) {
+        if let Some(signs) = self.signs.get() {
+            lock(&signs.names).insert(task, name.clone());
+        }
+    }
+
+    #[inline(never)]
+    pub fn forget_name(&self, task: u64) {
+        if let Some(signs) = self.signs.get() {
+            lock(&signs.names).remove(&task);
+        }
     }
 }
 
-impl Drop for Watch<'_> {
-    fn drop(&mut self) {
-        *lock(self.0) = None;
+/// The watchdog's side of one scheduler.
+struct Watched {
+    signs: Arc<Signs>,
+    turns: TurnReader,
+    clock: Option<ThreadClock>,
+    thread: Thread,
+    threshold: Duration,
+    watching: Watching,
+    stall: Option<Stall>,
+}
+
+/// A turn that every look has found since the first.
+struct Stall {
+    pulse: u64,
+    turn: Turn,
+    last_look: Instant,
+    length: Duration,
+    /// The processor time that the thread had used at the first look.
+    used_before: Option<Duration>,
+    is_reported: bool,
+}
+
+enum Report {
+    Warning(String),
+    Fatal(String),
+}
+
+fn keep_watch() {
+    loop {
+        let (mut reports, mut pause) = (Vec::new(), None::<Duration>);
+        let is_needed = with_watchdog(|watchdog| {
+            for watched in watchdog.watched.iter_mut().filter(|watched| !watched.forget_if_idle()) {
+                reports.extend(watched.look());
+                pause = pause.into_iter().chain([watched.period()]).min();
+            }
+            watchdog.thread.take_if(|_| watchdog.watched.is_empty()).is_none()
+        });
+        // A `log` back end is user code, and may use up the wake-up that was meant for the pause. So a look comes next.
+        match pause {
+            _ if !reports.is_empty() => reports.into_iter().for_each(Report::deliver),
+            _ if !is_needed => return,
+            Some(pause) => thread::park_timeout(pause),
+            None => thread::park(),
+        }
+    }
+}
+
+impl Watched {
+    fn period(&self) -> Duration {
+        (self.threshold / 4).max(Duration::from_millis(1))
+    }
+
+    fn forget_if_idle(&self) -> bool {
+        matches!(
+            self.signs.pulse.compare_exchange(IDLE, FORGOTTEN, Relaxed, Relaxed),
+            Ok(_) | Err(FORGOTTEN)
+        )
+    }
+
+    /// The caller holds the watchdog's lock.
+    fn look(&mut self) -> Option<Report> {
+        #[allow(unsafe_code)]
+        // SAFETY: the scheduler is still listed, so it has not called `end`. That and `unseen` wait for the lock.
+        let turn = unsafe { self.turns.read() };
+        let (pulse, now, period) = (self.signs.pulse.load(Relaxed), Instant::now(), self.period());
+        let used = self.clock.as_ref().and_then(ThreadClock::used);
+        let Some(stall) = self.stall.as_mut().filter(|it| (it.pulse, it.turn) == (pulse, turn))
+        else {
+            let (length, is_reported) = (Duration::ZERO, false);
+            self.stall =
+                Some(Stall { pulse, turn, last_look: now, length, used_before: used, is_reported });
+            return None;
+        };
+        // A look that is far too late means that the whole process was stopped, as by a debugger.
+        stall.length += (now - stall.last_look).min(2 * period);
+        stall.last_look = now;
+
+        let length = stall.length;
+        let used = used.zip(stall.used_before).map(|(now, before)| now.saturating_sub(before));
+        let computes = used.map(|used| used >= length.mul_f64(LEAST_COMPUTING));
+        let is_test = matches!(self.watching, Watching::Test(_));
+        if length >= self.threshold && !std::mem::replace(&mut stall.is_reported, true) {
+            Some(Report::Warning(self.describe(turn, length, computes)))
+        } else if is_test && length >= FROZEN_TEST && computes == Some(false) {
+            Some(Report::Fatal(self.describe(turn, length, computes)))
+        } else {
+            None
+        }
+    }
+
+    fn describe(&self, turn: Turn, length: Duration, computes: Option<bool>) -> String {
+        let mut text = match turn.task {
+            Some((id, spawned_at)) => {
+                let name = lock(&self.signs.names).get(&id).cloned();
+                Identity { id, name, spawned_at }.to_string()
+            }
+            None => "code outside any task, such as a waker or a logger,".into(),
+        };
+        text += &format!(" has held the thread for {length:.0?}");
+        if let Some(name) = self.thread.name() {
+            text += &format!(", on {name}");
+        }
+        text += match computes {
+            Some(true) => "; it computes, with no call of `task::checkpoint`",
+            Some(false) => {
+                "; it is blocked, as by a call of std's or a std lock that another task holds"
+            }
+            None => "",
+        };
+        if let Watching::Test(hint) = &self.watching {
+            text += &format!("\nthat is under {hint}");
+        }
+        text
+    }
+}
+
+impl Report {
+    /// It does not use `eprintln!`. The stuck thread may hold std's lock on standard error, and a test harness shows what
+    /// it has captured only when the test ends.
+    fn deliver(self) {
+        match self {
+            Report::Warning(text) => {
+                ignore_panic(|| match log::log_enabled!(target: "turnwise", log::Level::Warn) {
+                    true => log::warn!(target: "turnwise", "{text}"),
+                    false => _ = write_error(&format!("turnwise: {text}\n")),
+                })
+            }
+            Report::Fatal(text) => {
+                let _ =
+                    write_error(&format!("turnwise: `explore` has failed, and aborts: {text}\n"));
+                std::process::abort();
+            }
+        }
     }
 }

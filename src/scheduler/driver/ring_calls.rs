@@ -43,8 +43,10 @@ impl RingCalls {
     }
 
     pub fn close(&self) {
-        self.forks_then.set(None);
-        self.ring.take();
+        let is_ours = self.forks_then.take().is_some_and(|forks| forks == fork::count());
+        if let Some(ring) = self.ring.take().filter(|_| is_ours) {
+            ring.close();
+        }
     }
 
     /// Whether there is a ring. A forked child gives up its parent's here.

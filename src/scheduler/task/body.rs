@@ -72,6 +72,11 @@ impl Body {
         !self.has_job() && self.with_root(|_| ()).is_none()
     }
 
+    /// Whether its last turn ended in a yield.
+    pub fn has_yielded(&self) -> bool {
+        self.with_root(|root| root.has_yielded()) == Some(true)
+    }
+
     /// Begins to load the start of the task's job, or else so many `bytes` of its innermost frames.
     #[inline(always)]
     pub fn prefetch(&self, bytes: usize) {

@@ -135,6 +135,7 @@ fn settle_in(
 ) {
     let task = &scheduler.tasks.table().living(slot);
     if let Some(name) = name {
+        scheduler.watch.note_name(task.id(), &name);
         task.set_name(name);
     }
     if let Some(scope) = scope {
@@ -192,7 +193,8 @@ fn start(scheduler: &Scheduler, task: &Task) -> Stop {
 pub(in crate::scheduler) fn finish(scheduler: &Scheduler, task: Rc<Task>) {
     write_log!(Trace, "{} has ended", task.identity());
     cancel::leave_tree(scheduler, &task);
-    if let Some(owner) = task.clear_extras().and_then(|membership| membership.leave()) {
+    let membership = task.clear_extras(|| scheduler.watch.forget_name(task.id()));
+    if let Some(owner) = membership.and_then(|membership| membership.leave()) {
         scheduler.tasks.claim(owner);
     }
     scheduler.tasks.retire(task);

@@ -6,6 +6,7 @@ pub(super) mod group;
 pub(super) mod identity;
 mod join;
 pub(super) mod lifecycle;
+pub(super) mod origin;
 pub(super) mod record;
 mod resting;
 mod scope;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::body::Body;
 use super::group::{Group, Member};
 use super::identity::{Identity, Site, Slot};
+use super::origin::Origin;
 use super::scope_state::{Membership, ScopeState};
 use crate::scheduler::backlog;
 use crate::scheduler::cancel::tree::Position;
@@ -34,9 +35,8 @@ pub(in crate::scheduler) struct Task {
     pub wait: WaitState,
     /// The call that the kernel is making for this task, which a cancellation must stop.
     pub ring_call: Cell<RingCall>,
-    /// Zero while the record has no task.
-    id: Cell<u64>,
-    spawned_at: Cell<Site>,
+    /// The only part that another thread may read.
+    pub origin: Origin,
     /// The task that has waited longest for this one to end. Any others are among the extras.
     first_joiner: TokenCell,
     extras: OnceCell<Box<Extras>>,
@@ -89,8 +89,7 @@ impl Task {
             body: Body::default(),
             wait: WaitState::new(site),
             ring_call: Cell::default(),
-            id: Cell::new(0),
-            spawned_at: Cell::new(site),
+            origin: Origin::new(site),
             first_joiner: TokenCell::default(),
             extras: OnceCell::new(),
         }
@@ -99,15 +98,14 @@ impl Task {
     /// Gives the record to a new task.
     #[inline(always)]
     pub(super) fn occupy(&self, id: u64, site: Site, is_daemon: bool) {
-        self.id.set(id);
-        self.spawned_at.set(site);
+        self.origin.set(id, site);
         self.is_daemon.set(is_daemon);
         self.position.set_cancelled(false);
     }
 
     #[inline(always)]
     pub(super) fn vacate(&self) {
-        self.id.set(0);
+        self.origin.clear();
     }
 
     #[inline(always)]
@@ -129,11 +127,11 @@ impl Task {
     }
 
     pub fn id(&self) -> u64 {
-        self.id.get()
+        self.origin.id()
     }
 
     pub fn is_alive(&self) -> bool {
-        self.id.get() != 0
+        self.id() != 0
     }
 
     #[inline(always)]
@@ -143,7 +141,7 @@ impl Task {
 
     #[inline(always)]
     pub fn spawned_at(&self) -> Site {
-        self.spawned_at.get()
+        self.origin.site()
     }
 
     #[inline(always)]
@@ -193,9 +191,11 @@ impl Task {
 
     /// Forgets the settings and the call site of a task that has ended, and returns its place in its scope.
     #[inline(always)]
-    pub(super) fn clear_extras(&self) -> Option<Membership> {
+    pub(super) fn clear_extras(&self, if_named: impl FnOnce()) -> Option<Membership> {
         let extras = self.extras.get()?;
-        extras.name.take();
+        if extras.name.take().is_some() {
+            if_named();
+        }
         extras.stack_size.set(None);
         extras.caller.set(None);
         extras.membership.take()

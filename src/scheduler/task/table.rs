@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::atomic::{Ordering::Release, fence};
 
 use super::group::Member;
 use super::identity::{Site, Slot};
@@ -90,7 +91,10 @@ impl Table {
             records.push(None);
         }
         self.first_gap.set(index + 1);
-        records[index].insert(Rc::new(Task::new(Slot::new(index), site))).clone()
+        let record = records[index].insert(Rc::new(Task::new(Slot::new(index), site))).clone();
+        // The watchdog's thread may find this record as the running task's, and must then see it whole.
+        fence(Release);
+        record
     }
 
     #[inline(always)]
@@ -110,7 +114,8 @@ impl Table {
     /// Frees the released records in some of the slots below `end`. Returns the slot to go on from, and
     /// how many it freed.
     ///
-    /// Going by slot frees them about in order of address, so the allocator can merge them as they come.
+    /// Going by slot frees them about in order of address, so the allocator can merge them as they come. The
+    /// watchdog must be kept from looking meanwhile.
     pub fn free_some_released(&self, end: usize) -> (usize, usize) {
         let mut records = self.records.borrow_mut();
         let start = end.saturating_sub(SLOTS_PER_STEP);

@@ -13,6 +13,7 @@ use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
 use crate::sys::fifo::Fifo;
 use crate::sys::prefetch;
+use crate::sys::shared_count::SharedCount;
 use crate::sys::stack::Reservation;
 use crate::sys::stack::root::Job;
 
@@ -25,7 +26,7 @@ pub(in crate::scheduler) struct Tasks {
     /// How many of the living are daemons.
     daemons: Cell<usize>,
     last_id: Cell<u64>,
-    turns: Cell<u64>,
+    turns: SharedCount,
     /// Every wait has a number that is never used again.
     last_wait: Cell<u64>,
     /// How many open waits another thread could end.
@@ -175,7 +176,18 @@ impl Tasks {
 
     /// Makes the task at `index` of the run list the next to run.
     pub fn move_to_front(&self, index: usize) {
-        self.run_list.move_to_front(index);
+        self.run_list.swap(0, index);
+    }
+
+    /// Lets the tasks from index `woken` of the run list on go before any that has yielded among the `recent` ones ahead.
+    pub fn overtake_yielded(&self, woken: usize, recent: usize) {
+        let has_yielded =
+            |&index: &usize| self.ready_at(index).is_some_and(|it| it.body.has_yielded());
+        if self.ready() > woken
+            && let Some(first) = (woken.saturating_sub(recent)..woken).find(has_yielded)
+        {
+            self.run_list.move_tail(woken, first);
+        }
     }
 
     #[inline(always)]
@@ -192,13 +204,23 @@ impl Tasks {
         self.last_id.get()
     }
 
+    /// Returns the new total.
     #[inline(always)]
-    pub fn count_turns(&self, turns: usize) {
-        self.turns.update(|total| total + turns as u64);
+    pub fn count_turns(&self, turns: usize) -> u64 {
+        let total = self.turns.get() + turns as u64;
+        self.turns.set(total);
+        total
     }
 
+    /// It is counted at the end of each round.
+    #[inline(always)]
     pub fn turns(&self) -> u64 {
         self.turns.get()
+    }
+
+    /// The same count, for the watchdog's thread.
+    pub fn shared_turns(&self) -> &SharedCount {
+        &self.turns
     }
 
     /// Notes that a task waits for other tasks, which may close a cycle.

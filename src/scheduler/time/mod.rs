@@ -12,6 +12,7 @@
 pub(super) mod action;
 pub(crate) mod alarm;
 pub(super) mod clock;
+pub(crate) mod peers;
 pub(super) mod timers;
 pub(crate) mod waker_timer;
 

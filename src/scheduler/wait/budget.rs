@@ -2,9 +2,11 @@
 
 use std::cell::Cell;
 
+use crate::scheduler::random::Random;
+
 /// Enough for 128 calls on channels and locks, or 16 system calls. Either takes far less than a
 /// millisecond, and far more than a yield.
-const FULL: u8 = 128;
+pub const FULL: u8 = 128;
 
 /// The cost of an attempt that is a system call. Others cost 1.
 pub(crate) const SYSTEM_CALL: u8 = 8;
@@ -14,8 +16,18 @@ pub struct Budget(Cell<u8>);
 
 impl Budget {
     #[inline(always)]
-    pub fn refill(&self) {
-        self.0.set(FULL);
+    pub fn refill(&self, amount: u8) {
+        self.0.set(amount);
+    }
+
+    /// The amount for the next turn of a run with a seed, so that each call is sometimes the one that yields. Small amounts
+    /// are the likeliest, since most turns make few calls. A task that has just run out gets one that is not low.
+    pub(in crate::scheduler) fn random_amount(&self, random: &Random) -> u8 {
+        let is_overdrawn = self.left() > FULL;
+        match is_overdrawn {
+            true => FULL - random.below(usize::from(FULL / 4)) as u8,
+            false => random.below(1 + (usize::from(FULL) >> random.below(8))) as u8,
+        }
     }
 
     /// False if there was not that much left. The task should then yield, which refills the budget.

@@ -67,6 +67,16 @@ pub(crate) fn wait<E: Event + ?Sized>(event: &mut E) -> Result<E::Output, GaveUp
     go_on_waiting(event, None)
 }
 
+/// As [`wait`], for the end of some work. If that has ended by the time a cancelled caller runs again, it succeeds.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn wait_unless_done<E: Event<Output = ()>>(
+    end: &mut E,
+    is_done: impl FnOnce() -> bool,
+) -> Result<(), GaveUp> {
+    wait(end).or_else(|cause| is_done().then(cancel::take_back_failure).ok_or(cause))
+}
+
 /// Waits for `event`, and for no longer than `limit`. The event is always attempted first.
 #[inline(always)]
 #[track_caller]

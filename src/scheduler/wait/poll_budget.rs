@@ -20,7 +20,7 @@ impl PollBudget {
             return Poll::Ready(());
         }
         self.was_refused = true;
-        current::with_scheduler(|scheduler| scheduler.pacer.note_long_turn());
+        current::with_scheduler(|scheduler| scheduler.pacer.note_yield());
         context.waker().wake_by_ref();
         Poll::Pending
     }

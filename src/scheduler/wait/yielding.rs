@@ -66,7 +66,6 @@ pub(crate) fn yield_at_next_call() {
 fn end_turn() {
     current::with_task(|scheduler, _| {
         if !scheduler.unwinding.is_running_task() {
-            scheduler.pacer.note_long_turn();
             root::pause(Pause::Yielded);
         }
     });

@@ -1,13 +1,20 @@
 //! A flag that is set once, for any number of waiters.
 
+use std::cell::Cell;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 use std::{fmt, io};
 
-use crate::scheduler::wait::{Event, FlagSet, FlagWatch, Reason, Token, WakeFlag, wait};
+use crate::scheduler::cancel::{self, Region};
+use crate::scheduler::wait::{
+    Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag, at_site, wait,
+};
+use crate::scheduler::{in_task, needs_task};
 use crate::select::arms::RecvArm;
+use crate::{is_cancelled, scope, task};
 
 const LABEL: &str = "a latch";
 
@@ -73,6 +80,61 @@ impl Latch {
     #[track_caller]
     pub fn wait(&self) -> io::Result<()> {
         wait(&mut self.event())?
+    }
+
+    /// Runs `work`, and [cancels](crate#cancellation) it once the latch is set. It is
+    /// [`time::within`](crate::time::within), with a latch for the deadline.
+    ///
+    /// With the latch from [`signal::shutdown`](crate::signal::shutdown), this is how a program obeys Ctrl-C.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use turnwise::{is_cancelled, sleep, sync::shared::Latch};
+    ///
+    /// let stop = Latch::new();
+    /// let theirs = stop.clone();
+    /// std::thread::spawn(move || theirs.set());
+    /// let outcome = turnwise::run(|| stop.until_set(|| sleep(Duration::MAX)));
+    /// assert!(is_cancelled(&outcome.unwrap_err()));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// One that [`is_cancelled`](crate::is_cancelled) recognises, exactly when the latch has made a call inside fail. The
+    /// result of `work` is then dropped, even if it looks like a success. Work that ends with no such failure keeps its
+    /// result. It also fails if the latch cannot be watched, as when no stack can be had.
+    ///
+    /// # Panics
+    ///
+    /// Outside a task.
+    #[track_caller]
+    pub fn until_set<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
+        if !in_task() {
+            needs_task("`Latch::until_set`");
+        }
+        let (region, failure) = (Region::witness(), Cell::new(None));
+        let site = Location::caller();
+        let watch = || match at_site(site, || self.wait()) {
+            // That is how the watcher is told that the work is over. It cuts nothing short.
+            Err(error) if is_cancelled(&error) => cancel::take_back_failure(),
+            outcome => {
+                failure.set(outcome.err());
+                region.cancel();
+            }
+        };
+        let value = scope(|scope| {
+            if self.is_set() {
+                region.cancel();
+            } else {
+                let watcher = task::Builder::new().name("until_set").daemon(true);
+                watcher.spawn_scoped_at(site, scope, watch)?;
+            }
+            io::Result::Ok(work())
+        })?;
+        match region.is_blamed() {
+            true => Err(failure.take().unwrap_or_else(|| GaveUp::Cancelled.into())),
+            false => Ok(value),
+        }
     }
 }
 

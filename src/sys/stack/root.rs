@@ -176,6 +176,10 @@ impl Root {
         report.stop()
     }
 
+    pub fn has_yielded(&self) -> bool {
+        self.last_report.stop() == Stop::Yielded
+    }
+
     #[inline(always)]
     fn has_job(&self) -> bool {
         self.last_report.paused_at().is_some()

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{io, mem, thread};
 
 use super::check;
+pub(crate) use super::chosen_streams::find_chosen_streams;
 
 pub(crate) type ExitDescriptor = OwnedFd;
 
@@ -117,13 +118,6 @@ impl Group {
     pub fn is_running(&self) -> bool {
         is_group_running(self.0)
     }
-}
-
-/// Whether stdin, stdout and stderr were chosen.
-pub(crate) fn chosen_streams(command: &Command) -> Option<[bool; 3]> {
-    // std tells that only in this form. It escapes the line breaks in arguments.
-    let fields = format!("{command:#?}");
-    Some(["stdin", "stdout", "stderr"].map(|it| fields.contains(&format!("\n    {it}: Some"))))
 }
 
 /// Signals the group that `leader` was started in, and `leader` itself if it has left.

@@ -4,6 +4,7 @@ mod blind_spots;
 #[cfg_attr(not(target_os = "linux"), path = "no_cache.rs")]
 pub(crate) mod cache;
 pub(crate) mod child;
+mod chosen_streams;
 pub(crate) mod descriptor;
 #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))]
 mod epoll_wait;
@@ -19,6 +20,7 @@ pub(super) mod selector;
 pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod standard;
+pub(crate) mod thread_clock;
 
 use std::io;
 

@@ -9,6 +9,7 @@ use std::sync::{Once, OnceLock};
 use std::{io, mem, ptr};
 
 use super::check;
+use super::standard::write_error;
 use crate::sys::fork::without_forks;
 use crate::sys::memory::{GRAIN, Mapping};
 use crate::sys::stack::overflow::abort_if_overflowed;
@@ -86,9 +87,4 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
             handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
     }
-}
-
-fn write_error(text: &str) -> io::Result<()> {
-    // SAFETY: the pointer and length come from a live `str`.
-    check(unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) }).map(drop)
 }

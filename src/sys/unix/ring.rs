@@ -4,7 +4,7 @@
 //! [`Ring::enter`]. That needs Linux 6.1. Every call gives exactly one completion, even if it is cancelled.
 
 use std::os::fd::{AsRawFd, RawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
@@ -23,6 +23,9 @@ const COMPLETIONS: u32 = 1024;
 /// Linux 6.13 and later leave the rest of their work for the next `enter` after about 20 calls, and no flag
 /// tells of it. So an `enter` that completes this many may not have done all.
 const MAY_BE_CUT_SHORT: usize = 8;
+
+/// A child that was forked meanwhile keeps the ring open, so the wait for its end needs a limit.
+const LONGEST_CLOSE: Duration = Duration::from_secs(1);
 
 /// Waits for the socket before the first try, which would most likely fail.
 const POLL_FIRST: u16 = 1;
@@ -65,6 +68,25 @@ impl Ring {
             Ring { inner, poller, is_watching_poller: false, flags, may_have_more: false };
         // A filter may allow the setup and refuse this.
         ring.enter(Some(Duration::ZERO)).map(|()| ring)
+    }
+
+    /// Closes the ring, and waits until the kernel has taken it down.
+    ///
+    /// The kernel does that some tens of milliseconds later, and on the way it interrupts whatever call this thread is
+    /// then in. It lets go of a ring's registered files last, so a pipe among them tells when that is over.
+    pub fn close(self) {
+        let Ok((is_over, held)) = io::pipe() else { return };
+        if self.inner.submitter().register_files(&[held.as_raw_fd()]).is_err() {
+            return;
+        }
+        drop((held, self));
+        let start = Instant::now();
+        while let Some(left) = LONGEST_CLOSE.checked_sub(start.elapsed())
+            && matches!(
+                descriptor::poll(is_over.as_raw_fd(), Direction::Read, Some(left)),
+                Ok(false)
+            )
+        {}
     }
 
     /// Whether there are calls that the kernel has not seen yet.

@@ -4,11 +4,11 @@ use std::ffi::OsStr;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::TcpStream;
-use std::os::fd::AsFd;
 /// What socket2 takes.
 pub(crate) use std::os::fd::AsFd as AsSocket;
 /// What std turns any socket into, and back.
 pub(crate) use std::os::fd::OwnedFd as Owned;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
 
@@ -26,6 +26,11 @@ const MOST_SLICES: usize = 1024;
 
 /// The kernel lowers this to its own limit, `net.core.somaxconn`. std asks for 128.
 pub(crate) const BACKLOG: libc::c_int = libc::c_int::MAX;
+
+/// The descriptor as socket2 takes it.
+pub(crate) fn borrow(fd: BorrowedFd<'_>) -> Option<impl AsSocket> {
+    Some(fd)
+}
 
 /// A new non-blocking stream socket.
 pub(crate) fn stream(domain: Domain) -> io::Result<Socket> {
@@ -51,7 +56,13 @@ impl AcceptFailure {
             // Linux passes on the pending errors of the new socket.
             Some(ECONNABORTED | ECONNRESET | EPROTO | EINTR | ETIMEDOUT) => AcceptFailure::Client,
             Some(ENETDOWN | ENETUNREACH | EHOSTDOWN | EHOSTUNREACH) => AcceptFailure::Client,
-            None if error.kind() == io::ErrorKind::TimedOut => AcceptFailure::Client,
+            None if matches!(
+                error.kind(),
+                io::ErrorKind::TimedOut | io::ErrorKind::ConnectionAborted
+            ) =>
+            {
+                AcceptFailure::Client
+            }
             Some(EBADF | EINVAL | ENOTSOCK | EOPNOTSUPP) => AcceptFailure::Listener,
             _ => AcceptFailure::Shortage,
         }

@@ -104,3 +104,9 @@ fn reopen_terminal(fd: BorrowedFd<'_>) -> Option<File> {
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
     File::options().write(true).custom_flags(flags).open(OsStr::from_bytes(name)).ok()
 }
+
+/// Writes to standard error, and neither locks nor allocates.
+pub(crate) fn write_error(text: &str) -> io::Result<()> {
+    // SAFETY: the pointer and length come from a live `str`.
+    check(unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) }).map(drop)
+}

@@ -91,9 +91,10 @@ fn enter(job: &OwnedHandle, child: &Child, resumes: bool) -> io::Result<()> {
     }
 }
 
-/// Whether stdin, stdout and stderr were chosen, which std does not tell here.
-pub(crate) fn chosen_streams(_: &Command) -> Option<[bool; 3]> {
-    None
+/// Whether stdin, stdout and stderr were chosen. Nothing tells here, so the input is left alone, and the outputs count as
+/// not chosen.
+pub(crate) fn find_chosen_streams(_: &mut Command) -> io::Result<[Option<bool>; 3]> {
+    Ok([None, Some(false), Some(false)])
 }
 
 /// The poller cannot watch a process, so there is none.

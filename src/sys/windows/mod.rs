@@ -15,6 +15,7 @@ mod shutdowns;
 pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod standard;
+pub(crate) mod thread_clock;
 mod traits;
 mod write_behind;
 

@@ -2,10 +2,6 @@
 //!
 //! Any other exception goes on to the next handler.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::mem::ManuallyDrop;
-use std::os::windows::io::{AsRawHandle, FromRawHandle};
 use std::sync::Once;
 
 use windows_sys::Win32::Foundation::STATUS_STACK_OVERFLOW;
@@ -13,6 +9,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     AddVectoredExceptionHandler, EXCEPTION_CONTINUE_SEARCH, EXCEPTION_POINTERS,
 };
 
+use super::standard::write_error;
 use crate::sys::stack::overflow::abort_if_overflowed;
 
 /// The handler needs none. It runs on the stack that has overflowed, in the pages that its guard has kept.
@@ -36,11 +33,4 @@ unsafe extern "system" fn handle(exception: *mut EXCEPTION_POINTERS) -> i32 {
         }
     }
     EXCEPTION_CONTINUE_SEARCH
-}
-
-fn write_error(text: &str) -> io::Result<()> {
-    // SAFETY: std takes the stream to be open or null, and the file is never dropped.
-    let mut stream =
-        ManuallyDrop::new(unsafe { File::from_raw_handle(io::stderr().as_raw_handle()) });
-    stream.write_all(text.as_bytes())
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
+use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
 use windows_sys::Win32::System::Console::{
     CTRL_BREAK_EVENT, CTRL_C_EVENT, CTRL_CLOSE_EVENT, CTRL_SHUTDOWN_EVENT, SetConsoleCtrlHandler,
 };
@@ -84,4 +85,9 @@ impl Catcher {
         actions.push(Arc::downgrade(&action));
         Ok(Catcher { _action: action })
     }
+}
+
+/// Ends the process as a Ctrl-C that nobody catches does.
+pub(crate) fn end_as_interrupted() -> ! {
+    std::process::exit(STATUS_CONTROL_C_EXIT)
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use windows_sys::Win32::Networking::WinSock::{self as winsock, FD_SET, SOCKET_ERROR, TIMEVAL};
 
-use super::descriptor::{AsFd, Direction};
+use super::descriptor::{AsFd, BorrowedFd, Direction};
 use super::selector::as_socket;
 pub(crate) use crate::sys::findings::AcceptFailure;
 
@@ -27,6 +27,11 @@ const MOST_BYTES: usize = 1 << 20;
 
 /// Wine refuses more.
 const MOST_SLICES: usize = 1024;
+
+/// The descriptor as socket2 takes it, if it is a socket.
+pub(crate) fn borrow(fd: BorrowedFd<'_>) -> Option<impl AsSocket> {
+    as_socket(fd)
+}
 
 /// A new non-blocking stream socket.
 pub(crate) fn stream(domain: Domain) -> io::Result<Socket> {
@@ -49,7 +54,9 @@ impl AcceptFailure {
             Some(WSAECONNABORTED | WSAECONNRESET | WSAEINTR | WSAETIMEDOUT) => {
                 AcceptFailure::Client
             }
-            None if error.kind() == ErrorKind::TimedOut => AcceptFailure::Client,
+            None if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::ConnectionAborted) => {
+                AcceptFailure::Client
+            }
             Some(WSAEINVAL | WSAENOTSOCK | WSAEOPNOTSUPP) => AcceptFailure::Listener,
             _ => AcceptFailure::Shortage,
         }

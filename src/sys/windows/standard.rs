@@ -3,7 +3,8 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
+use std::mem::ManuallyDrop;
+use std::os::windows::io::{AsHandle, AsRawHandle, FromRawHandle, OwnedHandle};
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::ERROR_INVALID_HANDLE;
@@ -137,4 +138,12 @@ fn kind_of(handle: &impl AsRawHandle) -> FILE_TYPE {
 
 fn if_closed(error: io::Error, count: usize) -> io::Result<usize> {
     if has_code(&error, ERROR_INVALID_HANDLE) { Ok(count) } else { Err(error) }
+}
+
+/// Writes to standard error, and neither locks nor allocates.
+pub(crate) fn write_error(text: &str) -> io::Result<()> {
+    // SAFETY: std takes the stream to be open or null, and the file is never dropped.
+    let mut stream =
+        ManuallyDrop::new(unsafe { File::from_raw_handle(io::stderr().as_raw_handle()) });
+    stream.write_all(text.as_bytes())
 }

@@ -110,3 +110,11 @@ fn join_on_another_thread() {
         })
     });
 }
+
+#[test]
+fn a_wait_under_until_set() {
+    keeps_the_contract(|case| {
+        let (stop, awaited) = (Latch::new(), Latch::new());
+        case(&Wait::new(Style::Lasts, &|| stop.until_set(|| awaited.wait())?, &|| awaited.set()))
+    });
+}

@@ -65,7 +65,8 @@ fn a_value_is_dropped_if_any_call_was_cut_short_even_though_the_lease_hid_that()
         assert!(!is_kept_after(|| Coroutine::new(rows).next()));
 
         let pool = numbers(1);
-        timeout(SECOND, || pool.with(|_| sleep(HOUR).or(io::Result::Ok(()))))?;
+        let hidden = timeout(SECOND, || pool.with(|_| sleep(HOUR).or(io::Result::Ok(()))));
+        assert_kind(hidden, io::ErrorKind::TimedOut);
         assert_eq!(next(&pool), 1);
         Ok(())
     });

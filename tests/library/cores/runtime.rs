@@ -419,8 +419,8 @@ fn a_drop_with_work_in_the_queue_reports_no_deadlock() {
 #[test]
 fn a_strict_exploration_fails_on_a_sent_panic_that_nobody_joins() {
     let fail = || Handle::current().spawn(|| panic!("boom")).unwrap();
-    turnwise::testing::explore_strict(0..2, || drop(fail().join()));
-    assert_has(panic_of(|| turnwise::testing::explore_strict(0..2, || drop(fail()))), "boom");
+    turnwise::testing::explore(0..2, || drop(fail().join()));
+    assert_has(panic_of(|| turnwise::testing::explore(0..2, || drop(fail()))), "boom");
 }
 
 #[test]

@@ -334,3 +334,25 @@ fn what_a_handler_has_spawned_gets_the_grace_too() {
         assert_eq!(WRITTEN.load(SeqCst), threads);
     }
 }
+
+#[test]
+fn a_server_that_a_panic_ends_outlasts_the_handlers_that_borrow_from_it() {
+    on_real_time(|| {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let (_client, stage) = (TcpStream::connect(listener.local_addr()?)?, AtomicUsize::new(0));
+        let handler = |_| {
+            stage.store(1, SeqCst);
+            assert_cancelled(sleep(HOUR));
+            shield(|| sleep(50 * MILLISECOND)).map(|()| stage.store(2, SeqCst))
+        };
+        let message = panic_of(|| {
+            scope(|scope| {
+                scope.spawn(|| Server::new(listener).threads(2).serve(handler));
+                eventually(|| stage.load(SeqCst) == 1);
+                panic!("planned");
+            })
+        });
+        assert_eq!((&*message, stage.load(SeqCst)), ("planned", 2));
+        Ok(())
+    });
+}

@@ -233,3 +233,30 @@ fn a_body_that_fails_resets_an_http_1_0_client_and_one_that_ends_does_not() {
         })
     });
 }
+
+#[test]
+fn hundreds_of_small_events_that_are_read_late_all_arrive_over_http2() {
+    struct Events(Arc<AtomicU64>);
+    impl Read for Events {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            turnwise::sleep(MILLISECOND)?;
+            if self.0.fetch_add(1, Relaxed) < 400 {
+                b"event\n".as_slice().read(buffer)
+            } else {
+                Ok(0)
+            }
+        }
+    }
+    let sent = Arc::new(AtomicU64::new(0));
+    in_virtual_run(|| {
+        with_handler(
+            |_| ok(Body::from_reader(Events(sent.clone()))),
+            |site| {
+                let response = builder().only_http2().build().get(&site.url("/"));
+                turnwise::sleep(SECOND)?;
+                assert!(sent.load(Relaxed) >= 400);
+                text(response).map(|text| assert_eq!(text, "event\n".repeat(400)))
+            },
+        )
+    });
+}

@@ -305,6 +305,26 @@ impl Descriptors {
         Some(LineKey { descriptor: self.key_of(&self.state.borrow(), descriptor)?, direction })
     }
 
+    /// The descriptor's key here, which it gets now if it has none.
+    pub fn key_for(&self, descriptor: &Registrations) -> PollKey {
+        let state = &mut *self.state.borrow_mut();
+        self.key_of(state, descriptor).unwrap_or_else(|| self.add(state, descriptor))
+    }
+
+    /// False once the key has gone to another descriptor.
+    pub fn knows(&self, key: PollKey, id: DescriptorId) -> bool {
+        self.state.borrow().entries.get(key.index()).is_some_and(|entry| entry.id == id)
+    }
+
+    /// Whether a task or a future waits on that descriptor.
+    pub fn has_waiter(&self, key: PollKey, id: DescriptorId, direction: Direction) -> bool {
+        let line = LineKey { descriptor: key, direction };
+        self.knows(key, id) && {
+            let state = &mut *self.state.borrow_mut();
+            !state.line(line).is_vacant() || state.watchers.get(line).is_some()
+        }
+    }
+
     /// Wakes the first in line, on behalf of a task whose call has done `last_call`.
     pub fn wake_next(&self, key: LineKey, last_call: LastCall, tasks: &Tasks) {
         let state = &mut *self.state.borrow_mut();

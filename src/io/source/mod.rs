@@ -1,5 +1,7 @@
 //! The one adapter that makes a non-blocking descriptor behave as a blocking one.
 
+mod notes;
+
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::net::Shutdown;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -11,11 +13,13 @@ use super::first_in_line::{self, BULK, Receive, Send, SocketCall};
 use super::operation::{Effect, Kind, Operation};
 use super::polled::Waits;
 use crate::scheduler::driver::WaitingLine;
+use crate::scheduler::time::peers::{Act, Conversation};
 use crate::scheduler::wait::{Event, SYSTEM_CALL, checkpoint, wait_within};
 use crate::sys::descriptor::{self, BorrowedFd, Direction};
 use crate::sys::pollable::{KeepsDescriptor, Pollable};
 use crate::sys::room::Room;
 use crate::sys::socket;
+use crate::sys::socket_name::PairEnd;
 
 /// Socket options that this crate carries out itself. Clones share them, as they share the kernel's.
 #[derive(Default)]
@@ -23,6 +27,8 @@ struct Options {
     /// In nanoseconds, by direction. Zero means none.
     timeouts: [AtomicU64; 2],
     nonblocking: AtomicBool,
+    /// From the first use on virtual time.
+    conversation: OnceLock<Arc<Conversation>>,
 }
 
 /// A descriptor, held by one of std's types, on which no call blocks.
@@ -35,6 +41,7 @@ pub(crate) struct Source<T> {
     options: OnceLock<Arc<Options>>,
     /// Whether the last read probably took all there was.
     seems_drained: AtomicBool,
+    pair: Option<PairEnd>,
 }
 
 impl<T: KeepsDescriptor> Source<T> {
@@ -42,7 +49,7 @@ impl<T: KeepsDescriptor> Source<T> {
     pub fn new(inner: T, kind: &'static Kind) -> Source<T> {
         let pollable = Pollable::new(inner);
         let (options, seems_drained) = Default::default();
-        Source { pollable, kind, is_socket: kind.is_socket, options, seems_drained }
+        Source { pollable, kind, is_socket: kind.is_socket, options, seems_drained, pair: None }
     }
 
     /// Makes the descriptor non-blocking.
@@ -105,7 +112,11 @@ impl<T: KeepsDescriptor> Source<T> {
     pub fn sibling(&self, duplicate: T) -> Source<T> {
         // The duplicate could be lent to the user, and this handle would not hear of it.
         self.expose();
-        Source { options: self.options().clone().into(), ..Source::new(duplicate, self.kind) }
+        Source {
+            options: self.options().clone().into(),
+            pair: self.pair,
+            ..Source::new(duplicate, self.kind)
+        }
     }
 
     fn options(&self) -> &Arc<Options> {
@@ -168,6 +179,7 @@ impl<T: KeepsDescriptor> Source<T> {
     where
         F: FnMut(&T) -> io::Result<R>,
     {
+        self.note(Act::Used);
         Operation::new(&self.pollable, self.kind, direction, effect, call)
     }
 
@@ -240,6 +252,7 @@ impl<T: KeepsDescriptor> Source<T> {
         limit: Option<Duration>,
         mut call: C,
     ) -> io::Result<C::Output> {
+        self.note(Act::Used);
         if self.is_nonblocking() {
             checkpoint(SYSTEM_CALL)?;
             return call.make(self.get());
@@ -308,6 +321,7 @@ where
         // After a bulk read, even a short one, more will have come by the next.
         let short = result.as_ref().is_ok_and(|count| (1..room.min(BULK)).contains(count));
         self.seems_drained.store(short, Relaxed);
+        self.note_moved(Direction::Read, result);
     }
 
     #[inline]
@@ -321,6 +335,7 @@ where
         if size == 0 {
             return Poll::Ready(Ok(0));
         }
+        self.note(Act::Used);
         let read = || room.fill_from(self.as_fd(), self.get(), self.is_socket);
         let line = self.line(Direction::Read);
         let result = ready!(waits.poll_call(context, (line, self.kind), seems_drained, read));
@@ -338,7 +353,16 @@ where
     #[track_caller]
     pub fn read_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
         let effect = effect_of(buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0));
-        self.perform_as(Direction::Read, effect, |mut inner| inner.read_vectored(buffers))
+        let result =
+            self.perform_as(Direction::Read, effect, |mut inner| inner.read_vectored(buffers));
+        self.note_moved(Direction::Read, &result);
+        result
+    }
+
+    pub fn try_read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let result = self.get().read(buffer);
+        self.note_moved(Direction::Read, &result);
+        result
     }
 }
 
@@ -349,16 +373,20 @@ where
     #[inline]
     pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
         let mut inner = self.get();
-        if self.is_socket { socket::send(inner, bytes) } else { inner.write(bytes) }
+        let result = if self.is_socket { socket::send(inner, bytes) } else { inner.write(bytes) };
+        self.note_moved(Direction::Write, &result);
+        result
     }
 
     #[inline]
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        match self.is_socket && !bytes.is_empty() {
-            true => self.transfer(Send { fd: self.as_fd(), bytes }),
-            false => self.write_otherwise(bytes),
+        if !self.is_socket || bytes.is_empty() {
+            return self.write_otherwise(bytes);
         }
+        let result = self.transfer(Send { fd: self.as_fd(), bytes });
+        self.note_moved(Direction::Write, &result);
+        result
     }
 
     #[inline(never)]
@@ -375,11 +403,12 @@ where
 
     fn try_write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let mut inner = self.get();
-        if self.is_socket {
-            socket::send_vectored(inner, slices)
-        } else {
-            inner.write_vectored(slices)
+        if !self.is_socket {
+            return inner.write_vectored(slices);
         }
+        let result = socket::send_vectored(inner, slices);
+        self.note_moved(Direction::Write, &result);
+        result
     }
 
     #[inline]

@@ -1,0 +1,68 @@
+//! Telling a virtual clock what a socket does, so that it can [hold for a real peer](crate::scheduler::time::peers).
+
+use std::io;
+
+use socket2::SockAddr;
+
+use super::Source;
+use crate::scheduler::time;
+use crate::scheduler::time::peers::{Act, may_be_needed};
+use crate::sys::Direction;
+use crate::sys::pollable::KeepsDescriptor;
+use crate::sys::socket_name::SocketName;
+
+impl<T: KeepsDescriptor> Source<T> {
+    #[inline(always)]
+    pub fn note(&self, act: Act) {
+        if may_be_needed() {
+            self.tell_clock(act, None);
+        }
+    }
+
+    /// Notes the result of a read or a write.
+    #[inline(always)]
+    pub fn note_moved(&self, direction: Direction, result: &io::Result<usize>) {
+        if may_be_needed()
+            && let Ok(count @ 1..) = *result
+        {
+            self.tell_clock(
+                if direction == Direction::Read { Act::Read(count) } else { Act::Wrote },
+                None,
+            );
+        }
+    }
+
+    /// Notes the result of sending a datagram to `destination`.
+    pub fn note_sent_to(
+        &self,
+        result: &io::Result<usize>,
+        destination: impl FnOnce() -> Option<SockAddr>,
+    ) {
+        if may_be_needed() && result.is_ok() {
+            self.tell_clock(Act::Wrote, destination());
+        }
+    }
+
+    /// Says that these are the two ends of a pair.
+    #[cfg(unix)]
+    pub fn note_pair(ends: [&mut Source<T>; 2]) {
+        for (source, end) in ends.into_iter().zip(crate::sys::socket_name::PairEnd::both()) {
+            source.pair = Some(end);
+            source.note(Act::Made);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn tell_clock(&self, act: Act, destination: Option<SockAddr>) {
+        let conversation = match self.is_socket && time::is_virtual() {
+            true => Some(self.options().conversation.get_or_init(Default::default)),
+            false => self.options.get().and_then(|options| options.conversation.get()),
+        };
+        if let Some(conversation) = conversation {
+            let is_renamed = destination.is_some() || matches!(act, Act::Made | Act::Connected);
+            let name = || SocketName::of(self.as_fd(), self.pair, destination);
+            conversation.note(act, self.pollable.registrations(), is_renamed, name);
+        }
+    }
+}

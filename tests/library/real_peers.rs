@@ -1,0 +1,217 @@
+//! Virtual time holds for the answer of a peer outside the run, and for no other.
+//!
+//! The hold's limit is an hour, so a hold that should not be is a hang.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::time::Duration;
+use std::{net, thread};
+
+use turnwise::future::Io;
+use turnwise::net::{Server, TcpListener, TcpStream, UdpSocket};
+use turnwise::sync::shared::Latch;
+use turnwise::{Builder, block_on, scope, select, sleep, spawn, time, timeout};
+
+use crate::support::*;
+
+/// Longer than any hold that does not wait for an answer.
+const THINKING: Duration = Duration::from_millis(400);
+
+#[track_caller]
+fn patiently(test: impl FnOnce() -> io::Result<()>) {
+    check(Builder::new().virtual_time().hold_limit(HOUR), test);
+}
+
+/// Answers each byte with itself, after a while.
+fn echo_slowly(mut stream: impl Read + Write) -> io::Result<()> {
+    let mut byte = [0];
+    while stream.read(&mut byte)? == 1 {
+        thread::sleep(THINKING);
+        stream.write_all(&byte)?;
+    }
+    Ok(())
+}
+
+fn outside(serve: fn(net::TcpStream) -> io::Result<()>) -> io::Result<TcpStream> {
+    let listener = net::TcpListener::bind("127.0.0.1:0")?;
+    let stream = TcpStream::connect(listener.local_addr()?)?;
+    thread::spawn(move || serve(listener.accept()?.0));
+    Ok(stream)
+}
+
+fn ask(mut stream: impl Read + Write) -> io::Result<()> {
+    stream.write_all(b"?")?;
+    stream.read_exact(&mut [0])
+}
+
+#[test]
+fn an_answer_beats_its_deadline_however_it_is_awaited_and_then_the_clock_goes_on() {
+    let made_before = outside(echo_slowly).unwrap();
+    patiently(|| {
+        let (start, stream) = (time::now(), outside(echo_slowly)?);
+        timeout(SECOND, || ask(&made_before))?;
+        timeout(SECOND, || ask(&stream))?;
+        stream.try_write(b"?")?;
+        assert!(select! { readable(stream) => true, sleep(SECOND) => false }?);
+        stream.try_read(&mut [0])?;
+
+        // As a library's driver does, the reader waits before the question is written, and after it is answered.
+        let (mut polled, answered) = (Io::new(stream.try_clone()?), Latch::new());
+        scope(|scope| {
+            let driver = scope.spawn_future(async {
+                while std::future::poll_fn(|context| polled.poll_read(context, &mut [0]))
+                    .await
+                    .is_ok()
+                {
+                    answered.set();
+                }
+            });
+            settle();
+            (&stream).write_all(b"?")?;
+            timeout(SECOND, || answered.wait())?;
+            assert_eq!(time::now(), start);
+            sleep(HOUR).map(|()| driver.cancel())
+        })?;
+        assert_kind(timeout(HOUR, || (&stream).read(&mut [0])), ErrorKind::TimedOut);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_greeting_an_answer_in_pieces_and_room_to_write_are_waited_for() {
+    patiently(|| {
+        let mut stream = outside(|mut stream| {
+            thread::sleep(2 * MILLISECOND);
+            stream.write_all(b"hello")?;
+            io::copy(&mut (&stream).take(20 << 20), &mut io::sink())?;
+            (0..20)
+                .try_for_each(|_| (thread::sleep(2 * MILLISECOND), stream.write_all(&[0; 8192])).1)
+        })?;
+        timeout(SECOND, || {
+            stream.read_exact(&mut [0; 5])?;
+            stream.write_all(&vec![0; 20 << 20])?;
+            stream.read_exact(&mut vec![0; 20 * 8192])
+        })
+    });
+}
+
+#[test]
+fn a_peer_that_is_stuck_is_waited_for_up_to_the_limit_and_one_that_has_gone_not_at_all() {
+    check(Builder::new().virtual_time().hold_limit(50 * MILLISECOND), || {
+        let stuck = outside(|mut stream| io::copy(&mut stream, &mut io::sink()).map(drop))?;
+        assert_kind(timeout(HOUR, || ask(&stuck)), ErrorKind::TimedOut);
+        Ok(())
+    });
+    patiently(|| {
+        let gone = outside(|mut stream| stream.read_exact(&mut [0]))?;
+        assert_kind(timeout(HOUR, || ask(&gone)), ErrorKind::UnexpectedEof);
+        // Nor does a question hold the clock if nobody waits for its answer.
+        let unheard = outside(|mut stream| io::copy(&mut stream, &mut io::sink()).map(drop))?;
+        (&unheard).write_all(b"?").and_then(|()| sleep(HOUR))
+    });
+}
+
+#[test]
+fn a_peer_inside_the_run_holds_nothing() {
+    let made_before = local_pair().unwrap();
+    patiently(|| {
+        let times_out = |asked| assert_kind(asked, ErrorKind::TimedOut);
+        let (near, _far) = tcp_pair()?;
+        times_out(timeout(HOUR, || ask(&near)));
+        let (near, _far) = local_pair()?;
+        times_out(timeout(HOUR, || ask(&near)));
+
+        let (near, mut far) = made_before;
+        let server = spawn(move || far.read_exact(&mut [0]).and_then(|()| sleep(2 * HOUR)));
+        times_out(timeout(HOUR, || ask(&near)));
+        server.join()??;
+
+        let never_accepts = TcpListener::bind("127.0.0.1:0")?;
+        times_out(timeout(HOUR, || ask(&TcpStream::connect(never_accepts.local_addr()?)?)));
+
+        let (client, server) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
+        client.send_to(b"?", server.local_addr()?)?;
+        times_out(timeout(HOUR, || client.recv(&mut [0]).map(drop)));
+        Ok(())
+    });
+}
+
+#[test]
+fn our_own_sockets_are_outside_once_a_thread_has_them() {
+    patiently(|| {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let stream = TcpStream::connect(listener.local_addr()?)?;
+        let accepted = Latch::new();
+        let theirs = accepted.clone();
+        thread::spawn(move || echo_slowly(listener.accept().inspect(|_| theirs.set())?.0));
+        block_on(accepted)?;
+        timeout(SECOND, || ask(&stream))
+    });
+}
+
+#[test]
+fn a_datagram_is_answered() {
+    let server = net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    thread::spawn(move || {
+        (0..2).try_for_each(|_| {
+            let (_, client) = server.recv_from(&mut [0])?;
+            thread::sleep(THINKING);
+            server.send_to(b"!", client).map(drop)
+        })
+    });
+    patiently(|| {
+        let client = UdpSocket::bind("127.0.0.1:0")?;
+        timeout(SECOND, || client.send_to(b"?", address).and_then(|_| client.recv_from(&mut [0])))?;
+        client.connect(address)?;
+        timeout(SECOND, || client.send(b"?").and_then(|_| client.recv(&mut [0])))?;
+        assert_kind(timeout(HOUR, || client.recv(&mut [0])), ErrorKind::TimedOut);
+        Ok(())
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn unix_sockets_are_told_apart_too() {
+    use turnwise::net::{UnixListener, UnixStream};
+    let folder = tempfile::tempdir().unwrap();
+    let (inner, outer) = (folder.path().join("inner"), folder.path().join("outer"));
+    let listener = std::os::unix::net::UnixListener::bind(&outer).unwrap();
+    thread::spawn(move || echo_slowly(listener.accept()?.0));
+    patiently(|| {
+        timeout(SECOND, || ask(&UnixStream::connect(outer)?))?;
+        let (near, far) = std::os::unix::net::UnixStream::pair()?;
+        thread::spawn(move || echo_slowly(far));
+        timeout(SECOND, || ask(&UnixStream::from_std(near)?))?;
+
+        let listener = UnixListener::bind(&inner)?;
+        let (client, (server, _)) = (UnixStream::connect(inner)?, listener.accept()?);
+        assert_kind(timeout(HOUR, || ask(&server)), ErrorKind::TimedOut);
+        (&client).read_exact(&mut [0])?;
+        assert_kind(timeout(HOUR, || ask(&client)), ErrorKind::TimedOut);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_server_with_two_threads_keeps_the_callers_time() {
+    patiently(|| {
+        let (listener, stop) = (TcpListener::bind("127.0.0.1:0")?, Latch::new());
+        let (address, start, caller) =
+            (listener.local_addr()?, time::now(), thread::current().id());
+        let database = outside(echo_slowly)?;
+        let handle = |mut stream: TcpStream| {
+            assert_eq!(thread::current().id(), caller);
+            stream.read_exact(&mut [0])?;
+            timeout(SECOND, || ask(&database))?;
+            sleep(HOUR).and_then(|()| stream.write_all(b"!"))
+        };
+        scope(|scope| {
+            let server = scope
+                .spawn(|| Server::new(listener).threads(2).stop_on(stop.clone()).serve(handle));
+            timeout(2 * HOUR, || ask(&TcpStream::connect(address)?))?;
+            assert_eq!(time::now() - start, HOUR);
+            stop.set();
+            server.join()?
+        })
+    });
+}
