@@ -33,11 +33,11 @@ pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
                 );
             }
         }
-        let turns_so_far = tasks.count_turns(turns);
+        tasks.count_turns(turns);
         scheduler.unwinding.refresh();
 
         if tasks.ready() > 0 {
-            if pacer.is_poll_due(turns, turns_so_far, || idle::can_anyone_wake(scheduler)) {
+            if pacer.is_reading_due(turns) && idle::is_poll_due(scheduler) {
                 idle::poll_after_round(scheduler, &mut upkeep);
                 take_jobs(scheduler);
             }

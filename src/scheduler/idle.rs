@@ -11,7 +11,7 @@ use super::backlog::intake;
 use super::driver::inbox::{Bed, Mail};
 use super::pacer::TURNS_PER_ROUND;
 use super::time::action::Action;
-use super::upkeep::{Upkeep, earlier};
+use super::upkeep::Upkeep;
 use super::{Scheduler, cancel, shutdown, time};
 use crate::logging::write_log;
 use crate::panics::{catch, ignore_panic};
@@ -29,6 +29,13 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
         || intake::is_work_expected(scheduler)
 }
 
+/// A busy dispatcher asks this every few turns.
+#[inline(always)]
+pub(super) fn is_poll_due(scheduler: &Scheduler) -> bool {
+    scheduler.watch.note_progress();
+    scheduler.pacer.is_poll_due(scheduler.tasks.turns(), || can_anyone_wake(scheduler))
+}
+
 /// Polls while tasks are ready. Those that it wakes go before the ones that have just yielded, as if it had come before
 /// their yields. Otherwise a loop of long turns would run twice between an event and its task.
 pub(super) fn poll_after_round(scheduler: &Scheduler, upkeep: &mut Upkeep) {
@@ -41,10 +48,10 @@ fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     scheduler.watch.note_progress();
     // The time is read first, so that whatever came before it is found below.
     let now = now_if_timers(scheduler);
-    serve_descriptors(scheduler, || {
-        scheduler.ring.poll(&scheduler.tasks);
-        scheduler.descriptors.poll(&scheduler.tasks);
-    });
+    let before = scheduler.tasks.ready();
+    scheduler.ring.poll(&scheduler.tasks);
+    scheduler.descriptors.poll(&scheduler.tasks);
+    finish_serving_descriptors(scheduler, before);
     serve_inbox_and_timers(scheduler, now);
     upkeep.work_now_and_then(scheduler);
 }
@@ -68,7 +75,7 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 /// Makes one wait in the kernel. `until` is in real time.
 fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
     let Scheduler { tasks, inbox, descriptors, ring, .. } = scheduler;
-    let until = earlier(until, upkeep.next_due(scheduler));
+    let until = upkeep.wake_by(scheduler, until);
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
     if limit == Some(Duration::ZERO) {
         upkeep.work(scheduler);
@@ -83,7 +90,9 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
     if tasks.ready() > 0 || !intake::begin_rest(scheduler) || !inbox.fall_asleep(bed) {
         return poll_events(scheduler, upkeep);
     }
-    let sleep = || match bed {
+    let before = tasks.ready();
+    scheduler.watch.note_sleep();
+    match bed {
         Bed::Poller if ring.calls() > 0 => {
             descriptors.wait_in(limit, tasks, |limit| ring.wait(limit, tasks))
         }
@@ -92,8 +101,9 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
             inbox.park(limit);
             false
         }),
-    };
-    serve_descriptors(scheduler, || scheduler.watch.while_idle(sleep));
+    }
+    scheduler.watch.note_waking();
+    finish_serving_descriptors(scheduler, before);
     inbox.wake_up();
     let now = now_if_timers(scheduler);
     if ring.may_have_more() && now.is_some_and(|now| scheduler.timers.is_any_due(now)) {
@@ -122,10 +132,9 @@ fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Inst
     held_until
 }
 
+/// `before` is how many tasks were ready before the descriptors woke any.
 #[inline(always)]
-fn serve_descriptors(scheduler: &Scheduler, serve: impl FnOnce()) {
-    let before = scheduler.tasks.ready();
-    serve();
+fn finish_serving_descriptors(scheduler: &Scheduler, before: usize) {
     call_due_watchers(scheduler);
     if scheduler.tasks.ready() > before {
         scheduler.pacer.put_off_poll(scheduler.tasks.ready(), scheduler.tasks.turns());

@@ -32,6 +32,7 @@ pub(super) struct Pacer {
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
     readings_skipped: Cell<u8>,
+    most_readings_skipped: u8,
     /// The budget that was left at the last [`Pacer::is_turn_long`], and the tick of that turn's first.
     computing: Cell<(u8, u64)>,
 }
@@ -50,9 +51,11 @@ impl Slice {
 impl Pacer {
     /// With `ignores_time`, a poll follows every round that has not been put off.
     pub fn new(ignores_time: bool) -> Pacer {
-        let (turns_per_reading, ticks_per_poll) = match ignores_time {
-            true => (0, 0),
-            false => (TURNS_PER_READING, ticks::per_second() / POLLS_PER_SECOND),
+        let (turns_per_reading, most_readings_skipped, ticks_per_poll) = match ignores_time {
+            true => (0, 0, 0),
+            false => {
+                (TURNS_PER_READING, MOST_READINGS_SKIPPED, ticks::per_second() / POLLS_PER_SECOND)
+            }
         };
         Pacer {
             turns_before_reading: Cell::new(turns_per_reading),
@@ -61,6 +64,7 @@ impl Pacer {
             last_poll: Cell::new(0),
             ticks_per_poll,
             readings_skipped: Cell::new(0),
+            most_readings_skipped,
             computing: Cell::new((0, 0)),
         }
     }
@@ -100,33 +104,9 @@ impl Pacer {
         Slice { start: ticks::now(), ticks: self.ticks_per_poll }
     }
 
-    /// Counts a round of `turns`, which `turns_so_far` includes, and says whether to poll now.
+    /// Counts a round of `turns`, and says whether it is time to ask [`Pacer::is_poll_due`].
     #[inline(always)]
-    pub fn is_poll_due(
-        &self,
-        turns: usize,
-        turns_so_far: u64,
-        is_event_awaited: impl FnOnce() -> bool,
-    ) -> bool {
-        let read_ticks = || (!self.skips_reading(is_event_awaited())).then(ticks::now);
-        self.is_poll_due_by(turns, turns_so_far, read_ticks)
-    }
-
-    #[inline(always)]
-    fn skips_reading(&self, is_event_awaited: bool) -> bool {
-        let skipped = self.readings_skipped.get();
-        let skips = !is_event_awaited && skipped < MOST_READINGS_SKIPPED && self.ticks_per_poll > 0;
-        self.readings_skipped.set(if skips { skipped + 1 } else { 0 });
-        skips
-    }
-
-    #[inline(always)]
-    fn is_poll_due_by(
-        &self,
-        turns: usize,
-        turns_so_far: u64,
-        read_ticks: impl FnOnce() -> Option<u64>,
-    ) -> bool {
+    pub fn is_reading_due(&self, turns: usize) -> bool {
         // This goes below zero in a round that is longer than the turns that were left.
         let left = self.turns_before_reading.get() - turns as isize;
         if left > 0 {
@@ -134,6 +114,26 @@ impl Pacer {
             return false;
         }
         self.turns_before_reading.set(self.turns_per_reading);
+        true
+    }
+
+    #[inline(always)]
+    pub fn is_poll_due(&self, turns_so_far: u64, is_event_awaited: impl FnOnce() -> bool) -> bool {
+        self.is_poll_due_by(turns_so_far, || {
+            (!self.skips_reading(is_event_awaited())).then(ticks::now)
+        })
+    }
+
+    #[inline(always)]
+    fn skips_reading(&self, is_event_awaited: bool) -> bool {
+        let skipped = self.readings_skipped.get();
+        let skips = !is_event_awaited && skipped < self.most_readings_skipped;
+        self.readings_skipped.set(if skips { skipped + 1 } else { 0 });
+        skips
+    }
+
+    #[inline(always)]
+    fn is_poll_due_by(&self, turns_so_far: u64, read_ticks: impl FnOnce() -> Option<u64>) -> bool {
         if turns_so_far < self.put_off_until.get() {
             return false;
         }
@@ -154,7 +154,9 @@ mod tests {
     fn turns_until_poll(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
         let start = pacer.last_poll.get();
         let after = |turns: u64| move || Some(start.wrapping_add(turns * ticks_per_turn));
-        (1..).find(|&turns| pacer.is_poll_due_by(1, turns, after(turns))).unwrap()
+        (1..)
+            .find(|&turns| pacer.is_reading_due(1) && pacer.is_poll_due_by(turns, after(turns)))
+            .unwrap()
     }
 
     #[test]
@@ -190,7 +192,7 @@ mod tests {
     #[test]
     fn ticks_that_jump_back_bring_a_poll_at_once() {
         let pacer = Pacer::new(false);
-        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, 4, || Some(now))));
+        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, || Some(now))));
     }
 
     #[test]

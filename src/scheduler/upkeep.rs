@@ -67,14 +67,22 @@ impl Upkeep {
         }
     }
 
-    /// For a dispatcher that is about to wait: when it should wake to call [`Upkeep::work`].
-    #[inline]
-    pub fn next_due(&mut self, scheduler: &Scheduler) -> Option<Instant> {
+    /// For a dispatcher that is about to wait `until` some time: when it should wake instead, to call [`Upkeep::work`].
+    #[inline(always)]
+    pub fn wake_by(&mut self, scheduler: &Scheduler, until: Option<Instant>) -> Option<Instant> {
         self.is_check_due(scheduler);
         self.plan(scheduler);
+        match (&self.reclaim, &self.search, scheduler.stops.next_due()) {
+            (None, None, None) => until,
+            _ => self.earliest(scheduler, until),
+        }
+    }
+
+    #[inline(never)]
+    fn earliest(&self, scheduler: &Scheduler, until: Option<Instant>) -> Option<Instant> {
         let reclaim = self.reclaim.as_ref().map(|planned| planned.due);
         let search = self.search.as_ref().map(|planned| planned.due);
-        earlier(earlier(reclaim, search), scheduler.stops.next_due())
+        [until, reclaim, search, scheduler.stops.next_due()].into_iter().flatten().min()
     }
 
     #[inline(always)]
@@ -137,14 +145,6 @@ impl Upkeep {
             while search.step(scheduler.tasks.table()) == Progress::More {}
             self.visits += search.visits();
         }
-    }
-}
-
-#[inline(always)]
-pub(super) fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
-    match (one, other) {
-        (Some(one), Some(other)) => Some(one.min(other)),
-        (only, None) | (None, only) => only,
     }
 }
 

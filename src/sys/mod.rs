@@ -22,7 +22,6 @@ pub(crate) mod request;
 pub(crate) mod ring;
 pub(crate) mod room;
 pub(crate) mod second_interrupt;
-pub(crate) mod shared_count;
 pub(crate) mod socket_name;
 pub(crate) mod stack;
 pub(crate) mod sync;

@@ -22,13 +22,18 @@ impl<T: KeepsDescriptor> Source<T> {
     /// Notes the result of a read or a write.
     #[inline(always)]
     pub fn note_moved(&self, direction: Direction, result: &io::Result<usize>) {
-        if may_be_needed()
-            && let Ok(count @ 1..) = *result
-        {
-            self.tell_clock(
-                if direction == Direction::Read { Act::Read(count) } else { Act::Wrote },
-                None,
-            );
+        if may_be_needed() {
+            self.tell_clock_of_bytes(direction, *result.as_ref().unwrap_or(&0));
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn tell_clock_of_bytes(&self, direction: Direction, count: usize) {
+        match direction {
+            _ if count == 0 => {}
+            Direction::Read => self.tell_clock(Act::Read(count), None),
+            Direction::Write => self.tell_clock(Act::Wrote, None),
         }
     }
 

@@ -2,9 +2,9 @@
 
 pub(super) mod cycles;
 pub(super) mod dump;
+mod running;
 pub(crate) mod snapshot;
 pub(crate) mod stops;
-mod turn;
 pub(crate) mod watchdog;
 
 use super::{Scheduler, backlog, current};

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::turn::{Turn, TurnReader};
+use super::running::{Running, RunningReader};
 use crate::panics::ignore_panic;
 use crate::scheduler::settings::Watching;
 use crate::scheduler::task::identity::Identity;
@@ -59,9 +59,9 @@ fn with_watchdog<T>(work: impl FnOnce(&mut Watchdog) -> T) -> T {
     })
 }
 
-/// What a scheduler shows the watchdog, besides its turn.
+/// What a scheduler shows the watchdog, besides its running task.
 struct Signs {
-    /// [`IDLE`], [`FORGOTTEN`], or a number that changes whenever the dispatcher polls or wakes.
+    /// [`IDLE`], [`FORGOTTEN`], or a number that changes every few turns, and whenever the dispatcher polls or wakes.
     pulse: AtomicU64,
     /// Those of the tasks that have one, by number.
     names: Mutex<BTreeMap<u64, Arc<str>>>,
@@ -122,7 +122,7 @@ fn watch(scheduler: &Scheduler, threshold: Duration) -> io::Result<()> {
             .get_or_init(|| Arc::new(Signs { pulse, names, watchdog: thread }));
         watchdog.watched.push(Watched {
             signs: signs.clone(),
-            turns: TurnReader::new(scheduler),
+            running: RunningReader::of_this_thread(),
             clock: ThreadClock::current(),
             thread: thread::current(),
             threshold,
@@ -150,29 +150,32 @@ impl Watch {
         if self.signs.get().is_some() { with_watchdog(|_| work()) } else { work() }
     }
 
-    /// Shows that the dispatcher is not stuck, though it may give no turns.
-    #[inline]
+    /// Shows that the dispatcher is not stuck.
+    #[inline(always)]
     pub fn note_progress(&self) {
         if let Some(signs) = self.signs.get() {
             signs.pulse.store(self.next_beat(), Relaxed);
         }
     }
 
-    /// `sleep` must run no user code.
+    /// No user code may run until [`Watch::note_waking`].
     #[inline(always)]
-    pub fn while_idle(&self, sleep: impl FnOnce()) {
-        let signs = self.signs.get();
-        if let Some(signs) = signs {
+    pub fn note_sleep(&self) {
+        if let Some(signs) = self.signs.get() {
             signs.pulse.store(IDLE, Relaxed);
         }
-        sleep();
-        if let Some(signs) = signs
+    }
+
+    #[inline(always)]
+    pub fn note_waking(&self) {
+        if let Some(signs) = self.signs.get()
             && signs.pulse.swap(self.next_beat(), Relaxed) == FORGOTTEN
         {
             signs.watchdog.unpark();
         }
     }
 
+    #[inline]
     fn next_beat(&self) -> u64 {
         self.beats.update(|beats| beats + 1);
         FORGOTTEN + self.beats.get()
@@ -195,7 +198,7 @@ impl Watch {
 /// The watchdog's side of one scheduler.
 struct Watched {
     signs: Arc<Signs>,
-    turns: TurnReader,
+    running: RunningReader,
     clock: Option<ThreadClock>,
     thread: Thread,
     threshold: Duration,
@@ -203,10 +206,10 @@ struct Watched {
     stall: Option<Stall>,
 }
 
-/// A turn that every look has found since the first.
+/// A pulse and a running task that every look has found since the first.
 struct Stall {
     pulse: u64,
-    turn: Turn,
+    task: Running,
     last_look: Instant,
     length: Duration,
     /// The processor time that the thread had used at the first look.
@@ -255,14 +258,14 @@ impl Watched {
     fn look(&mut self) -> Option<Report> {
         #[allow(unsafe_code)]
         // SAFETY: the scheduler is still listed, so it has not called `end`. That and `unseen` wait for the lock.
-        let turn = unsafe { self.turns.read() };
+        let task = unsafe { self.running.read() };
         let (pulse, now, period) = (self.signs.pulse.load(Relaxed), Instant::now(), self.period());
         let used = self.clock.as_ref().and_then(ThreadClock::used);
-        let Some(stall) = self.stall.as_mut().filter(|it| (it.pulse, it.turn) == (pulse, turn))
+        let Some(stall) = self.stall.as_mut().filter(|it| (it.pulse, it.task) == (pulse, task))
         else {
             let (length, is_reported) = (Duration::ZERO, false);
             self.stall =
-                Some(Stall { pulse, turn, last_look: now, length, used_before: used, is_reported });
+                Some(Stall { pulse, task, last_look: now, length, used_before: used, is_reported });
             return None;
         };
         // A look that is far too late means that the whole process was stopped, as by a debugger.
@@ -274,16 +277,16 @@ impl Watched {
         let computes = used.map(|used| used >= length.mul_f64(LEAST_COMPUTING));
         let is_test = matches!(self.watching, Watching::Test(_));
         if length >= self.threshold && !std::mem::replace(&mut stall.is_reported, true) {
-            Some(Report::Warning(self.describe(turn, length, computes)))
+            Some(Report::Warning(self.describe(task, length, computes)))
         } else if is_test && length >= FROZEN_TEST && computes == Some(false) {
-            Some(Report::Fatal(self.describe(turn, length, computes)))
+            Some(Report::Fatal(self.describe(task, length, computes)))
         } else {
             None
         }
     }
 
-    fn describe(&self, turn: Turn, length: Duration, computes: Option<bool>) -> String {
-        let mut text = match turn.task {
+    fn describe(&self, task: Running, length: Duration, computes: Option<bool>) -> String {
+        let mut text = match task {
             Some((id, spawned_at)) => {
                 let name = lock(&self.signs.names).get(&id).cloned();
                 Identity { id, name, spawned_at }.to_string()

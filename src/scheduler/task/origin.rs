@@ -4,37 +4,36 @@
 
 use std::panic::Location;
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::identity::Site;
-use crate::sys::shared_count::SharedCount;
 
 pub(in crate::scheduler) struct Origin {
     /// Zero while the record has no task.
-    id: SharedCount,
+    id: AtomicU64,
     site: AtomicPtr<Location<'static>>,
 }
 
 impl Origin {
     pub(super) fn new(site: Site) -> Origin {
-        Origin { id: SharedCount::default(), site: AtomicPtr::new(ptr::from_ref(site).cast_mut()) }
+        Origin { id: AtomicU64::new(0), site: AtomicPtr::new(ptr::from_ref(site).cast_mut()) }
     }
 
     #[inline(always)]
     pub(super) fn set(&self, id: u64, site: Site) {
-        self.id.set(id);
+        self.id.store(id, Relaxed);
         self.site.store(ptr::from_ref(site).cast_mut(), Relaxed);
     }
 
     #[inline(always)]
     pub(super) fn clear(&self) {
-        self.id.set(0);
+        self.id.store(0, Relaxed);
     }
 
     #[inline(always)]
     pub fn id(&self) -> u64 {
-        self.id.get()
+        self.id.load(Relaxed)
     }
 
     #[inline(always)]

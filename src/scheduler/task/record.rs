@@ -126,6 +126,7 @@ impl Task {
         self.slot
     }
 
+    #[inline(always)]
     pub fn id(&self) -> u64 {
         self.origin.id()
     }

@@ -13,7 +13,6 @@ use crate::scheduler::wait::token::{Reason, Token};
 use crate::steps::Progress;
 use crate::sys::fifo::Fifo;
 use crate::sys::prefetch;
-use crate::sys::shared_count::SharedCount;
 use crate::sys::stack::Reservation;
 use crate::sys::stack::root::Job;
 
@@ -26,7 +25,7 @@ pub(in crate::scheduler) struct Tasks {
     /// How many of the living are daemons.
     daemons: Cell<usize>,
     last_id: Cell<u64>,
-    turns: SharedCount,
+    turns: Cell<u64>,
     /// Every wait has a number that is never used again.
     last_wait: Cell<u64>,
     /// How many open waits another thread could end.
@@ -54,7 +53,7 @@ impl Tasks {
         self.last_id.update(|id| id + 1);
         task.occupy(self.last_id.get(), site, is_daemon);
         task.body.set_job(job, stack);
-        let member = task.as_member();
+        let member = Member { slot: task.slot(), id: self.last_id.get() };
         self.run_list.push(task);
         member
     }
@@ -204,23 +203,14 @@ impl Tasks {
         self.last_id.get()
     }
 
-    /// Returns the new total.
     #[inline(always)]
-    pub fn count_turns(&self, turns: usize) -> u64 {
-        let total = self.turns.get() + turns as u64;
-        self.turns.set(total);
-        total
+    pub fn count_turns(&self, turns: usize) {
+        self.turns.update(|total| total + turns as u64);
     }
 
-    /// It is counted at the end of each round.
     #[inline(always)]
     pub fn turns(&self) -> u64 {
         self.turns.get()
-    }
-
-    /// The same count, for the watchdog's thread.
-    pub fn shared_turns(&self) -> &SharedCount {
-        &self.turns
     }
 
     /// Notes that a task waits for other tasks, which may close a cycle.

@@ -363,7 +363,7 @@ impl Descriptors {
         spinning.retain(|&key| {
             let Some(entry) = entries.get_mut(key.index()) else { return false };
             entry.is_listed = false;
-            for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
+            for (line, &direction) in entry.lines.iter_mut().zip(&DIRECTIONS) {
                 // A select that is woken leaves the lines of its other arms, and would miss what they are
                 // offered. So it is woken only for a descriptor that is really ready.
                 let first = line.has_queue().then(|| line.queue().first()).flatten();
@@ -427,7 +427,7 @@ impl Descriptors {
         for Readiness { key, is_ready, is_only_data } in self.poller.found(events) {
             let Some(entry) = entries.get_mut(key.index()) else { continue };
             let mut wanted = entry.interest;
-            for (line, direction) in entry.lines.iter_mut().zip(DIRECTIONS) {
+            for (line, &direction) in entry.lines.iter_mut().zip(&DIRECTIONS) {
                 if !is_ready[direction as usize] {
                     continue;
                 }
