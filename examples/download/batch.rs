@@ -1,22 +1,24 @@
-//! The whole job: as many downloads at once as the limits allow, each in its own task.
+//! The whole job: reading the list, planning, downloading, and the verdict.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::{io, vec};
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
 
 use turnwise::signal::Signal;
-use turnwise::sync::Mutex;
-use turnwise::{scope, task};
+use turnwise::task;
 
-use crate::client;
+use crate::fetch::{Fetch, Network};
 use crate::folder::Folder;
 use crate::list::{self, Entry, Link, host_and_port};
-use crate::naming::{NameLimit, Names, Paths};
 use crate::options::Options;
-use crate::progress::Progress;
+use crate::plan::Planner;
+use crate::progress::{Lines, Progress};
 use crate::system::allow_descriptors;
-use crate::transfer::Transfer;
+use crate::{client, queue, stream, transfer};
+
+/// A batch whose failures are all for good has nothing left to continue. It keeps its journal only if more than so many
+/// files would otherwise have to be checked, once the list has been mended.
+const FEW_FILES: usize = 16;
 
 pub enum Verdict {
     AllSucceeded,
@@ -25,94 +27,108 @@ pub enum Verdict {
     Stopped(Signal),
 }
 
-struct Job {
-    link: Link,
-    name: PathBuf,
-}
-
 pub fn download(options: &Options) -> io::Result<Verdict> {
-    let mut entries = Vec::from_iter(list::from_arguments(&options.urls));
-    if let Some(path) = &options.input {
-        match list::from_file(path) {
-            Ok(listed) => entries.extend(listed),
-            Err(error) => {
-                return Ok(Verdict::WrongUsage(format!("-i {}: {error}", path.display())));
-            }
-        }
-    }
-    let (path, chosen_name) = match &options.output {
-        None => (options.dir.clone(), None),
-        Some(_) if entries.len() != 1 => return Ok(Verdict::WrongUsage("-o takes one URL".into())),
-        Some(file) => match (file.parent(), file.file_name()) {
-            (Some(parent), Some(name)) if is_file_name(file) => {
-                (options.dir.join(parent), Some(name))
-            }
-            _ => return Ok(Verdict::WrongUsage("-o takes the name of a file".into())),
-        },
+    let entries = match list::read(&options.urls, options.input.as_deref()) {
+        Ok(entries) => entries,
+        Err(error) => return Ok(Verdict::WrongUsage(error.to_string())),
     };
+    match &options.output {
+        Some(_) if entries.len() != 1 => return Ok(Verdict::WrongUsage("-o takes one URL".into())),
+        Some(file) if !is_file_name(file) => {
+            return Ok(Verdict::WrongUsage("-o takes the name of a file".into()));
+        }
+        _ => {}
+    }
     let width = width_within_descriptor_limit(options.jobs.get().min(entries.len()).max(1));
-    let client = match client::build(options, connections_worth_keeping(&entries, width)?) {
+    let client = match client::build(options, connections_worth_keeping(entries, width)?) {
         Ok(client) => client,
         Err(cause) => return Ok(Verdict::WrongUsage(cause)),
     };
-    let folder = &Folder::open(&path, entries.len()).map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot write to {}: {error}", path.display()))
-    })?;
-
-    let (progress, limit) = (Progress::new(options.quiet, entries.len()), NameLimit::of(&path));
-    let (mut names, mut jobs) = (Names::new(folder, limit), Vec::new());
-    for entry in entries {
-        task::checkpoint()?;
-        match entry {
-            Ok(link) => {
-                let name = chosen_name.map_or_else(|| names.assign(&link.url).into(), Into::into);
-                jobs.push(Job { link, name });
-            }
-            Err(complaint) => progress.fail(&complaint),
-        }
-    }
-    drop(names);
-
     // Large pieces save trips to the disk, and many downloads at once need small ones.
-    let piece_size = ((8 << 20) / width).clamp(32 << 10, 512 << 10);
-    let finished =
-        run_all(Queue::new(jobs, options.per_host), width, &progress, |Job { link, name }| {
-            let (client, paths, meter) =
-                (&client, &Paths::new(path.join(name), limit), progress.meter(name));
-            let outcome =
-                Transfer { options, client, folder, piece_size, link, paths, meter: &meter }.run();
-            meter.end(&link.url, outcome);
-        });
-    let all_succeeded = progress.conclude(options.overwrite);
-    finished?;
-    Ok(if all_succeeded { Verdict::AllSucceeded } else { Verdict::SomeFailed })
+    let network =
+        Network { options, client, piece_size: ((8 << 20) / width).clamp(32 << 10, 512 << 10) };
+    let output = options.output.as_ref().map(|file| match stream::is_standard_output(file) {
+        true => file.clone(),
+        false => options.dir.join(file),
+    });
+    let all_succeeded = match output.as_deref() {
+        Some(path) if stream::is_standard_output(path) || stream::is_stream(path) => {
+            into_stream(&network, entries, path)
+        }
+        Some(path) => {
+            let (folder, name) = (path.parent().unwrap_or(path), path.file_name().map(Path::new));
+            into_folder(
+                &network,
+                entries,
+                width,
+                if folder == "" { Path::new(".") } else { folder },
+                name,
+            )
+        }
+        None => into_folder(&network, entries, width, &options.dir, None),
+    };
+    Ok(if all_succeeded? { Verdict::AllSucceeded } else { Verdict::SomeFailed })
 }
 
 fn is_file_name(path: &Path) -> bool {
-    path != Path::new("-") && !path.as_os_str().as_encoded_bytes().ends_with(b"/")
+    let is_device = cfg!(windows) && stream::is_stream(path);
+    is_device || path.file_name().is_some() && !path.as_os_str().as_encoded_bytes().ends_with(b"/")
 }
 
-/// Each download that is under way has a task, which then takes the next job. So its connection is
-/// used again at once. The tasks borrow from the caller, and have all ended when this returns.
-fn run_all(queue: Queue, width: usize, progress: &Progress, work: impl Fn(&Job)) -> io::Result<()> {
-    // Unlike a `RefCell`, this lock fails after Ctrl-C, and now and then lets other tasks run.
-    let queue = Mutex::new(queue);
-    let take_jobs = || {
-        while let Some(job) = { queue.lock()?.next() } {
-            work(&job);
-            queue.lock()?.release(&job);
-        }
-        io::Result::Ok(())
-    };
-    scope(|outer| {
-        outer.spawn(|| progress.animate());
-        let spawned = scope(|scope| {
-            (0..width)
-                .try_for_each(|_| task::Builder::new().spawn_scoped(scope, take_jobs).map(drop))
+/// The good entries. It reports the others as it passes them.
+fn links_in(entries: &'static [Entry], progress: &Progress) -> impl Iterator<Item = &'static Link> {
+    entries
+        .iter()
+        .filter_map(|entry| entry.as_ref().inspect_err(|complaint| progress.fail(complaint)).ok())
+}
+
+fn into_stream(network: &Network, entries: &'static [Entry], path: &Path) -> io::Result<bool> {
+    let progress = Progress::new(network.options.quiet, entries.len(), Lines::OnStandardError);
+    let finished =
+        queue::run_all(links_in(entries, &progress).collect(), 1, None, &progress, |link| {
+            let meter = progress.meter(path);
+            let outcome = stream::send(&Fetch { network, link, meter: &meter }, path);
+            meter.end(&link.url, outcome);
         });
-        outer.cancel();
-        spawned
-    })
+    let all_succeeded = progress.conclude("");
+    finished.map(|()| all_succeeded)
+}
+
+fn into_folder(
+    network: &Network,
+    entries: &'static [Entry],
+    width: usize,
+    path: &Path,
+    chosen_name: Option<&Path>,
+) -> io::Result<bool> {
+    let cannot_write = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot write to {}: {error}", path.display()))
+    };
+    let (options, folder) =
+        (network.options, &Folder::open(path, entries.len()).map_err(cannot_write)?);
+    let urls = || entries.iter().flatten().map(|link| &link.url);
+    if options.overwrite && !options.resume {
+        // What an earlier batch has saved is now to be replaced, also if this one is continued.
+        folder.journal.forget(urls()).map_err(cannot_write)?;
+    }
+    let progress = &Progress::new(options.quiet, entries.len(), Lines::OnStandardOutput);
+    let finished = Planner { network, folder, progress, width }
+        .plan(links_in(entries, progress), chosen_name)
+        .and_then(|jobs| {
+            queue::run_all(jobs, width, options.per_host, progress, |job| {
+                let meter = progress.meter(job.name);
+                let fetch = Fetch { network, link: job.link, meter: &meter };
+                let outcome = transfer::save(&fetch, folder, &folder.paths_of(job.name));
+                meter.end(&job.link.url, outcome);
+            })
+        });
+    let all_succeeded = progress.conclude(": run again with -c to continue");
+    finished?;
+    let tally = progress.tally();
+    if tally.may_pass == 0 && (tally.for_good == 0 || tally.succeeded <= FEW_FILES) {
+        folder.journal.forget(urls()).map_err(cannot_write)?;
+    }
+    Ok(all_succeeded)
 }
 
 /// A download may hold its file, two sockets that race to connect, and an idle connection, and another
@@ -134,52 +150,4 @@ fn connections_worth_keeping(entries: &[Entry], width: usize) -> io::Result<usiz
         }
     }
     Ok(count.min(width))
-}
-
-/// Jobs in input order, except that those of a busy host step aside.
-struct Queue {
-    unseen: vec::IntoIter<Job>,
-    per_host: Option<NonZeroUsize>,
-    hosts: HashMap<String, Host>,
-    /// Jobs that have inherited a place on their host.
-    released: VecDeque<Job>,
-}
-
-#[derive(Default)]
-struct Host {
-    running: usize,
-    held: VecDeque<Job>,
-}
-
-impl Queue {
-    fn new(jobs: Vec<Job>, per_host: Option<NonZeroUsize>) -> Queue {
-        let (hosts, released) = Default::default();
-        Queue { unseen: jobs.into_iter(), per_host, hosts, released }
-    }
-
-    fn next(&mut self) -> Option<Job> {
-        let Some(most) = self.per_host else { return self.unseen.next() };
-        self.released.pop_front().or_else(|| {
-            loop {
-                let job = self.unseen.next()?;
-                let host = self.hosts.entry(host_and_port(&job.link.url)).or_default();
-                if host.running < most.get() {
-                    host.running += 1;
-                    return Some(job);
-                }
-                host.held.push_back(job);
-            }
-        })
-    }
-
-    fn release(&mut self, job: &Job) {
-        if self.per_host.is_some()
-            && let Some(host) = self.hosts.get_mut(&host_and_port(&job.link.url))
-        {
-            match host.held.pop_front() {
-                Some(next) => self.released.push_back(next),
-                None => host.running -= 1,
-            }
-        }
-    }
 }

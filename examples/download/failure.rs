@@ -1,6 +1,7 @@
 //! Why a download failed, and whether trying again could help.
 
 use std::io::{self, ErrorKind::*};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use turnwise::http::{self, Response, StatusCode, Step, header};
@@ -15,11 +16,29 @@ pub enum Failure {
         retry_after: Option<Duration>,
     },
     Lasting(String),
+    /// A file that is not this download's has its name, or another run is making that file.
+    Taken(String),
 }
 
 impl Failure {
     pub fn passing(cause: impl ToString) -> Failure {
         Failure::Passing { cause: cause.to_string(), retry_after: None }
+    }
+
+    /// For an error of the disk, which never passes.
+    pub fn of_writing(path: &Path) -> impl Fn(io::Error) -> Failure {
+        Failure::of_file("write", path)
+    }
+
+    pub fn of_reading(path: &Path) -> impl Fn(io::Error) -> Failure {
+        Failure::of_file("read", path)
+    }
+
+    fn of_file(verb: &'static str, path: &Path) -> impl Fn(io::Error) -> Failure {
+        move |error| match turnwise::is_cancelled(&error) {
+            true => Failure::Cancelled,
+            false => Failure::Lasting(format!("cannot {verb} {}: {error}", path.display())),
+        }
     }
 
     pub fn of_status<B>(response: &Response<B>) -> Failure {
@@ -41,7 +60,7 @@ fn may_pass(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
 }
 
-/// An error of the network. Those of the disk never pass, and are worded where they happen.
+/// An error of the network.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Failure {
         let inside = http::Error::inside(&error);

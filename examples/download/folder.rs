@@ -14,9 +14,15 @@ use turnwise::fs::{self, Metadata};
 use turnwise::http::Bytes;
 use turnwise::sync::Mutex;
 use turnwise::{is_cancelled, shield, unblock_scoped, yield_now};
+use url::Url;
+
+use crate::journal::Journal;
+use crate::naming::{NameLimit, Paths};
 
 pub struct Folder<'a> {
     path: &'a Path,
+    pub limit: NameLimit,
+    pub journal: Journal,
     /// The names that were there at the start, in lower case. `None` if they were too many to be worth listing.
     listing: Option<HashSet<OsString>>,
     /// Not every file system has unnamed files, and before Linux 6.10 only root could name one.
@@ -27,7 +33,9 @@ pub struct Folder<'a> {
     trip: Mutex<()>,
 }
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has unnamed files"))]
 struct Passenger {
+    url: Url,
     whole: PathBuf,
     bytes: Bytes,
     outcome: OnceLock<io::Result<()>>,
@@ -43,7 +51,21 @@ impl<'a> Folder<'a> {
         crate::system::check_writable(path)?;
         let (listing, has_unnamed_files) = (list(path, 100 + 20 * files), Cell::new(true));
         let (merges_names, passengers, trip) = Default::default();
-        Ok(Folder { path, listing, has_unnamed_files, merges_names, passengers, trip })
+        let (limit, journal) = (NameLimit::of(path), Journal::new(path, files));
+        Ok(Folder {
+            path,
+            limit,
+            journal,
+            listing,
+            has_unnamed_files,
+            merges_names,
+            passengers,
+            trip,
+        })
+    }
+
+    pub fn paths_of(&self, name: &Path) -> Paths {
+        Paths::new(self.path.join(name), self.limit)
     }
 
     /// What lies at `path`, without following a link. It may miss what has appeared since the start.
@@ -75,11 +97,16 @@ impl<'a> Folder<'a> {
 
     /// Makes a whole new file appear at once, or does nothing and returns false. The usual way then
     /// meets the same fault, if there is one, and reports it.
-    pub fn save(&self, whole: &Path, bytes: Bytes) -> bool {
+    pub fn save(&self, url: &Url, whole: &Path, bytes: Bytes) -> bool {
         if !self.has_unnamed_files.get() {
             return false;
         }
-        let own = Arc::new(Passenger { whole: whole.into(), bytes, outcome: OnceLock::new() });
+        let own = Arc::new(Passenger {
+            url: url.clone(),
+            whole: whole.into(),
+            bytes,
+            outcome: OnceLock::new(),
+        });
         self.passengers.borrow_mut().push(own.clone());
         let _ = shield(|| {
             // Those whose bodies have come in this round get on board first.
@@ -87,10 +114,10 @@ impl<'a> Folder<'a> {
             if own.outcome.get().is_some() {
                 return Ok(());
             }
-            let (folder, passengers) = (self.path, self.passengers.take());
+            let (folder, journal, passengers) = (self.path, &self.journal, self.passengers.take());
             unblock_scoped(|| {
                 for it in &passengers {
-                    it.outcome.get_or_init(|| write_then_name(folder, &it.whole, &it.bytes));
+                    it.outcome.get_or_init(|| write_then_name(folder, journal, it));
                 }
             })
         });
@@ -110,17 +137,19 @@ fn list(folder: &Path, most: usize) -> Option<HashSet<OsString>> {
 }
 
 #[cfg(target_os = "linux")]
-fn write_then_name(folder: &Path, whole: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_then_name(folder: &Path, journal: &Journal, passenger: &Passenger) -> io::Result<()> {
     use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
     use std::os::unix::fs::FileExt;
 
+    let Passenger { url, whole, bytes, .. } = passenger;
     let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
     let file = std::fs::File::from(open(folder, flags, 0o666.into())?);
     file.write_all_at(bytes, 0)?;
+    journal.note(url, whole, || file.metadata());
     Ok(linkat(&file, "", CWD, whole, AtFlags::EMPTY_PATH)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn write_then_name(_: &Path, _: &Path, _: &[u8]) -> io::Result<()> {
+fn write_then_name(_: &Path, _: &Journal, _: &Passenger) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }

@@ -31,22 +31,32 @@ impl Link {
 /// A URL, or the complaint about the place where one should have been.
 pub type Entry = Result<Link, String>;
 
-pub fn from_arguments(arguments: &[String]) -> impl Iterator<Item = Entry> {
-    arguments.iter().map(|text| parse(trim(text)).map_err(|cause| complaint(text, &cause)))
+/// The entries are never freed, since a million of them would hold up the exit after Ctrl-C.
+pub fn read(arguments: &[String], list: Option<&Path>) -> io::Result<&'static [Entry]> {
+    let from_argument = |text: &String| parse(trim(text)).map_err(|cause| complaint(text, &cause));
+    let entries = Box::leak(Box::new(Vec::from_iter(arguments.iter().map(from_argument))));
+    if let Some(path) = list {
+        let added = bytes_of(path).and_then(|bytes| add_list(&bytes, entries));
+        added.map_err(|error| io::Error::other(format!("-i {}: {error}", path.display())))?;
+    }
+    Ok(entries)
 }
 
-pub fn from_file(path: &Path) -> io::Result<Vec<Entry>> {
+fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
     let input: Box<dyn Read> = match path == Path::new("-") {
         true => Box::new(turnwise::io::stdin()),
         false => Box::new(fs::File::open(path)?),
     };
     let mut bytes = Vec::new();
-    input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > MOST_BYTES {
-        return Err(io::Error::other(format!("the limit is {} MiB", MOST_BYTES >> 20)));
+    match input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? {
+        ..=MOST_BYTES => Ok(bytes),
+        _ => Err(io::Error::other(format!("the limit is {} MiB", MOST_BYTES >> 20))),
     }
+}
+
+pub fn add_list(bytes: &[u8], entries: &mut Vec<Entry>) -> io::Result<()> {
     // UTF-8, or UTF-16 if a byte-order mark says so.
-    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     let mut lines = Vec::new();
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         task::checkpoint()?;
@@ -55,11 +65,13 @@ pub fn from_file(path: &Path) -> io::Result<Vec<Entry>> {
             return Err(io::Error::other(format!("the limit is {MOST_URLS} URLs")));
         }
     }
-    let entry = |(number, line): (usize, _)| {
+    for (number, line) in lines {
         task::checkpoint()?;
-        Ok(parse(line).map_err(|cause| format!("line {number}: {}", complaint(line, &cause))))
-    };
-    lines.into_iter().map(entry).collect()
+        entries.push(
+            parse(line).map_err(|cause| format!("line {number}: {}", complaint(line, &cause))),
+        );
+    }
+    Ok(())
 }
 
 fn without_comment(line: &str) -> &str {

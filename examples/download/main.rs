@@ -1,21 +1,32 @@
 //! Downloads many files at once, each in a task of plain blocking code, all on one thread.
 //!
-//! Read `transfer.rs` for what a task does, and `batch.rs` for how the tasks are started.
+//! Read `fetch.rs` for what a task does, `queue.rs` for how the tasks are started, and `batch.rs` for the whole.
 //! The manual is `docs/downloader.md`, in the repository.
 
 mod batch;
 mod client;
 mod demo;
+mod evidence;
 mod failure;
+mod family;
+mod fetch;
 mod folder;
+mod hash;
+mod journal;
 mod list;
 mod naming;
 mod options;
 mod partial;
+mod plan;
 mod progress;
+#[cfg(test)]
+mod properties;
+mod queue;
+mod range;
 mod receive;
 mod resume;
 mod screen;
+mod stream;
 #[cfg_attr(unix, path = "system/unix.rs")]
 #[cfg_attr(windows, path = "system/windows.rs")]
 mod system;

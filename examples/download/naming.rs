@@ -1,21 +1,23 @@
 //! File names. Each is one plain name that fits the file system, and depends only on that and the URLs so far.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 use percent_encoding::percent_decode_str;
-use ring::digest::{SHA256, digest};
 use url::Url;
 
 use crate::folder::Folder;
+use crate::hash::sha256;
 use crate::system::longest_name;
 use crate::text::{cut, is_hazard};
 use crate::windows_names;
 
-/// No final name ends in either of these.
+/// No final name ends in any of these.
 const PARTIAL: &str = ".turnwise-part";
 const RESUME: &str = ".turnwise-resume";
+pub const JOURNAL: &str = ".turnwise-journal";
 
 /// Room for a dot and the number of a duplicate.
 const NUMBER: usize = 8;
@@ -30,29 +32,31 @@ impl NameLimit {
     }
 }
 
+/// It keeps hashes, since growing and freeing a million strings would hold up Ctrl-C. If two were ever equal, a name
+/// would only get a number that it does not need.
 pub struct Names<'a> {
     folder: &'a Folder<'a>,
-    limit: NameLimit,
-    taken: HashSet<String>,
+    hasher: RandomState,
+    taken: HashSet<u64>,
     /// The folded forms of those that folding changes.
-    folded: HashSet<String>,
+    folded: HashSet<u64>,
     /// The last number that was given to each stem.
-    numbers: HashMap<String, usize>,
+    numbers: HashMap<u64, usize>,
 }
 
 impl<'a> Names<'a> {
-    pub fn new(folder: &'a Folder<'a>, limit: NameLimit) -> Names<'a> {
-        let (taken, folded, numbers) = Default::default();
-        Names { folder, limit, taken, folded, numbers }
+    pub fn new(folder: &'a Folder<'a>) -> Names<'a> {
+        let (hasher, taken, folded, numbers) = Default::default();
+        Names { folder, hasher, taken, folded, numbers }
     }
 
     /// `f` the first time, then `f.1`, `f.2` and so on.
     pub fn assign(&mut self, url: &Url) -> String {
         let wish = plain_name(url);
-        let mut name = shorten(&wish, self.limit.0);
+        let mut name = shorten(&wish, self.folder.limit.0);
         while is_reserved(&name) || !self.take(&name) {
-            let stem = shorten(&wish, self.limit.0 - NUMBER);
-            let number = self.numbers.entry(stem.clone()).or_default();
+            let stem = shorten(&wish, self.folder.limit.0 - NUMBER);
+            let number = self.numbers.entry(self.hasher.hash_one(&stem)).or_default();
             *number += 1;
             name = format!("{stem}.{number}");
         }
@@ -61,14 +65,14 @@ impl<'a> Names<'a> {
 
     /// False if the file system would take `name` for one that is taken.
     fn take(&mut self, name: &str) -> bool {
-        let folded = fold(name);
+        let (folded, name) = (self.hasher.hash_one(fold(name)), self.hasher.hash_one(name));
         let has_twin =
             self.folded.contains(&folded) || folded != name && self.taken.contains(&folded);
-        if self.taken.contains(name) || has_twin && (cfg!(windows) || self.folder.merges_names()) {
+        if self.taken.contains(&name) || has_twin && (cfg!(windows) || self.folder.merges_names()) {
             return false;
         }
-        self.folded.extend(Some(folded).filter(|folded| folded != name));
-        self.taken.insert(name.into())
+        self.folded.extend(Some(folded).filter(|&folded| folded != name));
+        self.taken.insert(name)
     }
 }
 
@@ -90,7 +94,7 @@ pub fn plain_name(url: &Url) -> String {
 
 fn is_reserved(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    name.ends_with(PARTIAL) || name.ends_with(RESUME)
+    [PARTIAL, RESUME, JOURNAL].iter().any(|suffix| name.ends_with(suffix))
 }
 
 /// Cuts the middle, so that an extension such as `.tar.gz` survives.
@@ -126,9 +130,4 @@ impl Paths {
         };
         Paths { partial: sibling(PARTIAL), resume: sibling(RESUME), whole }
     }
-}
-
-/// In lower-case hexadecimal.
-pub fn sha256(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

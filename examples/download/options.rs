@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(short, long, default_value = ".")]
     pub dir: PathBuf,
 
-    /// Save the one URL as FILE
+    /// Save the one URL as FILE, which may be a pipe or a device; - is standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
@@ -35,7 +35,7 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     pub per_host: Option<NonZeroUsize>,
 
-    /// Continue partial files, and skip those that are whole
+    /// Continue partial files, and keep those that are whole and right
     #[arg(short = 'c', long = "continue")]
     pub resume: bool,
 

@@ -3,20 +3,29 @@
 //! Whenever the process dies, this holds: if the resume record is whole, the partial file is a prefix
 //! of the version that it names. The final name appears only when the file is whole.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use tempfile::TempPath;
 use turnwise::fs::{self, File};
 use turnwise::http::Bytes;
-use turnwise::{is_cancelled, shield, unblock_scoped};
+use turnwise::{shield, unblock_scoped};
 use url::Url;
 
 use crate::failure::Failure;
+use crate::fetch::Destination;
 use crate::folder::Folder;
+use crate::hash::{ContentHash, UrlHash};
 use crate::naming::Paths;
 use crate::resume::Version;
 use crate::system::{for_system, open_alone, write_all_at};
+
+pub enum Ending {
+    Named,
+    /// Another file has taken the name meanwhile, and has the same bytes.
+    SameIsThere,
+    OtherIsThere,
+}
 
 pub struct Partial<'a> {
     folder: &'a Folder<'a>,
@@ -46,43 +55,109 @@ impl<'a> Partial<'a> {
     /// Takes over what an earlier run left, if it left anything that can be continued.
     pub fn adopt(&mut self) -> Result<(), Failure> {
         if self.folder.look(&self.paths.partial)?.is_some() {
-            self.open().map_err(blame(&self.paths.partial))?;
-            let read = File::open(&self.paths.resume)
-                .and_then(|file| io::read_to_string(file.take(64 << 10)));
-            self.version = read.ok().and_then(|record| Version::from_record(&record, self.url));
+            self.open()?;
+            let record = shield(|| Version::read_record(&self.paths.resume));
+            self.version =
+                record.filter(|(url, _)| *url == UrlHash::of(self.url)).map(|(_, version)| version);
             self.is_recorded = true;
         }
         Ok(())
     }
 
-    pub fn length(&self) -> u64 {
+    /// Gives the file its final name, unless it was saved in one piece.
+    pub fn finish(mut self) -> Result<Ending, Failure> {
+        if self.file.is_none() && self.length > 0 {
+            return Ok(Ending::Named);
+        } else if self.is_recorded {
+            self.remove_record()?;
+        }
+        let (Paths { partial, whole, .. }, journal) = (self.paths, &self.folder.journal);
+        let (url, overwrite) = (self.url, self.overwrite);
+        let rename = || {
+            journal.note(url, whole, || std::fs::metadata(partial));
+            if overwrite { std::fs::rename(partial, whole) } else { rename_if_free(partial, whole) }
+        };
+        match shield(|| unblock_scoped(rename)?) {
+            Ok(()) => {
+                self.file = None;
+                Ok(Ending::Named)
+            }
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => self.compare_with_rival(),
+            Err(error) => Err(Failure::of_writing(whole)(error)),
+        }
+    }
+
+    fn compare_with_rival(&self) -> Result<Ending, Failure> {
+        let Paths { partial, whole, .. } = self.paths;
+        let hash = |path| ContentHash::of_file(path).map_err(Failure::of_reading(path));
+        let may_be_same =
+            shield(|| fs::metadata(whole)).is_ok_and(|it| it.is_file() && it.len() == self.length);
+        Ok(if may_be_same && hash(partial)? == hash(whole)? {
+            Ending::SameIsThere
+        } else {
+            Ending::OtherIsThere
+        })
+    }
+
+    fn clear(&mut self) -> Result<(), Failure> {
+        self.open()?;
+        self.remove_record()?;
+        if let Some(file) = self.file.as_ref().filter(|_| self.length > 0) {
+            file.set_len(0).map_err(Failure::of_writing(&self.paths.partial))?;
+        }
+        self.length = 0;
+        Ok(())
+    }
+
+    /// It goes through after Ctrl-C too, so that what has come is kept.
+    fn open(&mut self) -> Result<(), Failure> {
+        if self.file.is_some() {
+            return Ok(());
+        }
+        let path = &self.paths.partial;
+        let is_taken =
+            || Failure::Taken(format!("another download is writing to {}", path.display()));
+        let (file, length) =
+            open_alone(path).map_err(Failure::of_writing(path))?.ok_or_else(is_taken)?;
+        (self.file, self.length) = (Some(file), length);
+        Ok(())
+    }
+
+    fn remove_record(&mut self) -> Result<(), Failure> {
+        self.is_recorded = false;
+        match fs::remove_file(&self.paths.resume) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result.map_err(Failure::of_writing(&self.paths.resume)),
+        }
+    }
+}
+
+impl Destination for Partial<'_> {
+    fn length(&self) -> u64 {
         self.length
     }
 
-    /// The version whose rest can be asked for.
-    pub fn resumable(&self) -> Option<Version> {
-        self.version.clone().filter(|_| self.length > 0)
+    fn version(&self) -> Option<&Version> {
+        self.version.as_ref()
     }
 
-    /// Makes the next attempt start over.
-    pub fn distrust(&mut self) {
+    /// No later run may trust the bytes either.
+    fn distrust(&mut self) -> Result<(), Failure> {
         self.version = None;
+        if self.is_recorded { self.remove_record() } else { Ok(()) }
     }
 
-    /// Gets ready for the first bytes of `version`.
-    pub fn restart(
-        &mut self,
-        version: Option<Version>,
-        length: Option<u64>,
-    ) -> Result<(), Failure> {
+    fn restart(&mut self, version: Option<Version>, length: Option<u64>) -> Result<(), Failure> {
         let is_new = self.file.is_none() && self.folder.look(&self.paths.partial)?.is_none();
         (self.version, self.announced) = (version, length.filter(|&length| length > 0 && is_new));
         if self.announced.is_some() { Ok(()) } else { self.clear() }
     }
 
-    pub fn append(&mut self, bytes: Bytes) -> Result<(), Failure> {
+    fn append(&mut self, bytes: Bytes) -> Result<(), Failure> {
         if let Some(length) = self.announced.take() {
-            if length == bytes.len() as u64 && self.folder.save(&self.paths.whole, bytes.clone()) {
+            if length == bytes.len() as u64
+                && self.folder.save(self.url, &self.paths.whole, bytes.clone())
+            {
                 self.length = length;
                 return Ok(());
             }
@@ -97,61 +172,14 @@ impl<'a> Partial<'a> {
             let record = version.to_record(self.url);
             File::create_new(&self.paths.resume)
                 .and_then(|mut file| file.write_all(record.as_bytes()))
-                .map_err(blame(&self.paths.resume))?;
+                .map_err(Failure::of_writing(&self.paths.resume))?;
             self.is_recorded = true;
         }
         let file = self.file.as_ref().expect("`adopt` or `restart` came first");
-        write_all_at(file, &bytes, self.length).map_err(blame(&self.paths.partial))?;
+        write_all_at(file, &bytes, self.length)
+            .map_err(Failure::of_writing(&self.paths.partial))?;
         self.length = end;
         Ok(())
-    }
-
-    /// Gives the file its final name, unless it was saved in one piece. False if another file has taken that meanwhile.
-    pub fn finish(mut self) -> Result<bool, Failure> {
-        if self.file.is_none() && self.length > 0 {
-            return Ok(true);
-        } else if self.is_recorded {
-            self.remove_record()?;
-        }
-        let Paths { partial, whole, .. } = self.paths;
-        match if self.overwrite {
-            fs::rename(partial, whole)
-        } else {
-            shield(|| unblock_scoped(|| rename_if_free(partial, whole))?)
-        } {
-            Ok(()) => Ok(self.file.take().is_some()),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            Err(error) => Err(blame(whole)(error)),
-        }
-    }
-
-    fn clear(&mut self) -> Result<(), Failure> {
-        self.open().map_err(blame(&self.paths.partial))?;
-        self.remove_record()?;
-        if let Some(file) = self.file.as_ref().filter(|_| self.length > 0) {
-            file.set_len(0).map_err(blame(&self.paths.partial))?;
-        }
-        self.length = 0;
-        Ok(())
-    }
-
-    /// It goes through after Ctrl-C too, so that what has come is kept.
-    fn open(&mut self) -> io::Result<()> {
-        if self.file.is_some() {
-            return Ok(());
-        }
-        let is_taken = || io::Error::other("another download is writing to it");
-        let (file, length) = open_alone(&self.paths.partial)?.ok_or_else(is_taken)?;
-        (self.file, self.length) = (Some(file), length);
-        Ok(())
-    }
-
-    fn remove_record(&mut self) -> Result<(), Failure> {
-        self.is_recorded = false;
-        match fs::remove_file(&self.paths.resume) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            result => result.map_err(blame(&self.paths.resume)),
-        }
     }
 }
 
@@ -176,11 +204,4 @@ fn rename_if_free(from: &Path, to: &Path) -> io::Result<()> {
         },
         _ => Err(refusal.error),
     })
-}
-
-fn blame(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| match is_cancelled(&error) {
-        true => Failure::Cancelled,
-        false => Failure::Lasting(format!("cannot write {}: {error}", path.display())),
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -19,8 +19,26 @@ use crate::transfer::Success;
 /// Further downloads run unseen until a bar is free.
 const MOST_BARS: usize = 16;
 
+/// Where the line for each file goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lines {
+    OnStandardOutput,
+    /// The file itself may be going to standard output.
+    OnStandardError,
+}
+
+/// How the downloads have ended so far. Bad lines and names that were taken are not counted.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub succeeded: usize,
+    /// The failures that another run may not meet, and those that it will.
+    pub may_pass: usize,
+    pub for_good: usize,
+}
+
 pub struct Progress {
     quiet: bool,
+    lines: Lines,
     start: Instant,
     screen: Option<Screen>,
     /// No `ProgressBar` draws itself. They keep the figures and make the estimates.
@@ -28,19 +46,33 @@ pub struct Progress {
     /// The running downloads' bars, oldest first. One with a message is waiting.
     bars: RefCell<BTreeMap<u64, ProgressBar>>,
     started: Cell<u64>,
-    succeeded: Cell<usize>,
+    tally: Cell<Tally>,
     bytes: Cell<u64>,
     failures: RefCell<Vec<String>>,
     files: usize,
 }
 
 impl Progress {
-    pub fn new(quiet: bool, files: usize) -> Progress {
-        let (screen, total) = (Screen::find().filter(|_| !quiet), ProgressBar::hidden());
+    pub fn new(quiet: bool, files: usize, lines: Lines) -> Progress {
+        let may_hit_file = lines == Lines::OnStandardError && io::stdout().is_terminal();
+        let (screen, total) =
+            (Screen::find().filter(|_| !quiet && !may_hit_file), ProgressBar::hidden());
         total.set_length(files as u64);
-        let (bars, started, succeeded, bytes, failures) = Default::default();
+        let (bars, started, tally, bytes, failures) = Default::default();
         let start = Instant::now();
-        Progress { quiet, start, screen, total, bars, started, succeeded, bytes, failures, files }
+        Progress {
+            quiet,
+            lines,
+            start,
+            screen,
+            total,
+            bars,
+            started,
+            tally,
+            bytes,
+            failures,
+            files,
+        }
     }
 
     /// Keeps the bars moving until it is cancelled. A task does what would otherwise take a thread.
@@ -76,20 +108,21 @@ impl Progress {
         self.failures.borrow_mut().push(complaint);
     }
 
-    /// Prints the summary, and says whether all succeeded.
-    pub fn conclude(self, overwrite: bool) -> bool {
+    pub fn tally(&self) -> Tally {
+        self.tally.get()
+    }
+
+    /// Prints the summary, with `advice` if the batch was stopped. Says whether all succeeded.
+    pub fn conclude(&self, advice: &str) -> bool {
         self.screen.iter().for_each(Screen::erase);
-        let (succeeded, failures) = (self.succeeded.get(), self.failures.take());
+        let (succeeded, failures) = (self.tally().succeeded, self.failures.take());
         let mut text = String::new();
         if !self.quiet {
             let (files, volume, time) = (self.files, self.volume(), self.start.elapsed());
             text += &format!("{succeeded} of {files} files in {time:.1?}, {volume}\n");
         }
         if succeeded + failures.len() < self.files {
-            text += match overwrite {
-                false => "stopped early: run again with -c to continue\n",
-                true => "stopped early: add -c to continue, but it keeps old files not yet begun\n",
-            };
+            text += &format!("stopped early{advice}\n");
         }
         if !failures.is_empty() {
             text += &format!("{} failed:\n  {}\n", failures.len(), failures.join("\n  "));
@@ -110,7 +143,13 @@ impl Progress {
             Some(screen) => {
                 self.total.inc(1);
                 screen.erase();
-                writeln!(io::stdout(), "{line}")
+                match self.lines {
+                    Lines::OnStandardOutput => writeln!(io::stdout(), "{line}"),
+                    Lines::OnStandardError => writeln!(io::stderr(), "{line}"),
+                }
+            }
+            None if self.lines == Lines::OnStandardError => {
+                writeln!(turnwise::io::stderr(), "{line}")
             }
             None => writeln!(turnwise::io::stdout(), "{line}"),
         };
@@ -148,8 +187,14 @@ impl Meter<'_> {
 
     pub fn end(self, url: &Url, outcome: Result<Success, Failure>) {
         let Meter { progress, name, .. } = &self;
-        progress.bars.borrow_mut().remove(&self.number);
-        progress.succeeded.update(|count| count + usize::from(outcome.is_ok()));
+        let mut tally = progress.tally();
+        match outcome {
+            Ok(_) => tally.succeeded += 1,
+            Err(Failure::Passing { .. } | Failure::Cancelled) => tally.may_pass += 1,
+            Err(Failure::Lasting(_)) => tally.for_good += 1,
+            Err(Failure::Taken(_)) => {}
+        }
+        progress.tally.set(tally);
         // A numbered name does not tell which URL it stands for.
         let source = match progress.quiet || *name == plain_name(url) {
             true => String::new(),
@@ -164,10 +209,18 @@ impl Meter<'_> {
                 progress.say(&format!("kept    {name} (already there){source}"))
             }
             Err(Failure::Cancelled) => {}
-            Err(Failure::Passing { cause, .. } | Failure::Lasting(cause)) => {
+            Err(
+                Failure::Passing { cause, .. } | Failure::Lasting(cause) | Failure::Taken(cause),
+            ) => {
                 progress.fail(&format!("{}: {cause}", anonymous(url)));
             }
         }
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        self.progress.bars.borrow_mut().remove(&self.number);
     }
 }
 

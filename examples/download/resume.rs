@@ -10,18 +10,22 @@
 //! source-sha256 <of the URL that the redirects ended at, without its query>
 //! ```
 
-use turnwise::http::header::{self, HeaderValue};
+use std::io::{self, Read};
+use std::path::Path;
+
+use turnwise::fs::File;
+use turnwise::http::header::{self, HeaderMap, HeaderValue};
 use turnwise::http::{Response, Uri};
 use url::Url;
 
 use crate::client::text_of;
-use crate::list::anonymous;
-use crate::naming::sha256;
+use crate::failure::Failure;
+use crate::hash::{UrlHash, sha256};
 
 #[derive(Clone)]
 pub struct Version {
     /// What goes into If-Range.
-    pub validator: HeaderValue,
+    validator: HeaderValue,
     pub length: Option<u64>,
     source: Source,
 }
@@ -54,7 +58,7 @@ impl Source {
 
 impl Version {
     /// `None` if the server gives no sure way to tell versions apart (RFC 9110, section 13.1.5).
-    pub fn of<B>(response: &Response<B>, length: Option<u64>) -> Option<Version> {
+    fn of<B>(response: &Response<B>, length: Option<u64>) -> Option<Version> {
         let validator = match text_of(response, header::ETAG) {
             Some(tag) => Some(tag).filter(|tag| !tag.starts_with("W/")),
             // A file that changed in this very second may change again within it.
@@ -65,9 +69,15 @@ impl Version {
         Some(Version { validator, length, source: Source::of(response) })
     }
 
-    /// Whether a 206 or a 416 is of this version, as far as it says. Some servers ignore If-Range.
+    /// The headers that ask for the bytes from `start` on, if the file is still this version.
+    pub fn range_from(&self, start: u64) -> HeaderMap {
+        let range = format!("bytes={start}-").parse().expect("it is ASCII");
+        HeaderMap::from_iter([(header::RANGE, range), (header::IF_RANGE, self.validator.clone())])
+    }
+
+    /// Whether a response is of this version, as far as it says. Some servers ignore If-Range.
     pub fn fits<B>(&self, response: &Response<B>, length: Option<u64>) -> bool {
-        let said = [header::ETAG, header::LAST_MODIFIED].map(|name| response.headers().get(name));
+        let said = validators_of(response);
         (said == [None, None] || said.contains(&Some(&self.validator)))
             && self.length.zip(length).is_none_or(|(known, said)| known == said)
             && self.source.hash().is_none_or(|known| Some(known) == Source::of(response).hash())
@@ -76,61 +86,87 @@ impl Version {
     pub fn to_record(&self, url: &Url) -> String {
         let validator = self.validator.to_str().unwrap_or_default();
         let length = self.length.map_or("unknown".into(), |length| length.to_string());
-        let (url, source) = (hash_of(url), self.source.hash().unwrap_or_default());
+        let (url, source) = (UrlHash::of(url), self.source.hash().unwrap_or_default());
         format!(
             "turnwise-resume 2\nurl-sha256 {url}\nvalidator {validator}\nlength {length}\nsource-sha256 {source}\n"
         )
     }
 
-    pub fn from_record(record: &str, url: &Url) -> Option<Version> {
-        let (hash, validator, length, source) = match Vec::from_iter(record.split('\n'))[..] {
-            ["turnwise-resume 1", hash, validator, length, ""] => {
-                (hash, validator, length, Source::Unknown)
+    /// Gives the URL that the record is for, too. `None` if there is no whole record at `path`.
+    pub fn read_record(path: &Path) -> Option<(UrlHash, Version)> {
+        Version::from_record(&io::read_to_string(File::open(path).ok()?.take(64 << 10)).ok()?)
+    }
+
+    pub fn from_record(record: &str) -> Option<(UrlHash, Version)> {
+        let (url, validator, length, source) = match Vec::from_iter(record.split('\n'))[..] {
+            ["turnwise-resume 1", url, validator, length, ""] => {
+                (url, validator, length, Source::Unknown)
             }
-            ["turnwise-resume 2", hash, validator, length, source, ""] => (
-                hash,
+            ["turnwise-resume 2", url, validator, length, source, ""] => (
+                url,
                 validator,
                 length,
                 Source::Recorded(source.strip_prefix("source-sha256 ")?.into()),
             ),
             _ => return None,
         };
-        let validator = validator.strip_prefix("validator ")?.parse().ok()?;
+        let url = UrlHash::parse(url.strip_prefix("url-sha256 ")?)?;
+        let validator = validator
+            .strip_prefix("validator ")
+            .filter(|text| !text.is_empty() && text.is_ascii())?;
         let length = match length.strip_prefix("length ")? {
             "unknown" => None,
             digits => Some(digits.parse().ok()?),
         };
-        (hash.strip_prefix("url-sha256 ")? == hash_of(url)).then_some(Version {
-            validator,
-            length,
-            source,
-        })
+        Some((url, Version { validator: validator.parse().ok()?, length, source }))
     }
 }
 
-/// A hash, since a URL may hold a secret.
-fn hash_of(url: &Url) -> String {
-    sha256(anonymous(url).as_str().as_bytes())
+fn validators_of<B>(response: &Response<B>) -> [Option<&HeaderValue>; 2] {
+    [header::ETAG, header::LAST_MODIFIED].map(|name| response.headers().get(name))
 }
 
-/// `Content-Range: bytes <start>-<end - 1>/<length>`, where either side of the slash may be `*`.
-#[derive(Clone, Default)]
-pub struct ContentRange {
-    pub span: Option<std::ops::Range<u64>>,
-    pub length: Option<u64>,
+/// The length that the server has last given for the file. A later response that starts over is held to it, unless it
+/// shows that the file has changed.
+#[derive(Default)]
+pub struct Promise {
+    length: Option<u64>,
+    version: Option<Version>,
 }
 
-impl ContentRange {
-    pub fn of<B>(response: &Response<B>) -> Option<ContentRange> {
-        let text = text_of(response, header::CONTENT_RANGE)?.strip_prefix("bytes ")?;
-        let (span, length) = text.split_once('/')?;
-        let number = |text: &str| text.trim().parse::<u64>().ok();
-        let length = if length.trim() == "*" { None } else { Some(number(length)?) };
-        let span = span
-            .split_once('-')
-            .and_then(|(first, last)| Some(number(first)?..number(last)?.checked_add(1)?));
-        let span =
-            span.filter(|span| !span.is_empty() && length.is_none_or(|length| span.end <= length));
-        Some(ContentRange { span, length })
+impl Promise {
+    pub fn of(version: Option<&Version>) -> Promise {
+        Promise { length: version.and_then(|it| it.length), version: version.cloned() }
+    }
+
+    pub fn length(&self) -> Option<u64> {
+        self.length
+    }
+
+    /// Whether `response` may be of the same file, but has `stated` another length.
+    pub fn may_be_broken_by<B>(&self, response: &Response<B>, stated: Option<u64>) -> bool {
+        self.length.zip(stated).is_some_and(|(promised, stated)| promised != stated)
+            && self.may_cover(response)
+    }
+
+    fn may_cover<B>(&self, response: &Response<B>) -> bool {
+        self.version.as_ref().is_none_or(|version| version.fits(response, None))
+    }
+
+    /// Takes in a response that has the whole file, and gives its version.
+    pub fn renew<B>(
+        &mut self,
+        response: &Response<B>,
+        stated: Option<u64>,
+    ) -> Result<Option<Version>, Failure> {
+        let is_comparable = self.version.is_some() && validators_of(response) != [None, None];
+        if is_comparable && self.may_be_broken_by(response, stated) {
+            return Err(Failure::passing(
+                "the server gives two lengths for one version of the file",
+            ));
+        }
+        self.length = stated.or(self.length.filter(|_| self.may_cover(response)));
+        self.version = Version::of(response, self.length);
+        Ok(self.version.clone())
     }
 }

@@ -1,5 +1,13 @@
 //! The names that Windows refuses, or takes for something else.
 
+use std::path::Path;
+
+/// Whether it names a device or a named pipe.
+pub fn is_stream(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.to_string_lossy().starts_with(r"\\.\") || is_device(&name)
+}
+
 /// Changes the characters that no name may have, and the names of devices.
 pub fn make_fit(name: &str) -> String {
     let name = name.replace(['<', '>', ':', '"', '|', '?', '*'], "_");

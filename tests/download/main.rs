@@ -11,10 +11,12 @@ mod server;
 mod support;
 
 mod command_line;
+mod continuing;
 mod http;
 mod lists;
 mod names;
 mod resuming;
 mod routes;
+mod streams;
 #[cfg(unix)] // It needs a pseudo-terminal.
 mod terminal;

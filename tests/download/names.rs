@@ -34,7 +34,8 @@ fn equal_names_are_numbered_in_input_order_and_avoid_temporary_files() {
     folder.download(&urls).exits(0).says(&format!("f.1 (4 B) for {}", server.url("b/f")));
     fs::remove_file(folder.path("f.1")).unwrap();
     folder.download(&format!("-c {urls}")).exits(0);
-    assert_eq!((folder.names().len(), server.requests().len()), (6, 7));
+    // Each URL is compared with what is there, and one is then fetched.
+    assert_eq!((folder.names().len(), server.requests().len()), (6, 6 + 6 + 1));
     for (name, path) in names.iter().zip(paths) {
         folder.holds(name, format!("/{path}"));
     }
@@ -113,12 +114,14 @@ fn two_runs_in_one_folder_leave_only_whole_files() {
 
 #[test]
 fn a_name_that_is_taken_meanwhile_leaves_no_partial_file() {
-    let folder = Folder::new();
-    let path = folder.path("f");
-    let server =
-        Server::new(move |_| (fs::write(&path, "mine").unwrap(), reply("200 OK", "theirs")).1);
-    folder.download(&format!("-c {}", server.url("f"))).exits(0).says("already there");
-    assert_eq!(folder.holds("f", "mine").names(), ["f"]);
+    for (rival, code, words) in [("theirs", 0, "already there"), ("theirz", 1, "differs")] {
+        let folder = Folder::new();
+        let path = folder.path("f");
+        let server =
+            Server::new(move |_| (fs::write(&path, rival).unwrap(), reply("200 OK", "theirs")).1);
+        folder.download(&format!("-c {}", server.url("f"))).exits(code).says(words);
+        assert_eq!(folder.holds("f", rival).names(), ["f"]);
+    }
 }
 
 /// `.ci/downloads` tries a file system that ignores case.
@@ -134,9 +137,11 @@ fn names_that_differ_in_case_stay_as_they_are_where_the_file_system_tells_them_a
 fn a_file_is_found_in_a_folder_that_is_too_large_to_list() {
     let (folder, server) = (Folder::new(), Server::of_paths());
     (0..300).for_each(|number| fs::write(folder.path(&number.to_string()), "mine").unwrap());
-    folder.download(&format!("-c {} {}", server.url("7"), server.url("new"))).exits(0);
+    folder.download(&format!("{} {}", server.url("7"), server.url("new"))).exits(1).says("exists");
     folder.holds("7", "mine").holds("new", "/new");
     assert_eq!(server.requests().len(), 1);
+    folder.download(&format!("-c {}", server.url("7"))).exits(0);
+    folder.holds("7", "mine").holds("7.1", "/7");
 }
 
 #[test]

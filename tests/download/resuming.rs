@@ -3,6 +3,8 @@ use std::fs;
 use crate::server::*;
 use crate::support::*;
 
+type Answer = fn() -> Reply;
+
 const TAG: &str = "\"one\"";
 const OLD: &[u8] = b"0123456789";
 const NEW: &[u8] = b"abcdefghij";
@@ -25,14 +27,17 @@ fn rerun(
 }
 
 #[test]
-fn continue_asks_for_the_rest_and_then_for_nothing() {
+fn continue_asks_for_the_rest_and_then_keeps_the_file() {
     let (folder, server) = rerun("-c", |request| file(request, TAG, OLD));
     folder
         .holds("f", OLD)
         .download(&format!("-c {}", server.url("f")))
         .exits(0)
         .says("already there");
-    assert_eq!((&*server.seen("range"), &*server.seen("if-range")), ("- bytes=4-", "- \"one\""));
+    assert_eq!(
+        (&*server.seen("range"), &*server.seen("if-range")),
+        ("- bytes=4- -", "- \"one\" -")
+    );
 }
 
 #[test]
@@ -134,9 +139,15 @@ fn after_kills_at_random_moments_a_rerun_ends_with_the_right_bytes() {
             std::thread::sleep(std::time::Duration::from_micros(random.u64(..12_000)));
             child.kill().and_then(|()| child.wait()).unwrap();
         }
+        // Two requests of the test's own make sure that the change has come.
+        (0..2).for_each(|_| drop(Folder::new().download(&server.url("f")).exits(0)));
         folder.download(&flags).exits(0);
-        assert!(contents.contains(&fs::read(folder.path("f")).unwrap()));
-        assert_eq!(folder.names(), ["f"]);
+        match &folder.names()[..] {
+            [only] if only == "f" => folder.holds("f", &contents[1]),
+            // The first version had been saved whole.
+            [_, _] => folder.holds("f", &contents[0]).holds("f.1", &contents[1]),
+            names => panic!("{names:?}"),
+        };
     }
 }
 
@@ -150,10 +161,10 @@ fn a_replacement_that_was_cut_short_is_continued_only_with_leave_to_overwrite() 
     fs::write(folder.path("f"), OLD).unwrap();
     let mut child = folder.start(&format!("--overwrite {url}"), "f", 4);
     child.kill().and_then(|()| child.wait()).unwrap();
-    folder.download(&format!("-c {url}")).exits(0);
+    folder.download(&format!("-c {url}")).exits(1).says("f exists and differs").says("--overwrite");
     folder.holds("f", OLD).download(&format!("-c --overwrite {url}")).exits(0);
     assert_eq!(folder.holds("f", NEW).names(), ["f"]);
-    assert_eq!(server.seen("range"), "- bytes=4-");
+    assert_eq!(server.seen("range"), "- - bytes=4-");
 }
 
 #[test]
@@ -242,4 +253,73 @@ fn progress_resets_the_count_of_tries() {
 
     let stuck = Server::new(|request| file(request, TAG, OLD).short(7, Then::Close));
     folder.download(&format!("--retry 1 {}", stuck.url("g"))).exits(1).says("2 tries");
+}
+
+#[test]
+fn a_part_that_is_sent_as_200_is_never_taken_for_the_file() {
+    let parts: [(Answer, &str); 5] = [
+        (|| reply("200 OK\nETag: \"one\"\nContent-Range: bytes 4-9/10", "456789"), "- bytes=4-"),
+        (|| reply("200 OK\nContent-Range: bytes 5-9/10", "56789"), "- bytes=4- -"),
+        (|| reply("200 OK\nETag: \"one\"", "456789"), "- bytes=4- -"),
+        (|| reply("200 OK", "456789"), "- bytes=4- -"),
+        (|| reply("200 OK\nContent-Range: bytes 0-9/10", OLD), "- bytes=4-"),
+    ];
+    for (part, ranges) in parts {
+        let later = move |request: &Request| {
+            request.header("range").map_or(reply("200 OK", OLD), |_| part())
+        };
+        let (folder, server) = rerun("-c", later);
+        folder.holds("f", OLD);
+        assert_eq!(server.seen("range"), ranges);
+    }
+    let (folder, server) =
+        (Folder::new(), Server::new(|_| reply("200 OK\nContent-Range: bytes 0-4/10", "01234")));
+    folder.download(&server.url("f")).exits(1).says("not asked for");
+    assert!(folder.names().is_empty());
+}
+
+#[test]
+fn a_retry_that_starts_over_is_held_to_the_length_that_is_known() {
+    let cases: [(&str, Answer); 6] = [
+        ("ETag: \"one\"", || raw("200 OK\nETag: \"one\"", "012").then(Then::Close)),
+        ("ETag: \"one\"", || raw("200 OK\nETag: \"one\"", "0123456789ab").then(Then::Close)),
+        ("ETag: \"one\"", || {
+            raw("200 OK\nETag: \"one\"\nTransfer-Encoding: chunked", "3\r\n012\r\n0\r\n\r\n")
+        }),
+        ("ETag: \"one\"", || reply("200 OK\nETag: \"one\"", "012")),
+        ("X-No: validator", || raw("200 OK", "012").then(Then::Close)),
+        ("X-No: validator", || raw("204 No Content", "")),
+    ];
+    for (header, later) in cases {
+        let server = Server::new(move |request| match request.number {
+            0 => reply(&format!("200 OK\n{header}"), OLD)
+                .short(if header.starts_with('X') { 10 } else { 5 }, Then::Close),
+            _ => later(),
+        });
+        let folder = Folder::new();
+        folder.download(&format!("--retry 1 {}", server.url("f"))).exits(1);
+        assert!(!folder.path("f").exists() && server.requests().len() > 1);
+    }
+}
+
+#[test]
+fn the_length_holds_in_later_runs_too_but_not_for_another_version() {
+    let stops_early = |_: &Request| raw("200 OK\nETag: \"one\"", "012").then(Then::Close);
+    let (folder, outcome, _) = continue_stored(b"01234", "10", stops_early);
+    outcome.exits(1).says("3 of 10 bytes");
+    assert!(fs::read_to_string(folder.path("f.turnwise-resume")).unwrap().contains("length 10\n"));
+    rerun("-c", |_| raw("200 OK\nETag: \"two\"", "abc").then(Then::Close)).0.holds("f", "abc");
+}
+
+#[test]
+fn bytes_that_overrun_their_range_are_not_left_for_a_later_run() {
+    let overruns = |request: &Request| match request.header("range") {
+        Some(_) => {
+            raw("206 Partial Content\nContent-Range: bytes 4-5/10", "wrong").then(Then::Close)
+        }
+        None => reply("404 Not Found", ""),
+    };
+    let (folder, outcome, _) = continue_stored(b"0123", "10", overruns);
+    outcome.exits(1);
+    assert!(!folder.path("f.turnwise-resume").exists());
 }

@@ -53,11 +53,20 @@ pub fn raw(head: &str, body: impl AsRef<[u8]>) -> Reply {
 
 /// What a correct server of ranges would answer.
 pub fn file(request: &Request, tag: &str, content: &[u8]) -> Reply {
-    let range = request.header("range").filter(|_| request.header("if-range") == Some(tag));
-    match range.map(|range| range["bytes=".len()..].trim_end_matches('-').parse().unwrap()) {
-        None => reply(&format!("200 OK\nETag: {tag}"), content),
-        Some(start) if start >= content.len() => reply("416 Range Not Satisfiable", ""),
-        Some(start) => part(tag, content, start, content.len()),
+    let range =
+        request.header("range").filter(|_| request.header("if-range").is_none_or(|it| it == tag));
+    let Some((first, last)) = range.and_then(|range| range["bytes=".len()..].split_once('-'))
+    else {
+        return reply(&format!("200 OK\nETag: {tag}"), content);
+    };
+    match first.parse().unwrap() {
+        start if start >= content.len() => reply("416 Range Not Satisfiable", ""),
+        start => part(
+            tag,
+            content,
+            start,
+            last.parse().map_or(content.len(), |last: usize| content.len().min(last + 1)),
+        ),
     }
 }
 

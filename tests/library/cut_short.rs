@@ -1,5 +1,6 @@
 //! Work that a cancellation has cut short never looks finished, and work that it has not keeps its result.
 
+use std::future::pending;
 use std::io::{self, ErrorKind, Write};
 
 use turnwise::channel::{self, RecvError, SendError, shared};
@@ -8,7 +9,7 @@ use turnwise::runtime::Handle;
 use turnwise::sync::shared::{Latch, Pool};
 use turnwise::time::within;
 use turnwise::{
-    JoinError, inspect, scope, shield, sleep, spawn, timeout, try_scope, unblock, yield_now,
+    JoinError, inspect, scope, shield, sleep, spawn, task, timeout, try_scope, unblock, yield_now,
 };
 
 use crate::support::*;
@@ -88,16 +89,26 @@ fn a_listing_that_a_deadline_ends_is_timed_out() {
 fn children_that_nobody_joins_time_their_scope_out() {
     on_virtual_time(|| {
         let (_sender, values) = channel::unbounded::<u8>();
-        let works: [&dyn Fn() -> io::Result<()>; 4] = [
-            &|| scope(|scope| Ok(drop(scope.spawn(|| sleep(HOUR))))),
-            &|| scope(|scope| Ok(drop(scope.spawn_future(std::future::pending::<()>())))),
-            &|| {
-                try_scope(|scope| Ok(scope.spawn(|| values.iter().try_for_each(|it| it.map(drop)))))
-            },
-            &|| try_scope(|scope| Ok(scope.spawn(|| Ok(values.iter().for_each(drop))))),
-        ];
-        for work in works {
-            assert_kind(timeout(SECOND, work), ErrorKind::TimedOut);
+        let times_out = |work: &dyn Fn() -> io::Result<()>| {
+            assert_kind(timeout(SECOND, work), ErrorKind::TimedOut)
+        };
+        times_out(&|| {
+            scope(|scope| task::Builder::new().spawn_scoped(scope, || sleep(HOUR)).map(drop))
+        });
+        times_out(&|| {
+            scope(|scope| {
+                task::Builder::new().spawn_scoped_future(scope, pending::<()>()).map(drop)
+            })
+        });
+        let passes_on = || values.iter().try_for_each(|value| value.map(drop));
+        let hides = || values.iter().flatten().try_for_each(|_| Ok(()));
+        for child in [&passes_on as &dyn Fn() -> io::Result<()>, &hides] {
+            times_out(&|| {
+                try_scope(|scope| {
+                    scope.spawn(child);
+                    Ok(())
+                })
+            });
         }
         Ok(())
     });

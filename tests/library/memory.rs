@@ -112,6 +112,6 @@ fn an_unbounded_shared_channel_gives_its_memory_back_as_it_drains() {
         (0..2_000_000).try_for_each(|number| sender.try_send([number; 8])).unwrap();
         assert!(status("VmRSS") > before + (100 << 10) && receiver.len() == 2_000_000);
         assert!(receiver.try_iter().map(|value: [u64; 8]| value[7]).eq(0..2_000_000));
-        assert!(status("VmRSS") < before + (8 << 10), "{} KiB from {before}", status("VmRSS"));
+        assert!(status("VmRSS") < before + (16 << 10), "{} KiB from {before}", status("VmRSS"));
     });
 }

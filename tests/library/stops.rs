@@ -31,7 +31,12 @@ fn handler_holds_the_server(threads: usize) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let server = Server::new(listener).threads(threads).grace(SECOND / 10).stop_on(stop.clone());
-    server.serve(|_| Ok((stop.set(), linger(log)).1)).unwrap();
+    let handler = |_| {
+        stop.set();
+        linger(log);
+        Ok(())
+    };
+    server.serve(handler).unwrap();
     assert_one_report(log, &["a server has been told to stop", "waits for a timer"]);
 }
 

@@ -91,7 +91,12 @@ fn it_is_on_under_a_server_and_a_runtime_in_any_build() {
             let (listener, stop) = (TcpListener::bind("127.0.0.1:0").unwrap(), Latch::new());
             let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
             let server = Server::new(listener).threads(threads).stop_on(stop.clone());
-            server.serve(|_| Ok((stall(), stop.set()).1)).unwrap();
+            let handler = |_| {
+                stall();
+                stop.set();
+                Ok(())
+            };
+            server.serve(handler).unwrap();
         }
         Builder::new().start(1).unwrap().handle().spawn(stall).unwrap().join().unwrap();
         assert_eq!((count(), log.text().matches("on turnwise-").count()), (3, 2), "{}", log.text());

@@ -1,13 +1,15 @@
 //! What the downloader asks of Linux and macOS.
 
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use turnwise::fs::{self, File, TryLockError};
 use turnwise::shield;
+
+const PLAIN_ONLY: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK);
 
 pub fn check_writable(folder: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(folder, Access::WRITE_OK)?)
@@ -30,15 +32,25 @@ pub fn allow_descriptors(needed: u64) -> u64 {
 
 /// Opens a file for this process alone to write, and follows no link. Gives its length too, or `None` if another has it.
 pub fn open_alone(path: &Path) -> io::Result<Option<(File, u64)>> {
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    let file =
-        File::options().write(true).create(true).custom_flags(flags.bits() as i32).open(path)?;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .custom_flags(PLAIN_ONLY.bits() as i32)
+        .open(path)?;
     let is_locked = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     let (found, named) = shield(|| (file.metadata(), fs::symlink_metadata(path)));
     let found = found?;
     // Its last owner may have renamed it between our open and our lock.
     let is_ours = !is_locked && named.is_ok_and(|named| named.ino() == found.ino());
     Ok(is_ours.then_some((file, found.len())))
+}
+
+/// This blocks, but it does not wait for the other end of a named pipe.
+pub fn open_unless_link(
+    options: &mut std::fs::OpenOptions,
+    path: &Path,
+) -> io::Result<std::fs::File> {
+    options.custom_flags(PLAIN_ONLY.bits() as i32).open(path)
 }
 
 pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {

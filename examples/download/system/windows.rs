@@ -1,6 +1,7 @@
 //! What the downloader asks of Windows.
 
 use std::io::{self, Seek, SeekFrom, Write};
+use std::os::windows::fs::OpenOptionsExt;
 use std::path::{self, Path, PathBuf};
 
 use turnwise::fs::File;
@@ -39,6 +40,14 @@ pub fn open_alone(path: &Path) -> io::Result<Option<(File, u64)>> {
         found if found.is_symlink() => Err(io::Error::other("it is a link")),
         found => Ok(Some((file, found.len()))),
     }
+}
+
+/// This blocks. It opens a link itself, which is then no plain file.
+pub fn open_unless_link(
+    options: &mut std::fs::OpenOptions,
+    path: &Path,
+) -> io::Result<std::fs::File> {
+    options.custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).open(path)
 }
 
 pub fn write_all_at(mut file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
