@@ -28,13 +28,14 @@
 //! # Cancellation
 //!
 //! Cancellation is an error, never an unwind. It comes from [`JoinHandle::cancel`],
-//! [`Scope::cancel`], an error in a [`try_scope`], a [`timeout`] or
+//! [`Scope::cancel`], an error in a [`try_scope`], a [`timeout`], a [latch](sync::shared::Latch::until_set) or
 //! the end of the run, and it is sticky: from then on, each call
 //! that could wait yields and then fails. [`is_cancelled`] recognises the error, and [`shield`] holds
 //! it off for clean-up.
 //!
 //! Nothing is lost. A single read, write, accept, send or receive either happens and says so, or
-//! fails and did not happen.
+//! fails and did not happen. Nothing that was cut short looks finished: an iterator gives an error before it ends, and a
+//! `timeout` fails even if its closure has hidden the error.
 //!
 //! A [spawned future](future::spawn) that is cancelled is dropped where it waits.
 //!
@@ -72,7 +73,7 @@
 //! # Limits
 //!
 //! - Scheduling is cooperative. A long loop or a blocking call stalls every task: use [`task::checkpoint`],
-//!   [`unblock`] or [`fs`].
+//!   [`unblock`] or [`fs`]. The [watchdog](Builder::watchdog) names such a task.
 //! - A std lock or `OnceLock` held across a wait can deadlock the thread: use [`sync`].
 //! - A thread's tasks share its thread-locals: use [`task_local!`]. Do not wait, or suspend a
 //!   [`Coroutine`], inside a std thread-local's initialiser or `with`, or inside a crate that keeps

@@ -1,8 +1,11 @@
-use std::io;
+use std::io::{self, Write};
+use std::time::Duration;
 
 use ecosystem::{postgres, postgres_timeout};
 use tokio_postgres::{Client, error::SqlState};
-use turnwise::{block_on, future, scope, spawn, yield_now};
+use turnwise::net::{Server, TcpListener, TcpStream};
+use turnwise::sync::shared::Latch;
+use turnwise::{Builder, block_on, future, scope, spawn, time, timeout, yield_now};
 
 use crate::{eventually, setting, without_tokio};
 
@@ -90,4 +93,33 @@ fn a_connection_that_the_server_ends_fails_the_query_that_waits() {
         assert_eq!(slow.join()??.unwrap_err().code(), Some(&SqlState::ADMIN_SHUTDOWN));
         Ok(())
     });
+}
+
+#[test]
+fn on_virtual_time_a_handler_gets_its_answers_from_the_real_server_before_its_deadline() {
+    let ask = |mut stream: TcpStream| {
+        let slow_and_large =
+            "select repeat('x', 1000), pg_sleep(0.001) from generate_series(1, 200)";
+        let rows = timeout(Duration::from_secs(2), || {
+            let client = connect();
+            block_on(client.batch_execute("select pg_sleep(0.3)"))?.map_err(io::Error::other)?;
+            block_on(client.query(slow_and_large, &[]))?.map_err(io::Error::other)
+        })?;
+        write!(stream, "{}", rows.len())
+    };
+    let test = || {
+        let (listener, stop, start) =
+            (TcpListener::bind("127.0.0.1:0")?, Latch::new(), time::now());
+        let address = listener.local_addr()?;
+        scope(|scope| {
+            let server =
+                scope.spawn(|| Server::new(listener).threads(2).stop_on(stop.clone()).serve(ask));
+            let answers = (0..10).map(|_| io::read_to_string(TcpStream::connect(address)?));
+            let answers = answers.collect::<io::Result<Vec<_>>>();
+            stop.set();
+            assert_eq!((answers?, time::now()), (vec!["200".to_owned(); 10], start));
+            server.join()?
+        })
+    };
+    Builder::new().virtual_time().hold_limit(Duration::from_secs(60)).run(test).unwrap().unwrap();
 }

@@ -119,7 +119,9 @@ fn bulk() -> io::Result<()> {
 fn two_threads(capacity: usize) -> io::Result<()> {
     let ((ping, pinged), (pong, ponged)) = (shared::bounded(capacity), shared::bounded(1));
     on_other_core(move || {
-        turnwise::run(|| pinged.iter().flatten().filter(|&asks| asks).try_for_each(|_| pong.send(())))
+        turnwise::run(|| {
+            pinged.iter().flatten().filter(|&asks| asks).try_for_each(|_| pong.send(()))
+        })
     });
     loop {
         let slice = Slice::next();
