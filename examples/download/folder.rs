@@ -16,6 +16,7 @@ use turnwise::sync::Mutex;
 use turnwise::{is_cancelled, shield, unblock_scoped, yield_now};
 use url::Url;
 
+use crate::hash::UrlHash;
 use crate::journal::Journal;
 use crate::naming::{NameLimit, Paths};
 
@@ -35,7 +36,7 @@ pub struct Folder<'a> {
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has unnamed files"))]
 struct Passenger {
-    url: Url,
+    url: UrlHash,
     whole: PathBuf,
     bytes: Bytes,
     outcome: OnceLock<io::Result<()>>,
@@ -102,7 +103,7 @@ impl<'a> Folder<'a> {
             return false;
         }
         let own = Arc::new(Passenger {
-            url: url.clone(),
+            url: UrlHash::of(url),
             whole: whole.into(),
             bytes,
             outcome: OnceLock::new(),
@@ -115,11 +116,7 @@ impl<'a> Folder<'a> {
                 return Ok(());
             }
             let (folder, journal, passengers) = (self.path, &self.journal, self.passengers.take());
-            unblock_scoped(|| {
-                for it in &passengers {
-                    it.outcome.get_or_init(|| write_then_name(folder, journal, it));
-                }
-            })
+            unblock_scoped(|| save_all(folder, journal, &passengers))
         });
         let fault =
             own.outcome.get().map_or(Some(ErrorKind::Other), |it| Some(it.as_ref().err()?.kind()));
@@ -136,20 +133,29 @@ fn list(folder: &Path, most: usize) -> Option<HashSet<OsString>> {
     names.collect::<Option<_>>().filter(|_| entries.next().is_none())
 }
 
+/// Writes each file with no name, tells the journal of all in one write, and then names them.
 #[cfg(target_os = "linux")]
-fn write_then_name(folder: &Path, journal: &Journal, passenger: &Passenger) -> io::Result<()> {
+fn save_all(folder: &Path, journal: &Journal, passengers: &[Arc<Passenger>]) {
     use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
     use std::os::unix::fs::FileExt;
 
-    let Passenger { url, whole, bytes, .. } = passenger;
-    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-    let file = std::fs::File::from(open(folder, flags, 0o666.into())?);
-    file.write_all_at(bytes, 0)?;
-    journal.note(url, whole, || file.metadata());
-    Ok(linkat(&file, "", CWD, whole, AtFlags::EMPTY_PATH)?)
+    use crate::journal::Entry;
+
+    let write = |passenger: &Arc<Passenger>| {
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let file = std::fs::File::from(open(folder, flags, 0o666.into())?);
+        file.write_all_at(&passenger.bytes, 0).map(|()| file)
+    };
+    let written = Vec::from_iter(passengers.iter().map(|passenger| (passenger, write(passenger))));
+    journal.note(written.iter().filter_map(|(it, file)| {
+        Entry::new(it.url.clone(), &file.as_ref().ok()?.metadata().ok()?, &it.whole)
+    }));
+    for (passenger, file) in written {
+        let name = |file| Ok(linkat(&file, "", CWD, &passenger.whole, AtFlags::EMPTY_PATH)?);
+        passenger.outcome.get_or_init(|| file.and_then(name));
+    }
 }
 
+/// No passenger gets an outcome, so each goes the usual way.
 #[cfg(not(target_os = "linux"))]
-fn write_then_name(_: &Path, _: &Journal, _: &Passenger) -> io::Result<()> {
-    Err(ErrorKind::Unsupported.into())
-}
+fn save_all(_: &Path, _: &Journal, _: &[Arc<Passenger>]) {}

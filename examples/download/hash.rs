@@ -13,8 +13,8 @@ use crate::list::anonymous;
 /// In lower-case hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     let hash = digest(&SHA256, bytes);
-    let nibbles = hash.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect()
+    let (halves, _) = hash.as_ref().as_chunks();
+    format!("{:032x}{:032x}", u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
 }
 
 /// What stands for a URL in stored files, since a URL may hold a secret. The login plays no part.

@@ -87,10 +87,6 @@ impl Journal {
         Journal { path, is_kept: files > 1, is_inherited, writer: Mutex::default() }
     }
 
-    pub fn is_kept(&self) -> bool {
-        self.is_kept
-    }
-
     /// The last entry for each name.
     pub fn read(&self) -> io::Result<HashMap<String, Entry>> {
         Ok(self.read_if_ours()?.unwrap_or_default())
@@ -113,15 +109,14 @@ impl Journal {
         Ok(Some(entries))
     }
 
-    /// Says that `file` is from `url`, and will be at `path`. This blocks.
-    pub fn note(&self, url: &Url, path: &Path, file: impl FnOnce() -> io::Result<Metadata>) {
+    /// This blocks. A failure only costs some requests later on, so it fails no download.
+    pub fn note(&self, entries: impl IntoIterator<Item = Entry>) {
         if self.is_kept {
-            self.add(file().ok().and_then(|file| Entry::new(UrlHash::of(url), &file, path)));
+            self.add(entries);
         }
     }
 
-    /// This blocks. A failure only costs some requests later on, so it fails no download.
-    pub fn add(&self, entries: impl IntoIterator<Item = Entry>) {
+    fn add(&self, entries: impl IntoIterator<Item = Entry>) {
         let lines = String::from_iter(entries.into_iter().map(|entry| entry.to_string()));
         if let Ok(writer) = self.writer.lock()
             && !lines.is_empty()

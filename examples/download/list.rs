@@ -1,5 +1,6 @@
 //! URLs from the command line and from a list.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -147,10 +148,13 @@ fn fetchable(mut url: Url) -> Result<Url, String> {
 }
 
 /// `url` without its user name and password, fit to send or to show.
-pub fn anonymous(url: &Url) -> Url {
+pub fn anonymous(url: &Url) -> Cow<'_, Url> {
+    if url.username().is_empty() && url.password().is_none() {
+        return Cow::Borrowed(url);
+    }
     let mut url = url.clone();
     let _ = (url.set_username(""), url.set_password(None));
-    url
+    Cow::Owned(url)
 }
 
 pub fn host_and_port(url: &Url) -> String {

@@ -16,6 +16,7 @@ use crate::failure::Failure;
 use crate::fetch::Destination;
 use crate::folder::Folder;
 use crate::hash::{ContentHash, UrlHash};
+use crate::journal::Entry;
 use crate::naming::Paths;
 use crate::resume::Version;
 use crate::system::{for_system, open_alone, write_all_at};
@@ -74,7 +75,11 @@ impl<'a> Partial<'a> {
         let (Paths { partial, whole, .. }, journal) = (self.paths, &self.folder.journal);
         let (url, overwrite) = (self.url, self.overwrite);
         let rename = || {
-            journal.note(url, whole, || std::fs::metadata(partial));
+            journal.note(
+                std::fs::metadata(partial)
+                    .ok()
+                    .and_then(|file| Entry::new(UrlHash::of(url), &file, whole)),
+            );
             if overwrite { std::fs::rename(partial, whole) } else { rename_if_free(partial, whole) }
         };
         match shield(|| unblock_scoped(rename)?) {

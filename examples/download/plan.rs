@@ -92,7 +92,7 @@ impl Planner<'_> {
                     }
                     Fate::Done => Ok(Success::AlreadyThere),
                     Fate::Confirmed(entry) => {
-                        confirmed.extend(entry.filter(|_| folder.journal.is_kept()));
+                        confirmed.extend(entry);
                         Ok(Success::AlreadyThere)
                     }
                     Fate::Failed(failure) => Err(failure),
@@ -102,7 +102,7 @@ impl Planner<'_> {
         }
         if !confirmed.is_empty() {
             let journal = &folder.journal;
-            unblock_scoped(|| journal.add(confirmed))?;
+            unblock_scoped(|| journal.note(confirmed))?;
         }
         Ok(jobs.into_iter().flatten().collect())
     }
