@@ -3,9 +3,8 @@
 use std::error::Error;
 use std::{io, iter};
 
-use crate::scheduler::cancel::Region;
-use crate::scheduler::wait::{AskedToStop, can_park};
-use crate::scheduler::{cancel, in_task};
+use crate::scheduler::cancel::{Cause, Region};
+use crate::scheduler::wait::AskedToStop;
 
 /// Runs `work` with [cancellation](crate#cancellation) from outside held off, for clean-up.
 ///
@@ -50,22 +49,16 @@ pub fn is_cancelled(error: &io::Error) -> bool {
 /// The iterator is not spent by that. Outside the cancellation it goes on, and has missed nothing.
 #[derive(Debug, Default)]
 pub(crate) struct CancelOnce {
-    was_last_cancelled: bool,
+    /// The cancellation that the last call has met.
+    told: Option<Cause>,
 }
 
 impl CancelOnce {
-    /// Ask this before the iterator's call. The call is made either way, so that a deadline which ends the loop is
-    /// blamed for that.
-    #[inline(always)]
-    pub fn has_told(&self) -> bool {
-        let is_unwinding = || in_task() && !can_park();
-        self.was_last_cancelled && (cancel::is_caller_cancelled() || is_unwinding())
-    }
-
     /// What the iterator gives for the result of its call.
     #[inline(always)]
-    pub fn pass_on<T>(&mut self, item: io::Result<T>, has_told: bool) -> Option<io::Result<T>> {
-        self.was_last_cancelled = item.as_ref().is_err_and(is_cancelled);
-        (!(has_told && self.was_last_cancelled)).then_some(item)
+    pub fn pass_on<T>(&mut self, item: io::Result<T>) -> Option<io::Result<T>> {
+        let cause = item.as_ref().is_err_and(is_cancelled).then(Cause::current);
+        let told = std::mem::replace(&mut self.told, cause);
+        (cause.is_none() || cause != told).then_some(item)
     }
 }

@@ -48,6 +48,15 @@ impl Server {
         text.split_once(field)?.1.split_whitespace().next()?.parse().ok()
     }
 
+    /// Sorted, and cut to the 15 bytes that Linux keeps.
+    fn thread_names(&self) -> Vec<String> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let names = threads.map(|it| std::fs::read_to_string(it.unwrap().path().join("comm")));
+        let mut names = Vec::from_iter(names.map(|name| name.unwrap().trim_end().to_owned()));
+        names.sort();
+        names
+    }
+
     fn interrupt(&self) {
         kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
     }
@@ -107,7 +116,8 @@ fn echo_holds_ten_thousand_connections_on_one_thread() {
     }
     if let Some((before, after)) = before.zip(memory()) {
         println!("{count} connections, {} bytes each", (after - before) * 1024 / count);
-        assert!(status("Threads:") == Some(1) && after - before < 16 * count);
+        assert_eq!(server.thread_names(), ["echo", "turnwise-watchd"]);
+        assert!(after - before < 16 * count);
     }
 }
 

@@ -105,10 +105,9 @@ macro_rules! ends {
             #[inline(always)]
             #[track_caller]
             fn next_item(&self, cancel: &mut CancelOnce) -> Option<io::Result<T>> {
-                let has_told = cancel.has_told();
                 match self.recv() {
                     Err(RecvError::Disconnected) => None,
-                    item => cancel.pass_on(item.map_err(io::Error::from), has_told),
+                    item => cancel.pass_on(item.map_err(io::Error::from)),
                 }
             }
 

@@ -139,12 +139,11 @@ impl Iterator for ReadDir {
         if self.batch.is_empty() && self.rest.is_none() {
             return None;
         }
-        let has_told = self.cancel.has_told();
         let entry = match self.fill() {
             Ok(()) => self.batch.pop_front()?,
             Err(error) => Err(error),
         };
-        self.cancel.pass_on(entry, has_told)
+        self.cancel.pass_on(entry)
     }
 }
 

@@ -48,10 +48,18 @@ macro_rules! iterates {
                 assert_cancelled(seen.pop().unwrap());
                 assert!(matches!(seen[..], [Ok(1)]));
 
-                // A later deadline that ends it is told so too, though the loop gets no error.
-                assert!(
-                    within(SECOND, || (shield(|| sleep(HOUR)), values.by_ref().count())).is_err()
-                );
+                // Another cancellation has an error of its own, even if it strikes between two calls.
+                let mut count = None;
+                let late =
+                    || shield(|| sleep(HOUR)).map(|()| count = Some(values.by_ref().count()));
+                assert!(within(SECOND, late).is_err() && count == Some(1));
+                let task = spawn({
+                    let receiver = receiver.clone();
+                    move || receiver.iter().count()
+                });
+                task.cancel();
+                assert_eq!(task.join()?, 1);
+
                 let mut count = None;
                 panic_of(|| {
                     let _unwinding = OnDrop(|| count = Some(receiver.iter().count()));
@@ -74,11 +82,11 @@ iterates!(a_shared_iterator_gives_one_error_and_misses_nothing, shared::unbounde
 fn a_listing_that_a_deadline_ends_is_timed_out() {
     on_virtual_time(|| {
         let mut entries = fs::read_dir(".")?;
-        for errors in [1, 0] {
+        for _ in 0..2 {
             let mut count = 0;
             let late = || shield(|| sleep(HOUR)).map(|()| count = entries.by_ref().count());
             assert_kind(timeout(SECOND, late), ErrorKind::TimedOut);
-            assert_eq!(count, errors);
+            assert_eq!(count, 1);
         }
         assert_eq!(entries.count(), std::fs::read_dir(".")?.count());
         Ok(())

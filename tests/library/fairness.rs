@@ -217,3 +217,27 @@ fn one_yield_in_each_long_frame_serves_timers_and_sockets_every_frame() {
         Ok(())
     });
 }
+
+#[test]
+fn a_task_that_yields_is_not_overtaken_for_ever_by_a_crowd_that_timers_keep_waking() {
+    in_both_idle_modes(|| {
+        let turns = Cell::new(0);
+        let work = || {
+            while turns.get() < 5000 && sleep(MILLISECOND / 10).is_ok() {
+                turns.update(|turns| turns + 1);
+                thread::sleep(MILLISECOND / 50);
+            }
+        };
+        scope(|scope| {
+            (0..64).for_each(|_| drop(scope.spawn(work)));
+            for _ in 0..10 {
+                let before = turns.get();
+                yield_now()?;
+                // Each may be ahead already, and then overtake once.
+                assert!(turns.get() - before <= 2 * 64, "{} turns", turns.get() - before);
+            }
+            scope.cancel();
+            Ok(())
+        })
+    });
+}

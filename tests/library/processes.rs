@@ -175,6 +175,22 @@ fn a_std_command_gives_the_output_that_std_would_whichever_streams_it_has_chosen
             [(); 2].map(|()| make().output().unwrap())
         );
     }
+    let mut piped = std::process::Command::new("cat");
+    piped.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut piped = Command::from(piped);
+    let child = piped.output().and_then(|_| piped.spawn()).unwrap();
+    assert!(child.stdin.is_some() && child.stdout.is_some() && child.stderr.is_none());
+
+    let mut closes_all = std::process::Command::new("echo");
+    // SAFETY: the hook makes only system calls, and the child needs none of those descriptors.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(&mut closes_all, || {
+            (3..1024).for_each(|fd| _ = libc::close(fd));
+            Ok(())
+        })
+    };
+    assert_eq!(Command::from(closes_all).output().unwrap().stdout, b"\n");
+
     let mut lost = std::process::Command::new("sh");
     lost.current_dir("/no/such/folder");
     assert_kind(Command::from(lost).output(), ErrorKind::NotFound);

@@ -81,7 +81,10 @@ fn a_run_that_outlives_its_server_and_its_main_names_the_tasks_but_no_daemon() {
 fn a_run_that_goes_on_after_a_server_has_stopped_is_not_reported() {
     isolated(|| {
         let log = Log::start(LevelFilter::Error);
-        run(|| serve_until_stopped_at_once().and_then(|()| sleep(6 * SECOND))).unwrap();
+        let work = || serve_until_stopped_at_once().and_then(|()| sleep(6 * SECOND)).unwrap();
+        let in_a_worker = std::thread::spawn(move || run(|| drop(turnwise::spawn(work))));
+        run(work);
+        in_a_worker.join().unwrap();
         assert_eq!(log.text(), "");
     });
 }

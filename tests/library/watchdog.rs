@@ -66,6 +66,46 @@ fn a_freeze_under_a_std_lock_is_named_on_standard_error_even_if_that_is_locked()
 }
 
 #[test]
+fn a_freeze_that_holds_up_the_logger_is_named_on_standard_error() {
+    struct ToStandardError;
+    impl log::Log for ToStandardError {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record) {
+            io::Write::write_fmt(&mut io::stderr(), *record.args()).unwrap();
+        }
+
+        fn flush(&self) {}
+    }
+    let freeze = || {
+        log::set_logger(&ToStandardError).map(|()| log::set_max_level(LevelFilter::Warn)).unwrap();
+        let _held = io::stderr().lock();
+        Builder::new().watchdog(SECOND).run(|| send_under_a_std_lock(20)).unwrap();
+    };
+    assert_has(Overheard::start(child_running(freeze)).until(STALL), "\"second\"");
+}
+
+#[cfg(unix)] // It stops a process.
+#[test]
+fn the_time_for_which_the_whole_process_is_stopped_is_no_stall() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let body = || {
+        let nap = || (0..2).for_each(|_| (eprintln!("napping"), thread::sleep(SECOND)).1);
+        Builder::new().watchdog(3 * SECOND).run(nap).unwrap();
+    };
+    let mut child = Overheard::start(child_running(body));
+    child.until("napping");
+    for (signal, pause) in [(Signal::STOP, 4 * SECOND), (Signal::CONT, SECOND / 10)] {
+        kill_process(Pid::from_child(&child.child), signal).unwrap();
+        thread::sleep(pause);
+    }
+    let (status, errors) = child.end();
+    assert!(status.success() && !errors.contains(STALL), "{errors}");
+}
+
+#[test]
 fn explore_finds_a_switch_under_a_std_lock_and_gives_its_seed() {
     forbid_core_dumps();
     let mut child =

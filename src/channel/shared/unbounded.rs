@@ -66,9 +66,11 @@ impl<T> Unbounded<T> {
 
     #[inline]
     pub fn pop(&self) -> Option<T> {
-        // The flag is read first. Once it is clear, the last batch is in the queue.
-        let has_spilled = self.has_spilled.load(Acquire);
-        self.queue.pop().or_else(|| if has_spilled { self.pop_spilled() } else { None })
+        // The flag is read on both sides of the pop, as values may move on to the queue or begin to spill meanwhile.
+        let had_spilled = self.has_spilled.load(Acquire);
+        self.queue.pop().or_else(|| {
+            (had_spilled || self.has_spilled.load(Acquire)).then(|| self.pop_spilled())?
+        })
     }
 
     #[inline(never)]

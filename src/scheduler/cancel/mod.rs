@@ -196,6 +196,18 @@ pub(crate) fn take_back_failure() {
     }
 }
 
+/// Tells one cancellation from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cause(Option<u64>);
+
+impl Cause {
+    /// Of the call that has just failed. All that fail only because their task unwinds have the same.
+    #[cold]
+    pub fn current() -> Cause {
+        Cause(innermost().filter(|node| node.is_cancelled()).map(|node| node.number_of_cause()))
+    }
+}
+
 /// The running task's innermost node, if that is cancelled.
 fn cancelled_node() -> Option<Rc<Node>> {
     current::with_task(|_, task| task.position.node())?.filter(|node| node.is_cancelled())

@@ -8,6 +8,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::scheduler::task::identity::Slot;
 use crate::scheduler::time::timers::TimerKey;
@@ -38,6 +39,8 @@ pub struct Node {
     calls_failed: Cell<u32>,
     /// How many calls were cut short here, for any cause. A node hands this to its parent as it is detached.
     calls_cut_short: Cell<u32>,
+    /// See [`Node::number_of_cause`]. Zero until that is asked for.
+    number: Cell<u64>,
     /// The timer that is set to cancel this node.
     timer: Cell<Option<TimerKey>>,
     /// Whether a shutdown has found a shield above this node.
@@ -88,6 +91,7 @@ impl Node {
         self.is_cancelled_itself.set(false);
         self.calls_failed.set(0);
         self.calls_cut_short.set(0);
+        self.number.set(0);
         self.is_below_shield.set(false);
         self.task.set(None);
         let inherits = kind != Kind::Shield && parent.as_ref().is_some_and(|it| it.is_cancelled());
@@ -190,6 +194,16 @@ impl Node {
     pub fn take_back_failure(self: &Rc<Node>) {
         self.cause().calls_failed.update(|calls| calls.saturating_sub(1));
         self.calls_cut_short.update(|calls| calls.saturating_sub(1));
+    }
+
+    /// A number for the [cause](Node::cause) that no other node has had, since nodes are used again.
+    pub fn number_of_cause(self: &Rc<Node>) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let cause = self.cause();
+        if cause.number.get() == 0 {
+            cause.number.set(NEXT.fetch_add(1, Relaxed));
+        }
+        cause.number.get()
     }
 
     /// The outermost node whose cancellation reaches this one. So a timeout inside a cancelled task reports

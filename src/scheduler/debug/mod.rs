@@ -2,7 +2,6 @@
 
 pub(super) mod cycles;
 pub(super) mod dump;
-mod running;
 pub(crate) mod snapshot;
 pub(crate) mod stops;
 pub(crate) mod watchdog;

@@ -7,6 +7,8 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use crate::logging::log_or_print;
+use crate::scheduler::task::group::Member;
+use crate::scheduler::task::identity::Slot;
 use crate::scheduler::time::later;
 use crate::scheduler::{Phase, Scheduler, current};
 
@@ -24,8 +26,8 @@ pub(in crate::scheduler) struct Stops {
 }
 
 enum Stop {
-    /// Its run is expected to end with it if there has been a signal, or if `main` has returned.
-    Server(Weak<()>),
+    /// Its run is expected to end with it if there has been a signal, or if `main` has returned since the stop.
+    Server { life: Weak<()>, was_main_alive: bool },
     /// It has no grace of its own, so it gets that of any server which is stopping.
     Signal,
     /// Every task has been cancelled.
@@ -40,7 +42,12 @@ impl Stops {
 
     fn expect(&self, stop: Stop, grace: Duration) {
         let due = later(Instant::now(), grace.saturating_add(PATIENCE));
-        self.pending.borrow_mut().push((due, stop));
+        let mut pending = self.pending.borrow_mut();
+        // A server that has returned by now has no part in this stop.
+        pending.retain(
+            |(_, stop)| !matches!(stop, Stop::Server { life, .. } if life.strong_count() == 0),
+        );
+        pending.push((due, stop));
         self.next_due.update(|next| Some(next.map_or(due, |next| next.min(due))));
     }
 
@@ -60,7 +67,11 @@ impl ServerLife {
     pub fn note_stop(&self, grace: Duration) {
         current::with_scheduler(|scheduler| {
             let real_grace = if scheduler.clock.is_virtual() { Duration::ZERO } else { grace };
-            scheduler.stops.expect(Stop::Server(Rc::downgrade(&self.0)), real_grace);
+            let stop = Stop::Server {
+                life: Rc::downgrade(&self.0),
+                was_main_alive: is_main_alive(scheduler),
+            };
+            scheduler.stops.expect(stop, real_grace);
         });
     }
 }
@@ -80,6 +91,10 @@ pub(in crate::scheduler) fn note_shutdown(scheduler: &Scheduler) {
     }
 }
 
+fn is_main_alive(scheduler: &Scheduler) -> bool {
+    scheduler.tasks.table().member(Member { slot: Slot::new(0), id: 1 }).is_some()
+}
+
 /// Reports a stop that is late, if there is one. That report stands for all that are under way.
 pub(in crate::scheduler) fn report_if_late(scheduler: &Scheduler) {
     let stops = &scheduler.stops;
@@ -87,18 +102,18 @@ pub(in crate::scheduler) fn report_if_late(scheduler: &Scheduler) {
         return;
     }
     let late = stops.take_late();
-    let has_main_ended =
-        || scheduler.tasks.table().oldest_first().first().is_some_and(|task| task.id() > 1);
     let is_server_late =
-        late.iter().any(|it| matches!(it, Stop::Server(life) if life.strong_count() > 0));
+        late.iter().any(|it| matches!(it, Stop::Server { life, .. } if life.strong_count() > 0));
     // Whoever ends a runtime reports for all its schedulers.
     let is_run_late = !scheduler.intake.is_in_runtime()
         && late.iter().any(|stop| match stop {
-            Stop::Server(_) => stops.has_seen_signal.get() || has_main_ended(),
+            Stop::Server { was_main_alive, .. } => {
+                stops.has_seen_signal.get() || *was_main_alive && !is_main_alive(scheduler)
+            }
             Stop::Signal | Stop::Shutdown => true,
         });
     let is_in_grace = scheduler.phase.get() == Phase::Running
-        && stops.pending.borrow().iter().any(|(_, stop)| matches!(stop, Stop::Server(_)));
+        && stops.pending.borrow().iter().any(|(_, stop)| matches!(stop, Stop::Server { .. }));
     if !(is_server_late || is_run_late && !is_in_grace) {
         return;
     }

@@ -26,6 +26,8 @@ pub(in crate::scheduler) struct Tasks {
     daemons: Cell<usize>,
     last_id: Cell<u64>,
     turns: Cell<u64>,
+    /// The count of turns at which every task that has been overtaken will have run.
+    overtaken_until: Cell<u64>,
     /// Every wait has a number that is never used again.
     last_wait: Cell<u64>,
     /// How many open waits another thread could end.
@@ -179,13 +181,16 @@ impl Tasks {
     }
 
     /// Lets the tasks from index `woken` of the run list on go before any that has yielded among the `recent` ones ahead.
+    /// No task is overtaken twice before its turn.
     pub fn overtake_yielded(&self, woken: usize, recent: usize) {
         let has_yielded =
             |&index: &usize| self.ready_at(index).is_some_and(|it| it.body.has_yielded());
         if self.ready() > woken
+            && self.turns() >= self.overtaken_until.get()
             && let Some(first) = (woken.saturating_sub(recent)..woken).find(has_yielded)
         {
             self.run_list.move_tail(woken, first);
+            self.overtaken_until.set(self.turns() + self.ready() as u64);
         }
     }
 

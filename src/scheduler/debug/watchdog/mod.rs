@@ -6,6 +6,9 @@
 //!
 //! It looks only under the lock of [`WATCHDOG`]. A scheduler takes that lock to leave, and to free a task's record.
 
+mod running;
+mod watched;
+
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::io;
@@ -13,24 +16,14 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::running::{Running, RunningReader};
-use crate::panics::ignore_panic;
 use crate::scheduler::settings::Watching;
-use crate::scheduler::task::identity::Identity;
 use crate::scheduler::{Scheduler, current};
-use crate::sys::standard::write_error;
-use crate::sys::thread_clock::ThreadClock;
 use crate::sys::{explain, fork, lock};
+use watched::{Report, Watched};
 
 const DEFAULT_THRESHOLD: Duration = Duration::from_secs(1);
-
-/// Under `explore`, a thread that has been blocked for so long is taken to be blocked for good.
-const FROZEN_TEST: Duration = Duration::from_secs(5);
-
-/// A thread computes if it gets this share of a core. On a crowded machine it gets far less than the whole.
-const LEAST_COMPUTING: f64 = 0.05;
 
 /// The values of [`Signs::pulse`] that are no count.
 const IDLE: u64 = 0;
@@ -120,15 +113,11 @@ fn watch(scheduler: &Scheduler, threshold: Duration) -> io::Result<()> {
             .watch
             .signs
             .get_or_init(|| Arc::new(Signs { pulse, names, watchdog: thread }));
-        watchdog.watched.push(Watched {
-            signs: signs.clone(),
-            running: RunningReader::of_this_thread(),
-            clock: ThreadClock::current(),
-            thread: thread::current(),
+        watchdog.watched.push(Watched::new(
+            signs.clone(),
             threshold,
-            watching: scheduler.settings.watchdog.clone(),
-            stall: None,
-        });
+            scheduler.settings.watchdog.clone(),
+        ));
         Ok(())
     })
 }
@@ -195,138 +184,24 @@ impl Watch {
     }
 }
 
-/// The watchdog's side of one scheduler.
-struct Watched {
-    signs: Arc<Signs>,
-    running: RunningReader,
-    clock: Option<ThreadClock>,
-    thread: Thread,
-    threshold: Duration,
-    watching: Watching,
-    stall: Option<Stall>,
-}
-
-/// A pulse and a running task that every look has found since the first.
-struct Stall {
-    pulse: u64,
-    task: Running,
-    last_look: Instant,
-    length: Duration,
-    /// The processor time that the thread had used at the first look.
-    used_before: Option<Duration>,
-    is_reported: bool,
-}
-
-enum Report {
-    Warning(String),
-    Fatal(String),
-}
-
 fn keep_watch() {
     loop {
         let (mut reports, mut pause) = (Vec::new(), None::<Duration>);
         let is_needed = with_watchdog(|watchdog| {
             for watched in watchdog.watched.iter_mut().filter(|watched| !watched.forget_if_idle()) {
-                reports.extend(watched.look());
+                #[allow(unsafe_code)]
+                // SAFETY: the scheduler is still listed, so it has not called `end`. That and `unseen` wait for the lock.
+                reports.extend(unsafe { watched.look() });
                 pause = pause.into_iter().chain([watched.period()]).min();
             }
             watchdog.thread.take_if(|_| watchdog.watched.is_empty()).is_none()
         });
-        // A `log` back end is user code, and may use up the wake-up that was meant for the pause. So a look comes next.
+        // Waiting for the logger may use up the wake-up that was meant for the pause. So a look comes next.
         match pause {
             _ if !reports.is_empty() => reports.into_iter().for_each(Report::deliver),
             _ if !is_needed => return,
             Some(pause) => thread::park_timeout(pause),
             None => thread::park(),
-        }
-    }
-}
-
-impl Watched {
-    fn period(&self) -> Duration {
-        (self.threshold / 4).max(Duration::from_millis(1))
-    }
-
-    fn forget_if_idle(&self) -> bool {
-        matches!(
-            self.signs.pulse.compare_exchange(IDLE, FORGOTTEN, Relaxed, Relaxed),
-            Ok(_) | Err(FORGOTTEN)
-        )
-    }
-
-    /// The caller holds the watchdog's lock.
-    fn look(&mut self) -> Option<Report> {
-        #[allow(unsafe_code)]
-        // SAFETY: the scheduler is still listed, so it has not called `end`. That and `unseen` wait for the lock.
-        let task = unsafe { self.running.read() };
-        let (pulse, now, period) = (self.signs.pulse.load(Relaxed), Instant::now(), self.period());
-        let used = self.clock.as_ref().and_then(ThreadClock::used);
-        let Some(stall) = self.stall.as_mut().filter(|it| (it.pulse, it.task) == (pulse, task))
-        else {
-            let (length, is_reported) = (Duration::ZERO, false);
-            self.stall =
-                Some(Stall { pulse, task, last_look: now, length, used_before: used, is_reported });
-            return None;
-        };
-        // A look that is far too late means that the whole process was stopped, as by a debugger.
-        stall.length += (now - stall.last_look).min(2 * period);
-        stall.last_look = now;
-
-        let length = stall.length;
-        let used = used.zip(stall.used_before).map(|(now, before)| now.saturating_sub(before));
-        let computes = used.map(|used| used >= length.mul_f64(LEAST_COMPUTING));
-        let is_test = matches!(self.watching, Watching::Test(_));
-        if length >= self.threshold && !std::mem::replace(&mut stall.is_reported, true) {
-            Some(Report::Warning(self.describe(task, length, computes)))
-        } else if is_test && length >= FROZEN_TEST && computes == Some(false) {
-            Some(Report::Fatal(self.describe(task, length, computes)))
-        } else {
-            None
-        }
-    }
-
-    fn describe(&self, task: Running, length: Duration, computes: Option<bool>) -> String {
-        let mut text = match task {
-            Some((id, spawned_at)) => {
-                let name = lock(&self.signs.names).get(&id).cloned();
-                Identity { id, name, spawned_at }.to_string()
-            }
-            None => "code outside any task, such as a waker or a logger,".into(),
-        };
-        text += &format!(" has held the thread for {length:.0?}");
-        if let Some(name) = self.thread.name() {
-            text += &format!(", on {name}");
-        }
-        text += match computes {
-            Some(true) => "; it computes, with no call of `task::checkpoint`",
-            Some(false) => {
-                "; it is blocked, as by a call of std's or a std lock that another task holds"
-            }
-            None => "",
-        };
-        if let Watching::Test(hint) = &self.watching {
-            text += &format!("\nthat is under {hint}");
-        }
-        text
-    }
-}
-
-impl Report {
-    /// It does not use `eprintln!`. The stuck thread may hold std's lock on standard error, and a test harness shows what
-    /// it has captured only when the test ends.
-    fn deliver(self) {
-        match self {
-            Report::Warning(text) => {
-                ignore_panic(|| match log::log_enabled!(target: "turnwise", log::Level::Warn) {
-                    true => log::warn!(target: "turnwise", "{text}"),
-                    false => _ = write_error(&format!("turnwise: {text}\n")),
-                })
-            }
-            Report::Fatal(text) => {
-                let _ =
-                    write_error(&format!("turnwise: `explore` has failed, and aborts: {text}\n"));
-                std::process::abort();
-            }
         }
     }
 }
