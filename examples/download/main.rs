@@ -20,6 +20,7 @@ mod partial;
 mod plan;
 mod progress;
 #[cfg(test)]
+#[path = "../../tests/download/properties.rs"]
 mod properties;
 mod queue;
 mod range;

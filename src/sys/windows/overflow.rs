@@ -2,6 +2,7 @@
 //!
 //! Any other exception goes on to the next handler.
 
+use std::io;
 use std::sync::Once;
 
 use windows_sys::Win32::Foundation::STATUS_STACK_OVERFLOW;

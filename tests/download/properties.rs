@@ -1,4 +1,6 @@
 //! Seeded tests of all that the downloader parses itself. A failure names its seed.
+//!
+//! They reach into the program, so they are a module of it, and not of `main.rs` here.
 
 use std::fmt::Write;
 
