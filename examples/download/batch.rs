@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::path::Path;
 
 use turnwise::signal::Signal;
@@ -9,6 +10,7 @@ use turnwise::task;
 
 use crate::fetch::{Fetch, Network};
 use crate::folder::Folder;
+use crate::journal::Entries;
 use crate::list::{self, Entry, Link, host_and_port};
 use crate::options::Options;
 use crate::plan::Planner;
@@ -109,10 +111,12 @@ fn into_folder(
     let urls = || entries.iter().flatten().map(|link| &link.url);
     if options.overwrite && !options.resume {
         // What an earlier batch has saved is now to be replaced, also if this one is continued.
-        folder.journal.forget(urls()).map_err(cannot_write)?;
+        folder.journal.forget(urls(), &Entries::new()).map_err(cannot_write)?;
     }
+    // Freeing a million entries would hold up Ctrl-C.
+    let journal = &ManuallyDrop::new(folder.journal.read()?);
     let progress = &Progress::new(options.quiet, entries.len(), Lines::OnStandardOutput);
-    let finished = Planner { network, folder, progress, width }
+    let finished = Planner { network, folder, journal, progress, width }
         .plan(links_in(entries, progress), chosen_name)
         .and_then(|jobs| {
             queue::run_all(jobs, width, options.per_host, progress, |job| {
@@ -122,11 +126,14 @@ fn into_folder(
                 meter.end(&job.link.url, outcome);
             })
         });
-    let all_succeeded = progress.conclude(": run again with -c to continue");
+    let flags = if options.overwrite { "--overwrite -c" } else { "-c" };
+    let all_succeeded = progress.conclude(&format!(": run again with {flags} to continue"));
     finished?;
     let tally = progress.tally();
     if tally.may_pass == 0 && (tally.for_good == 0 || tally.succeeded <= FEW_FILES) {
-        folder.journal.forget(urls()).map_err(cannot_write)?;
+        // A run without -c has not taken up the batch that those entries are from.
+        let spared = if options.resume { &Entries::new() } else { &**journal };
+        folder.journal.forget(urls(), spared).map_err(cannot_write)?;
     }
     Ok(all_succeeded)
 }

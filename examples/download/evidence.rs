@@ -1,125 +1,79 @@
 //! Asking the server whether a file that is there already is the one at a URL.
 
 use std::collections::HashSet;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use turnwise::fs::{File, Metadata};
-use turnwise::http::header::{self, HeaderMap};
-use turnwise::http::{Bytes, StatusCode};
-use turnwise::time;
+use turnwise::fs::Metadata;
+use turnwise::http::Bytes;
+use turnwise::unblock_scoped;
+use url::Url;
 
-use crate::client::text_of;
 use crate::failure::Failure;
 use crate::fetch::{Destination, Fetch};
 use crate::hash::{ContentHash, Hasher};
-use crate::range::ContentRange;
 use crate::resume::Version;
+use crate::stamp::Stamp;
 
-/// How much is compared at each end of a large file.
-const SAMPLE: u64 = 64 << 10;
+/// A body up to this long is read to its end, so that its connection can be used again.
+const SHORT: u64 = 64 << 10;
 
 /// What is known of the file at a URL. Its *own* file is the one under the name that it would get in an empty folder.
 pub enum Evidence {
-    /// Its own file has the same length and the same ends.
-    SameEnds,
-    /// Its own file has the same ends as a start of it.
-    Longer,
-    /// The hashes of all of it, if any file has that length; and of its start, if its own file is shorter.
-    Hashed { whole: Option<(u64, ContentHash)>, start: Option<ContentHash> },
+    /// Its own file has the stamp of the version that the server has.
+    Stamped,
+    Hashed {
+        /// The length and hash of all of it, if any file has that length.
+        whole: Option<(u64, ContentHash)>,
+        /// The hash of its start, if its own file is shorter.
+        start: Option<ContentHash>,
+        version: Option<Box<Version>>,
+    },
 }
 
-pub const UNLIKE: Evidence = Evidence::Hashed { whole: None, start: None };
-
-/// Compares both ends of a large file with the server's. `None` if that cannot settle it, whatever the reason.
-pub fn from_samples(fetch: &Fetch, path: &Path, file: &Metadata) -> Option<Evidence> {
-    let length = Some(file.len()).filter(|&length| length > 2 * SAMPLE)?;
-    let mut local = File::open(path).ok()?;
-    let mut lengths = Vec::new();
-    for start in [length - SAMPLE, 0] {
-        let ours = local.seek(SeekFrom::Start(start)).and_then(|_| read_sample(&mut local)).ok()?;
-        // Padding is the same in every file of its kind.
-        if ours.iter().all(|&byte| byte == ours[0]) {
-            return None;
-        }
-        let (theirs, their_length) = ask_for_sample(fetch, start, file)?;
-        if ours != theirs {
-            return Some(UNLIKE);
-        }
-        lengths.push(their_length);
-    }
-    (lengths[0] == lengths[1]).then_some(if lengths[0] == length {
-        Evidence::SameEnds
-    } else {
-        Evidence::Longer
-    })
-}
-
-fn read_sample(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut sample = vec![0; SAMPLE as usize];
-    source.take(SAMPLE).read_exact(&mut sample).map(|()| sample)
-}
-
-/// Gives the length of the server's file too. `None` if that has changed since `ours` was written.
-fn ask_for_sample(fetch: &Fetch, start: u64, ours: &Metadata) -> Option<(Vec<u8>, u64)> {
-    let options = fetch.network.options;
-    let ask = || {
-        let range = format!("bytes={start}-{}", start + SAMPLE - 1).parse().ok()?;
-        let response = fetch.ask(HeaderMap::from_iter([(header::RANGE, range)])).ok()?;
-        let range =
-            ContentRange::of(&response).filter(|it| it.span == Some(start..start + SAMPLE))?;
-        let changed_at = text_of(&response, header::LAST_MODIFIED)
-            .and_then(|it| httpdate::parse_http_date(it).ok());
-        if response.status() != StatusCode::PARTIAL_CONTENT || changed_at > ours.modified().ok() {
-            return None;
-        }
-        Some((read_sample(response.into_body()).ok()?, range.length?))
-    };
-    time::within(options.stall_timeout.min(options.max_time.unwrap_or(options.stall_timeout)), ask)
-        .ok()?
-}
-
-/// Reads the file at the URL, for as long as it could still match a file of one of those `lengths`, or begin with its own.
-pub fn from_contents(
+/// Reads the file at the URL, for as long as it could still match a file of one of those `lengths`, or begin with its `own`.
+pub fn gather(
     fetch: &Fetch,
     lengths: &HashSet<u64>,
-    own_length: Option<u64>,
+    own: Option<(&Path, &Metadata)>,
 ) -> Result<Evidence, Failure> {
-    let (version, start) = (None, None);
     let mut reading = Reading {
+        url: &fetch.link.url,
         lengths,
-        own_length,
+        own,
         length: 0,
-        version,
+        version: None,
         hasher: Hasher::new(),
-        start,
+        start_length: None,
+        start: None,
         needs_all: true,
+        is_stamped: false,
     };
-    match fetch.fill(&mut reading) {
-        Ok(()) => Ok(Evidence::Hashed {
-            whole: Some((reading.length, reading.hasher.so_far())),
-            start: reading.start,
-        }),
-        Err(_) if reading.has_enough() => {
-            Ok(Evidence::Hashed { whole: None, start: reading.start })
-        }
-        Err(failure) => Err(failure),
-    }
+    let whole = match fetch.fill(&mut reading) {
+        Ok(()) => Some((reading.length, reading.hasher.so_far())),
+        Err(_) if reading.is_stamped => return Ok(Evidence::Stamped),
+        Err(_) if reading.has_enough() => None,
+        Err(failure) => return Err(failure),
+    };
+    Ok(Evidence::Hashed { whole, start: reading.start, version: reading.version.map(Box::new) })
 }
 
 struct Reading<'a> {
+    url: &'a Url,
     lengths: &'a HashSet<u64>,
-    own_length: Option<u64>,
+    own: Option<(&'a Path, &'a Metadata)>,
     length: u64,
     version: Option<Version>,
     hasher: Hasher,
+    /// That of its own file, if that may be a start of the server's.
+    start_length: Option<u64>,
     start: Option<ContentHash>,
     needs_all: bool,
+    is_stamped: bool,
 }
 
 impl Reading<'_> {
     fn has_enough(&self) -> bool {
-        !self.needs_all && (self.own_length.is_none() || self.start.is_some())
+        self.is_stamped || !self.needs_all && (self.start_length.is_none() || self.start.is_some())
     }
 
     /// A failure is how a destination ends a fetch.
@@ -144,16 +98,21 @@ impl Destination for Reading<'_> {
 
     fn restart(&mut self, version: Option<Version>, length: Option<u64>) -> Result<(), Failure> {
         (self.version, self.length, self.hasher, self.start) = (version, 0, Hasher::new(), None);
-        // A short body is read to its end, so that its connection can be used again.
         self.needs_all =
-            length.is_none_or(|length| length <= SAMPLE || self.lengths.contains(&length));
-        self.own_length.take_if(|own| !self.needs_all && length <= Some(*own));
+            length.is_none_or(|length| length <= SHORT || self.lengths.contains(&length));
+        if let Some((path, file)) = self.own {
+            self.start_length =
+                Some(file.len()).filter(|&own| self.needs_all || length > Some(own));
+            if let Some(stamp) = Stamp::of(self.url, self.version.as_ref(), file) {
+                self.is_stamped = unblock_scoped(|| stamp.is_on(path))?;
+            }
+        }
         self.stop_if_enough()
     }
 
     fn append(&mut self, mut bytes: Bytes) -> Result<(), Failure> {
         let end = self.length + bytes.len() as u64;
-        if let Some(own) = self.own_length.filter(|own| (self.length..end).contains(own)) {
+        if let Some(own) = self.start_length.filter(|own| (self.length..end).contains(own)) {
             self.hasher.add(&bytes.split_to((own - self.length) as usize));
             self.start = Some(self.hasher.so_far());
         }

@@ -10,17 +10,18 @@ use std::io;
 use std::path::PathBuf;
 
 use turnwise::fs::{self, Metadata};
-use turnwise::{is_cancelled, task};
+use turnwise::{is_cancelled, task, unblock_scoped};
 
 use crate::evidence::{self, Evidence};
 use crate::failure::Failure;
 use crate::fetch::Fetch;
 use crate::folder::Folder;
 use crate::hash::{ContentHash, UrlHash};
-use crate::journal::Entry;
+use crate::journal::{Entries, EntriesByUrl, Entry};
 use crate::list::Link;
 use crate::naming::Paths;
 use crate::resume::Version;
+use crate::stamp::Stamp;
 
 pub enum Fate {
     Fetch,
@@ -129,8 +130,37 @@ impl<'a> Family<'a> {
         )
     }
 
-    /// Settles what the journal and the resume records account for, with no request.
-    pub fn recall(&mut self, journal: &HashMap<String, Entry>, overwrite: bool) -> io::Result<()> {
+    /// Adds the files that the journal has for a member in no slot so far: past a gap in the numbers, or under another
+    /// family's name.
+    pub fn add_journaled(&mut self, folder: &Folder, listed: &EntriesByUrl) -> io::Result<()> {
+        let (mut names, mut urls) = (HashSet::new(), HashSet::new());
+        for slot in &self.slots {
+            task::checkpoint()?;
+            names.insert(slot.name.clone());
+        }
+        for member in self.members.iter().filter(|member| urls.insert(&member.url)) {
+            task::checkpoint()?;
+            for entry in listed.get(&member.url).into_iter().flatten() {
+                let name = PathBuf::from(&entry.name);
+                if name.file_name() == Some(name.as_os_str()) && !names.contains(&name) {
+                    let slot = Slot::look(folder, name)?;
+                    if slot.stray().is_some_and(|file| entry.describes(file)) {
+                        self.slots.push(slot);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles what the journal and the resume records account for, with no request. `listed` is the part of the journal
+    /// that is about this batch's URLs.
+    pub fn recall(
+        &mut self,
+        journal: &Entries,
+        listed: &EntriesByUrl,
+        overwrite: bool,
+    ) -> io::Result<()> {
         // A list may have a URL more than once.
         let mut by_url = HashMap::<_, VecDeque<_>>::new();
         for (index, member) in self.members.iter().enumerate() {
@@ -145,7 +175,7 @@ impl<'a> Family<'a> {
             if let Some((entry, _)) = entry.filter(|(entry, file)| entry.describes(file)) {
                 match take(&entry.url) {
                     Some(member) => self.settle(member, index, Fate::Done),
-                    None => slot.is_claimed = !overwrite,
+                    None => slot.is_claimed = !overwrite || listed.contains_key(&entry.url),
                 }
                 continue;
             }
@@ -178,17 +208,9 @@ impl<'a> Family<'a> {
     }
 
     pub fn ask_about(&self, member: usize, fetch: &Fetch) {
-        let (own, file) = (&self.slots[member], self.slots[member].stray());
-        // Files of one family are apt to have the same ends, so among several only all the bytes will do.
-        let is_alone =
-            self.members.len() == 1 && self.slots[1..].iter().all(|slot| slot.found.is_none());
-        let sampled = file
-            .filter(|_| is_alone)
-            .and_then(|file| evidence::from_samples(fetch, &own.paths.whole, file));
-        let evidence = sampled.map_or_else(
-            || evidence::from_contents(fetch, &self.lengths, file.map(Metadata::len)),
-            Ok,
-        );
+        let slot = &self.slots[member];
+        let own = slot.stray().map(|file| (&*slot.paths.whole, file));
+        let evidence = evidence::gather(fetch, &self.lengths, own);
         self.members[member].evidence.get_or_init(|| evidence);
     }
 
@@ -240,7 +262,7 @@ impl<'a> Family<'a> {
         for member in self.unsettled() {
             task::checkpoint()?;
             match self.members[member].evidence.get() {
-                Some(Ok(Evidence::SameEnds)) => self.confirm(member, member),
+                Some(Ok(Evidence::Stamped)) => self.confirm(member, member),
                 Some(&Ok(Evidence::Hashed { whole: Some((length, hash)), .. })) => {
                     let own = &mut self.slots[member];
                     if own.stray().is_some_and(|file| file.len() == length)
@@ -268,9 +290,15 @@ impl<'a> Family<'a> {
     }
 
     fn confirm(&mut self, member: usize, slot: usize) {
-        let (url, Slot { found, paths, .. }) =
-            (self.members[member].url.clone(), &self.slots[slot]);
-        let entry = found.as_ref().and_then(|file| Entry::new(url, file, &paths.whole));
+        let Member { link, url, evidence, .. } = &self.members[member];
+        let (file, path) = (self.slots[slot].found.as_ref(), &self.slots[slot].paths.whole);
+        if let Some(Ok(Evidence::Hashed { version, .. })) = evidence.get()
+            && let Some(stamp) =
+                file.and_then(|file| Stamp::of(&link.url, version.as_deref(), file))
+        {
+            let _ = unblock_scoped(|| stamp.put_on(path));
+        }
+        let entry = file.and_then(|file| Entry::new(url.clone(), file, path));
         self.settle(member, slot, Fate::Confirmed(entry));
     }
 
@@ -279,7 +307,6 @@ impl<'a> Family<'a> {
         let is_stray = self.slots[member].stray().is_some();
         let is_cut_short = match self.members[member].evidence.take() {
             Some(Err(failure)) => return Ok(Some(failure)),
-            Some(Ok(Evidence::Longer)) => true,
             Some(Ok(Evidence::Hashed { start: Some(start), .. })) => {
                 is_stray && self.slots[member].hash()? == Some(start)
             }

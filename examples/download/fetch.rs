@@ -120,15 +120,13 @@ impl Fetch<'_> {
             let fitting = version.as_ref().filter(|it| it.fits(&response, range.length));
             let length = range.length.or(fitting.and_then(|it| it.length));
             let stated = response.body().length();
+            let is_surely_whole = range.span.is_some() && range.length.is_some()
+                || stated.is_some() && stated == promise.length();
             let content = match response.status().as_u16() {
                 206 => Content::Part,
                 // Some servers send a part as 200, with or without saying so.
                 200 | 201 | 203 if range.is_only_a_part() => Content::Part,
-                200 | 201 | 203
-                    if version.is_some() && promise.may_be_broken_by(&response, stated) =>
-                {
-                    Content::Part
-                }
+                200 | 201 | 203 if version.is_some() && !is_surely_whole => Content::Part,
                 200 | 201 | 203 => Content::Whole,
                 204 if have == 0 && !promise.may_be_broken_by(&response, Some(0)) => Content::Whole,
                 416 => Content::NothingThere,
@@ -136,8 +134,9 @@ impl Fetch<'_> {
                 _ => Content::Other,
             };
             match (content, fitting, range.span) {
-                (Content::Part, Some(_), Some(span))
+                (Content::Part, Some(version), Some(span))
                     if span.start == have
+                        && version.is_shown_by(&response)
                         && length.is_none_or(|length| span.end <= length)
                         && stated.is_none_or(|stated| stated == span.end - span.start) =>
                 {
@@ -178,7 +177,7 @@ impl Fetch<'_> {
     }
 
     /// One request, with the user's headers and these.
-    pub fn ask(&self, headers: HeaderMap) -> Result<Response<Body>, Failure> {
+    fn ask(&self, headers: HeaderMap) -> Result<Response<Body>, Failure> {
         let mut request = Client::request(Method::GET, self.link.as_given())?;
         for (name, value) in &self.network.options.headers {
             request.headers_mut().append(name, value.clone());

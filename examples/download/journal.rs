@@ -9,17 +9,16 @@
 //!
 //! A line is added just before its file gets its name, and counts only while the length and the time are right. So losing
 //! lines, or the whole journal, only means that files are checked against the server. A file with another first line is
-//! left alone.
+//! left alone. Several runs may share the journal, so each use of it opens it anew and locks it.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::fs::{File, Metadata};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
 use std::time::UNIX_EPOCH;
 
-use turnwise::{fs, task, unblock_scoped};
+use turnwise::{fs, shield, task, unblock_scoped};
 use url::Url;
 
 use crate::hash::UrlHash;
@@ -36,8 +35,13 @@ pub struct Entry {
     pub url: UrlHash,
     length: u64,
     changed_at: u128,
-    name: String,
+    pub name: String,
 }
+
+/// The last entry for each name.
+pub type Entries = HashMap<String, Entry>;
+
+pub type EntriesByUrl<'a> = HashMap<&'a UrlHash, Vec<&'a Entry>>;
 
 impl Entry {
     /// `file` is about to be given the name at the end of `path`, or has it.
@@ -66,7 +70,8 @@ impl fmt::Display for Entry {
     }
 }
 
-fn time_of(file: &Metadata) -> Option<u128> {
+/// That of its last change, in nanoseconds since 1970.
+pub fn time_of(file: &Metadata) -> Option<u128> {
     Some(file.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos())
 }
 
@@ -74,94 +79,83 @@ pub struct Journal {
     path: PathBuf,
     /// False for a batch of one file, which is finished as soon as it has anything to note.
     is_kept: bool,
-    /// Whether it was there when this run began, so that it may have lines of other batches.
-    is_inherited: bool,
-    /// The first entry opens it. It is `None` inside if that has failed.
-    writer: Mutex<OnceLock<Option<File>>>,
 }
 
 impl Journal {
     pub fn new(folder: &Path, files: usize) -> Journal {
-        let path = folder.join(JOURNAL);
-        let is_inherited = fs::symlink_metadata(&path).is_ok_and(|found| found.is_file());
-        Journal { path, is_kept: files > 1, is_inherited, writer: Mutex::default() }
+        Journal { path: folder.join(JOURNAL), is_kept: files > 1 }
     }
 
-    /// The last entry for each name.
-    pub fn read(&self) -> io::Result<HashMap<String, Entry>> {
-        Ok(self.read_if_ours()?.unwrap_or_default())
-    }
-
-    fn read_if_ours(&self) -> io::Result<Option<HashMap<String, Entry>>> {
-        let Some(Ok(file)) = self.is_inherited.then(|| fs::File::open(&self.path)) else {
-            return task::checkpoint().map(|()| None);
-        };
-        let (mut file, mut entries, mut line) =
-            (BufReader::with_capacity(64 << 10, file), HashMap::new(), Vec::new());
-        if !is_ours(&mut file)? {
-            return Ok(None);
-        }
-        while file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-            let entry = str::from_utf8(&line).ok().and_then(Entry::parse);
-            entries.extend(entry.map(|entry| (entry.name.clone(), entry)));
-            line.clear();
-        }
-        Ok(Some(entries))
+    pub fn read(&self) -> io::Result<Entries> {
+        self.open_existing()?.map_or(Ok(Entries::new()), |file| entries_in(&file))
     }
 
     /// This blocks. A failure only costs some requests later on, so it fails no download.
     pub fn note(&self, entries: impl IntoIterator<Item = Entry>) {
-        if self.is_kept {
-            self.add(entries);
-        }
-    }
-
-    fn add(&self, entries: impl IntoIterator<Item = Entry>) {
-        let lines = String::from_iter(entries.into_iter().map(|entry| entry.to_string()));
-        if let Ok(writer) = self.writer.lock()
+        let lines = lines_of(entries);
+        if self.is_kept
             && !lines.is_empty()
-            && let Some(mut file) = writer.get_or_init(|| self.open().ok()?).as_ref()
+            && let Some((mut file, is_empty)) = self.open(File::options().append(true).create(true))
         {
-            let _ = file.write_all(lines.as_bytes());
+            let first_line = if is_empty { FIRST_LINE } else { "" };
+            let _ = file.write_all([first_line, &lines].concat().as_bytes());
         }
     }
 
-    fn open(&self) -> io::Result<Option<File>> {
-        let mut file =
-            open_unless_link(File::options().read(true).append(true).create(true), &self.path)?;
-        let found = file.metadata()?;
-        if found.is_file() && found.len() == 0 {
-            return file.write_all(FIRST_LINE.as_bytes()).map(|()| Some(file));
-        }
-        Ok((found.is_file() && is_ours(&mut file)?).then_some(file))
-    }
-
-    /// Takes out the entries for these URLs, and removes the journal if that leaves none.
-    pub fn forget<'a>(&self, urls: impl Iterator<Item = &'a Url>) -> io::Result<()> {
-        let has_written =
-            self.writer.lock().is_ok_and(|mut writer| writer.take().flatten().is_some());
-        let Some(mut entries) = self.read_if_ours()?.or(has_written.then(HashMap::new)) else {
+    /// Takes out the entries for these URLs, but for those among `spared`. It removes the journal if that leaves none.
+    pub fn forget<'a>(
+        &self,
+        urls: impl Iterator<Item = &'a Url>,
+        spared: &Entries,
+    ) -> io::Result<()> {
+        let Some(mut file) = self.open_existing()? else { return Ok(()) };
+        let mut entries = entries_in(&file)?;
+        let urls = urls.map(|url| task::checkpoint().map(|()| UrlHash::of(url)));
+        let urls = urls.collect::<io::Result<HashSet<_>>>()?;
+        entries.retain(|name, entry| !urls.contains(&entry.url) || spared.get(name) == Some(entry));
+        // Another run may have it open already, and be waiting for the lock.
+        file.set_len(0)?;
+        if entries.is_empty() {
+            let _ = shield(|| fs::remove_file(&self.path));
             return Ok(());
-        };
-        if !entries.is_empty() {
-            let urls = urls.map(|url| task::checkpoint().map(|()| UrlHash::of(url)));
-            let (urls, count) = (urls.collect::<io::Result<HashSet<_>>>()?, entries.len());
-            entries.retain(|_, entry| !urls.contains(&entry.url));
-            if entries.len() == count {
-                return Ok(());
-            }
         }
-        match fs::remove_file(&self.path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ if entries.is_empty() => Ok(()),
-            _ => unblock_scoped(|| self.add(entries.into_values())),
-        }
+        let text = [FIRST_LINE, &lines_of(entries.into_values())].concat();
+        shield(|| file.rewind().and_then(|()| file.write_all(text.as_bytes())))
+    }
+
+    fn open_existing(&self) -> io::Result<Option<fs::File>> {
+        let opened = unblock_scoped(|| self.open(File::options().write(true)))?;
+        Ok(opened.map(|(file, _)| file.into()))
+    }
+
+    /// Gives it locked and read past its first line, and tells whether it is empty. This blocks.
+    fn open(&self, options: &mut OpenOptions) -> Option<(File, bool)> {
+        let mut file = open_unless_link(options.read(true), &self.path).ok()?;
+        // Where there are no locks, runs that meet may lose lines.
+        let _ = file.lock();
+        let found = file.metadata().ok().filter(Metadata::is_file)?;
+        // An empty one has just been made, or its run was killed then.
+        (found.len() == 0 || is_ours(&mut file)).then_some((file, found.len() == 0))
     }
 }
 
-/// Reads the first line. An empty file is one whose run was killed as it made it.
-fn is_ours(file: &mut impl Read) -> io::Result<bool> {
-    let mut start = Vec::new();
-    file.take(FIRST_LINE.len() as u64).read_to_end(&mut start)?;
-    Ok(start.is_empty() || start == FIRST_LINE.as_bytes())
+fn entries_in(file: &fs::File) -> io::Result<Entries> {
+    let mut file = BufReader::with_capacity(64 << 10, file);
+    let (mut entries, mut line) = (Entries::new(), Vec::new());
+    while file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+        let entry = str::from_utf8(&line).ok().and_then(Entry::parse);
+        entries.extend(entry.map(|entry| (entry.name.clone(), entry)));
+        line.clear();
+    }
+    Ok(entries)
+}
+
+fn lines_of(entries: impl IntoIterator<Item = Entry>) -> String {
+    String::from_iter(entries.into_iter().map(|entry| entry.to_string()))
+}
+
+/// Reads the first line.
+fn is_ours(file: &mut File) -> bool {
+    let mut start = [0; FIRST_LINE.len()];
+    file.read_exact(&mut start).is_ok() && start == FIRST_LINE.as_bytes()
 }

@@ -27,6 +27,7 @@ mod range;
 mod receive;
 mod resume;
 mod screen;
+mod stamp;
 mod stream;
 #[cfg_attr(unix, path = "system/unix.rs")]
 #[cfg_attr(windows, path = "system/windows.rs")]

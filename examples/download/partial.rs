@@ -19,7 +19,8 @@ use crate::hash::{ContentHash, UrlHash};
 use crate::journal::Entry;
 use crate::naming::Paths;
 use crate::resume::Version;
-use crate::system::{for_system, open_alone, write_all_at};
+use crate::stamp::Stamp;
+use crate::system::{for_system, open_alone, pass_on_permissions, write_all_at};
 
 pub enum Ending {
     Named,
@@ -73,14 +74,18 @@ impl<'a> Partial<'a> {
             self.remove_record()?;
         }
         let (Paths { partial, whole, .. }, journal) = (self.paths, &self.folder.journal);
-        let (url, overwrite) = (self.url, self.overwrite);
+        let (url, version, overwrite) = (self.url, self.version.as_ref(), self.overwrite);
         let rename = || {
-            journal.note(
-                std::fs::metadata(partial)
-                    .ok()
-                    .and_then(|file| Entry::new(UrlHash::of(url), &file, whole)),
-            );
-            if overwrite { std::fs::rename(partial, whole) } else { rename_if_free(partial, whole) }
+            let file = std::fs::metadata(partial)?;
+            journal.note(Entry::new(UrlHash::of(url), &file, whole));
+            if let Some(stamp) = Stamp::of(url, version, &file) {
+                stamp.put_on(partial);
+            }
+            if !overwrite {
+                return rename_if_free(partial, whole);
+            }
+            pass_on_permissions(whole, partial);
+            std::fs::rename(partial, whole)
         };
         match shield(|| unblock_scoped(rename)?) {
             Ok(()) => {

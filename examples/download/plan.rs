@@ -10,6 +10,8 @@ use turnwise::{task, unblock_scoped};
 use crate::family::{Family, Fate};
 use crate::fetch::{Fetch, Network};
 use crate::folder::Folder;
+use crate::hash::UrlHash;
+use crate::journal::{Entries, EntriesByUrl};
 use crate::list::Link;
 use crate::naming::{Names, plain_name};
 use crate::progress::Progress;
@@ -32,6 +34,8 @@ impl Queued for Job {
 pub struct Planner<'a> {
     pub network: &'a Network<'a>,
     pub folder: &'a Folder<'a>,
+    /// The journal as this run has found it.
+    pub journal: &'a Entries,
     pub progress: &'a Progress,
     /// How many requests may be under way.
     pub width: usize,
@@ -54,25 +58,43 @@ impl Planner<'_> {
         if !self.network.options.resume {
             return Ok(jobs);
         }
-        self.continue_batch(jobs, &mut |link| {
+        // A name that the user has chosen is the only one that will do.
+        let listed = if chosen.is_none() { self.listed_entries(&jobs)? } else { HashMap::new() };
+        self.continue_batch(jobs, &ManuallyDrop::new(listed), &mut |link| {
             chosen.is_none().then(|| names.assign(&link.url).into())
         })
+    }
+
+    /// The journal's entries for those URLs of this batch that have any.
+    fn listed_entries(&self, jobs: &[Job]) -> io::Result<EntriesByUrl<'_>> {
+        let (mut all, mut listed) =
+            <(ManuallyDrop<EntriesByUrl>, ManuallyDrop<EntriesByUrl>)>::default();
+        for entry in self.journal.values() {
+            task::checkpoint()?;
+            all.entry(&entry.url).or_default().push(entry);
+        }
+        for job in jobs.iter().filter(|_| !self.journal.is_empty()) {
+            task::checkpoint()?;
+            listed.extend(all.remove_entry(&UrlHash::of(&job.link.url)));
+        }
+        Ok(ManuallyDrop::into_inner(listed))
     }
 
     /// What is large here is never freed, as that would hold up Ctrl-C.
     fn continue_batch(
         &self,
         jobs: Vec<Job>,
+        listed: &EntriesByUrl,
         more_names: &mut dyn FnMut(&Link) -> Option<PathBuf>,
     ) -> io::Result<Vec<Job>> {
         let (folder, overwrite) = (self.folder, self.network.options.overwrite);
-        let (journal, mut families) =
-            (ManuallyDrop::new(folder.journal.read()?), ManuallyDrop::new(Vec::new()));
-        for members in self.families_with_files(&jobs)? {
+        let mut families = ManuallyDrop::new(Vec::new());
+        for members in self.families_with_files(&jobs, listed)? {
             let links =
                 members.iter().map(|&index| (jobs[index].link, jobs[index].name.into())).collect();
             let mut family = Family::look(folder, links, more_names)?;
-            family.recall(&journal, overwrite)?;
+            family.add_journaled(folder, listed)?;
+            family.recall(self.journal, listed, overwrite)?;
             families.push((members, family));
         }
         self.ask_server(families.iter().map(|(_, family)| family))?;
@@ -111,12 +133,14 @@ impl Planner<'_> {
     fn families_with_files(
         &self,
         jobs: &[Job],
+        listed: &EntriesByUrl,
     ) -> io::Result<impl Iterator<Item = Vec<usize>> + use<>> {
         let mut first_of = ManuallyDrop::new(HashMap::new());
         for (index, job) in jobs.iter().enumerate() {
             task::checkpoint()?;
             let paths = self.folder.paths_of(job.name);
-            if self.folder.look(&paths.whole)?.is_some()
+            if !listed.is_empty() && listed.contains_key(&UrlHash::of(&job.link.url))
+                || self.folder.look(&paths.whole)?.is_some()
                 || self.folder.look(&paths.partial)?.is_some()
             {
                 first_of.entry(plain_name(&job.link.url)).or_insert(index);

@@ -1,14 +1,17 @@
 //! Which version of a file a partial file belongs to, in HTTP's terms and as it is stored.
 //!
-//! The stored form is five lines. Format 1 lacks the last, and any other text means "start over":
+//! The stored form is five lines. Any text but that of formats 1 to 3 means "start over":
 //!
 //! ```text
-//! turnwise-resume 2
+//! turnwise-resume 3
 //! url-sha256 <of the URL as given, without its login; in hexadecimal>
 //! validator <a strong ETag or a Last-Modified date>
 //! length <in bytes, or "unknown">
-//! source-sha256 <of the URL that the redirects ended at, without its query>
+//! source-sha256 <of the URL that the redirects ended at, a space, and the Content-Encoding if there is one>
 //! ```
+//!
+//! With an ETag, that URL is without its query. In format 2 the last hash is of the URL alone, always without its query.
+//! Format 1 lacks the line.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -30,28 +33,44 @@ pub struct Version {
     source: Source,
 }
 
-/// The URL that the redirects ended at. A validator tells versions apart only there.
+/// The URL that the redirects ended at, and the coding of the bytes. A validator tells versions apart only within those.
 #[derive(Clone)]
 enum Source {
-    Seen(Uri),
+    Seen {
+        uri: Uri,
+        coding: Option<HeaderValue>,
+    },
+    /// The hash that a record has.
     Recorded(String),
+    /// That of format 2.
+    RecordedPlace(String),
     /// Format 1 does not say.
     Unknown,
 }
 
 impl Source {
     fn of<B>(response: &Response<B>) -> Source {
-        response.extensions().get().cloned().map_or(Source::Unknown, Source::Seen)
+        let Some(uri) = response.extensions().get().cloned() else { return Source::Unknown };
+        let coding = response.headers().get(header::CONTENT_ENCODING);
+        Source::Seen { uri, coding: coding.filter(|&coding| coding != "identity").cloned() }
     }
 
-    /// The query is left out, because a signed URL has a new one each time.
-    fn hash(&self) -> Option<String> {
+    /// The URL without its query.
+    fn place(&self) -> Option<String> {
+        let Source::Seen { uri, .. } = self else { return None };
+        Some(format!("{}://{}{}", uri.scheme()?, uri.authority()?, uri.path()))
+    }
+
+    fn hash(&self, has_query: bool) -> Option<String> {
         match self {
-            Source::Seen(uri) => Some(sha256(
-                format!("{}://{}{}", uri.scheme()?, uri.authority()?, uri.path()).as_bytes(),
-            )),
+            Source::Seen { uri, coding } => {
+                let query = uri.query().filter(|_| has_query).map(|query| format!("?{query}"));
+                let url = self.place()? + &query.unwrap_or_default();
+                let coding = coding.as_ref().map(HeaderValue::as_bytes).unwrap_or_default();
+                Some(sha256(&[url.as_bytes(), b" ", coding].concat()))
+            }
             Source::Recorded(hash) => Some(hash.clone()),
-            Source::Unknown => None,
+            Source::RecordedPlace(_) | Source::Unknown => None,
         }
     }
 }
@@ -80,15 +99,36 @@ impl Version {
         let said = validators_of(response);
         (said == [None, None] || said.contains(&Some(&self.validator)))
             && self.length.zip(length).is_none_or(|(known, said)| known == said)
-            && self.source.hash().is_none_or(|known| Some(known) == Source::of(response).hash())
+            && self.is_from(&Source::of(response))
+    }
+
+    /// Whether a part that fits also shows that it does. It must repeat an ETag, but not a date (RFC 9110, section 15.3.7).
+    pub fn is_shown_by<B>(&self, part: &Response<B>) -> bool {
+        self.is_dated() || validators_of(part) != [None, None]
+    }
+
+    fn is_from(&self, source: &Source) -> bool {
+        match &self.source {
+            Source::Unknown => true,
+            Source::RecordedPlace(hash) => {
+                source.place().is_some_and(|place| sha256(place.as_bytes()) == *hash)
+            }
+            known => known.hash(self.is_dated()) == source.hash(self.is_dated()),
+        }
+    }
+
+    /// Many files have the same date, so then the query counts. Otherwise it does not, as a signed URL has a new one each time.
+    fn is_dated(&self) -> bool {
+        self.validator.to_str().is_ok_and(|text| httpdate::parse_http_date(text).is_ok())
     }
 
     pub fn to_record(&self, url: &Url) -> String {
         let validator = self.validator.to_str().unwrap_or_default();
         let length = self.length.map_or("unknown".into(), |length| length.to_string());
-        let (url, source) = (UrlHash::of(url), self.source.hash().unwrap_or_default());
+        let (url, source) =
+            (UrlHash::of(url), self.source.hash(self.is_dated()).unwrap_or_default());
         format!(
-            "turnwise-resume 2\nurl-sha256 {url}\nvalidator {validator}\nlength {length}\nsource-sha256 {source}\n"
+            "turnwise-resume 3\nurl-sha256 {url}\nvalidator {validator}\nlength {length}\nsource-sha256 {source}\n"
         )
     }
 
@@ -98,16 +138,13 @@ impl Version {
     }
 
     pub fn from_record(record: &str) -> Option<(UrlHash, Version)> {
-        let (url, validator, length, source) = match Vec::from_iter(record.split('\n'))[..] {
-            ["turnwise-resume 1", url, validator, length, ""] => {
-                (url, validator, length, Source::Unknown)
-            }
-            ["turnwise-resume 2", url, validator, length, source, ""] => (
-                url,
-                validator,
-                length,
-                Source::Recorded(source.strip_prefix("source-sha256 ")?.into()),
-            ),
+        let hash_in = |line: &str| line.strip_prefix("source-sha256 ").map(String::from);
+        let lines = Vec::from_iter(record.split('\n'));
+        let [format, url, validator, length, ref rest @ .., ""] = lines[..] else { return None };
+        let source = match (format, rest) {
+            ("turnwise-resume 1", []) => Source::Unknown,
+            ("turnwise-resume 2", [source]) => Source::RecordedPlace(hash_in(source)?),
+            ("turnwise-resume 3", [source]) => Source::Recorded(hash_in(source)?),
             _ => return None,
         };
         let url = UrlHash::parse(url.strip_prefix("url-sha256 ")?)?;

@@ -37,10 +37,13 @@ pub fn save(fetch: &Fetch, folder: &Folder, paths: &Paths) -> Result<Success, Fa
 
 fn name_is_taken(paths: &Paths, resumes: bool) -> Failure {
     let found: io::Result<_> = turnwise::shield(|| fs::symlink_metadata(&paths.whole));
-    let why = match found.is_ok_and(|found| found.is_file()) {
-        true if resumes => "exists and differs from the server's: use --overwrite",
-        true => "exists: use --overwrite, or -c",
-        false => "exists and is not a plain file",
+    let why = match found {
+        Ok(found) if found.is_file() && resumes => {
+            "exists and differs from the server's: use --overwrite"
+        }
+        Ok(found) if found.is_file() => "exists: use --overwrite, or -c",
+        Ok(found) if found.is_symlink() => "exists and is not a plain file, but a link",
+        _ => "exists and is not a plain file",
     };
     Failure::Taken(format!("{} {why}", paths.whole.display()))
 }

@@ -1,8 +1,8 @@
 //! `-c` knows a file by its URL, whatever has become of the list, the folder or the server.
 
 use std::fs;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
 
 use crate::server::*;
 use crate::support::*;
@@ -77,33 +77,57 @@ fn a_file_that_another_program_has_cut_short_is_a_failure_that_says_so() {
     }
 }
 
+fn backdate(folder: &Folder, name: &str) {
+    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+    let file = fs::File::options().write(true).open(folder.path(name)).unwrap();
+    file.set_modified(earlier).unwrap();
+}
+
 #[test]
-fn a_large_file_is_known_by_its_ends_unless_they_cannot_tell() {
-    let content = noise(1, 1 << 20);
-    let changed = |content: &[u8], index: usize| {
-        let mut other = content.to_vec();
-        other[index] ^= 1;
-        other
-    };
-    let padded = [&content[..], &[0; 100_000]].concat();
-    let newer = "Last-Modified: Fri, 01 Jan 2100 00:00:00 GMT";
-    for (ours, theirs, header, is_kept) in [
-        (content.clone(), content.clone(), "X: y", true),
-        (changed(&content, 0), content.clone(), "X: y", false),
-        (changed(&content, (1 << 20) - 1), content.clone(), "X: y", false),
-        ([&content[..], b"more"].concat(), content.clone(), "X: y", false),
-        (changed(&padded, 500_000), padded.clone(), "X: y", false),
-        (changed(&content, 500_000), content.clone(), newer, false),
-    ] {
-        let (folder, served) = (Folder::new(), theirs.clone());
-        fs::write(folder.path("f"), &ours).unwrap();
-        let server = Server::new(move |request| match request.header("range") {
-            Some(_) => file(request, &format!("\"v\"\n{header}"), &served),
-            None => reply("200 OK", &served),
+fn one_wrong_byte_in_a_large_file_is_found_whether_it_is_ours_the_servers_or_another_urls() {
+    let first = noise(1, 1 << 20);
+    let mut second = first.clone();
+    second[500_000] ^= 1;
+    for (is_edited, later_path, later_tag) in
+        [(true, "f", "\"1\""), (false, "f", "\"2\""), (false, "other/f", "\"1\"")]
+    {
+        let (ours, theirs) = if is_edited { (&second, &first) } else { (&first, &second) };
+        let (folder, served) = (Folder::new(), [first.clone(), theirs.clone()]);
+        let server = Server::new(move |request| match request.number {
+            0 => file(request, "\"1\"", &served[0]),
+            _ => file(request, later_tag, &served[1]),
         });
-        folder.download(&format!("-c {}", server.url("f"))).exits(0);
-        folder.holds("f", ours).holds(if is_kept { "f" } else { "f.1" }, theirs);
-        assert!(!is_kept || server.seen("range") == "bytes=983040-1048575 bytes=0-65535");
+        folder.download(&server.url("f")).exits(0);
+        if is_edited {
+            fs::write(folder.path("f"), ours).unwrap();
+            backdate(&folder, "f");
+        }
+        folder.download(&format!("-c {}", server.url(later_path))).exits(0).says("saved");
+        folder.holds("f", ours).holds("f.1", theirs);
+    }
+}
+
+#[cfg(unix)] // Windows gets no stamps.
+#[test]
+fn a_large_file_that_was_saved_or_compared_once_is_known_without_its_body() {
+    for is_there in [false, true] {
+        let (folder, content) = (Folder::new(), noise(1, 1 << 20));
+        if is_there {
+            fs::write(folder.path("f"), &content).unwrap();
+        }
+        let server = Server::new(move |request| match request.number {
+            0 => file(request, "\"v\"", &content),
+            _ => file(request, "\"v\"", &content).short(content.len(), Then::Close),
+        });
+        let flags = format!("-c --retry 0 {}", server.url("f"));
+        folder.download(&flags).exits(0);
+        // On a file system with no extended attributes, the body is needed.
+        let flags_of_none = rustix::fs::XattrFlags::empty();
+        match rustix::fs::setxattr(folder.path("f"), "user.other", b"x", flags_of_none) {
+            Ok(()) => folder.download(&flags).exits(0).says("already there"),
+            Err(_) => folder.download(&flags).exits(1),
+        };
+        assert_eq!((folder.names().len(), server.requests().len()), (1, 2));
     }
 }
 
@@ -211,13 +235,7 @@ fn the_journal_vouches_for_no_file_that_has_changed_or_gone() {
     fs::write(folder.path("changed"), "/CHANGED")
         .and(fs::remove_file(folder.path("gone")))
         .unwrap();
-    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
-    fs::File::options()
-        .write(true)
-        .open(folder.path("changed"))
-        .unwrap()
-        .set_modified(earlier)
-        .unwrap();
+    backdate(&folder, "changed");
     folder
         .download(&format!("-c {list}"))
         .exits(1)
@@ -241,6 +259,94 @@ fn another_batch_in_the_folder_neither_takes_the_files_of_an_unfinished_one_nor_
         folder.holds("f", "/one/f").holds("f.1", "/two/f").names(),
         ["f", "f.1", "g", "slow"]
     );
+}
+
+#[test]
+fn a_batch_that_finishes_beside_another_takes_only_its_own_lines() {
+    let (is_open, (server, is_quick)) = (Arc::new(Barrier::new(2)), with_slow_files());
+    let gate = is_open.clone();
+    // The first wait tells that the request has come, and the second lets it go.
+    let gated = Server::new(move |_| {
+        let _ = (gate.wait(), gate.wait());
+        reply("200 OK", "gated")
+    });
+    for short_is_first in [true, false] {
+        let (folder, before) = (Folder::new(), server.requests().len());
+        let start_gated = |rest: &str| {
+            let list = format!("-j 1 {} {} {rest}", server.url("a"), gated.url("gated"));
+            let child = folder.command(&list).spawn().unwrap();
+            is_open.wait();
+            child
+        };
+        let long = urls(&server, &["b", "slow"]);
+        is_quick.store(false, SeqCst);
+        if short_is_first {
+            let short = start_gated("");
+            kill_in(&folder, &long, "slow");
+            is_open.wait();
+            finish(short).exits(0);
+        } else {
+            let mut child = start_gated(&long);
+            folder.download(&urls(&server, &["x", "y"])).exits(0);
+            is_open.wait();
+            folder.wait_for_partial("slow", 2);
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+        is_quick.store(true, SeqCst);
+        folder.download(&format!("-c {long}")).exits(0);
+        assert_eq!(paths_since(&server, before).iter().filter(|&path| path == "/b").count(), 1);
+    }
+}
+
+#[test]
+fn a_run_that_lacks_continue_leaves_the_journal_for_one_that_has_it() {
+    let (folder, (server, is_quick)) = (Folder::new(), with_slow_files());
+    let list = urls(&server, &["a", "b", "slow"]);
+    kill_in(&folder, &list, "slow");
+    is_quick.store(true, SeqCst);
+    folder.download(&list).exits(1).says("use --overwrite, or -c");
+    folder.download(&format!("-c {list}")).exits(0);
+    assert_eq!(paths_since(&server, 3), ["/slow", "/slow"]);
+    assert_eq!(folder.names(), ["a", "b", "slow"]);
+}
+
+#[test]
+fn the_journal_finds_a_file_past_a_gap_in_the_numbers_or_under_a_name_that_another_url_wants() {
+    for flags in ["-c", "-c --overwrite"] {
+        for (gone, list) in [
+            (Some("f"), &["c/f", "slow"][..]),
+            (Some("f.1"), &["c/f", "slow"]),
+            (None, &["f.1", "a/f", "b/f", "c/f", "slow"]),
+        ] {
+            let (folder, (server, is_quick)) = (Folder::new(), with_slow_files());
+            kill_in(&folder, &urls(&server, &["a/f", "b/f", "c/f", "f.1", "slow"]), "slow");
+            is_quick.store(true, SeqCst);
+            if let Some(name) = gone {
+                fs::remove_file(folder.path(name)).unwrap();
+            }
+            folder.download(&format!("{flags} {}", urls(&server, list))).exits(0);
+            assert_eq!(paths_since(&server, 5), ["/slow"]);
+            folder.holds("f.2", "/c/f").holds("f.1.1", "/f.1");
+        }
+    }
+}
+
+#[cfg(unix)] // It sends a signal, and Windows has no such modes.
+#[test]
+fn a_replacement_that_is_stopped_says_how_to_go_on_and_a_private_file_stays_private() {
+    use rustix::process::{Pid, Signal, kill_process};
+    use std::os::unix::fs::PermissionsExt;
+
+    let (folder, (server, is_quick)) = (Folder::new(), with_slow_files());
+    fs::write(folder.path("slow"), "stale").unwrap();
+    fs::set_permissions(folder.path("slow"), PermissionsExt::from_mode(0o600)).unwrap();
+    let child = folder.start(&format!("--overwrite {}", server.url("slow")), "slow", 2);
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    finish(child).exits(130).says("run again with --overwrite -c");
+    is_quick.store(true, SeqCst);
+    folder.download(&format!("--overwrite -c {}", server.url("slow"))).exits(0);
+    let file = folder.holds("slow", "/slow").path("slow").metadata().unwrap();
+    assert_eq!(file.permissions().mode() & 0o777, 0o600);
 }
 
 #[test]

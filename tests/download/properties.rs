@@ -132,12 +132,13 @@ fn a_record_is_read_as_it_was_written_and_never_from_a_part() {
         let length = if random.bool() { number(random).to_string() } else { "unknown".into() };
         let lines =
             format!("url-sha256 {}\nvalidator {validator}\nlength {length}\n", UrlHash::of(&url));
-        let second = format!(
-            "turnwise-resume 2\n{lines}source-sha256 {}\n",
+        let third = format!(
+            "turnwise-resume 3\n{lines}source-sha256 {}\n",
             sha256(word(random).as_bytes())
         );
-        assert_eq!(Version::from_record(&second).unwrap().1.to_record(&url), second);
-        for record in [format!("turnwise-resume 1\n{lines}"), second] {
+        assert_eq!(Version::from_record(&third).unwrap().1.to_record(&url), third);
+        let second = third.replace("resume 3", "resume 2");
+        for record in [format!("turnwise-resume 1\n{lines}"), second, third] {
             let (hash, version) = Version::from_record(&record).unwrap();
             assert_eq!((hash, version.length), (UrlHash::of(&url), length.parse().ok()));
             assert_eq!(version.range_from(1)["if-range"], validator);

@@ -55,12 +55,13 @@ fn it_starts_over_if_the_file_has_changed_or_the_range_is_ignored() {
 
 #[test]
 fn it_starts_over_if_the_part_does_not_fit() {
-    let wrong_parts: [fn() -> Reply; 6] = [
+    let wrong_parts: [fn() -> Reply; 7] = [
+        || reply("206 Partial Content\nContent-Range: bytes 4-9/10", "efghij"),
         || part("\"two\"", NEW, 4, 10),
         || part(TAG, OLD, 2, 10),
         || part(TAG, b"0123456789abc", 4, 13),
         || reply("206 Partial Content", "456789"),
-        || reply("206 Partial Content\nContent-Range: bytes 4-9/10", "456789 and more"),
+        || reply("206 Partial\nETag: \"one\"\nContent-Range: bytes 4-9/10", "456789 and more"),
         || reply("416 Range Not Satisfiable", ""),
     ];
     for wrong in wrong_parts {
@@ -210,7 +211,9 @@ fn continue_stored(
 #[test]
 fn a_range_with_no_length_goes_on_and_a_whole_partial_file_is_done() {
     let open_ended = |request: &Request| match request.header("range") {
-        Some("bytes=4-") => reply("206 Partial Content\nContent-Range: bytes 4-9/*", "456789"),
+        Some("bytes=4-") => {
+            reply("206 Partial\nETag: \"one\"\nContent-Range: bytes 4-9/*", "456789")
+        }
         _ => reply("416 Range Not Satisfiable", ""),
     };
     let says_length =
@@ -257,7 +260,8 @@ fn progress_resets_the_count_of_tries() {
 
 #[test]
 fn a_part_that_is_sent_as_200_is_never_taken_for_the_file() {
-    let parts: [(Answer, &str); 5] = [
+    let parts: [(Answer, &str); 6] = [
+        (|| raw("200 OK\nETag: \"one\"", "456789").then(Then::Close), "- bytes=4- -"),
         (|| reply("200 OK\nETag: \"one\"\nContent-Range: bytes 4-9/10", "456789"), "- bytes=4-"),
         (|| reply("200 OK\nContent-Range: bytes 5-9/10", "56789"), "- bytes=4- -"),
         (|| reply("200 OK\nETag: \"one\"", "456789"), "- bytes=4- -"),
@@ -314,12 +318,58 @@ fn the_length_holds_in_later_runs_too_but_not_for_another_version() {
 #[test]
 fn bytes_that_overrun_their_range_are_not_left_for_a_later_run() {
     let overruns = |request: &Request| match request.header("range") {
-        Some(_) => {
-            raw("206 Partial Content\nContent-Range: bytes 4-5/10", "wrong").then(Then::Close)
-        }
+        Some(_) => raw("206 Partial\nETag: \"one\"\nContent-Range: bytes 4-5/10", "wrong")
+            .then(Then::Close),
         None => reply("404 Not Found", ""),
     };
     let (folder, outcome, _) = continue_stored(b"0123", "10", overruns);
     outcome.exits(1);
     assert!(!folder.path("f.turnwise-resume").exists());
+}
+
+#[test]
+fn a_part_that_is_sent_as_200_is_not_taken_for_a_file_of_unknown_length() {
+    let sends_the_rest = |request: &Request| match request.header("range") {
+        Some(_) => reply("200 OK\nETag: \"one\"", "456789"),
+        None => reply("200 OK\nETag: \"one\"", OLD),
+    };
+    let (folder, outcome, _) = continue_stored(b"0123", "unknown", sends_the_rest);
+    outcome.exits(0);
+    folder.holds("f", OLD);
+}
+
+#[test]
+fn bytes_of_two_codings_are_never_joined() {
+    let gzip = "\nContent-Encoding: gzip";
+    for (first, later, content) in [(gzip, "", NEW), ("", gzip, NEW), (gzip, gzip, OLD)] {
+        let server = Server::new(move |request| match (request.number, request.header("range")) {
+            (0, _) => reply(&format!("200 OK\nETag: {TAG}{first}"), OLD).short(6, Then::Hang),
+            (_, Some(_)) => part(&format!("{TAG}{later}"), content, 4, 10),
+            (_, None) => reply(&format!("200 OK\nETag: {TAG}{later}"), NEW),
+        });
+        let folder = Folder::new();
+        let mut child = folder.start(&server.url("f"), "f", 4);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        folder.download(&format!("-c {}", server.url("f"))).exits(0);
+        folder.holds("f", content);
+    }
+}
+
+#[test]
+fn with_only_a_date_to_go_by_a_redirect_to_a_new_query_starts_over() {
+    const DATE: &str = "Last-Modified: Mon, 01 Jan 2024 00:00:00 GMT";
+    for (id, content) in [(1, OLD), (2, NEW)] {
+        let server = Server::new(move |request| match (request.number, request.header("range")) {
+            (0, _) => reply("302 Found\nLocation: /get?id=1", ""),
+            (1, _) => reply(&format!("200 OK\n{DATE}"), OLD).short(6, Then::Hang),
+            _ if request.path == "/f" => reply(&format!("302 Found\nLocation: /get?id={id}"), ""),
+            (_, Some(_)) => reply("206 Partial\nContent-Range: bytes 4-9/10", &content[4..]),
+            (_, None) => reply(&format!("200 OK\n{DATE}"), NEW),
+        });
+        let folder = Folder::new();
+        let mut child = folder.start(&server.url("f"), "f", 4);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        folder.download(&format!("-c {}", server.url("f"))).exits(0);
+        folder.holds("f", content);
+    }
 }

@@ -47,13 +47,18 @@ impl Folder {
 
     /// Starts a download of `name`, and returns once its partial file has `length` bytes.
     pub fn start(&self, flags: &str, name: &str, length: u64) -> Child {
-        let (child, start) = (self.command(flags).spawn().unwrap(), Instant::now());
+        let child = self.command(flags).spawn().unwrap();
+        self.wait_for_partial(name, length);
+        child
+    }
+
+    pub fn wait_for_partial(&self, name: &str, length: u64) {
+        let start = Instant::now();
         let partial = self.path(&format!("{name}.turnwise-part"));
         while !partial.metadata().is_ok_and(|found| found.len() == length) {
             assert!(start.elapsed() < Duration::from_secs(60), "{:?}", self.names());
             thread::sleep(Duration::from_millis(2));
         }
-        child
     }
 
     /// In sorted order.

@@ -1,10 +1,10 @@
 //! What the downloader asks of Linux and macOS.
 
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, OFlags};
+use rustix::fs::{Access, OFlags, XattrFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use turnwise::fs::{self, File, TryLockError};
 use turnwise::shield;
@@ -51,6 +51,26 @@ pub fn open_unless_link(
     path: &Path,
 ) -> io::Result<std::fs::File> {
     options.custom_flags(PLAIN_ONLY.bits() as i32).open(path)
+}
+
+/// Sets an extended attribute, if the file system has them. This blocks.
+pub fn set_attribute(path: &Path, name: &str, value: &str) {
+    let _ = rustix::fs::lsetxattr(path, name, value.as_bytes(), XattrFlags::empty());
+}
+
+/// This blocks.
+pub fn attribute_is(path: &Path, name: &str, value: &str) -> bool {
+    let mut found = vec![0; value.len()];
+    rustix::fs::lgetxattr(path, name, &mut found[..]) == Ok(value.len())
+        && found == value.as_bytes()
+}
+
+/// Lets the same people use `new` as can use `old`, which it is about to replace. This blocks.
+pub fn pass_on_permissions(old: &Path, new: &Path) {
+    if let Some(old) = old.symlink_metadata().ok().filter(|old| old.is_file()) {
+        // A file system with no permissions may refuse.
+        let _ = std::fs::set_permissions(new, PermissionsExt::from_mode(old.mode() & 0o777));
+    }
 }
 
 pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {

@@ -50,6 +50,16 @@ pub fn open_unless_link(
     options.custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).open(path)
 }
 
+/// No extended attributes are kept.
+pub fn set_attribute(_: &Path, _: &str, _: &str) {}
+
+pub fn attribute_is(_: &Path, _: &str, _: &str) -> bool {
+    false
+}
+
+/// A file has those of its folder.
+pub fn pass_on_permissions(_: &Path, _: &Path) {}
+
 pub fn write_all_at(mut file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes))
 }
