@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::operation::Kind;
 use super::source::Source;
 use crate::cancel::is_cancelled;
+use crate::scheduler::cancel::take_back_failure;
 use crate::scheduler::wait::{can_park, on_behalf_of_caller};
 use crate::scheduler::{in_run, in_task, task};
 use crate::sync::shared;
@@ -105,7 +106,8 @@ impl Write for &Output {
             match self.source.perform(Direction::Write, |it| it.finish_within(Duration::ZERO)) {
                 // The write cannot be taken back, so it counts. The process may be about to exit, though.
                 Err(error) if is_cancelled(&error) => {
-                    _ = self.source.get().finish_within(LAST_MOMENT)
+                    take_back_failure();
+                    _ = self.source.get().finish_within(LAST_MOMENT);
                 }
                 finished => finished?,
             }

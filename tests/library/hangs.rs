@@ -276,7 +276,8 @@ fn a_logger_can_take_a_dump_at_every_message() {
     let errors = isolated(|| {
         log::set_logger(&Dumper).unwrap();
         log::set_max_level(LevelFilter::Trace);
-        turnwise::run(|| spawn(|| ()).join().unwrap());
+        // Backtraces can take over a second, and the watchdog's message would come from outside the run.
+        turnwise::Builder::new().no_watchdog().run(|| spawn(|| ()).join().unwrap()).unwrap();
     });
     let messages = 4 + usize::from(cfg!(turnwise_on_ring));
     assert!(

@@ -95,6 +95,24 @@ fn a_greeting_an_answer_in_pieces_and_room_to_write_are_waited_for() {
 }
 
 #[test]
+fn a_large_answer_is_waited_for_however_small_the_reads() {
+    patiently(|| {
+        let mut stream = outside(|mut stream| {
+            stream.read_exact(&mut [0])?;
+            for _ in 0..3 {
+                stream.write_all(&[0; 8192])?;
+                thread::sleep(25 * MILLISECOND);
+            }
+            Ok(())
+        })?;
+        timeout(SECOND, || {
+            stream.write_all(b"?")?;
+            (0..3 * 8).try_for_each(|_| stream.read_exact(&mut [0; 1024]))
+        })
+    });
+}
+
+#[test]
 fn a_peer_that_is_stuck_is_waited_for_up_to_the_limit_and_one_that_has_gone_not_at_all() {
     check(Builder::new().virtual_time().hold_limit(50 * MILLISECOND), || {
         let stuck = outside(|mut stream| io::copy(&mut stream, &mut io::sink()).map(drop))?;

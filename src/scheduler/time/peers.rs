@@ -24,10 +24,10 @@ use crate::sys::{Direction, lock};
 /// exchange that leaves a reader waiting pays this, so it is short.
 const NEXT_PIECE: Duration = Duration::from_millis(10);
 
-/// The same where more is likely: after a connect, since some servers speak first; after a large piece; after an answer
-/// to one of several writes; and for room to write.
+/// The same where more is likely: after a connect, since some servers speak first; within a large answer, or one to
+/// several writes; and for room to write.
 const LIKELY_PIECE: Duration = Duration::from_millis(250);
-const LARGE_PIECE: usize = 4 << 10;
+const LARGE_ANSWER: usize = 4 << 10;
 
 /// A new listener may be on its way to a thread of its own. It counts as inside only after this, or once a task uses it.
 const HANDING_OVER: Duration = Duration::from_millis(100);
@@ -64,7 +64,10 @@ struct State {
     inside_from: Option<Instant>,
     /// The socket's handles in that run's poller.
     handles: Vec<(PollKey, DescriptorId)>,
-    writes_since_read: u32,
+    /// The writes in a row of the last question, and the bytes read since. The size of one read says little, since the
+    /// reader's buffer cuts it.
+    writes: u32,
+    answered: usize,
     /// The real times until which a wait to read, and any wait, holds the clock.
     answer_due: Option<Instant>,
     more_due: Option<Instant>,
@@ -119,13 +122,14 @@ impl State {
             Act::Made | Act::Used => return false,
             Act::Connected => LIKELY_PIECE,
             Act::Wrote => {
-                self.writes_since_read = self.writes_since_read.saturating_add(1);
+                self.writes = if self.answered > 0 { 1 } else { self.writes.saturating_add(1) };
+                self.answered = 0;
                 self.answer_due = Some(later(now, hold_limit));
                 LIKELY_PIECE
             }
             Act::Read(count) => {
-                let is_more_likely =
-                    std::mem::take(&mut self.writes_since_read) > 1 || count >= LARGE_PIECE;
+                self.answered = self.answered.saturating_add(count);
+                let is_more_likely = self.writes > 1 || self.answered >= LARGE_ANSWER;
                 self.answer_due = None;
                 if is_more_likely { LIKELY_PIECE } else { NEXT_PIECE }
             }
