@@ -15,6 +15,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -92,7 +93,7 @@ impl Journal {
 
     /// This blocks. A failure only costs some requests later on, so it fails no download.
     pub fn note(&self, entries: impl IntoIterator<Item = Entry>) {
-        let lines = lines_of(entries);
+        let lines = String::from_iter(entries.into_iter().map(|entry| entry.to_string()));
         if self.is_kept
             && !lines.is_empty()
             && let Some((mut file, is_empty)) = self.open(File::options().append(true).create(true))
@@ -109,17 +110,26 @@ impl Journal {
         spared: &Entries,
     ) -> io::Result<()> {
         let Some(mut file) = self.open_existing()? else { return Ok(()) };
-        let mut entries = entries_in(&file)?;
-        let urls = urls.map(|url| task::checkpoint().map(|()| UrlHash::of(url)));
-        let urls = urls.collect::<io::Result<HashSet<_>>>()?;
-        entries.retain(|name, entry| !urls.contains(&entry.url) || spared.get(name) == Some(entry));
+        // Neither is freed at once, as that would hold up Ctrl-C.
+        let mut entries = ManuallyDrop::new(entries_in(&file)?.into_iter());
+        let mut hashes = ManuallyDrop::new(HashSet::new());
+        for url in urls {
+            task::checkpoint()?;
+            hashes.insert(UrlHash::of(url));
+        }
+        let mut text = String::from(FIRST_LINE);
+        for (name, entry) in entries.by_ref() {
+            task::checkpoint()?;
+            if !hashes.contains(&entry.url) || spared.get(&name) == Some(&entry) {
+                text += &entry.to_string();
+            }
+        }
         // Another run may have it open already, and be waiting for the lock.
         file.set_len(0)?;
-        if entries.is_empty() {
+        if text == FIRST_LINE {
             let _ = shield(|| fs::remove_file(&self.path));
             return Ok(());
         }
-        let text = [FIRST_LINE, &lines_of(entries.into_values())].concat();
         shield(|| file.rewind().and_then(|()| file.write_all(text.as_bytes())))
     }
 
@@ -141,17 +151,14 @@ impl Journal {
 
 fn entries_in(file: &fs::File) -> io::Result<Entries> {
     let mut file = BufReader::with_capacity(64 << 10, file);
-    let (mut entries, mut line) = (Entries::new(), Vec::new());
+    // A failure frees nothing, as that would hold up Ctrl-C.
+    let (mut entries, mut line) = (ManuallyDrop::new(Entries::new()), Vec::new());
     while file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
         let entry = str::from_utf8(&line).ok().and_then(Entry::parse);
         entries.extend(entry.map(|entry| (entry.name.clone(), entry)));
         line.clear();
     }
-    Ok(entries)
-}
-
-fn lines_of(entries: impl IntoIterator<Item = Entry>) -> String {
-    String::from_iter(entries.into_iter().map(|entry| entry.to_string()))
+    Ok(ManuallyDrop::into_inner(entries))
 }
 
 /// Reads the first line.
