@@ -177,18 +177,31 @@ pub fn aborting(body: impl FnOnce()) -> String {
 }
 
 /// Collects the log. It is for the whole process, so use it in an isolated test.
-pub struct Log(Mutex<String>);
+pub struct Log {
+    text: Mutex<String>,
+    keeps_stalls: bool,
+}
 
 impl Log {
+    /// It leaves out the watchdog's reports, since a busy machine can stall any test for a second.
     pub fn start(level: log::LevelFilter) -> &'static Log {
-        static LOG: Log = Log(Mutex::new(String::new()));
-        log::set_logger(&LOG).unwrap();
+        static LOG: Log = Log { text: Mutex::new(String::new()), keeps_stalls: false };
+        LOG.install(level)
+    }
+
+    pub fn with_stalls(level: log::LevelFilter) -> &'static Log {
+        static LOG: Log = Log { text: Mutex::new(String::new()), keeps_stalls: true };
+        LOG.install(level)
+    }
+
+    fn install(&'static self, level: log::LevelFilter) -> &'static Log {
+        log::set_logger(self).unwrap();
         log::set_max_level(level);
-        &LOG
+        self
     }
 
     pub fn text(&self) -> String {
-        self.0.lock().unwrap().clone()
+        self.text.lock().unwrap().clone()
     }
 }
 
@@ -198,7 +211,10 @@ impl log::Log for Log {
     }
 
     fn log(&self, record: &log::Record) {
-        *self.0.lock().unwrap() += &format!("{}\n", record.args());
+        let line = format!("{}\n", record.args());
+        if self.keeps_stalls || !line.contains("has held the thread for") {
+            *self.text.lock().unwrap() += &line;
+        }
     }
 
     fn flush(&self) {}

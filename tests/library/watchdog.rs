@@ -22,7 +22,7 @@ fn stall_until(log: &Log, part: &str) {
 #[test]
 fn the_watchdog_names_a_stalling_task_during_its_stall_and_not_an_idle_one() {
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         check(Builder::new().watchdog(50 * MILLISECOND), || {
             task::Builder::new().name("dozer").spawn(|| sleep(300 * MILLISECOND))?;
             let stall = || {
@@ -121,7 +121,7 @@ fn explore_finds_a_switch_under_a_std_lock_and_gives_its_seed() {
 #[test]
 fn it_is_on_under_a_server_and_a_runtime_in_any_build() {
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         let count = || log.text().matches(STALL).count();
         let stall = move || {
             let before = count();
@@ -146,7 +146,7 @@ fn it_is_on_under_a_server_and_a_runtime_in_any_build() {
 #[test]
 fn it_can_be_turned_off_and_is_off_in_a_plain_release_run() {
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         let nap = || thread::sleep(2 * SECOND);
         let runtime = Builder::new().no_watchdog().start(1).unwrap();
         let task = runtime.handle().spawn(nap).unwrap();
@@ -161,7 +161,7 @@ fn it_can_be_turned_off_and_is_off_in_a_plain_release_run() {
 #[test]
 fn it_tells_computing_from_being_blocked_and_reports_each_turn_once() {
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         check(Builder::new().watchdog(400 * MILLISECOND), || {
             let compute = || while !log.text().contains("\"sum\"") {};
             task::Builder::new().name("sum").spawn(compute)?.join()?;
@@ -186,7 +186,7 @@ fn a_waker_that_blocks_the_dispatcher_is_reported() {
         }
     }
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         check(Builder::new().watchdog(50 * MILLISECOND), || {
             let (mut timer, waker) =
                 (Box::pin(future::sleep(SECOND / 2)), Waker::from(std::sync::Arc::new(Stuck(log))));
@@ -200,7 +200,7 @@ fn a_waker_that_blocks_the_dispatcher_is_reported() {
 #[test]
 fn a_thread_that_is_busy_with_short_turns_or_spins_is_not_reported() {
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         check(Builder::new().watchdog(SECOND).idle(Idle::Spin), || {
             sleep(2 * SECOND)?;
             let _ = turnwise::timeout(2 * SECOND, || (0..).try_for_each(|_: u64| yield_now()));
@@ -223,7 +223,7 @@ fn an_idle_process_gets_no_wake_ups_from_it_and_it_ends_with_the_last_run() {
         status_of_watchdog()?.lines().find(|line| line.starts_with("voluntary")).map(String::from)
     };
     isolated(|| {
-        let log = Log::start(LevelFilter::Warn);
+        let log = Log::with_stalls(LevelFilter::Warn);
         let runtime = Builder::new().watchdog(40 * MILLISECOND).start(2).unwrap();
         eventually(|| {
             let before = switches();

@@ -108,6 +108,6 @@ fn inside_a_current_thread_runtime_a_run_works_and_says_that_tokio_stands_still(
                 stuck.cancel();
             });
         });
-        assert_eq!(log.text().lines().count(), 1);
+        assert_eq!(log.text().lines().count(), 1, "{}", log.text());
     });
 }
