@@ -55,3 +55,10 @@ fn a_pipe_that_nobody_waits_on_any_more_wakes_no_thread() {
         Ok(())
     });
 }
+
+#[test]
+#[cfg(polling_test_poll_backend)]
+fn the_poller_is_not_epoll() {
+    let poller = format!("{:?}", polling::Poller::new().unwrap());
+    assert!(poller.contains("poll_fds") && !poller.contains("epoll"), "{poller}");
+}

@@ -24,8 +24,15 @@ fn a_moment(random: &mut fastrand::Rng) -> Duration {
 }
 
 #[test]
+#[cfg(not(turnwise_on_ring))]
 fn the_feature_alone_changes_nothing() {
-    assert_eq!(turnwise::run(|| inspect::stats().io_uring), cfg!(turnwise_on_ring));
+    assert!(!turnwise::run(|| inspect::stats().io_uring));
+}
+
+#[test]
+#[cfg(turnwise_on_ring)]
+fn every_run_is_on_the_ring() {
+    assert!(turnwise::run(|| inspect::stats().io_uring));
 }
 
 #[test]
