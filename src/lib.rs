@@ -89,19 +89,24 @@ cfg_if::cfg_if! {
         all(any(target_os = "linux", target_os = "macos"), any(target_arch = "x86_64", target_arch = "aarch64")),
         all(windows, target_arch = "x86_64"),
     ))] {
-        // The layers, lowest first. Imports only point to earlier ones.
+        // The layers, lowest first. Imports only point to earlier ones. So the lower ones cannot know whether
+        // HTTP is there to use what they offer, and only a build with it tells which of their items are unused.
+        mod back_off;
         mod logging;
         mod panics;
         mod spans;
         mod steps;
 
+        #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
         mod sys;
 
+        #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
         mod scheduler;
 
         mod cancel;
         pub mod channel;
         pub mod coroutine;
+        #[cfg_attr(not(feature = "http"), allow(unused_imports, unused_macros))]
         pub mod future;
         pub mod inspect;
         pub mod io;
@@ -114,10 +119,13 @@ cfg_if::cfg_if! {
         pub mod time;
         #[cfg(feature = "tokio")]
         mod tokio_host;
+        #[cfg(any(feature = "tokio", feature = "http"))]
+        mod tokio_io;
 
         pub mod fs;
         #[cfg(feature = "http")]
         pub mod http;
+        #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
         pub mod net;
         pub mod process;
         pub mod signal;

@@ -3,29 +3,34 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use crate::back_off::BackOff;
 use crate::scheduler::time::alarm::Alarm;
+use crate::scheduler::time::{later, now};
 use crate::scheduler::wait::{Event, Reason, Token, wait};
 
-/// The pause between tries doubles from the first to the last.
-const FIRST_PAUSE: Duration = Duration::from_micros(200);
-const LAST_PAUSE: Duration = Duration::from_millis(50);
-
-/// Repeats `attempt` until it gives a value. `label` says what for, in a dump.
+/// Repeats `attempt` until it gives a value, or fails with `TimedOut` after `limit`. `label` says in a dump what the
+/// task waits for.
 #[track_caller]
 pub(crate) fn retry_until<T>(
     label: &'static str,
+    limit: Option<Duration>,
     mut attempt: impl FnMut() -> io::Result<Option<T>>,
 ) -> io::Result<T> {
-    let mut pause = FIRST_PAUSE;
+    let deadline = limit.map(|limit| later(now(), limit));
+    let mut back_off = BackOff::default();
     loop {
         if let Some(value) = attempt()? {
             return Ok(value);
         }
-        wait(&mut Labelled(label, Alarm::after(pause)))?;
-        pause = (2 * pause).min(LAST_PAUSE);
+        let left = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(now()));
+        if left.is_zero() {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        wait(&mut Labelled(label, Alarm::after(back_off.next_pause().min(left))))?;
     }
 }
 
+/// An alarm with another label.
 struct Labelled(&'static str, Alarm);
 
 impl Event for Labelled {

@@ -8,10 +8,9 @@ use std::os::unix::fs::{DirBuilderExt, DirEntryExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use super::offload::{Fail, GoThrough, change, on_thread};
+use super::offload::{Fail, GoThrough, on_thread};
 use crate::cancel::CancelOnce;
 use crate::scheduler::wait::checkpoint;
-use crate::sys::request::FileRequest;
 
 /// How many entries a thread reads at a time.
 const BATCH: usize = 256;
@@ -20,7 +19,7 @@ const BATCH: usize = 256;
 #[track_caller]
 pub fn create_dir(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    change([path], |it| FileRequest::MakeFolder { path: &it[0] }, || fs::create_dir(path))
+    on_thread(GoThrough, || fs::create_dir(path))
 }
 
 /// Makes a folder and any parents that it lacks. It is no error if it exists.
@@ -33,11 +32,7 @@ pub fn create_dir_all(path: impl AsRef<Path>) -> io::Result<()> {
 #[track_caller]
 pub fn remove_dir(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    change(
-        [path],
-        |it| FileRequest::Remove { path: &it[0], is_folder: true },
-        || fs::remove_dir(path),
-    )
+    on_thread(GoThrough, || fs::remove_dir(path))
 }
 
 /// Removes a folder with all that is in it. It follows no symbolic link.

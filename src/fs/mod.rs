@@ -14,7 +14,7 @@
 //! ```
 //!
 //! On Linux 5.12 and later, what the kernel has cached is opened and read in place. Any other call goes to a pool of up
-//! to 128 threads, or to the ring if the run has one. That costs some tens of microseconds, so put small writes through
+//! to 128 threads. That costs some tens of microseconds, so put small writes through
 //! a `BufWriter`. Outside a task, each call blocks the thread as std's does.
 //!
 //! # Cancellation

@@ -1,14 +1,9 @@
-//! Where a file call is made when it may have to wait: on the ring, on a thread, or by a caller who cannot park.
+//! Where a file call is made when it may have to wait: on a thread, or by a caller who cannot park.
 
-use std::ffi::CString;
 use std::io;
-use std::path::Path;
 
 use crate::cancel::is_cancelled;
-use crate::scheduler::cancel::Region;
-use crate::scheduler::driver::{fly_for_file, has_ring};
 use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint, spend_budget_of};
-use crate::sys::request::FileRequest;
 pub(super) use crate::unblock::IfCancelled::{self, Fail, GoThrough};
 use crate::unblock::{ThreadPool, lend_to};
 
@@ -34,47 +29,6 @@ pub(super) fn on_thread<T: Send>(
         }
     }
     make()
-}
-
-/// Has the ring make a call. `None` if it has not, and the call is yet to be made.
-#[track_caller]
-pub(super) fn on_ring(
-    if_cancelled: IfCancelled,
-    request: FileRequest<'_>,
-) -> Option<io::Result<usize>> {
-    if !(has_ring() && can_park()) {
-        return None;
-    }
-    match if_cancelled {
-        Fail => match checkpoint(1) {
-            Ok(()) => fly_for_file(request, LABEL),
-            Err(cancelled) => Some(Err(cancelled.into())),
-        },
-        GoThrough => {
-            let _shield = Region::shield();
-            fly_for_file(request, LABEL)
-        }
-    }
-}
-
-/// The path as the ring takes it. `None` if there is no ring, or if it is one for std to refuse.
-pub(super) fn for_ring(path: &Path) -> Option<CString> {
-    CString::new(has_ring().then_some(path.as_os_str().as_encoded_bytes())?).ok()
-}
-
-/// Changes what lies at some paths: by `request` if there is a ring, and otherwise by `call`.
-#[track_caller]
-pub(super) fn change<const N: usize>(
-    paths: [&Path; N],
-    request: impl FnOnce(&[CString]) -> FileRequest<'_>,
-    call: impl FnOnce() -> io::Result<()> + Send,
-) -> io::Result<()> {
-    if let Some(paths) = paths.into_iter().map(for_ring).collect::<Option<Vec<_>>>()
-        && let Some(result) = on_ring(GoThrough, request(&paths))
-    {
-        return result.map(drop);
-    }
-    on_thread(GoThrough, call)
 }
 
 /// Spends the budget for a call that is made in place and moves so many bytes. A turn has room for about 1 MiB.

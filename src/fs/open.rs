@@ -6,12 +6,12 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::File;
-use super::offload::{Fail, GoThrough, for_ring, on_ring, on_thread, pay_for};
+use super::offload::{Fail, GoThrough, on_thread, pay_for};
 use crate::retry::retry_until;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::on_behalf_of_caller;
 use crate::sys::cache;
-use crate::sys::file::{lacks_other_end, would_open_wait};
+use crate::sys::file::would_open_wait;
 use crate::sys::open_settings::OpenSettings;
 
 /// Says how to open a file, like [`std::fs::OpenOptions`].
@@ -103,23 +103,15 @@ impl OpenOptions {
             return opened;
         }
         let label = "a named pipe's reader, or the end of a lease";
-        on_behalf_of_caller(|| retry_until(label, || try_open(path, settings)))
+        on_behalf_of_caller(|| retry_until(label, None, || try_open(path, settings)))
     }
 }
 
 /// `None` if a blocking open would have to wait for another process.
 fn try_open(path: &Path, asked: &OpenSettings) -> io::Result<Option<fs::File>> {
-    let (settings, if_cancelled) =
-        (asked.nonblocking(), if asked.writes() { GoThrough } else { Fail });
-    #[allow(unsafe_code)]
-    // SAFETY: `on_ring` gives the kernel's result.
-    let open = |path: &_| unsafe { settings.open_on_ring(path, |it| on_ring(if_cancelled, it)) };
-    match for_ring(path).as_deref().and_then(open) {
-        Some(Ok(file)) => Ok(Some(file)),
-        Some(Err(error)) if !lacks_other_end(&error) => Err(error),
-        _ => on_thread(if_cancelled, || match settings.to_std().open(path) {
-            Err(error) if !asked.is_nonblocking() && would_open_wait(path, &error) => Ok(None),
-            opened => opened.map(Some),
-        }),
-    }
+    let if_cancelled = if asked.writes() { GoThrough } else { Fail };
+    on_thread(if_cancelled, || match asked.nonblocking().to_std().open(path) {
+        Err(error) if !asked.is_nonblocking() && would_open_wait(path, &error) => Ok(None),
+        opened => opened.map(Some),
+    })
 }

@@ -4,10 +4,9 @@ use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::offload::{Fail, GoThrough, change, on_thread, pay_for};
+use super::offload::{Fail, GoThrough, on_thread, pay_for};
 use crate::scheduler::in_task;
 use crate::sys::cache;
-use crate::sys::request::FileRequest;
 
 /// What is known of a file or folder. It follows symbolic links.
 #[track_caller]
@@ -57,33 +56,21 @@ pub fn read_link(path: impl AsRef<Path>) -> io::Result<PathBuf> {
 #[track_caller]
 pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
     let (from, to) = (from.as_ref(), to.as_ref());
-    change(
-        [from, to],
-        |it| FileRequest::Rename { from: &it[0], to: &it[1] },
-        || fs::rename(from, to),
-    )
+    on_thread(GoThrough, || fs::rename(from, to))
 }
 
 /// Removes a file, or a symbolic link.
 #[track_caller]
 pub fn remove_file(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    change(
-        [path],
-        |it| FileRequest::Remove { path: &it[0], is_folder: false },
-        || fs::remove_file(path),
-    )
+    on_thread(GoThrough, || fs::remove_file(path))
 }
 
 /// Gives the file at `original` a second name.
 #[track_caller]
 pub fn hard_link(original: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     let (original, link) = (original.as_ref(), link.as_ref());
-    change(
-        [original, link],
-        |it| FileRequest::Link { original: &it[0], link: &it[1], is_symbolic: false },
-        || fs::hard_link(original, link),
-    )
+    on_thread(GoThrough, || fs::hard_link(original, link))
 }
 
 /// Makes a symbolic link that points to `original`, as [`std::os::unix::fs::symlink`] does.
@@ -91,11 +78,7 @@ pub fn hard_link(original: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Resu
 #[track_caller]
 pub fn symlink(original: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     let (original, link) = (original.as_ref(), link.as_ref());
-    change(
-        [original, link],
-        |it| FileRequest::Link { original: &it[0], link: &it[1], is_symbolic: true },
-        || std::os::unix::fs::symlink(original, link),
-    )
+    on_thread(GoThrough, || std::os::unix::fs::symlink(original, link))
 }
 
 /// Sets who may use a file or folder.

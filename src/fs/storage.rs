@@ -3,18 +3,14 @@
 use std::fs;
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::offload::{Fail, GoThrough, IfCancelled, on_ring, on_thread, pay_for};
+use super::offload::{Fail, GoThrough, IfCancelled, on_thread, pay_for};
 use crate::scheduler::cancel::{Region, is_caller_cancelled};
-use crate::scheduler::driver::has_ring;
 use crate::scheduler::in_run;
 use crate::scheduler::wait::can_park;
 use crate::sync::shared::{Mutex, MutexGuard};
 use crate::sys::cache;
-use crate::sys::descriptor::AsFd;
 use crate::sys::file::{Flags, Medium, is_removed, read_at, write_at};
-use crate::sys::request::FileRequest;
 
 /// The most that is copied from the cache before other tasks may get a turn.
 pub(super) const CACHED_PIECE: usize = 256 << 10;
@@ -32,8 +28,6 @@ pub(super) struct Storage {
     flags: Flags,
     /// The turn to use the file's position, which clones share. The kernel's own lock on it would block the thread.
     position: Arc<Mutex<()>>,
-    /// Whether another descriptor may share the position. A call on the ring moves it only afterwards, and so would race.
-    is_shared: AtomicBool,
 }
 
 /// Where in the file a read or a write goes.
@@ -41,8 +35,6 @@ pub(super) struct Storage {
 pub(super) enum Place {
     At(u64),
     Position,
-    /// The position, for a caller who has the `File` by `&mut`.
-    OwnPosition,
 }
 
 impl Place {
@@ -57,18 +49,11 @@ impl Place {
 
 impl Storage {
     pub fn new(file: fs::File, medium: Medium, flags: Flags) -> Storage {
-        let (position, is_shared) = Default::default();
-        Storage { file: Some(file), medium, flags, position, is_shared }
+        Storage { file: Some(file), medium, flags, position: Arc::default() }
     }
 
     pub fn get(&self) -> &fs::File {
         self.file.as_ref().expect("only the end takes the file")
-    }
-
-    /// Lends the file to code that may duplicate it.
-    pub fn expose(&self) -> &fs::File {
-        self.is_shared.store(true, Relaxed);
-        self.get()
     }
 
     pub fn into_inner(mut self) -> fs::File {
@@ -76,8 +61,8 @@ impl Storage {
     }
 
     pub fn try_clone(&self) -> io::Result<Storage> {
-        let (file, position) = (Some(self.expose().try_clone()?), self.position.clone());
-        Ok(Storage { file, position, is_shared: true.into(), ..*self })
+        let file = Some(self.get().try_clone()?);
+        Ok(Storage { file, position: self.position.clone(), ..*self })
     }
 
     /// A caller who must go through, and cannot wait for its turn, is left to the kernel's lock.
@@ -98,33 +83,6 @@ impl Storage {
                 Ok(self.position.lock().ok())
             }
         }
-    }
-
-    /// Has the ring read or write, by the request that `at` makes for an offset. `None` if it has not.
-    #[track_caller]
-    fn move_on_ring<'a>(
-        &self,
-        place: Place,
-        if_cancelled: IfCancelled,
-        at: impl FnOnce(u64) -> FileRequest<'a>,
-    ) -> Option<io::Result<usize>> {
-        let mut file = self.get();
-        let offset = match place {
-            // The ring makes its first try on this thread, and FUSE asks its server even then.
-            _ if !has_ring() || self.medium == Medium::Remote => return None,
-            Place::At(offset) if i64::try_from(offset).is_ok() => {
-                return on_ring(if_cancelled, at(offset));
-            }
-            Place::OwnPosition if !self.is_shared.load(Relaxed) => file.stream_position().ok()?,
-            _ => return None,
-        };
-        let request = at(offset);
-        let appends = self.flags.appends && matches!(request, FileRequest::Write { .. });
-        Some(on_ring(if_cancelled, request)?.and_then(|count| {
-            let end =
-                if appends { SeekFrom::End(0) } else { SeekFrom::Start(offset + count as u64) };
-            file.seek(end).map(|_| count)
-        }))
     }
 
     /// As std's does, it fills the buffer unless the file ends or the task is cancelled. An error
@@ -156,24 +114,17 @@ impl Storage {
             return Ok((count, count > 0));
         }
         let buffer = &mut buffer[..size.min(SLOW_PIECE)];
-        let by_ring = self.move_on_ring(place, Fail, |offset| FileRequest::Read {
-            file: self.get().as_fd(),
-            buffer,
-            offset,
-        });
-        let count = match by_ring {
-            Some(count) => count,
-            None => on_thread(Fail, || match offset {
-                Some(offset) => read_at(file, buffer, offset),
-                None => file.read(buffer),
-            }),
-        }?;
+        let count = on_thread(Fail, || match offset {
+            Some(offset) => read_at(file, buffer, offset),
+            None => file.read(buffer),
+        })?;
         Ok((count, count == SLOW_PIECE))
     }
 
     #[track_caller]
-    pub fn read_to_end(&self, bytes: &mut Vec<u8>, place: Place) -> io::Result<usize> {
-        let (start, _turn) = (bytes.len(), self.take_turn(place, Fail)?);
+    pub fn read_to_end(&self, bytes: &mut Vec<u8>) -> io::Result<usize> {
+        let _turn = self.take_turn(Place::Position, Fail)?;
+        let start = bytes.len();
         let size = cache::status(self.get())
             .size
             .saturating_sub(self.get().stream_position().unwrap_or(0));
@@ -187,7 +138,7 @@ impl Storage {
                 bytes.try_reserve(room)?;
             }
             bytes.resize(filled + room.min(CACHED_PIECE), 0);
-            let read = self.read_piece(&mut bytes[filled..], place);
+            let read = self.read_piece(&mut bytes[filled..], Place::Position);
             bytes.truncate(filled + read.as_ref().map_or(0, |&(count, _)| count));
             match read {
                 Ok((0, _)) => return Ok(filled - start),
@@ -209,11 +160,7 @@ impl Storage {
         if self.writes_in_place(bytes.len()) {
             return pay_for(GoThrough, bytes.len()).and_then(|()| call());
         }
-        let request = |offset| FileRequest::Write { file: self.get().as_fd(), bytes, offset };
-        match self.move_on_ring(place, GoThrough, request) {
-            Some(count) => count,
-            None => on_thread(GoThrough, call),
-        }
+        on_thread(GoThrough, call)
     }
 
     fn writes_in_place(&self, size: usize) -> bool {

@@ -41,8 +41,8 @@ use crate::sys::descriptor::Direction;
 /// If it has to wait outside [`run`](crate::run).
 pub struct Io<S> {
     /// Declared first, so that it is dropped while the stream is still open.
-    pub(super) waits: Waits,
-    pub(super) stream: S,
+    pub(crate) waits: Waits,
+    pub(crate) stream: S,
 }
 
 /// It never pins the stream.
@@ -167,3 +167,38 @@ impl<S: fmt::Debug> fmt::Debug for Io<S> {
         f.debug_tuple("Io").field(&self.stream).finish()
     }
 }
+
+/// The methods of `AsyncWrite`, for both tokio's and futures-io's. They differ in the name of `$shutdown`.
+macro_rules! async_write_methods {
+    ($shutdown:ident) => {
+        #[inline]
+        fn poll_write(
+            self: Pin<&mut Self>,
+            context: &mut Context<'_>,
+            bytes: &[u8],
+        ) -> Poll<Result<usize>> {
+            Io::poll_write(self.get_mut(), context, bytes)
+        }
+
+        #[inline]
+        fn poll_write_vectored(
+            self: Pin<&mut Self>,
+            context: &mut Context<'_>,
+            slices: &[IoSlice<'_>],
+        ) -> Poll<Result<usize>> {
+            let Io { waits, stream } = self.get_mut();
+            stream.poll_send(waits, context, slices)
+        }
+
+        #[inline]
+        fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+            Io::poll_flush(self.get_mut(), context)
+        }
+
+        fn $shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+            Io::poll_shutdown(self.get_mut(), context)
+        }
+    };
+}
+
+pub(crate) use async_write_methods;

@@ -30,14 +30,15 @@
 //! the run reports no deadlock. Virtual time does not wait for such a clone.
 
 mod block_on;
+#[cfg(feature = "futures-io")]
+mod futures_io;
 mod io;
-#[cfg(any(feature = "futures-io", feature = "tokio", feature = "http"))]
-mod io_traits;
 mod sleep;
 
 pub(crate) use block_on::Completion;
 pub use block_on::block_on;
 pub use io::Io;
+pub(crate) use io::async_write_methods;
 pub use sleep::{Sleep, sleep, sleep_until};
 
 pub use crate::io::polled::{Readable, Writable};

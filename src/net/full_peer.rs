@@ -14,14 +14,13 @@ use std::time::Duration;
 
 use socket2::SockAddr;
 
+use crate::retry::retry_until;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint};
 use crate::sync::Semaphore;
 use crate::time;
 
-/// The pause between tries doubles from the first to the last.
-const FIRST_PAUSE: Duration = Duration::from_micros(100);
-const LAST_PAUSE: Duration = Duration::from_millis(20);
+const LABEL: &str = "room at a Unix socket";
 
 thread_local! {
     /// The peers that tasks wait for. Whoever holds the one permit is first in line.
@@ -69,22 +68,16 @@ pub(super) fn until_peer_has_room<T>(
     {
         return result;
     }
-    let (start, limit) = (time::now(), limit.unwrap_or(Duration::MAX));
+    let start = time::now();
     let line = in_task().then(|| PeerLine::join(peer));
-    let mut first_in_line = line
-        .as_ref()
-        .map(|line| line.1.acquire_for("room at a Unix socket", 1, Some(limit)))
-        .transpose()?;
-    let mut pause = FIRST_PAUSE;
-    loop {
-        if let Some(result) = attempt() {
-            return result;
+    let mut first_in_line =
+        line.as_ref().map(|line| line.1.acquire_for(LABEL, 1, limit)).transpose()?;
+    let left = limit.map(|limit| limit.saturating_sub(time::now() - start));
+    retry_until(LABEL, left, || {
+        let result = attempt();
+        if result.is_none() {
+            first_in_line.take_if(|_| is_own_buffer_full());
         }
-        drop(first_in_line.take_if(|_| is_own_buffer_full()));
-        match limit.saturating_sub(time::now() - start) {
-            Duration::ZERO => return Err(ErrorKind::TimedOut.into()),
-            left => time::sleep(pause.min(left))?,
-        }
-        pause = (2 * pause).min(LAST_PAUSE);
-    }
+        result.transpose()
+    })
 }

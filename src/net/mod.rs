@@ -38,7 +38,6 @@ mod udp;
 mod unix;
 
 pub use address::{ToSocketAddrs, lookup_host};
-#[cfg(feature = "http")]
 pub(crate) use server::{AnyStream, ConnectionName, report_end};
 pub use server::{Listener, Server};
 pub use tcp::{Incoming, TcpListener, TcpStream};

@@ -62,7 +62,7 @@ fn flag_after(block: impl FnOnce(&dyn Fn() -> bool) + Send + 'static) -> io::Res
 pub(super) fn wait_for_group(group: Group, limit: Duration) -> io::Result<()> {
     let has_ended = flag_after(move |is_wanted| {
         let look = || Ok((!is_wanted() || !group.is_running()).then_some(()));
-        let _ = retry_until(LABEL, look);
+        let _ = retry_until(LABEL, None, look);
     })?;
     let _hold = ClockHold::new();
     Ok(wait_within(&mut FlagSet::new(&has_ended, "a child's group to end"), Some(limit))?)

@@ -6,13 +6,10 @@
 use std::process::Child;
 use std::sync::{Mutex, MutexGuard};
 use std::thread;
-use std::time::Duration;
 
+use crate::back_off::BackOff;
 use crate::sys::fork::PerProcess;
 use crate::sys::lock;
-
-/// The longest that a zombie lasts.
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 struct Orphans {
@@ -43,10 +40,9 @@ fn is_running(child: &mut Child) -> bool {
 }
 
 fn watch() {
-    let mut pause = Duration::from_millis(1);
+    let mut back_off = BackOff::default();
     loop {
-        thread::sleep(pause);
-        pause = (2 * pause).min(LONGEST_PAUSE);
+        thread::sleep(back_off.next_pause());
         let mut orphans = orphans();
         orphans.children.retain_mut(is_running);
         if orphans.children.is_empty() {

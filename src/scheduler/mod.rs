@@ -46,7 +46,6 @@ mod pacer;
 mod random;
 mod reclaim;
 pub(crate) mod run;
-#[cfg(feature = "http")]
 mod run_mark;
 pub(crate) mod settings;
 pub(crate) mod shutdown;
@@ -74,7 +73,6 @@ use driver::inbox::Inbox;
 use driver::ring_calls::RingCalls;
 use pacer::Pacer;
 use random::Random;
-#[cfg(feature = "http")]
 pub(crate) use run_mark::RunMark;
 use settings::Settings;
 use task::stacks::Stacks;

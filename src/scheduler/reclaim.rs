@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use super::Scheduler;
 use super::task::identity::Slot;
 use crate::steps::Progress;
-use crate::sys::heap::{self, EmptiedBlock};
 use crate::sys::memory;
 
 /// A stack that lies unused for one whole period is freed, so at worst after two.
@@ -14,9 +13,6 @@ const PERIOD: Duration = Duration::from_secs(3);
 /// Spare records, nodes or blocks that are too few to be worth freeing. If there are more, all are freed, since any
 /// that stayed would cut the free part of the heap into pieces.
 const FEW_SPARES: usize = 4096;
-
-/// About what a task leaves on the heap: its record, its extras, its job and its nodes.
-const HEAP_PER_TASK: usize = 768;
 
 /// Stacks are visited once this many pages may be dead, and one more for every few tasks. The visit then
 /// costs no more than a small multiple of what it took to touch those pages.
@@ -68,20 +64,11 @@ impl DeadPages {
     }
 }
 
-/// Call this often while a crowd of tasks ends, so that the allocator's work does not pile up.
-pub(super) fn merge_freed_heap_blocks(scheduler: &Scheduler) {
-    if scheduler.tasks.table().spare() > FEW_SPARES {
-        heap::merge_freed_blocks();
-    }
-}
-
 /// One pass over everything that can be given back.
 pub(super) struct Reclaim {
     stage: Stage,
     /// When the pool began to watch which stacks go unused.
     marked_at: Instant,
-    freed_records: usize,
-    emptied: Vec<EmptiedBlock>,
 }
 
 /// What the next step does. The stages follow each other in this order.
@@ -100,8 +87,6 @@ enum Stage {
     /// Frees the released records below this slot.
     FreeRecords(usize),
     ShrinkLists,
-    EmptyHeapBlocks,
-    FreeHeapBlocks,
 }
 
 impl Reclaim {
@@ -126,7 +111,7 @@ impl Reclaim {
 
     fn after(marked_at: Instant) -> (Reclaim, Instant) {
         let stage = Stage::RetireIdleStacks;
-        (Reclaim { stage, marked_at, freed_records: 0, emptied: Vec::new() }, marked_at + PERIOD)
+        (Reclaim { stage, marked_at }, marked_at + PERIOD)
     }
 
     pub fn step(&mut self, scheduler: &Scheduler, dead_pages: &mut DeadPages) -> Progress {
@@ -168,7 +153,6 @@ impl Reclaim {
             Stage::FreeSpareNodesAndBlocks => {
                 let progress =
                     scheduler.spare_nodes.free_some().then(|| scheduler.spare_blocks.free_some());
-                heap::merge_freed_blocks();
                 repeat_or(progress, Stage::ReleaseSpareRecords)
             }
             Stage::ReleaseSpareRecords => {
@@ -176,27 +160,14 @@ impl Reclaim {
             }
             Stage::FreeRecords(0) => Stage::ShrinkLists,
             Stage::FreeRecords(below) => {
-                let (next, freed) = scheduler.watch.unseen(|| table.free_some_released(below));
-                self.freed_records += freed;
-                Stage::FreeRecords(next)
+                Stage::FreeRecords(scheduler.watch.unseen(|| table.free_some_released(below)))
             }
             Stage::ShrinkLists => {
-                let progress = tasks.shrink_some();
-                let progress = progress.then(|| scheduler.timers.shrink_some());
-                repeat_or(
-                    progress.then(|| scheduler.descriptors.shrink_some()),
-                    Stage::EmptyHeapBlocks,
-                )
+                return (tasks.shrink_some())
+                    .then(|| scheduler.timers.shrink_some())
+                    .then(|| scheduler.descriptors.shrink_some());
             }
-            Stage::EmptyHeapBlocks => repeat_or(self.empty_a_heap_block(), Stage::FreeHeapBlocks),
-            Stage::FreeHeapBlocks => return Progress::done_if(self.emptied.pop().is_none()),
         };
         Progress::More
-    }
-
-    fn empty_a_heap_block(&mut self) -> Progress {
-        let wanted = self.freed_records * HEAP_PER_TASK / EmptiedBlock::SIZE;
-        let block = (self.emptied.len() < wanted).then(EmptiedBlock::new).flatten();
-        Progress::done_if(block.map(|block| self.emptied.push(block)).is_none())
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Scheduler;
 use super::debug::cycles::Search;
 use super::debug::stops;
-use super::reclaim::{self, DeadPages, Reclaim};
+use super::reclaim::{DeadPages, Reclaim};
 use crate::logging::{self, write_log};
 use crate::steps::Progress;
 use crate::sys::ticks;
@@ -92,7 +92,6 @@ impl Upkeep {
         if is_due {
             self.last_check = now;
             self.dead_pages.check(scheduler);
-            reclaim::merge_freed_heap_blocks(scheduler);
         }
         is_due
     }

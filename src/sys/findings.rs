@@ -25,7 +25,6 @@ pub(crate) struct Status {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Flags {
     pub writes: bool,
-    pub appends: bool,
     /// False with `O_DIRECT`, under which even a read that must not wait goes to the disk.
     pub uses_cache: bool,
 }

@@ -8,7 +8,6 @@ pub(crate) mod blocks;
 pub(crate) mod fifo;
 mod findings;
 pub(crate) mod fork;
-pub(crate) mod heap;
 pub(crate) mod open_settings;
 pub(crate) mod parker;
 mod plain_wait;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::descriptor::RawFd;
 use super::poller::Poller;
-use super::request::{FileRequest, Request};
+use super::request::Request;
 
 pub(crate) enum Ring {}
 
@@ -34,13 +34,6 @@ impl Ring {
     ///
     /// It cannot be called.
     pub unsafe fn queue(&mut self, _: RawFd, _: &mut Request<'_>, _: u32) {
-        match *self {}
-    }
-
-    /// # Safety
-    ///
-    /// It cannot be called.
-    pub unsafe fn queue_for_file(&mut self, _: &mut FileRequest<'_>, _: u32) {
         match *self {}
     }
 

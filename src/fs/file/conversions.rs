@@ -11,10 +11,7 @@ use crate::sys::pipe::Owned;
 impl File {
     /// Takes over std's file. A pipe or a device becomes non-blocking, which its duplicates will notice too.
     pub fn from_std(file: fs::File) -> File {
-        let file = File::new(cache::status(&file), file, false);
-        // It may have duplicates already.
-        file.expose();
-        file
+        File::new(cache::status(&file), file, false)
     }
 
     /// Turns this into std's file. A pipe or a device is blocking again, unless a clone of it is left.
@@ -24,17 +21,9 @@ impl File {
             Backing::Stream(stream) => stream.source.release_any(),
         }
     }
-
-    /// Lends the file to code that may duplicate it.
-    fn expose(&self) -> &fs::File {
-        match &self.0 {
-            Backing::Storage(storage) => storage.expose(),
-            Backing::Stream(stream) => stream.source.expose(),
-        }
-    }
 }
 
-lent_traits!(Handle, File, |this| this.expose());
+lent_traits!(Handle, File, |this| this.plain());
 owned_traits!(Handle, File);
 
 /// As [`File::from_std`].

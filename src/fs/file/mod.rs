@@ -9,15 +9,13 @@ use std::time::SystemTime;
 use std::{fmt, io};
 
 use super::OpenOptions;
-use super::offload::{Fail, GoThrough, IfCancelled, on_ring, on_thread};
+use super::offload::{Fail, GoThrough, IfCancelled, on_thread};
 use super::storage::Storage;
 use super::stream::Stream;
 use crate::retry::retry_until;
 use crate::scheduler::in_task;
 use crate::scheduler::wait::on_behalf_of_caller;
-use crate::sys::descriptor::AsFd;
 use crate::sys::file::{Medium, Status, settle_flags};
-use crate::sys::request::FileRequest;
 
 /// An open file, like [`std::fs::File`]. The [module](super#cancellation) says which calls a cancellation stops.
 ///
@@ -103,24 +101,13 @@ impl File {
     /// Waits until the data and the metadata have reached the disk.
     #[track_caller]
     pub fn sync_all(&self) -> io::Result<()> {
-        self.sync(false)
+        on_thread(GoThrough, || self.plain().sync_all())
     }
 
     /// As [`File::sync_all`], but it may leave out metadata that a read does not need.
     #[track_caller]
     pub fn sync_data(&self) -> io::Result<()> {
-        self.sync(true)
-    }
-
-    #[track_caller]
-    fn sync(&self, only_data: bool) -> io::Result<()> {
-        let file = self.plain();
-        match on_ring(GoThrough, FileRequest::Sync { file: file.as_fd(), only_data }) {
-            Some(result) => result.map(drop),
-            None => {
-                on_thread(GoThrough, || if only_data { file.sync_data() } else { file.sync_all() })
-            }
-        }
+        on_thread(GoThrough, || self.plain().sync_data())
     }
 
     /// Cuts the file, or lengthens it with zeros. Its position stays where it is.
@@ -197,7 +184,7 @@ impl File {
             Err(TryLockError::WouldBlock) => Ok(None),
             locked => Ok(Some(locked?)),
         };
-        on_behalf_of_caller(|| retry_until("a lock on a file", attempt))
+        on_behalf_of_caller(|| retry_until("a lock on a file", None, attempt))
     }
 
     /// As [`File::lock`], but it fails with `WouldBlock` rather than wait for another handle.

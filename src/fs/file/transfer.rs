@@ -33,31 +33,31 @@ impl File {
     }
 
     #[track_caller]
-    fn read_rest(&self, bytes: &mut Vec<u8>, place: Place) -> io::Result<usize> {
+    fn read_rest(&self, bytes: &mut Vec<u8>) -> io::Result<usize> {
         match &self.0 {
-            Backing::Storage(storage) => storage.read_to_end(bytes, place),
+            Backing::Storage(storage) => storage.read_to_end(bytes),
             Backing::Stream(_) => on_behalf_of_caller(|| Plain(self).read_to_end(bytes)),
         }
     }
 }
 
 macro_rules! read_write_and_seek {
-    ($type:ty, $place:expr) => {
+    ($type:ty) => {
         impl Read for $type {
             #[track_caller]
             fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-                self.read_from(buffer, $place)
+                self.read_from(buffer, Place::Position)
             }
 
             #[track_caller]
             fn read_to_end(&mut self, bytes: &mut Vec<u8>) -> io::Result<usize> {
-                self.read_rest(bytes, $place)
+                self.read_rest(bytes)
             }
 
             #[track_caller]
             fn read_to_string(&mut self, text: &mut String) -> io::Result<usize> {
                 let mut bytes = Vec::new();
-                let read = self.read_rest(&mut bytes, $place);
+                let read = self.read_rest(&mut bytes);
                 // If an error has cut a character in two, its first bytes go back for the next read.
                 if read.is_err()
                     && let Err(flaw) = str::from_utf8(&bytes)
@@ -80,7 +80,7 @@ macro_rules! read_write_and_seek {
         impl Write for $type {
             #[track_caller]
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.write_to(bytes, $place)
+                self.write_to(bytes, Place::Position)
             }
 
             #[track_caller]
@@ -121,8 +121,8 @@ macro_rules! read_write_and_seek {
     };
 }
 
-read_write_and_seek!(File, Place::OwnPosition);
-read_write_and_seek!(&File, Place::Position);
+read_write_and_seek!(File);
+read_write_and_seek!(&File);
 
 #[cfg(unix)]
 impl std::os::unix::fs::FileExt for File {

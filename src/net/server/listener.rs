@@ -25,12 +25,10 @@ pub trait Sealed<S> {
 
     fn try_next_client(&self, _: Internal) -> io::Result<Accepted<S>>;
 
-    #[cfg(feature = "http")]
     fn any_stream(stream: S, _: Internal) -> AnyStream;
 }
 
 /// The stream of either listener.
-#[cfg(feature = "http")]
 #[derive(Debug)]
 pub enum AnyStream {
     Tcp(TcpStream),
@@ -38,7 +36,6 @@ pub enum AnyStream {
     Unix(UnixStream),
 }
 
-#[cfg(feature = "http")]
 impl AnyStream {
     pub(crate) fn of<L: Listener>(stream: L::Stream) -> AnyStream {
         L::any_stream(stream, Internal)
@@ -69,7 +66,6 @@ macro_rules! accepts {
                 self.try_accept().map(|(stream, peer)| (stream, $peer(peer)))
             }
 
-            #[cfg(feature = "http")]
             fn any_stream(stream: $stream, _: Internal) -> AnyStream {
                 AnyStream::$family(stream)
             }

@@ -21,7 +21,6 @@ use crate::{Builder, scope, task, time};
 use accept::Acceptor;
 use connection::{Connection, Handler};
 pub use listener::Listener;
-#[cfg(feature = "http")]
 pub(crate) use {
     connection::{ConnectionName, report_end},
     listener::AnyStream,
@@ -92,7 +91,6 @@ impl<L: Listener> Server<L> {
         Server { stop: latch, ..self }
     }
 
-    #[cfg(feature = "http")]
     pub(crate) fn latch(&self) -> Latch {
         self.stop.clone()
     }

@@ -10,12 +10,11 @@ use super::descriptors::LineKey;
 use super::line::{LastCall, Leader};
 use crate::panics::abort;
 use crate::scheduler::task::record::Task;
-use crate::scheduler::time::ClockHold;
 use crate::scheduler::time::alarm::Alarm;
 use crate::scheduler::wait::{self, Event, GaveUp, Reason, Stoppable, Token};
 use crate::scheduler::{Scheduler, current};
 use crate::sys::descriptor::{AsRawFd, BorrowedFd};
-use crate::sys::request::{FileRequest, Request, outcome};
+use crate::sys::request::{Request, outcome};
 
 /// Whether a call that could be made at once would cost less on the ring.
 #[inline(always)]
@@ -49,31 +48,6 @@ pub(crate) fn fly(
     let moves_bytes = !matches!(request, Request::Ready(_));
     let mut flight = Flight { line, fd, request, label, moves_bytes, in_kernel: None };
     wait::go_on_waiting(&mut flight, alarm.as_mut())
-}
-
-/// Whether the caller is a task in a run that has a ring.
-pub(crate) fn has_ring() -> bool {
-    current::with_task(|it, _| it.ring.is_on(&it.tasks)) == Some(true)
-}
-
-/// Has the kernel make a call on a file, and waits for its answer whatever happens. The task must be able to park.
-///
-/// `None` if there is no ring, or if the call has done nothing, as after a cancel, and should be made in another way.
-#[allow(unsafe_code)]
-#[track_caller]
-pub(crate) fn fly_for_file(
-    mut request: FileRequest<'_>,
-    label: &'static str,
-) -> Option<io::Result<usize>> {
-    let (in_kernel, _hold) = has_ring().then(|| (MustLand, ClockHold::new()))?;
-    with_task(|it, task| {
-        // SAFETY: this borrows the request until it has the result, or `MustLand` aborts.
-        it.ring
-            .queue(task, &it.tasks, |ring, tag| unsafe { ring.queue_for_file(&mut request, tag) })
-    });
-    let result = wait::wait_to_end(&mut Completion { label });
-    std::mem::forget(in_kernel);
-    outcome(result)
 }
 
 /// It is never an arm of a select, because its `delist` may park.

@@ -104,7 +104,6 @@ impl Inbox {
     }
 
     /// Whether its scheduler has gone.
-    #[cfg(feature = "http")]
     pub fn is_orphaned(&self) -> bool {
         self.poller.strong_count() == 0
     }

@@ -18,7 +18,7 @@ use crate::sys::descriptor::Direction;
 use crate::sys::poller::Registrations;
 use descriptors::LineKey;
 pub(crate) use descriptors::{Arrival, Departure, Vacancy, WaiterKey};
-pub(crate) use flight::{Landing, fly, fly_for_file, has_batch, has_ring};
+pub(crate) use flight::{Landing, fly, has_batch};
 pub(crate) use lead::{lead, note_undrained};
 pub(crate) use line::{LastCall, WokenBy};
 pub(crate) use watch::{Watch, WatchState};

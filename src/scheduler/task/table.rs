@@ -111,20 +111,20 @@ impl Table {
         Progress::done_if(left == 0)
     }
 
-    /// Frees the released records in some of the slots below `end`. Returns the slot to go on from, and
-    /// how many it freed.
+    /// Frees the released records in some of the slots below `end`. Returns the slot to go on from.
     ///
     /// Going by slot frees them about in order of address, so the allocator can merge them as they come. The
     /// watchdog must be kept from looking meanwhile.
-    pub fn free_some_released(&self, end: usize) -> (usize, usize) {
+    pub fn free_some_released(&self, end: usize) -> usize {
         let mut records = self.records.borrow_mut();
         let start = end.saturating_sub(SLOTS_PER_STEP);
         let is_released = |task: &mut Rc<Task>| !task.is_alive() && Rc::strong_count(task) == 1;
-        let slots = records.iter_mut().take(end).skip(start);
-        let freed = slots.filter_map(|record| record.take_if(is_released)).count();
+        for record in records.iter_mut().take(end).skip(start) {
+            record.take_if(is_released);
+        }
         while records.len() > start && records.pop_if(|record| record.is_none()).is_some() {}
         self.first_gap.update(|first| first.min(start));
-        (start, freed)
+        start
     }
 
     pub(super) fn shrink_some(&self) -> Progress {

@@ -53,7 +53,6 @@ pub use token::{Reason, Token};
 pub(crate) use waiters::{Ticket, Waiters, claim, is_open};
 pub(crate) use waker::{KeptWaker, OwnWaker};
 pub(crate) use woken::Woken;
-#[cfg(feature = "http")]
 pub(crate) use woken::labelled;
 pub(crate) use yielding::{
     can_park, checkpoint, checkpoint_in_computation, is_panic_foreign, spend_budget,

@@ -47,7 +47,6 @@ pub(in crate::scheduler) fn note_pending(label: &'static str, joins: Option<Slot
 }
 
 /// Polls `future`, and has dumps say that it waits for `label` unless one of this crate's futures says more.
-#[cfg(feature = "http")]
 pub(crate) async fn labelled<F: Future>(label: &'static str, future: F) -> F::Output {
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|context| {

@@ -1,4 +1,4 @@
-//! An io_uring: socket and file calls that the kernel carries out in batches, on the caller's own memory.
+//! An io_uring: socket calls that the kernel carries out in batches, on the caller's own memory.
 //!
 //! Only the thread that made the ring uses it, and the kernel puts its work off until that thread calls
 //! [`Ring::enter`]. That needs Linux 6.1. Every call gives exactly one completion, even if it is cancelled.
@@ -7,12 +7,12 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
+use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, opcode, squeue};
 
 use super::descriptor::{self, Direction};
 use super::poller::Poller;
-use super::request::{FileRequest, Request};
+use super::request::Request;
 use crate::panics::abort;
 
 /// When the queue of calls is full it is submitted early, and the kernel keeps the completions that do not fit
@@ -125,53 +125,6 @@ impl Ring {
         };
         // SAFETY: the caller's promise.
         unsafe { self.push(&call.user_data(tag.into())) };
-    }
-
-    /// As [`Ring::queue`], for a file.
-    ///
-    /// # Safety
-    ///
-    /// Until its tag comes back, all that `request` borrows stays borrowed.
-    pub unsafe fn queue_for_file(&mut self, request: &mut FileRequest<'_>, tag: u32) {
-        let here = Fd(libc::AT_FDCWD);
-        let call = match request {
-            FileRequest::Open { path, flags, mode } => {
-                opcode::OpenAt::new(here, path.as_ptr()).flags(*flags).mode(*mode).build()
-            }
-            FileRequest::Read { file, buffer, offset } => {
-                let (file, len) = (Fd(file.as_raw_fd()), len(buffer));
-                opcode::Read::new(file, buffer.as_mut_ptr(), len).offset(*offset).build()
-            }
-            FileRequest::Write { file, bytes, offset } => {
-                let file = Fd(file.as_raw_fd());
-                opcode::Write::new(file, bytes.as_ptr(), len(bytes)).offset(*offset).build()
-            }
-            FileRequest::Sync { file, only_data } => {
-                let flags = if *only_data { FsyncFlags::DATASYNC } else { FsyncFlags::empty() };
-                opcode::Fsync::new(Fd(file.as_raw_fd())).flags(flags).build()
-            }
-            FileRequest::Rename { from, to } => {
-                opcode::RenameAt::new(here, from.as_ptr(), here, to.as_ptr()).build()
-            }
-            FileRequest::Remove { path, is_folder } => {
-                let flags = if *is_folder { libc::AT_REMOVEDIR } else { 0 };
-                opcode::UnlinkAt::new(here, path.as_ptr()).flags(flags).build()
-            }
-            FileRequest::MakeFolder { path } => {
-                opcode::MkDirAt::new(here, path.as_ptr()).mode(0o777).build()
-            }
-            FileRequest::Link { original, link, is_symbolic: true } => {
-                opcode::SymlinkAt::new(here, original.as_ptr(), link.as_ptr()).build()
-            }
-            FileRequest::Link { original, link, is_symbolic: false } => {
-                opcode::LinkAt::new(here, original.as_ptr(), here, link.as_ptr()).build()
-            }
-        };
-        // The kernel's first try of an open is made on this thread, where NFS or FUSE would wait for its server.
-        let is_open = matches!(request, FileRequest::Open { .. });
-        let flags = if is_open { squeue::Flags::ASYNC } else { squeue::Flags::empty() };
-        // SAFETY: the caller's promise.
-        unsafe { self.push(&call.flags(flags).user_data(tag.into())) };
     }
 
     /// Queues a request to end the call with this tag. Calls are taken in order, so it cannot hit a later one.

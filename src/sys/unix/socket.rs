@@ -126,7 +126,6 @@ pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize>
 }
 
 /// Writes as many bytes at the start of `room` as it returns.
-#[cfg(any(feature = "tokio", feature = "http"))]
 #[inline(always)]
 pub(crate) fn receive_uninitialised(
     socket: impl AsFd,

@@ -1,6 +1,5 @@
 //! Opening a file, and telling what has been opened. No open waits for another process here.
 
-use std::ffi::CStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
@@ -12,7 +11,6 @@ use windows_sys::Win32::Storage::FileSystem::{
 
 pub(crate) use crate::sys::findings::{Flags, Medium, Status};
 use crate::sys::open_settings::OpenSettings;
-use crate::sys::request::FileRequest;
 
 /// The part of [`OpenSettings`] that only this system has.
 #[derive(Clone, Copy, Debug)]
@@ -42,19 +40,6 @@ impl OpenSettings {
         self
     }
 
-    /// There is no ring.
-    ///
-    /// # Safety
-    ///
-    /// It asks for nothing.
-    pub unsafe fn open_on_ring(
-        &self,
-        _: &CStr,
-        _: impl FnOnce(FileRequest<'_>) -> Option<io::Result<usize>>,
-    ) -> Option<io::Result<File>> {
-        None
-    }
-
     pub fn is_plain_read(&self) -> bool {
         false
     }
@@ -69,10 +54,6 @@ impl OpenSettings {
 }
 
 pub(crate) fn would_open_wait(_: &Path, _: &io::Error) -> bool {
-    false
-}
-
-pub(crate) fn lacks_other_end(_: &io::Error) -> bool {
     false
 }
 

@@ -12,6 +12,7 @@ use polling::{Event, PollMode};
 use super::descriptor::{AsRawFd, BorrowedFd, Direction, RawFd, is_ready};
 use super::shutdowns::is_shut;
 pub(crate) use super::shutdowns::{forget_shutdown, note_shutdown};
+use crate::back_off;
 use crate::sys::{lock, plain_wait};
 
 pub(crate) const HAS_EDGE_MODE: bool = false;
@@ -20,6 +21,8 @@ pub(crate) const REPORTS_SHUTDOWN: bool = false;
 
 /// For so long after any news the thread only yields, as the shortest sleep may take 16 ms.
 const EAGER: Duration = Duration::from_micros(200);
+
+/// Every pipe is served in this way, so it must not wait as long as the back-off would.
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
 /// The ports of the selectors that watch a [`RawFd::WriteBehind`], once for each.
@@ -31,7 +34,7 @@ pub(crate) fn is_blind_spot(_: RawFd) -> bool {
 
 /// How long to leave something alone that has been `quiet` for so long.
 pub(super) fn pause_after(quiet: Duration) -> Duration {
-    if quiet < EAGER { Duration::ZERO } else { LONGEST_PAUSE.min(quiet / 2) }
+    if quiet < EAGER { Duration::ZERO } else { LONGEST_PAUSE.min(back_off::pause_after(quiet)) }
 }
 
 /// Ends the waits of those who should look at a [`RawFd::WriteBehind`] again.

@@ -65,7 +65,7 @@ fn only_a_long_write_to_tmpfs_takes_a_thread() {
             })?;
             assert!(std::fs::read(&path)? == bytes && file_threads() == 0);
             file.write_all_at(&bytes, 0)?;
-            assert_eq!(file_threads(), if turnwise::inspect::stats().io_uring { 0 } else { 1 });
+            assert_eq!(file_threads(), 1);
             Ok(())
         });
     });
@@ -171,27 +171,4 @@ mod faults {
             }
         });
     }
-}
-
-#[cfg(feature = "io-uring")]
-#[test]
-fn under_the_ring_file_calls_take_no_thread() {
-    use std::io::Write;
-
-    isolated(|| {
-        let folder = on_disk();
-        let at = |name| folder.path().join(name);
-        check(turnwise::Builder::new().prefer_io_uring(), || {
-            fs::create_dir(at("folder"))?;
-            let mut file = File::create_new(at("folder/new"))?;
-            file.write_all(&noise(1, 1 << 20)).and_then(|()| file.write_all_at(b"x", 3))?;
-            file.sync_all().and_then(|()| fs::rename(at("folder/new"), at("file")))?;
-            fs::hard_link(at("file"), at("twin")).and_then(|()| fs::symlink("twin", at("link")))?;
-            super::evict(&at("file"), 0);
-            assert_eq!(fs::read(at("link"))?[3], b'x');
-            fs::remove_file(at("file")).and_then(|()| fs::remove_dir(at("folder")))?;
-            assert_eq!(file_threads() == 0, turnwise::inspect::stats().io_uring);
-            Ok(())
-        });
-    });
 }

@@ -1,0 +1,40 @@
+//! The one rule for how long to pause between tries, where no event tells when to try again.
+
+use std::time::Duration;
+
+const SHORTEST: Duration = Duration::from_micros(200);
+
+/// This is also the most that news can be noticed late.
+const LONGEST: Duration = Duration::from_millis(50);
+
+/// The next pause of someone who has been trying for so long. So the pauses grow by half each time.
+pub(crate) fn pause_after(waited: Duration) -> Duration {
+    (waited / 2).clamp(SHORTEST, LONGEST)
+}
+
+/// The pauses of one wait, for a caller who does not read the clock.
+#[derive(Default)]
+pub(crate) struct BackOff {
+    waited: Duration,
+}
+
+impl BackOff {
+    pub fn next_pause(&mut self) -> Duration {
+        let pause = pause_after(self.waited);
+        self.waited += pause;
+        pause
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_grow_from_the_shortest_and_stay_at_the_longest() {
+        let mut back_off = BackOff::default();
+        let pauses = [(); 30].map(|()| back_off.next_pause());
+        assert!(pauses.is_sorted());
+        assert_eq!([pauses[0], pauses[20], pauses[29]], [SHORTEST, LONGEST, LONGEST]);
+    }
+}
