@@ -3,8 +3,7 @@
 use std::error::Error;
 use std::{io, iter};
 
-use crate::scheduler::cancel::{Cause, Region};
-use crate::scheduler::wait::AskedToStop;
+use crate::scheduler::{AskedToStop, Cause, Region};
 
 /// Runs `work` with [cancellation](crate#cancellation) from outside held off, for clean-up.
 ///

@@ -11,9 +11,7 @@ use std::{fmt, io, mem, thread};
 
 use crate::logging::write_log;
 use crate::panics::{self, Payload, catch, ignore_panic};
-use crate::scheduler::cancel::{self, Region};
-use crate::scheduler::span_floor;
-use crate::scheduler::wait::{GaveUp, is_panic_foreign};
+use crate::scheduler::{self, GaveUp, Region, is_panic_foreign, span_floor};
 use crate::spans::CoroutineSpans;
 use crate::sys::stack::fibre::{Fibre, Suspender, Switch};
 use crate::sys::stack::{DEFAULT_STACK_SIZE, Owner, StackPool};
@@ -255,7 +253,7 @@ impl<In, Out> Yielder<In, Out> {
             "a yielder was used from another task or coroutine than its own"
         );
         if thread::panicking() && !self.resumed_in_panic.get() && !is_panic_foreign() {
-            return Err(cancel::cut_short(GaveUp::Cancelled).into());
+            return Err(scheduler::cut_short(GaveUp::Cancelled).into());
         }
         if self.failures.get() == 0 {
             let input = self.suspender.suspend(value);
@@ -276,7 +274,7 @@ impl<In, Out> Yielder<In, Out> {
             self.failures.get() != IGNORED_FAILURES,
             "a coroutine keeps suspending although it was dropped; return when `suspend` fails"
         );
-        cancel::cut_short(GaveUp::Cancelled).into()
+        scheduler::cut_short(GaveUp::Cancelled).into()
     }
 }
 

@@ -1,8 +1,8 @@
 //! Seeing what a scheduler is doing, in any build and with no set-up.
 
-pub use crate::scheduler::debug::Stats;
-pub use crate::scheduler::debug::snapshot::{Dump, SchedulerDump, ScopeDump, State, TaskDump};
-use crate::scheduler::{debug, needs_task};
+pub use crate::scheduler::Stats;
+use crate::scheduler::{self, needs_task};
+pub use crate::scheduler::{Dump, SchedulerDump, ScopeDump, State, TaskDump};
 use crate::sys::stack;
 
 /// Every task, with what it waits for and at which line. Taking it disturbs no wait.
@@ -27,14 +27,14 @@ use crate::sys::stack;
 /// Outside [`run`](crate::run).
 #[track_caller]
 pub fn dump() -> Dump {
-    inside_run(debug::dump(false))
+    inside_run(scheduler::dump(false))
 }
 
 /// As [`dump`], with each task's backtrace. That finds the user's code when a task waits inside a
 /// library. It is slow, and shows files and lines only in a build with debug information.
 #[track_caller]
 pub fn dump_with_backtraces() -> Dump {
-    inside_run(debug::dump(true))
+    inside_run(scheduler::dump(true))
 }
 
 /// The current scheduler's counters. It takes constant time.
@@ -51,7 +51,7 @@ pub fn dump_with_backtraces() -> Dump {
 /// Outside [`run`](crate::run).
 #[track_caller]
 pub fn stats() -> Stats {
-    inside_run(debug::stats())
+    inside_run(scheduler::stats())
 }
 
 /// Runs `work`, and returns the most stack that the task used meanwhile, in bytes.

@@ -140,7 +140,7 @@ cfg_if::cfg_if! {
         #[doc(inline)]
         pub use future::block_on;
         pub use runner::{Builder, RunError, run};
-        pub use scheduler::settings::Idle;
+        pub use scheduler::Idle;
         #[doc(hidden)]
         pub use select::arms as __select;
         #[doc(inline)]

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
+use std::task::Waker;
 
 /// What a panic carries.
 pub(crate) type Payload = Box<dyn Any + Send>;
@@ -39,5 +40,13 @@ pub(crate) struct AbortOnUnwind(pub &'static str);
 impl Drop for AbortOnUnwind {
     fn drop(&mut self) {
         abort(self.0);
+    }
+}
+
+/// A waker is user code, and may panic.
+#[inline]
+pub(crate) fn wake_ignoring_panic(waker: Waker) {
+    if let Err(payload) = catch(|| waker.wake()) {
+        ignore_panic(|| drop(payload));
     }
 }

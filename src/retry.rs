@@ -4,9 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use crate::back_off::BackOff;
-use crate::scheduler::time::alarm::Alarm;
-use crate::scheduler::time::{later, now};
-use crate::scheduler::wait::{Event, Reason, Token, wait};
+use crate::scheduler::{Alarm, Event, Reason, Token, later, now, wait};
 
 /// Repeats `attempt` until it gives a value, or fails with `TimedOut` after `limit`. `label` says in a dump what the
 /// task waits for.

@@ -5,10 +5,7 @@ use std::time::Duration;
 use std::{error, fmt, io};
 
 use crate::panics::{catch, ignore_panic};
-use crate::scheduler::debug::snapshot::Dump;
-use crate::scheduler::settings::{Idle, Settings, Watching};
-use crate::scheduler::task::Options;
-use crate::scheduler::{self, shutdown};
+use crate::scheduler::{self, Dump, Idle, Settings, SpawnOptions, Watching};
 use crate::task::job;
 
 /// Runs `main` as the first task on this thread, and returns when every task has ended.
@@ -192,20 +189,20 @@ impl Builder {
         let body = || {
             outcome = main.take().map(catch);
             if let Some(Err(_)) = outcome {
-                shutdown::shut_down();
+                scheduler::shut_down();
             }
         };
-        let options = Options { name: Some("main".into()), ..Options::default() };
+        let options = SpawnOptions { name: Some("main".into()), ..SpawnOptions::default() };
         #[allow(unsafe_code)]
         // SAFETY: the scheduler's `run` neither returns nor unwinds until every task has ended, and what
         // `body` borrows outlives that call.
         let spawn = || unsafe { job::spawn(body, options, None, site) }.map(drop);
         #[cfg(feature = "tokio")]
         let ended = crate::tokio_host::host(self.0.tokio.clone().as_ref(), || {
-            scheduler::run::run(self.0, spawn)
+            scheduler::run(self.0, spawn)
         });
         #[cfg(not(feature = "tokio"))]
-        let ended = scheduler::run::run(self.0, spawn);
+        let ended = scheduler::run(self.0, spawn);
         match (ended.map_err(RunError::Setup)?, outcome) {
             (Some(dump), outcome) => {
                 ignore_panic(|| drop(outcome));

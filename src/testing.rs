@@ -4,8 +4,7 @@ use std::env;
 
 use crate::Builder;
 use crate::panics::{self, catch};
-use crate::scheduler::settings::Watching;
-use crate::scheduler::shutdown;
+use crate::scheduler::{self, Watching};
 use crate::task::unjoined;
 
 const REPLAY_VARIABLE: &str = "TURNWISE_SEED";
@@ -77,6 +76,6 @@ fn failure_under(seed: u64, test: impl FnOnce()) -> Option<String> {
 
 /// Ends the run as a panic in `main` would, and keeps the message.
 fn fail_fast(payload: panics::Payload) -> String {
-    shutdown::shut_down();
+    scheduler::shut_down();
     panics::message(&payload).unwrap_or("a panic without a message").to_owned()
 }

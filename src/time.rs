@@ -7,9 +7,7 @@
 use std::time::{Duration, Instant};
 use std::{error, fmt, io};
 
-use crate::scheduler::time::alarm::Alarm;
-use crate::scheduler::time::{self, later};
-use crate::scheduler::wait::{Event, GaveUp, Map, wait};
+use crate::scheduler::{self, Alarm, Event, GaveUp, Map, later, wait};
 use crate::select::arms::TickArm;
 
 /// The scheduler's time. Outside [`run`](crate::run) it is `Instant::now()`.
@@ -17,7 +15,7 @@ use crate::select::arms::TickArm;
 /// Measure with `now() - start`: `Instant::elapsed` does not know of virtual time.
 #[inline]
 pub fn now() -> Instant {
-    time::now()
+    scheduler::now()
 }
 
 /// Parks the task for at least `duration`. Even a zero duration lets other tasks run.
@@ -55,7 +53,7 @@ pub fn sleep_until(deadline: Instant) -> io::Result<()> {
 /// deadline. The new error replaces the old one whole, so add context outside.
 ///
 /// ```
-/// use std::{io, time::Duration};
+/// use std::{io, scheduler::Duration};
 /// use turnwise::{sleep, timeout};
 ///
 /// let result = turnwise::run(|| timeout(Duration::from_millis(1), || sleep(Duration::MAX)));
@@ -81,7 +79,7 @@ pub fn timeout_at<T, E: TimeoutError>(
     deadline: Instant,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    match time::cancel_at(deadline, work) {
+    match scheduler::cancel_at(deadline, work) {
         (result, false) => result,
         (Ok(_unfinished), true) => Err(E::elapsed()),
         (Err(error), true) => Err(error.timed_out()),
@@ -95,7 +93,7 @@ pub fn timeout_at<T, E: TimeoutError>(
 /// use turnwise::{sleep, time};
 ///
 /// let ask = || sleep(Duration::MAX).map_err(|_| "a library's error");
-/// assert!(turnwise::run(|| time::within(Duration::from_millis(1), ask)).is_err());
+/// assert!(turnwise::run(|| scheduler::within(Duration::from_millis(1), ask)).is_err());
 /// ```
 ///
 /// # Errors
@@ -109,7 +107,7 @@ pub fn timeout_at<T, E: TimeoutError>(
 #[inline]
 #[track_caller]
 pub fn within<T>(limit: Duration, work: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    let (value, has_struck) = time::cancel_at(later(now(), limit), work);
+    let (value, has_struck) = scheduler::cancel_at(later(now(), limit), work);
     if has_struck { Err(Elapsed(())) } else { Ok(value) }
 }
 
@@ -123,12 +121,12 @@ pub fn within<T>(limit: Duration, work: impl FnOnce() -> T) -> Result<T, Elapsed
 /// use turnwise::{Builder, time};
 ///
 /// let limit = Duration::from_secs(5);
-/// let left = Builder::new().virtual_time().run(|| time::within(limit, time::remaining))?;
+/// let left = Builder::new().virtual_time().run(|| scheduler::within(limit, scheduler::time_until_timeout))?;
 /// assert_eq!(left?, Some(limit));
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn remaining() -> Option<Duration> {
-    time::remaining()
+    scheduler::time_until_timeout()
 }
 
 /// The error of [`within`]. It converts into an `io::Error` of the kind `TimedOut`.

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use crate::future::{Io, Readable, Writable, async_write_methods};
 use crate::sys::descriptor::BorrowedFd;
-use crate::sys::room::Room;
+use crate::sys::read_buffer::ReadBuffer;
 use crate::sys::socket;
 
 impl<S: Readable> tokio::io::AsyncRead for Io<S> {
@@ -31,7 +31,7 @@ impl<S: Writable> tokio::io::AsyncWrite for Io<S> {
 
 /// It need not be zeroed before a socket's read.
 #[allow(unsafe_code)]
-impl Room for tokio::io::ReadBuf<'_> {
+impl ReadBuffer for tokio::io::ReadBuf<'_> {
     #[inline]
     fn size(&self) -> usize {
         self.remaining()
@@ -48,9 +48,9 @@ impl Room for tokio::io::ReadBuf<'_> {
             return stream.read(self.initialize_unfilled()).inspect(|&count| self.advance(count));
         }
         // SAFETY: the system writes only initialised bytes.
-        let room = unsafe { self.unfilled_mut() };
-        let count = socket::receive_uninitialised(fd, room)?;
-        // SAFETY: so many bytes at the start of the room have just been written.
+        let buffer = unsafe { self.unfilled_mut() };
+        let count = socket::receive_uninitialised(fd, buffer)?;
+        // SAFETY: so many bytes at the start of the buffer have just been written.
         unsafe { self.assume_init(count) };
         self.advance(count);
         Ok(count)

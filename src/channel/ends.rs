@@ -7,7 +7,7 @@ macro_rules! ends {
         use std::{fmt, io};
 
         use $crate::cancel::CancelOnce;
-        use $crate::scheduler::wait::{Event, wait_within};
+        use $crate::scheduler::{Event, wait_within};
         use $crate::select::arms::{RecvArm, SendArm};
 
         /// A channel that holds up to `capacity` values. At 0, each send waits for a receiver.

@@ -2,7 +2,7 @@
 
 use std::{error, fmt, io};
 
-use crate::scheduler::wait::{GaveUp, cause_if_cancelled};
+use crate::scheduler::{GaveUp, cause_if_cancelled};
 use crate::time::TimeoutError;
 
 const NO_RECEIVER: &str = "every receiver of the channel is gone";

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::{RecvError, SendError, Side, TryRecvError, TrySendError, let_others_go_first};
-use crate::scheduler::wait::{Event, Reason, Ticket, Token, Waiters};
+use crate::scheduler::{Event, Reason, Ticket, Token, Waiters};
 use crate::steps;
 
 pub(super) struct Channel<T>(RefCell<State<T>>);

@@ -52,5 +52,5 @@ impl Side {
 /// It lets them go before its next call. Otherwise the same task would be the first to run after every
 /// wait, and would use the whole buffer each time.
 fn let_others_go_first() {
-    crate::scheduler::wait::yield_at_next_call();
+    crate::scheduler::yield_at_next_call();
 }

@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 use super::offload::{Fail, GoThrough, on_thread};
 use crate::cancel::CancelOnce;
-use crate::scheduler::wait::checkpoint;
+use crate::scheduler::checkpoint;
 
 /// How many entries a thread reads at a time.
 const BATCH: usize = 256;

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::cancel::is_cancelled;
-use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint, spend_budget_of};
+use crate::scheduler::{SYSTEM_CALL, can_park, checkpoint, spend_budget_of};
 pub(super) use crate::unblock::IfCancelled::{self, Fail, GoThrough};
 use crate::unblock::{ThreadPool, lend_to};
 

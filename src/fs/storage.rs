@@ -5,9 +5,7 @@ use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use super::offload::{Fail, GoThrough, IfCancelled, on_thread, pay_for};
-use crate::scheduler::cancel::{Region, is_caller_cancelled};
-use crate::scheduler::in_run;
-use crate::scheduler::wait::can_park;
+use crate::scheduler::{Region, can_park, in_run, is_caller_cancelled};
 use crate::sync::shared::{Mutex, MutexGuard};
 use crate::sys::cache;
 use crate::sys::file::{Flags, Medium, is_removed, read_at, write_at};

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{self, ErrorKind, Read};
 
 use super::storage::CACHED_PIECE;
-use crate::io::operation::Kind;
+use crate::io::operation::Effect;
+use crate::io::source::Kind;
 use crate::io::source::Source;
-use crate::scheduler::cancel::is_caller_cancelled;
-use crate::scheduler::wait::{SYSTEM_CALL, spend_budget_of};
+use crate::scheduler::{SYSTEM_CALL, is_caller_cancelled, spend_budget_of};
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::file::is_pipe;
 
@@ -43,14 +43,16 @@ impl Stream {
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let size = buffer.len().min(CACHED_PIECE);
         let may_wait = size > 0 && !self.source.is_nonblocking();
-        self.source.perform(Direction::Read, |mut file| match file.read(&mut buffer[..size])? {
-            // A named pipe also gives 0 before its first writer has come, but it does not poll ready then.
-            0 if may_wait && self.is_pipe => {
-                descriptor::require_ready(self.source.as_fd(), Direction::Read)?;
-                // That writer may have come just now.
-                file.read(&mut buffer[..size])
+        self.source.perform(Direction::Read, Effect::Takes, |mut file| {
+            match file.read(&mut buffer[..size])? {
+                // A named pipe also gives 0 before its first writer has come, but it does not poll ready then.
+                0 if may_wait && self.is_pipe => {
+                    descriptor::require_ready(self.source.as_fd(), Direction::Read)?;
+                    // That writer may have come just now.
+                    file.read(&mut buffer[..size])
+                }
+                count => Ok(count),
             }
-            count => Ok(count),
         })
     }
 

@@ -6,8 +6,7 @@ use std::path::Path;
 use super::offload::{Fail, on_thread, pay_for};
 use super::storage::{CACHED_PIECE, SLOW_PIECE};
 use super::{File, OpenOptions};
-use crate::scheduler::in_task;
-use crate::scheduler::wait::on_behalf_of_caller;
+use crate::scheduler::{in_task, on_behalf_of_caller};
 use crate::sys::cache;
 use crate::sys::file::Medium;
 

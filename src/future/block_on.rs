@@ -3,7 +3,7 @@
 use std::io;
 use std::pin::{Pin, pin};
 
-use crate::scheduler::wait::{
+use crate::scheduler::{
     Event, OwnWaker, Reason, Token, Woken, checkpoint, wait, yield_at_next_call,
 };
 
@@ -83,7 +83,7 @@ impl<F: Future> Event for Completion<'_, F> {
         }
         // Another arm's poll has suspended a coroutine, and someone else has resumed it.
         (self.woken, self.is_new) = (Woken::new(OwnWaker::for_caller()), true);
-        crate::scheduler::wait::claim(token);
+        crate::scheduler::claim(token);
     }
 
     fn delist(&mut self, reason: Reason) -> Option<F::Output> {

@@ -5,10 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use crate::scheduler::needs_task;
-use crate::scheduler::time::waker_timer::{TimerState, WakerTimer};
-use crate::scheduler::time::{later, now};
-use crate::scheduler::wait::PollBudget;
+use crate::scheduler::{PollBudget, TimerState, WakerTimer, later, needs_task, now};
 
 /// A future that is ready once `duration` has passed, counted from this call. Even a zero duration lets other tasks
 /// run.

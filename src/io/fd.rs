@@ -5,9 +5,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::{fmt, io};
 
 use super::HalfClose;
-use super::methods::{readiness, reading_half, writing_half};
-use super::operation::Kind;
+use super::methods::readiness;
+use super::source::Kind;
 use super::source::Source;
+use super::stream::{reading_half, writing_half};
 use crate::sys::descriptor::{self, Direction};
 
 static KIND: Kind = Kind {
@@ -80,7 +81,7 @@ impl<T> Fd<T> {
     /// If several tasks wait, they try in order until one would block. If the very first would, all try.
     ///
     /// If `call` blocks 32 times in a row while the descriptor stays ready and holds as many bytes, the
-    /// tries are spaced out, up to 100 ms apart. So a call that works in steps, or skips datagrams, should go
+    /// tries are spaced out, up to 50 ms apart. So a call that works in steps, or skips datagrams, should go
     /// on until the descriptor itself would block.
     #[track_caller]
     pub fn read_with<R>(&self, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {

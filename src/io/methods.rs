@@ -44,7 +44,7 @@ macro_rules! compound_calls {
                 return Ok(());
             }
             let mut plain = $crate::io::methods::Plain(self);
-            $crate::scheduler::wait::on_behalf_of_caller(|| plain.write_all(&bytes[count..]))
+            $crate::scheduler::on_behalf_of_caller(|| plain.write_all(&bytes[count..]))
         }
     };
     ($($name:ident($argument:ty) -> $output:ty;)+) => {$(
@@ -52,124 +52,9 @@ macro_rules! compound_calls {
         #[track_caller]
         fn $name(&mut self, argument: $argument) -> std::io::Result<$output> {
             let mut plain = $crate::io::methods::Plain(self);
-            $crate::scheduler::wait::on_behalf_of_caller(|| plain.$name(argument))
+            $crate::scheduler::on_behalf_of_caller(|| plain.$name(argument))
         }
     )+};
-}
-
-/// `Read` for the type and for a reference to it, and the other calls of a stream's reading half.
-macro_rules! reading_half {
-    ($name:ident $(<$generic:ident>)?) => {
-        impl$(<$generic>)? $name$(<$generic>)? {
-            /// Reads what is there, or fails with `WouldBlock`. It never switches tasks.
-            pub fn try_read(&self, buffer: &mut [u8]) -> std::io::Result<usize> {
-                self.source.try_read(buffer)
-            }
-
-            #[cfg(feature = "tls")]
-            pub(crate) fn retry_read(
-                &self,
-                call: impl $crate::io::source::LayerCall,
-            ) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
-                self.source.retry($crate::sys::descriptor::Direction::Read, call)
-            }
-        }
-        impl$(<$generic>)? $crate::io::polled::PollRead for $name$(<$generic>)? {
-            #[inline]
-            fn poll_receive(
-                &self,
-                waits: &mut $crate::io::polled::Waits,
-                context: &std::task::Context<'_>,
-                room: &mut (impl $crate::sys::room::Room + ?Sized),
-            ) -> std::task::Poll<std::io::Result<usize>> {
-                self.source.poll_read(waits, context, room)
-            }
-        }
-        $crate::io::methods::reading_half!(@for [$($generic)?] $name$(<$generic>)?);
-        $crate::io::methods::reading_half!(@for [$($generic)?] &$name$(<$generic>)?);
-    };
-    (@for [$($generic:ident)?] $type:ty) => {
-        impl$(<$generic>)? std::io::Read for $type {
-            #[inline]
-            #[track_caller]
-            fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-                self.source.read(buffer)
-            }
-
-            #[track_caller]
-            fn read_vectored(
-                &mut self,
-                buffers: &mut [std::io::IoSliceMut<'_>],
-            ) -> std::io::Result<usize> {
-                self.source.read_vectored(buffers)
-            }
-
-            $crate::io::methods::compound_calls!(Read);
-        }
-    };
-}
-
-/// `Write` for the type and for a reference to it, and the other calls of a stream's writing half.
-macro_rules! writing_half {
-    ($name:ident $(<$generic:ident>)?) => {
-        impl$(<$generic>)? $name$(<$generic>)? {
-            /// Writes what fits, or fails with `WouldBlock`. It never switches tasks.
-            pub fn try_write(&self, bytes: &[u8]) -> std::io::Result<usize> {
-                self.source.try_write(bytes)
-            }
-
-            #[cfg(feature = "tls")]
-            pub(crate) fn retry_write(
-                &self,
-                call: impl $crate::io::source::LayerCall,
-            ) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
-                self.source.retry($crate::sys::descriptor::Direction::Write, call)
-            }
-        }
-        impl$(<$generic>)? $crate::io::polled::PollWrite for $name$(<$generic>)? {
-            #[inline]
-            fn poll_send(
-                &self,
-                waits: &mut $crate::io::polled::Waits,
-                context: &std::task::Context<'_>,
-                slices: &[std::io::IoSlice<'_>],
-            ) -> std::task::Poll<std::io::Result<usize>> {
-                self.source.poll_write(waits, context, slices)
-            }
-
-            #[inline]
-            fn poll_finish(
-                &self,
-                _: &mut $crate::io::polled::Waits,
-                _: &std::task::Context<'_>,
-                shuts: bool,
-            ) -> std::task::Poll<std::io::Result<()>> {
-                std::task::Poll::Ready(if shuts { self.source.half_close() } else { Ok(()) })
-            }
-        }
-        $crate::io::methods::writing_half!(@for [$($generic)?] $name$(<$generic>)?);
-        $crate::io::methods::writing_half!(@for [$($generic)?] &$name$(<$generic>)?);
-    };
-    (@for [$($generic:ident)?] $type:ty) => {
-        impl$(<$generic>)? std::io::Write for $type {
-            #[inline]
-            #[track_caller]
-            fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-                self.source.write(bytes)
-            }
-
-            #[track_caller]
-            fn write_vectored(&mut self, slices: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
-                self.source.write_vectored(slices)
-            }
-
-            fn flush(&mut self) -> std::io::Result<()> {
-                Ok(())
-            }
-
-            $crate::io::methods::compound_calls!(Write);
-        }
-    };
 }
 
 /// `readable` or `writable`, and its arm of `select!`.
@@ -192,7 +77,7 @@ macro_rules! readiness {
         }
 
         impl$(<$generic>)? $crate::select::arms::$arm for $name$(<$generic>)? {
-            fn event(&self) -> impl $crate::scheduler::wait::Event<Output = std::io::Result<()>> {
+            fn event(&self) -> impl $crate::scheduler::Event<Output = std::io::Result<()>> {
                 self.source.readiness($crate::sys::descriptor::Direction::$direction)
             }
         }
@@ -223,7 +108,7 @@ macro_rules! standard_stream {
 /// `From`s of the owned descriptor.
 macro_rules! descriptor_traits {
     ($name:ident, $family:ident) => {
-        $crate::sys::descriptor::lent_traits!($family, $name, |this| this.source.expose());
+        $crate::sys::descriptor::lent_traits!($family, $name, |this| this.source.get());
         $crate::sys::descriptor::owned_traits!($family, $name);
 
         impl std::fmt::Debug for $name {
@@ -244,7 +129,4 @@ macro_rules! forward {
     )+};
 }
 
-pub(crate) use {
-    compound_calls, descriptor_traits, forward, readiness, reading_half, standard_stream,
-    writing_half,
-};
+pub(crate) use {compound_calls, descriptor_traits, forward, readiness, standard_stream};

@@ -5,20 +5,22 @@
 //!
 //! For files, see [`fs`](crate::fs).
 
-mod errand;
-mod false_alarms;
 #[cfg(unix)]
 mod fd;
-pub(crate) mod first_in_line;
+mod helper_call;
 pub(crate) mod methods;
 pub(crate) mod operation;
 mod output;
 mod pipe;
 pub(crate) mod polled;
+pub(crate) mod readiness;
 mod relay;
+mod ring;
 pub(crate) mod source;
+mod spurious;
 mod stdin;
 mod stdout;
+pub(crate) mod stream;
 
 #[cfg(unix)]
 pub use fd::Fd;

@@ -4,12 +4,11 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::operation::Kind;
+use super::operation::Effect;
+use super::source::Kind;
 use super::source::Source;
 use crate::cancel::is_cancelled;
-use crate::scheduler::cancel::take_back_failure;
-use crate::scheduler::wait::{can_park, on_behalf_of_caller};
-use crate::scheduler::{in_run, in_task, task};
+use crate::scheduler::{self, can_park, in_run, in_task, on_behalf_of_caller, take_back_failure};
 use crate::sync::shared;
 use crate::sys::descriptor::Direction;
 use crate::sys::lock;
@@ -43,7 +42,7 @@ pub(super) struct Writer {
 
 impl Writer {
     pub fn current() -> Writer {
-        Writer { thread: thread_address(), task: task::identity().map(|task| task.id) }
+        Writer { thread: thread_address(), task: scheduler::task_identity().map(|task| task.id) }
     }
 
     /// A thread and its tasks cannot wait for each other, so they share.
@@ -101,9 +100,14 @@ impl Output {
 
 impl Write for &Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.source.perform(Direction::Write, |it| it.try_write(bytes, !can_park()))?;
+        let count = self
+            .source
+            .perform(Direction::Write, Effect::Takes, |it| it.try_write(bytes, !can_park()))?;
         if WRITES_BEHIND {
-            match self.source.perform(Direction::Write, |it| it.finish_within(Duration::ZERO)) {
+            match self
+                .source
+                .perform(Direction::Write, Effect::Takes, |it| it.finish_within(Duration::ZERO))
+            {
                 // The write cannot be taken back, so it counts. The process may be about to exit, though.
                 Err(error) if is_cancelled(&error) => {
                     take_back_failure();

@@ -3,9 +3,10 @@
 use std::io;
 use std::process::Stdio;
 
-use super::methods::{descriptor_traits, readiness, reading_half, writing_half};
-use super::operation::Kind;
+use super::methods::{descriptor_traits, readiness};
+use super::source::Kind;
 use super::source::Source;
+use super::stream::{reading_half, writing_half};
 use crate::sys::descriptor;
 use crate::sys::pipe::{self as sys, End, Owned};
 

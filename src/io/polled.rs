@@ -1,18 +1,18 @@
-//! Reading and writing by polling, as [`Io`](crate::future::Io) does: what a stream must offer, and the retry loop
+//! Reading and writing by polling, as [`Io`](crate::future::Io) does: what a stream must offer, and the one retry loop
 //! for a descriptor.
 
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll, ready};
 
-use super::errand::Errand;
-use super::false_alarms::FalseAlarms;
-use super::operation::{Call, Kind};
+use super::helper_call::HelperCall;
+use super::operation::try_call;
+use super::source::Kind;
+use super::spurious::SpuriousWakeUps;
 use super::stdin::StdinLock;
-use crate::scheduler::driver::{Arrival, WaitingLine, Watch, WatchState};
-use crate::scheduler::wait::{PollBudget, SYSTEM_CALL};
+use crate::scheduler::{Arrival, PollBudget, SYSTEM_CALL, WaitingLine, Watch, WatchState};
 use crate::sys::descriptor::Direction;
 use crate::sys::explain;
-use crate::sys::room::Room;
+use crate::sys::read_buffer::ReadBuffer;
 
 /// A stream that [`Io`](crate::future::Io) can read: a `TcpStream`, a `UnixStream`, a `TlsStream`, an `Fd`, a
 /// `PipeReader`, `Stdin`, or a pair of one of those and a [`Writable`] one.
@@ -35,7 +35,7 @@ pub trait PollRead {
         &self,
         waits: &mut Waits,
         context: &Context<'_>,
-        room: &mut (impl Room + ?Sized),
+        buffer: &mut (impl ReadBuffer + ?Sized),
     ) -> Poll<io::Result<usize>>;
 }
 
@@ -62,14 +62,14 @@ pub trait PollWrite {
 pub struct Waits {
     /// By direction.
     halves: [Half; 2],
-    pub(super) input: Errand<StdinLock>,
-    pub(super) output: Errand<()>,
+    pub(super) input: HelperCall<StdinLock>,
+    pub(super) output: HelperCall<()>,
 }
 
 #[derive(Default)]
 struct Half {
     watch: Watch,
-    false_alarms: FalseAlarms,
+    spurious: SpuriousWakeUps,
     budget: PollBudget,
     /// Whether a wait has begun with no try since the last call that succeeded.
     has_skipped_try: bool,
@@ -77,7 +77,11 @@ struct Half {
 
 impl Waits {
     pub(crate) fn new() -> Waits {
-        Waits { halves: Default::default(), input: Errand::default(), output: Errand::default() }
+        Waits {
+            halves: Default::default(),
+            input: HelperCall::default(),
+            output: HelperCall::default(),
+        }
     }
 
     #[cfg(feature = "tls")]
@@ -102,10 +106,10 @@ impl Waits {
         would_block: bool,
         mut call: impl FnMut() -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
-        let Half { watch, false_alarms, budget, has_skipped_try } =
+        let Half { watch, spurious, budget, has_skipped_try } =
             &mut self.halves[line.direction as usize];
         let (fd, label) = (line.descriptor.fd(), kind.labels[line.direction as usize]);
-        let mut rest = None;
+        let mut back_off = None;
         match watch.check(context.waker(), label) {
             WatchState::WillWake => return Poll::Pending,
             WatchState::Unset
@@ -117,17 +121,18 @@ impl Waits {
             }
             state => {
                 ready!(budget.take(context, SYSTEM_CALL));
-                false_alarms.before_try(&fd, line.direction);
-                if let Some(result) = (|_: &()| call()).try_on(&()) {
-                    (*false_alarms, *has_skipped_try) = (FalseAlarms::default(), false);
+                spurious.before_try(&fd, line.direction);
+                if let Some(result) = try_call(&mut call) {
+                    *spurious = SpuriousWakeUps::default();
+                    *has_skipped_try = false;
                     watch.forget_event();
                     return Poll::Ready(result);
                 } else if state == WatchState::Woken {
-                    rest = false_alarms.after_failed_try(fd, line.direction, false);
+                    back_off = spurious.after_failed_try(fd, line.direction, false);
                 }
             }
         }
-        match watch.set(line, context.waker().clone(), (label, kind.holds_clock), rest) {
+        match watch.set(line, context.waker().clone(), (label, kind.holds_clock), back_off) {
             Ok(()) => Poll::Pending,
             Err(error) => Poll::Ready(Err(explain("the poller refused the descriptor", error))),
         }
@@ -148,9 +153,9 @@ impl<R: PollRead, W> PollRead for (R, W) {
         &self,
         waits: &mut Waits,
         context: &Context<'_>,
-        room: &mut (impl Room + ?Sized),
+        buffer: &mut (impl ReadBuffer + ?Sized),
     ) -> Poll<io::Result<usize>> {
-        self.0.poll_receive(waits, context, room)
+        self.0.poll_receive(waits, context, buffer)
     }
 }
 

@@ -6,8 +6,7 @@ use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use super::source::zero_timeout;
-use crate::scheduler::time::{cancel_at, later, now};
-use crate::scheduler::wait::{GaveUp, at_site};
+use crate::scheduler::{GaveUp, at_site, cancel_at, later, now};
 use crate::task::try_scope;
 
 /// A direction's buffer doubles whenever a read fills it, so an idle connection costs little and a busy one few calls.

@@ -6,16 +6,17 @@ use std::task::{Context, Poll, ready};
 use std::{mem, str};
 
 use super::methods::{compound_calls, standard_stream};
-use super::operation::{Effect, Kind};
+use super::operation::Effect;
 use super::polled::{PollRead, Waits};
+use super::source::Kind;
 use super::source::Source;
-use crate::scheduler::wait::{Event, InSteps, InTurn, on_behalf_of_caller};
+use crate::scheduler::{Event, InSteps, InTurn, on_behalf_of_caller};
 use crate::select::arms::{ReadLineArm, ReadableArm};
 use crate::sync::shared;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::fork::{PerProcess, without_forks};
 use crate::sys::lock;
-use crate::sys::room::Room;
+use crate::sys::read_buffer::ReadBuffer;
 use crate::sys::standard::Input;
 use crate::{steps, task};
 
@@ -51,7 +52,7 @@ impl Unread {
 
     #[track_caller]
     fn extend(&mut self) -> io::Result<usize> {
-        source().perform(Direction::Read, |_| self.try_extend())
+        source().perform(Direction::Read, Effect::Takes, |_| self.try_extend())
     }
 
     /// Moves one line to `line`, and consumes nothing until it is whole. Without a whole line it makes one read and gives
@@ -197,15 +198,15 @@ impl PollRead for Stdin {
         &self,
         waits: &mut Waits,
         context: &Context<'_>,
-        room: &mut (impl Room + ?Sized),
+        buffer: &mut (impl ReadBuffer + ?Sized),
     ) -> Poll<io::Result<usize>> {
-        if room.size() == 0 {
+        if buffer.size() == 0 {
             return Poll::Ready(Ok(0));
         }
         loop {
             if let Some(mut input) = ready!(waits.input.poll(context))? {
                 let mut unread = input.unread()?.get();
-                let count = room.take_from(&mut unread)?;
+                let count = buffer.take_from(&mut unread)?;
                 input.consume(count);
                 return Poll::Ready(Ok(count));
             }

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::methods::standard_stream;
 use super::output::{Hold, Output, Writer};
 use super::polled::{PollWrite, Waits, gather};
-use crate::scheduler::cancel::is_caller_cancelled;
+use crate::scheduler::is_caller_cancelled;
 use crate::sys::fork::PerProcess;
 use crate::sys::standard;
 use crate::{shield, task};

@@ -9,11 +9,9 @@ use socket2::Domain;
 
 use super::address::{first_that_works, no_address};
 use super::methods::CONNECTION;
-use crate::io::first_in_line::Handshake;
-use crate::io::operation::{Effect, Kind};
+use crate::io::operation::Effect;
 use crate::io::source::Source;
-use crate::scheduler::in_task;
-use crate::scheduler::wait::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, wait_within};
+use crate::scheduler::{Arm, GaveUp, SYSTEM_CALL, Select, checkpoint, in_task, wait_within};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket::{self, connect_outcome};
 
@@ -21,7 +19,6 @@ use crate::sys::socket::{self, connect_outcome};
 const STAGGER: Duration = Duration::from_millis(250);
 
 const LABEL: &str = "a connection to be made";
-static CONNECTING: Kind = Kind { labels: [LABEL; 2], is_socket: true, holds_clock: false };
 
 type Attempt = Source<TcpStream>;
 
@@ -63,7 +60,8 @@ pub(super) fn to_any(addresses: impl Iterator<Item = SocketAddr>) -> io::Result<
 pub(super) fn to_one(address: SocketAddr, limit: Option<Duration>) -> io::Result<Attempt> {
     checkpoint(SYSTEM_CALL)?;
     let attempt = start(address)?;
-    attempt.perform_on_socket(&CONNECTING, limit, Handshake(Direction::Write, connect_outcome))?;
+    let connected = attempt.operation(Direction::Write, Effect::Takes, connect_outcome);
+    wait_within(&mut connected.labelled(LABEL), limit)??;
     Ok(attempt)
 }
 

@@ -5,7 +5,7 @@ use std::mem;
 
 use crate::io::operation::Effect;
 use crate::io::source::Source;
-use crate::scheduler::time::peers::Act;
+use crate::scheduler::Act;
 use crate::sys::descriptor::Direction;
 use crate::sys::pollable::KeepsDescriptor;
 use crate::sys::socket::is_shut_for_reading;
@@ -65,7 +65,7 @@ pub(super) fn receive<T: KeepsDescriptor, R: Received>(
     mut call: impl FnMut(&T) -> io::Result<R>,
 ) -> io::Result<R> {
     let mut is_first = true;
-    source.perform_as(Direction::Read, effect, |_| match mem::take(&mut is_first) {
+    source.perform(Direction::Read, effect, |_| match mem::take(&mut is_first) {
         true => receive_once(source, &mut call),
         false => try_receive(source, &mut call),
     })
@@ -79,7 +79,7 @@ macro_rules! datagram_socket {
             /// Sends one datagram to the connected peer.
             #[track_caller]
             pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
-                self.source.perform(Direction::Write, |_| self.try_send(bytes))
+                self.source.perform(Direction::Write, Effect::Takes, |_| self.try_send(bytes))
             }
 
             /// Like `send`, but fails with `WouldBlock` and never switches tasks.

@@ -15,8 +15,7 @@ use std::time::Duration;
 use socket2::SockAddr;
 
 use crate::retry::retry_until;
-use crate::scheduler::in_task;
-use crate::scheduler::wait::{SYSTEM_CALL, can_park, checkpoint};
+use crate::scheduler::{SYSTEM_CALL, can_park, checkpoint, in_task};
 use crate::sync::Semaphore;
 use crate::time;
 

@@ -1,6 +1,6 @@
 //! The methods that sockets have in common.
 
-use crate::io::operation::Kind;
+use crate::io::source::Kind;
 
 pub(super) static CONNECTION: Kind =
     Kind { labels: ["data on a socket", "room in a socket"], is_socket: true, holds_clock: false };
@@ -17,7 +17,7 @@ macro_rules! socket {
             pub fn from_std(socket: $std) -> io::Result<$name> {
                 let source = Source::adopt(socket, &$crate::net::methods::$kind)?;
                 $crate::net::timeouts::take_from_kernel(&source)?;
-                source.note($crate::scheduler::time::peers::Act::Made);
+                source.note($crate::scheduler::Act::Made);
                 Ok($name { source })
             }
 
@@ -106,15 +106,15 @@ macro_rules! data_socket {
 macro_rules! stream_socket {
     ($name:ident, $std:ty) => {
         $crate::net::methods::data_socket!($name, $std);
-        $crate::io::methods::reading_half!($name);
-        $crate::io::methods::writing_half!($name);
+        $crate::io::stream::reading_half!($name);
+        $crate::io::stream::writing_half!($name);
 
         impl $name {
             /// Waits for data and copies it, leaving it to be read.
             #[track_caller]
             pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
                 let effect = $crate::io::operation::Effect::Peeks;
-                self.source.perform_as(Direction::Read, effect, |_| self.try_peek(buffer))
+                self.source.perform(Direction::Read, effect, |_| self.try_peek(buffer))
             }
 
             /// Copies what is there, or fails with `WouldBlock`. It never switches tasks.
@@ -147,7 +147,7 @@ macro_rules! listener {
         impl $crate::select::arms::AcceptArm for $name {
             type Client = ($stream, SocketAddr);
 
-            fn event(&self) -> impl $crate::scheduler::wait::Event<Output = io::Result<Self::Client>> {
+            fn event(&self) -> impl $crate::scheduler::Event<Output = io::Result<Self::Client>> {
                 let effect = $crate::io::operation::Effect::Takes;
                 self.source.operation(Direction::Read, effect, |_| self.try_accept())
             }

@@ -11,10 +11,10 @@ use socket2::{Domain, SockAddr};
 use super::address::{ToSocketAddrs, first_that_works, lookup_host};
 use super::methods::{CONNECTION, LISTENER, listener, stream_socket};
 use super::{connect, timeouts};
-use crate::io::first_in_line::Handshake;
 use crate::io::methods::forward;
+use crate::io::operation::Effect;
 use crate::io::source::{Source, zero_timeout};
-use crate::scheduler::time::{self, peers::Act};
+use crate::scheduler::{self, Act};
 use crate::sys::descriptor::Direction;
 use crate::sys::socket as sys;
 
@@ -36,7 +36,6 @@ impl TcpListener {
             socket.bind(&address.into())?;
             socket.listen(sys::BACKLOG)?;
             let source = Source::new(socket.into(), &LISTENER);
-            source.allow_edges();
             source.note(Act::Made);
             Ok(TcpListener { source })
         })
@@ -50,12 +49,7 @@ impl TcpListener {
     /// before the next call.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let limit = self.source.timeout(Direction::Read);
-        self.source.perform_on_socket(
-            &LISTENER,
-            limit,
-            Handshake(Direction::Read, |_: &_| self.try_accept()),
-        )
+        self.source.perform(Direction::Read, Effect::Takes, |_| self.try_accept())
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
@@ -65,8 +59,7 @@ impl TcpListener {
         let peer = address_of_client(&peer)?;
         let source = Source::new(socket.into(), &CONNECTION);
         timeouts::inherit(&self.source, &source)?;
-        // A listener that was made elsewhere may be of another protocol, such as SCTP.
-        Ok((TcpStream::established(source, self.source.allows_edges())?, peer))
+        Ok((TcpStream::established(source)?, peer))
     }
 
     forward! {
@@ -108,7 +101,7 @@ impl TcpStream {
     /// The last failure, if every address fails.
     #[track_caller]
     pub fn connect(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
-        TcpStream::established(connect::to_any(lookup_host(address)?)?, true)
+        TcpStream::established(connect::to_any(lookup_host(address)?)?)
     }
 
     /// Connects to one address, or fails with `TimedOut`. A limit of zero is `InvalidInput`.
@@ -117,16 +110,13 @@ impl TcpStream {
         if limit.is_zero() {
             return Err(zero_timeout());
         }
-        TcpStream::established(connect::to_one(*address, Some(limit))?, true)
+        TcpStream::established(connect::to_one(*address, Some(limit))?)
     }
 
     /// The kernel holds small writes back for a real time, during which a virtual clock would jump.
-    fn established(source: Source<net::TcpStream>, is_plain_tcp: bool) -> io::Result<TcpStream> {
-        if time::is_virtual() {
+    fn established(source: Source<net::TcpStream>) -> io::Result<TcpStream> {
+        if scheduler::is_time_virtual() {
             timeouts::unless_shut(source.get().set_nodelay(true))?;
-        }
-        if is_plain_tcp {
-            source.allow_edges();
         }
         source.note(Act::Connected);
         Ok(TcpStream { source })

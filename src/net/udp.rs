@@ -8,7 +8,7 @@ use super::datagram::{datagram_socket, receive, try_receive};
 use crate::io::methods::forward;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
-use crate::scheduler::time::peers::Act;
+use crate::scheduler::Act;
 use crate::sys::descriptor::Direction;
 
 /// A UDP socket.
@@ -50,7 +50,7 @@ impl UdpSocket {
     #[track_caller]
     pub fn send_to(&self, bytes: &[u8], address: impl ToSocketAddrs) -> io::Result<usize> {
         let address = lookup_host(address)?.next().ok_or_else(no_address)?;
-        self.source.perform(Direction::Write, |_| self.try_send_to(bytes, address))
+        self.source.perform(Direction::Write, Effect::Takes, |_| self.try_send_to(bytes, address))
     }
 
     /// Like `send_to`, but fails with `WouldBlock` and never switches tasks. So it cannot look up a name.

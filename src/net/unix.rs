@@ -9,13 +9,12 @@ use socket2::Domain;
 
 use super::datagram::{datagram_socket, receive, try_receive};
 use super::full_peer::until_peer_has_room;
-use super::methods::{CONNECTION, LISTENER, listener, stream_socket};
+use super::methods::{CONNECTION, listener, stream_socket};
 use super::timeouts;
-use crate::io::first_in_line::Handshake;
 use crate::io::methods::forward;
 use crate::io::operation::Effect;
 use crate::io::source::Source;
-use crate::scheduler::time::peers::Act;
+use crate::scheduler::Act;
 use crate::sys::descriptor::{self, Direction};
 use crate::sys::socket as sys;
 
@@ -40,12 +39,7 @@ impl UnixListener {
     /// Waits for a connection, and returns it with the peer's address.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
-        let limit = self.source.timeout(Direction::Read);
-        self.source.perform_on_socket(
-            &LISTENER,
-            limit,
-            Handshake(Direction::Read, |_: &_| self.try_accept()),
-        )
+        self.source.perform(Direction::Read, Effect::Takes, |_| self.try_accept())
     }
 
     /// Takes a connection that is waiting, or fails with `WouldBlock`. It never switches tasks.
@@ -184,7 +178,7 @@ impl UnixDatagram {
     pub fn send_to_addr(&self, bytes: &[u8], address: &SocketAddr) -> io::Result<usize> {
         let send = || self.try_send_to_addr(bytes, address);
         if self.source.is_nonblocking() {
-            return self.source.perform(Direction::Write, |_| send());
+            return self.source.perform(Direction::Write, Effect::Takes, |_| send());
         }
         let limit = self.source.timeout(Direction::Write);
         let is_own_buffer_full =

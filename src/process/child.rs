@@ -9,10 +9,9 @@ use super::exit::{ExitWatch, exit_of, wait_for_group};
 use super::running::Running;
 use crate::cancel::shield;
 use crate::io::{PipeReader, PipeWriter};
-use crate::scheduler::in_task;
-use crate::scheduler::time::{later, now};
-use crate::scheduler::wait::{
-    Event, SYSTEM_CALL, checkpoint, go_on_waiting, on_behalf_of_caller, wait_within,
+use crate::scheduler::{
+    Event, SYSTEM_CALL, checkpoint, go_on_waiting, in_task, later, now, on_behalf_of_caller,
+    wait_within,
 };
 use crate::select::arms::ExitedArm;
 #[cfg(unix)]

@@ -12,7 +12,7 @@ use std::{fmt, io, mem};
 use super::Child;
 use super::running::{Killing, Running};
 use crate::cancel::is_cancelled;
-use crate::scheduler::wait::checkpoint;
+use crate::scheduler::checkpoint;
 use crate::sys::child::{Placement, find_chosen_streams};
 
 /// Starting a child holds the thread for some tenths of a millisecond: half a turn's budget.

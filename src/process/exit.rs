@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::running::Running;
-use crate::io::operation::{Effect, Kind};
+use crate::io::operation::Effect;
+use crate::io::source::Kind;
 use crate::io::source::Source;
 use crate::retry::retry_until;
-use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{Event, FlagSet, Reason, SYSTEM_CALL, Token, WakeFlag, wait_within};
+use crate::scheduler::{
+    ClockHold, Event, FlagSet, Reason, SYSTEM_CALL, Token, WakeFlag, wait_within,
+};
 use crate::sys::child::{
     ExitDescriptor, Group, are_descriptors_scarce, exit_descriptor, exit_waiter,
 };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::{Child, ChildStdin, ChildStdout, Command};
 use crate::io::methods::compound_calls;
-use crate::scheduler::time;
+use crate::scheduler;
 use crate::sync::Semaphore;
 use crate::sync::shelf::Shelf;
 
@@ -82,7 +82,7 @@ impl Pool {
     /// Closes every worker's input, gives them `grace` to exit, and kills the rest. All have been
     /// reaped when it returns. [Cancellation](crate#cancellation) cuts the grace short.
     pub fn shutdown(self, grace: Duration) {
-        let deadline = time::later(time::now(), grace);
+        let deadline = scheduler::later(scheduler::now(), grace);
         let workers = self.idle.into_values().into_iter();
         // The outputs stay open, so that a worker's final write does not raise SIGPIPE.
         let mut closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));

@@ -5,8 +5,7 @@ use std::{fmt, io};
 
 use super::JoinHandle;
 use crate::inspect::{Dump, Stats};
-use crate::scheduler::backlog::{Job, JobSender};
-use crate::scheduler::needs_task;
+use crate::scheduler::{BacklogSender, SentTask, needs_task};
 
 /// Spawns tasks from any thread, on a [`Runtime`](super::Runtime) or on a plain [`run`](crate::run).
 ///
@@ -23,7 +22,7 @@ use crate::scheduler::needs_task;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Handle(pub(super) JobSender);
+pub struct Handle(pub(super) BacklogSender);
 
 impl Handle {
     /// That of the runtime that the caller is in. In a plain run, it leads to that one scheduler.
@@ -39,7 +38,7 @@ impl Handle {
 
     /// As [`Handle::current`], but `None` outside a run.
     pub fn try_current() -> Option<Handle> {
-        JobSender::current().map(Handle)
+        BacklogSender::current().map(Handle)
     }
 
     /// Queues `work`, to become a task on the first scheduler that is free. It neither waits nor switches tasks.
@@ -58,11 +57,11 @@ impl Handle {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        let (task, body) = JoinHandle::new(self.0.clone(), work);
-        self.send(Job { body, site: Location::caller() }).map(|()| task)
+        let (task, work) = JoinHandle::new(self.0.clone(), work);
+        self.send(SentTask { work, site: Location::caller() }).map(|()| task)
     }
 
-    pub(crate) fn send(&self, job: Job) -> io::Result<()> {
+    pub(crate) fn send(&self, job: SentTask) -> io::Result<()> {
         let refused = |_| io::Error::other("no task can be spawned: the runtime has shut down");
         self.0.send(job).map_err(refused)
     }

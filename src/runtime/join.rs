@@ -9,10 +9,10 @@ use std::{fmt, io, mem};
 
 use crate::JoinError;
 use crate::panics::catch;
-use crate::scheduler::backlog::{Body, JobSender, Work};
-use crate::scheduler::cancel::RemoteTask;
-use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{self, Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag};
+use crate::scheduler::{
+    self, BacklogSender, ClockHold, Event, FlagSet, FlagWatch, GaveUp, Reason, RemoteTask, Token,
+    WakeFlag, Work,
+};
 use crate::select::arms::FinishedArm;
 use crate::sys::lock;
 use crate::task::{job, unjoined};
@@ -41,7 +41,7 @@ const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 pub struct JoinHandle<T> {
     shared: Arc<Shared<T, dyn Send + Sync + RefUnwindSafe>>,
     /// It also tells a plain run that the task may yet be cancelled.
-    sent_by: JobSender,
+    sent_by: BacklogSender,
 }
 
 struct Shared<T, W: ?Sized> {
@@ -78,9 +78,9 @@ impl<T: Send, F: FnOnce() -> T + Send> Work for Shared<T, Mutex<Option<F>>> {
 impl<T: Send + 'static> JoinHandle<T> {
     /// Also gives the body of the task.
     pub(super) fn new(
-        sent_by: JobSender,
+        sent_by: BacklogSender,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> (Self, Body) {
+    ) -> (Self, Arc<dyn Work>) {
         let (stage, work) =
             (Mutex::new(Stage::Queued { is_cancelled: false }), Mutex::new(Some(work)));
         let shared = Arc::new(Shared { stage, has_ended: WakeFlag::default(), work });
@@ -133,17 +133,17 @@ impl<T> JoinHandle<T> {
     #[track_caller]
     fn wait_for_end(&self) -> Result<(), GaveUp> {
         if self.is_finished() {
-            wait::spend_budget();
+            scheduler::spend_budget();
             return Ok(());
         }
-        wait::wait_unless_done(&mut self.event(), || self.is_finished())
+        scheduler::wait_unless_done(&mut self.event(), || self.is_finished())
     }
 
     fn take_outcome(&self) -> Result<T, JoinError> {
         let stage = mem::replace(&mut *lock(&self.shared.stage), Stage::Ended(None));
         let Stage::Ended(Some(outcome)) = stage else { panic!("a task is joined once") };
         if let Err(JoinError::Panicked(panic)) = &outcome
-            && self.sent_by.own_seat().is_some()
+            && self.sent_by.own_number().is_some()
         {
             unjoined::forget(panic.task().id);
         }
@@ -153,7 +153,7 @@ impl<T> JoinHandle<T> {
 
 impl<T> FinishedArm for JoinHandle<T> {
     fn event(&self) -> impl Event<Output = ()> {
-        let is_elsewhere = self.sent_by.own_seat().is_none();
+        let is_elsewhere = self.sent_by.own_number().is_none();
         TaskEnd { flag: FlagSet::new(&self.shared.has_ended, LABEL), is_elsewhere, hold: None }
     }
 }

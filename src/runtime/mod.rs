@@ -26,12 +26,10 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use crate::logging::log_or_print;
-use crate::scheduler::backlog::{JobSender, Visit};
-use crate::scheduler::debug::stops::PATIENCE;
-use crate::scheduler::debug::watchdog;
-use crate::scheduler::in_task;
-use crate::scheduler::time::{self, ClockHold};
-use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, wait_to_end, wait_within};
+use crate::scheduler::{
+    self, BacklogSender, ClockHold, FlagSet, GaveUp, Nesting, STOP_PATIENCE, WakeFlag, in_task,
+    wait_to_end, wait_within,
+};
 use crate::sys::explain;
 use crate::{Builder, RunError, shield, sleep, task};
 pub use handle::Handle;
@@ -51,7 +49,7 @@ pub struct Runtime {
     threads: Vec<thread::JoinHandle<()>>,
     have_all_ended: Arc<WakeFlag>,
     /// While it is a server's, the server's run covers it in dumps, counters and the report of a slow stop.
-    visit: Option<Visit>,
+    nesting: Option<Nesting>,
 }
 
 /// Each thread has a share of this until its run is over.
@@ -90,7 +88,7 @@ impl Runtime {
             return;
         }
         self.handle.0.drain();
-        if self.handle.0.own_seat().is_some() {
+        if self.handle.0.own_number().is_some() {
             let _ = task::Builder::new().daemon(true).spawn(move || (sleep(grace), self));
         } else {
             let _hold = ClockHold::new();
@@ -99,14 +97,18 @@ impl Runtime {
     }
 
     /// Makes the calling scheduler answer for this runtime from now on.
-    pub(crate) fn be_guest(&mut self) {
-        self.visit = self.handle.0.be_guest();
+    pub(crate) fn nest_in_current(&mut self) {
+        self.nesting = self.handle.0.nest_in_current();
     }
 
     /// A task that never pauses, or that ignores its errors, would otherwise hang the drop in silence.
     fn warn_if_slow_to_end(&self) {
-        let wait = || wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(PATIENCE));
-        if self.visit.is_none() && !time::is_virtual() && shield(wait) == Err(GaveUp::TimedOut) {
+        let wait =
+            || wait_within(&mut FlagSet::new(&self.have_all_ended, LABEL), Some(STOP_PATIENCE));
+        if self.nesting.is_none()
+            && !scheduler::is_time_virtual()
+            && shield(wait) == Err(GaveUp::TimedOut)
+        {
             let dump = self.handle.dump();
             log_or_print(format_args!("a runtime still waits for what it has cancelled: {dump}"));
         }
@@ -119,8 +121,8 @@ impl Runtime {
         let run = move || {
             let _running = running;
             let main = || {
-                watchdog::start_by_default();
-                jobs.take_seat(number);
+                scheduler::start_watchdog_by_default();
+                jobs.join_as(number);
                 report.send(Ok(()))
             };
             match builder.run(main) {
@@ -154,9 +156,9 @@ impl Builder {
             let cause = "a runtime needs at least one thread";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
-        let handle = Handle(JobSender::for_runtime(threads));
+        let handle = Handle(BacklogSender::for_runtime(threads));
         let mut runtime =
-            Runtime { handle, threads: Vec::new(), have_all_ended: Arc::default(), visit: None };
+            Runtime { handle, threads: Vec::new(), have_all_ended: Arc::default(), nesting: None };
         let running = Arc::new(SetOnDrop(runtime.have_all_ended.clone()));
         let started =
             (0..threads).try_for_each(|_| runtime.add_thread(self.clone(), running.clone()));
@@ -172,7 +174,7 @@ impl Drop for Runtime {
             return std::mem::forget(std::mem::take(&mut self.threads));
         }
         jobs.shut_down();
-        if jobs.own_seat().is_some() {
+        if jobs.own_number().is_some() {
             return;
         }
         self.warn_if_slow_to_end();

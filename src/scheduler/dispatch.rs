@@ -2,13 +2,11 @@
 
 use std::rc::Rc;
 
-use super::backlog::intake;
-use super::debug::snapshot::Dump;
-use super::task::lifecycle;
-use super::task::record::Task;
+use super::debug::Dump;
+use super::parts::{Scheduler, with_scheduler};
+use super::task::{FULL_BUDGET, Task};
 use super::upkeep::Upkeep;
-use super::wait::budget;
-use super::{Scheduler, current, idle, shutdown, warm_up};
+use super::{idle, lifecycle, shutdown, warm_up};
 use crate::spans::{self, Spans};
 use crate::sys::stack::root::Stop;
 
@@ -17,7 +15,7 @@ use crate::sys::stack::root::Stop;
 /// It is compiled with the user's program, where thread-locals are cheaper to read.
 #[inline]
 pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
-    let Scheduler { tasks, pacer, .. } = scheduler;
+    let (tasks, pacer) = (&scheduler.tasks, &scheduler.tasks.pacer);
     let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
     loop {
         let turns = pacer.round_length(tasks.ready());
@@ -27,25 +25,25 @@ pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
             cold_round(scheduler, turns);
         } else {
             for _ in 0..turns {
-                current::with_own_scheduler(
+                with_scheduler(
                     #[inline(always)]
-                    |scheduler| turn(scheduler, scheduler.tasks.next_ready(), budget::FULL, false),
+                    |scheduler| turn(scheduler, scheduler.tasks.next_ready(), FULL_BUDGET, false),
                 );
             }
         }
         tasks.count_turns(turns);
-        scheduler.unwinding.refresh();
+        scheduler.tasks.unwinding.refresh();
 
         if tasks.ready() > 0 {
             if pacer.is_reading_due(turns) && idle::is_poll_due(scheduler) {
                 idle::poll_after_round(scheduler, &mut upkeep);
-                take_jobs(scheduler);
+                start_sent_tasks(scheduler);
             }
-        } else if tasks.alive() == 0 && !intake::is_work_expected(scheduler) {
+        } else if tasks.alive() == 0 && !scheduler.intake.is_work_expected(tasks.phase.get()) {
             return deadlock;
         } else if idle::can_anyone_wake(scheduler) {
             idle::wait_for_events(scheduler, &mut upkeep);
-            take_jobs(scheduler);
+            start_sent_tasks(scheduler);
         } else if tasks.alive() > 0 {
             shutdown::break_deadlock(scheduler, &mut deadlock);
         }
@@ -55,11 +53,11 @@ pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
 /// A round with a seed or spans, kept apart so that a plain round pays for neither.
 #[inline(never)]
 fn careful_round(scheduler: &Scheduler, turns: usize) {
-    let Scheduler { tasks, random, warm_up, .. } = scheduler;
+    let Scheduler { tasks, warm_up, .. } = scheduler;
     let loads_frames = warm_up.is_needed(tasks.ready()) && warm_up.before_round(tasks, turns);
     for _ in 0..turns {
         if scheduler.settings.seed.is_some() {
-            tasks.move_to_front(random.below(tasks.ready()));
+            tasks.move_to_front(tasks.random.below(tasks.ready()));
         }
         let task = tasks.next_ready();
         if loads_frames {
@@ -72,8 +70,8 @@ fn careful_round(scheduler: &Scheduler, turns: usize) {
 #[inline(never)]
 fn careful_turn(scheduler: &Scheduler, task: Rc<Task>) {
     let budget = match scheduler.settings.seed {
-        Some(_) => task.budget.random_amount(&scheduler.random),
-        None => budget::FULL,
+        Some(_) => task.budget.random_amount(&scheduler.tasks.random),
+        None => FULL_BUDGET,
     };
     let spans = task.take_spans();
     spans.enter();
@@ -84,9 +82,12 @@ fn careful_turn(scheduler: &Scheduler, task: Rc<Task>) {
 
 /// Starts work that other threads have sent.
 #[inline(always)]
-fn take_jobs(scheduler: &Scheduler) {
+fn start_sent_tasks(scheduler: &Scheduler) {
     if scheduler.intake.has_backlog() {
-        intake::take_jobs(scheduler, &|task| careful_turn(scheduler, task));
+        let spawn = |task| lifecycle::spawn_sent(task, None);
+        let first_turn = || careful_turn(scheduler, scheduler.tasks.newest_ready());
+        scheduler.intake.take_work(&scheduler.tasks, spawn, first_turn);
+        shutdown::end_if_only_daemons_remain(scheduler);
     }
 }
 
@@ -99,7 +100,7 @@ fn cold_round(scheduler: &Scheduler, turns: usize) {
         if loads_frames {
             warm_up::before_turn(&scheduler.tasks);
         }
-        turn(scheduler, task, budget::FULL, false);
+        turn(scheduler, task, FULL_BUDGET, false);
     }
 }
 
@@ -113,7 +114,7 @@ fn turn(scheduler: &Scheduler, task: Rc<Task>, budget: u8, is_in_spans: bool) {
     }
     match stop {
         Stop::Yielded => {
-            scheduler.pacer.note_yield();
+            scheduler.tasks.pacer.note_yield();
             scheduler.tasks.requeue(task);
         }
         Stop::Parked => {}

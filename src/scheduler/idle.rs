@@ -1,39 +1,43 @@
 //! Between rounds: hearing from the world outside the scheduler.
 //!
-//! A poll wakes the tasks whose event has come, and does not wait. When every task is blocked, the
-//! dispatcher waits for such an event. Both serve descriptors and the inbox before timers, so what
-//! arrived in time beats its deadline.
+//! A *poll* wakes the tasks whose event has come, and does not wait. When every task is blocked, the dispatcher is *idle*,
+//! and waits for such an event. Both serve descriptors and the inbox before timers, so what arrived in time beats its
+//! deadline.
 
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::backlog::intake;
-use super::driver::inbox::{Bed, Mail};
-use super::pacer::TURNS_PER_ROUND;
-use super::time::action::Action;
+use super::base::TURNS_PER_ROUND;
+use super::parts::Scheduler;
+use super::task::{IdleIn, Mail};
+use super::time::Action;
 use super::upkeep::Upkeep;
-use super::{Scheduler, cancel, shutdown, time};
+use super::wait::prefetch_waker;
+use super::{cancel, shutdown, warm_up};
 use crate::logging::write_log;
-use crate::panics::{catch, ignore_panic};
+use crate::panics::wake_ignoring_panic;
 
 /// A parked thread may wake 50 µs late, and one in the poller does not. That matters only in a shorter wait.
 const SHORTEST_PARK: Duration = Duration::from_millis(5);
 
+/// More loads than this do not overlap.
+const WAKERS_PER_BATCH: usize = 32;
+
 /// Whether anything but another task could wake a parked one.
-#[inline(always)]
+#[inline]
 pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
-    scheduler.descriptors.waiters() > 0
-        || scheduler.ring.calls() > 0
-        || !scheduler.timers.is_empty()
-        || scheduler.tasks.has_outside_waits()
-        || intake::is_work_expected(scheduler)
+    let Scheduler { tasks, time, driver, intake, .. } = scheduler;
+    driver.waiters() > 0
+        || !time.timers.is_empty()
+        || tasks.has_outside_waits()
+        || intake.is_work_expected(tasks.phase.get())
 }
 
 /// A busy dispatcher asks this every few turns.
-#[inline(always)]
+#[inline]
 pub(super) fn is_poll_due(scheduler: &Scheduler) -> bool {
-    scheduler.watch.note_progress();
-    scheduler.pacer.is_poll_due(scheduler.tasks.turns(), || can_anyone_wake(scheduler))
+    scheduler.heartbeat.note_progress();
+    scheduler.tasks.pacer.is_poll_due(scheduler.tasks.turns(), || can_anyone_wake(scheduler))
 }
 
 /// Polls while tasks are ready. Those that it wakes go before the ones that have just yielded, as if it had come before
@@ -45,12 +49,11 @@ pub(super) fn poll_after_round(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 }
 
 fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
-    scheduler.watch.note_progress();
+    scheduler.heartbeat.note_progress();
     // The time is read first, so that whatever came before it is found below.
     let now = now_if_timers(scheduler);
     let before = scheduler.tasks.ready();
-    scheduler.ring.poll(&scheduler.tasks);
-    scheduler.descriptors.poll(&scheduler.tasks);
+    scheduler.driver.poll();
     finish_serving_descriptors(scheduler, before);
     serve_inbox_and_timers(scheduler, now);
     upkeep.work_now_and_then(scheduler);
@@ -61,20 +64,21 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     if scheduler.settings.spins() {
         return poll_events(scheduler, upkeep);
     }
-    let until = match scheduler.clock.is_virtual() {
-        _ if scheduler.timers.is_empty() => None,
-        false => scheduler.timers.next_wake_up(Instant::now()),
+    let time = &scheduler.time;
+    let until = match time.clock.is_virtual() {
+        _ if time.timers.is_empty() => None,
+        false => time.timers.next_wake_up(Instant::now()),
         true => match skip_to_next_timer(scheduler, upkeep) {
             None => return,
             held_until => held_until,
         },
     };
-    sleep_until(scheduler, upkeep, until);
+    idle_until(scheduler, upkeep, until);
 }
 
 /// Makes one wait in the kernel. `until` is in real time.
-fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
-    let Scheduler { tasks, inbox, descriptors, ring, .. } = scheduler;
+fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
+    let Scheduler { tasks, time, driver, intake, heartbeat, .. } = scheduler;
     let until = upkeep.wake_by(scheduler, until);
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
     if limit == Some(Duration::ZERO) {
@@ -82,31 +86,25 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
         return poll_events(scheduler, upkeep);
     }
     write_log!(Trace, "all {} tasks are blocked; waiting up to {limit:?}", tasks.alive());
-    let needs_poller = descriptors.waiters() + ring.calls() > 0
+    let needs_poller = driver.waiters() > 0
         || limit.is_some_and(|limit| limit < SHORTEST_PARK)
-        || !inbox.can_park();
-    let bed = if needs_poller { Bed::Poller } else { Bed::Parker };
+        || !tasks.inbox.can_park();
+    let place = if needs_poller { IdleIn::Poller } else { IdleIn::Parker };
     // The `log` back end may have woken a task.
-    if tasks.ready() > 0 || !intake::begin_rest(scheduler) || !inbox.fall_asleep(bed) {
+    if tasks.ready() > 0 || !intake.begin_idle(tasks) || !tasks.inbox.begin_idle(place) {
         return poll_events(scheduler, upkeep);
     }
-    let before = tasks.ready();
-    scheduler.watch.note_sleep();
-    match bed {
-        Bed::Poller if ring.calls() > 0 => {
-            descriptors.wait_in(limit, tasks, |limit| ring.wait(limit, tasks))
-        }
-        Bed::Poller => descriptors.wait(limit, tasks),
-        Bed::Parker => descriptors.wait_in(limit, tasks, |limit| {
-            inbox.park(limit);
-            false
-        }),
+    driver.count_wait();
+    heartbeat.note_idle();
+    match place {
+        IdleIn::Poller => driver.wait(limit),
+        IdleIn::Parker => tasks.inbox.park(limit),
     }
-    scheduler.watch.note_waking();
-    finish_serving_descriptors(scheduler, before);
-    inbox.wake_up();
+    heartbeat.note_busy();
+    finish_serving_descriptors(scheduler, 0);
+    tasks.inbox.end_idle();
     let now = now_if_timers(scheduler);
-    if ring.may_have_more() && now.is_some_and(|now| scheduler.timers.is_any_due(now)) {
+    if driver.may_have_more() && now.is_some_and(|now| time.timers.is_any_due(now)) {
         return poll_events(scheduler, upkeep);
     }
     serve_inbox_and_timers(scheduler, now);
@@ -115,81 +113,98 @@ fn sleep_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant
 /// Moves the virtual clock on to the next timer, unless a real event comes first. If the clock is held,
 /// returns the real time until which it is.
 fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
+    let Scheduler { tasks, time, driver, intake, .. } = scheduler;
     poll_events(scheduler, upkeep);
-    scheduler.descriptors.retry_early(&scheduler.tasks);
-    call_due_watchers(scheduler);
+    driver.retry_early();
+    driver.serve_due_watchers(wake_ignoring_panic);
     upkeep.before_clock_skips(scheduler);
-    let timer = scheduler
-        .timers
-        .next()
-        .filter(|_| scheduler.tasks.ready() == 0 && !scheduler.intake.has_jobs())?;
-    let held_until =
-        scheduler.clock.held_until().max(scheduler.peers.held_until(&scheduler.descriptors));
+    let timer = time.timers.next().filter(|_| tasks.ready() == 0 && !intake.has_work())?;
+    let held_until = time.clock.held_until().max(driver.clock_held_until());
     if held_until.is_none() {
-        scheduler.clock.skip_to(timer);
+        time.clock.skip_to(timer);
         serve_inbox_and_timers(scheduler, Some(timer));
     }
     held_until
 }
 
 /// `before` is how many tasks were ready before the descriptors woke any.
-#[inline(always)]
 fn finish_serving_descriptors(scheduler: &Scheduler, before: usize) {
-    call_due_watchers(scheduler);
-    if scheduler.tasks.ready() > before {
-        scheduler.pacer.put_off_poll(scheduler.tasks.ready(), scheduler.tasks.turns());
-        scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
+    let tasks = &scheduler.tasks;
+    scheduler.driver.serve_due_watchers(wake_ignoring_panic);
+    if tasks.ready() > before {
+        tasks.pacer.put_off_poll(tasks.ready(), tasks.turns());
+        scheduler.warm_up.note_batch(tasks.ready() - before);
     }
 }
 
-#[inline(always)]
-fn call_due_watchers(scheduler: &Scheduler) {
-    if scheduler.descriptors.has_due_watchers() {
-        scheduler.descriptors.serve_due_watchers(|watcher| call(watcher.waker));
-    }
-}
-
-/// A waker is user code, and may panic.
-#[inline]
-pub(super) fn call(waker: Waker) {
-    if let Err(payload) = catch(|| waker.wake()) {
-        ignore_panic(|| drop(payload));
-    }
-}
-
-#[inline(always)]
 fn now_if_timers(scheduler: &Scheduler) -> Option<Instant> {
-    (!scheduler.timers.is_empty()).then(|| scheduler.clock.now())
+    (!scheduler.time.timers.is_empty()).then(|| scheduler.time.clock.now())
 }
 
-#[inline(always)]
 fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
-    while let Some(mail) = scheduler.inbox.take() {
+    while let Some(mail) = scheduler.tasks.inbox.take() {
         carry_out(scheduler, mail);
     }
     if let Some(now) = now {
         let before = scheduler.tasks.ready();
-        time::fire_timers(scheduler, now, call);
+        fire_timers(scheduler, now, wake_ignoring_panic);
         scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
     }
 }
 
-#[inline(never)]
 fn carry_out(scheduler: &Scheduler, mail: Mail) {
     match mail {
-        Mail::Wake(token) => drop(scheduler.tasks.claim(token)),
+        Mail::Wake(token) => _ = scheduler.tasks.claim(token),
         Mail::FireTimer(key, at) => {
-            if let Some(Action::Call(waker)) = scheduler.timers.take(key, at) {
-                call(waker);
+            if let Some(Action::Call(waker)) = scheduler.time.timers.take(key, at) {
+                wake_ignoring_panic(waker);
             }
         }
         Mail::WakeWatcher(line) => {
-            let watcher = scheduler.descriptors.replace_watcher(line, None);
-            watcher.into_iter().for_each(|watcher| call(watcher.waker));
+            if let Some(waker) = scheduler.driver.take_watcher(line) {
+                wake_ignoring_panic(waker);
+            }
         }
         Mail::Look => {}
-        Mail::Cancel(task) => cancel::remote::cancel_member(scheduler, task),
+        Mail::Cancel(task) => cancel::cancel_member(&scheduler.tasks, task),
         Mail::ShutDown => shutdown::shut_down(),
-        Mail::Dump(request) => request.answer(scheduler),
+        Mail::Dump => scheduler.intake.answer_dump_requests(),
     }
+}
+
+/// Fires every timer that is due at `now`, earliest first. Wakers go to `call`, with nothing borrowed.
+pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant, mut call: impl FnMut(Waker)) {
+    let Scheduler { tasks, time, .. } = scheduler;
+    let mut next = time.timers.pop_due(now);
+    while let Some(action) = next {
+        match action {
+            Action::Wake(token) => _ = tasks.claim(token),
+            Action::TimeOut(slot) => cancel::expire_lazy(&tasks.table().living(slot)),
+            Action::Cancel(node) => cancel::expire(&node),
+            Action::Call(waker) => {
+                next = fire_wakers(scheduler, now, waker, &mut call);
+                continue;
+            }
+        }
+        next = time.timers.pop_due(now);
+    }
+}
+
+/// Fires `first` and some of the wakers that are due after it. Returns the next action that is due.
+fn fire_wakers(
+    scheduler: &Scheduler,
+    now: Instant,
+    first: Waker,
+    call: impl FnMut(Waker),
+) -> Option<Action> {
+    let (mut batch, mut next) = ([const { None }; WAKERS_PER_BATCH], Some(Action::Call(first)));
+    for place in &mut batch {
+        let Some(Action::Call(waker)) = next else { break };
+        prefetch_waker(&waker);
+        *place = Some(waker);
+        next = scheduler.time.timers.pop_due(now);
+    }
+    warm_up::before_waking(&scheduler.tasks, batch.iter().map_while(Option::as_ref));
+    batch.into_iter().flatten().for_each(call);
+    next
 }

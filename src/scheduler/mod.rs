@@ -1,163 +1,122 @@
-//! The scheduler. There is one for each thread that is inside `run`, and that call's frame owns it.
+//! The scheduler. There is one for each thread that is inside `run`.
 //!
-//! # A task's states
+//! Its parts stand in layers, in the order below, and each imports only those before it. The files beside this one are the
+//! dispatcher, which joins them; `dispatch.rs` has its loop. `.ci/layers.py` checks the order.
 //!
-//! ```text
-//!             admit               next_ready                retire
-//!   (none) ----------> Ready ------------------> Running ----------> (none)
-//!                      ^   ^                      |   |
-//!                      |   '------- requeue ------'   |
-//!                      |                              | open_wait
-//!                      '------ claim ---- Parked <----'
-//! ```
-//!
-//! Each arrow is the method of that name on [`Tasks`], and nothing else changes a task's state.
-//!
-//! | Arrow | What causes it |
+//! | Part | Holds |
 //! |---|---|
-//! | `admit` | A spawn, or a job from the backlog. The task gets a stack on its first turn, or a future for each of its turns. |
-//! | `next_ready` | The dispatcher gives a turn to the task at the front of the run list. A job's first turn comes at once, by `newest_ready`. |
-//! | `requeue` | The task yields, or has spent its budget. |
-//! | `open_wait` | A call cannot go on. The task leaves a token with what it waits for, and pauses. A future that is pending gives up its stack instead. |
-//! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. Later claims are refused. `wake` does the same without a token, for the leader of a descriptor's line. |
-//! | `retire` | The task's code has returned. |
+//! | `base` | Queues, the heap of timers, the settings |
+//! | `task` | What is kept for each task, the run list, tokens, and mail from other threads |
+//! | `time` | The clock, and what its timers do |
+//! | `cancel` | Cancellation and timeouts |
+//! | `wait` | The one way to block, and the events that others are built on |
+//! | `driver` | Waiting for the kernel: descriptors and the ring |
+//! | `debug` | Dumps, counters, the search for cycles, the watchdog |
+//! | `backlog` | Tasks that other threads send |
 //!
-//! Being cancelled is not a state. It is a flag that makes the task's waits fail.
-//!
-//! # Who may touch what
-//!
-//! [`Scheduler`] and a task's record cannot be named outside this module. The layers above call the
-//! narrow operations in `task`, `wait`, `cancel`, `time`, `driver`, `backlog` and `debug`, and none of those calls
-//! back into its caller, or drops a value of its caller's, while it looks at the scheduler. So no user
-//! code runs while a part of the scheduler is borrowed. User code includes destructors, wakers,
-//! `log` back ends and `tracing` subscribers.
-//!
-//! Each field of [`Scheduler`] is a type that keeps its own state private and does not know of the
-//! scheduler. The operations join them together.
+//! The list below is all that the rest of the crate may use. None of it calls back into its caller, or drops a value of its
+//! caller's, while a part of the scheduler is borrowed. So no user code runs meanwhile. User code includes destructors,
+//! wakers, `log` back ends and `tracing` subscribers.
 
-pub(crate) mod backlog;
-pub(crate) mod cancel;
-mod current;
-pub(crate) mod debug;
+mod base;
+
+mod task;
+
+mod time;
+
+mod cancel;
+
+mod wait;
+
+mod driver;
+
+mod debug;
+
+mod backlog;
+
 mod dispatch;
-pub(crate) mod driver;
 mod idle;
-mod pacer;
-mod random;
+mod lifecycle;
+mod parts;
 mod reclaim;
-pub(crate) mod run;
-mod run_mark;
-pub(crate) mod settings;
-pub(crate) mod shutdown;
-pub(crate) mod task;
-pub(crate) mod time;
+mod run;
+mod shutdown;
+mod stops;
 mod upkeep;
-pub(crate) mod wait;
 mod warm_up;
 
-use std::cell::Cell;
-use std::io;
-use std::sync::Arc;
+// Public types, and those that `select!` needs.
+pub use {
+    base::Idle,
+    debug::{Dump, SchedulerDump, ScopeDump, State, Stats, TaskDump},
+    task::{Identity, Reason, Token},
+    wait::Event,
+};
 
-use crate::spans::Floor;
-use crate::sys::blocks::SpareBlocks;
-use crate::sys::explain;
-use crate::sys::poller::Poller;
-use backlog::intake::Intake;
-use cancel::spare::SpareNodes;
-pub(crate) use current::{in_run, in_task, needs_task};
-use debug::stops::Stops;
-use debug::watchdog::Watch;
-use driver::descriptors::Descriptors;
-use driver::inbox::Inbox;
-use driver::ring_calls::RingCalls;
-use pacer::Pacer;
-use random::Random;
-pub(crate) use run_mark::RunMark;
-use settings::Settings;
-use task::stacks::Stacks;
-use task::tasks::Tasks;
-use time::action::Action;
-use time::clock::Clock;
-use time::peers::Peers;
-use time::timers::Timers;
-use wait::unwinding::Unwinding;
-use wait::woken::LatestPoll;
-use warm_up::WarmUp;
+// Starting and ending a run, and sending tasks to one.
+pub(crate) use {
+    backlog::{BacklogSender, Nesting},
+    base::{Settings, Watching},
+    parts::{current_settings, span_floor},
+    run::run,
+    shutdown::shut_down,
+    task::{RunMark, SentTask, Work, in_run},
+};
 
-struct Scheduler {
-    settings: Settings,
-    tasks: Tasks,
-    stacks: Stacks,
-    spare_blocks: SpareBlocks,
-    spare_nodes: SpareNodes,
-    clock: Clock,
-    peers: Peers,
-    timers: Timers<Action>,
-    descriptors: Descriptors,
-    ring: RingCalls,
-    inbox: Arc<Inbox>,
-    intake: Intake,
-    pacer: Pacer,
-    warm_up: WarmUp,
-    /// Orders the arms of `select!`. With a seed, it also orders the run list and sets each turn's budget.
-    random: Random,
-    latest_poll: LatestPoll,
-    unwinding: Unwinding,
-    phase: Cell<Phase>,
-    stops: Stops,
-    watch: Watch,
-    /// False once there is a seed or a `tracing` subscriber.
-    has_plain_rounds: Cell<bool>,
-    span_floor: Floor,
-}
+// Spawning and joining, and what a task knows of itself.
+pub(crate) use {
+    lifecycle::{SpawnOptions, free_job, prepare_spawn, spawn, spawn_future, spawn_sent},
+    task::{CaughtPanic, ScopeState, Site, Slot, in_task, needs_task},
+    task::{add_local, take_newest_local, task_identity, task_local},
+    wait::{Scope, TaskEnd, poll_end, report_panic_to_scope, stop_awaiting, wake_joiners},
+};
 
-/// How far a run is on its way out.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Running,
-    /// Every task is cancelled, but shields still hold.
-    ShuttingDown,
-    /// Tasks have deadlocked even so, and shields no longer hold.
-    OverridingShields,
-}
+// Time.
+pub(crate) use {
+    base::later,
+    time::{ClockHold, is_time_virtual, now},
+    wait::{Alarm, TimerState, WakerTimer},
+};
 
-impl Scheduler {
-    fn new(settings: Settings) -> io::Result<Scheduler> {
-        let poller = Poller::new().map_err(|error| explain("no poller can be had", error))?;
-        Ok(Scheduler {
-            tasks: Tasks::default(),
-            stacks: Stacks::new(settings.stack_size),
-            spare_blocks: SpareBlocks::default(),
-            spare_nodes: SpareNodes::default(),
-            clock: Clock::new(settings.virtual_time, settings.hold_limit),
-            peers: Peers::new(settings.virtual_time, settings.hold_limit),
-            timers: Timers::default(),
-            inbox: Inbox::new(Arc::downgrade(&poller)),
-            ring: RingCalls::default(),
-            descriptors: Descriptors::new(poller, settings.spins()),
-            intake: Intake::default(),
-            pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
-            warm_up: WarmUp::default(),
-            random: Random::new(settings.seed.unwrap_or(0)),
-            latest_poll: LatestPoll::default(),
-            unwinding: Unwinding::new(),
-            phase: Cell::new(Phase::Running),
-            stops: Stops::default(),
-            watch: Watch::default(),
-            has_plain_rounds: Cell::new(settings.seed.is_none()),
-            span_floor: Floor::here(),
-            settings,
-        })
-    }
-}
+// Cancellation.
+pub(crate) use cancel::{
+    AskedToStop, Cause, GaveUp, Region, RemoteTask, cancel_at, cancel_task, cause_if_cancelled,
+    cut_short, fail_call, is_caller_cancelled, take_back_failure, time_until_timeout,
+};
 
-/// What the current scheduler was started with.
-pub(crate) fn current_settings() -> Option<Settings> {
-    current::with_scheduler(|scheduler| scheduler.settings.clone())
-}
+// Waiting and yielding.
+pub(crate) use {
+    task::SYSTEM_CALL,
+    wait::{Stoppable, go_on_waiting, wait, wait_to_end, wait_unless_done, wait_within},
+    wait::{can_park, checkpoint, checkpoint_in_computation, is_panic_foreign},
+    wait::{spend_budget, spend_budget_of, yield_at_next_call, yield_now},
+};
 
-/// The span below which no task or coroutine has any. Outside a run there is none.
-pub(crate) fn span_floor() -> Floor {
-    current::with_scheduler(|scheduler| scheduler.span_floor.clone()).unwrap_or_default()
-}
+// What events are built of.
+pub(crate) use {
+    base::{Key, Queue, Ticket},
+    task::claim,
+    wait::{AnyOf, Arm, InSteps, InTurn, Map, Select, shuffle},
+    wait::{FlagSet, FlagWatch, Sleeper, Waiters, WakeFlag, is_open},
+};
+
+// Futures.
+pub(crate) use {
+    task::KeptWaker,
+    wait::{OwnWaker, PollBudget, Woken, keep_budget_for_poll, labelled, poll_or_wait},
+};
+
+// Descriptors.
+pub(crate) use driver::{
+    Act, Arrival, Conversation, Departure, LastCall, WaiterKey, WaitingLine, Watch, WatchState,
+    WokenBy, has_ring, has_ring_batch, is_virtual_time_in_use,
+};
+
+// Dumps and reports.
+pub(crate) use {
+    backlog::{dump, stats},
+    parts::start_watchdog_by_default,
+    stops::{STOP_PATIENCE, ServerLife, note_signal},
+    task::Group,
+    wait::{at_site, join_group, note_blocked_by, note_unblocked, on_behalf_of_caller},
+};

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::Scheduler;
-use super::task::identity::Slot;
+use super::parts::Scheduler;
+use super::task::Slot;
 use crate::steps::Progress;
 use crate::sys::memory;
 
@@ -57,7 +57,7 @@ impl DeadPages {
     /// Gives back the dead pages of the task in `slot`.
     fn discard(&mut self, scheduler: &Scheduler, slot: Slot) {
         let task = scheduler.tasks.table().get(slot);
-        let live = task.map_or(0, |task| task.discard_dead_pages(&scheduler.stacks.pool));
+        let live = task.map_or(0, |task| task.discard_dead_pages(&scheduler.tasks.stacks.pool));
         if live >= DEEP_STACK {
             self.deep_pages += (live / memory::page_size()) as u64;
         }
@@ -93,14 +93,14 @@ impl Reclaim {
     #[inline]
     pub fn is_worthwhile(scheduler: &Scheduler, dead_pages: &DeadPages) -> bool {
         dead_pages.is_suspected
-            || scheduler.stacks.has_surplus()
+            || scheduler.tasks.stacks.has_surplus()
             || scheduler.tasks.table().spare().max(scheduler.spare_blocks.len()) > FEW_SPARES
     }
 
     /// Returns a pass and when it is due. It will free the stacks that lie unused until then.
     pub fn plan(scheduler: &Scheduler) -> (Reclaim, Instant) {
-        scheduler.stacks.give_back_spares();
-        scheduler.stacks.pool.mark();
+        scheduler.tasks.stacks.give_back_spares();
+        scheduler.tasks.stacks.pool.mark();
         Reclaim::after(Instant::now())
     }
 
@@ -115,13 +115,15 @@ impl Reclaim {
     }
 
     pub fn step(&mut self, scheduler: &Scheduler, dead_pages: &mut DeadPages) -> Progress {
-        let Scheduler { stacks, tasks, .. } = scheduler;
-        stacks.give_back_spares();
-        let (stacks, table) = (&stacks.pool, tasks.table());
+        let tasks = &scheduler.tasks;
+        tasks.stacks.give_back_spares();
+        let (stacks, table) = (&tasks.stacks.pool, tasks.table());
         let stage = self.stage;
         let repeat_or = |progress, next| if progress == Progress::More { stage } else { next };
-        let spares =
-            table.spare().max(scheduler.spare_nodes.len()).max(scheduler.spare_blocks.len());
+        let spares = table
+            .spare()
+            .max(scheduler.cancellation.spare_nodes())
+            .max(scheduler.spare_blocks.len());
         let after_stacks = || match spares > FEW_SPARES {
             true => Stage::FreeSpareNodesAndBlocks,
             false => Stage::ShrinkLists,
@@ -151,8 +153,10 @@ impl Reclaim {
             }
             Stage::TrimTask(_) => after_stacks(),
             Stage::FreeSpareNodesAndBlocks => {
-                let progress =
-                    scheduler.spare_nodes.free_some().then(|| scheduler.spare_blocks.free_some());
+                let progress = scheduler
+                    .cancellation
+                    .free_some_spare_nodes()
+                    .then(|| scheduler.spare_blocks.free_some());
                 repeat_or(progress, Stage::ReleaseSpareRecords)
             }
             Stage::ReleaseSpareRecords => {
@@ -160,12 +164,12 @@ impl Reclaim {
             }
             Stage::FreeRecords(0) => Stage::ShrinkLists,
             Stage::FreeRecords(below) => {
-                Stage::FreeRecords(scheduler.watch.unseen(|| table.free_some_released(below)))
+                Stage::FreeRecords(scheduler.heartbeat.unseen(|| table.free_some_released(below)))
             }
             Stage::ShrinkLists => {
                 return (tasks.shrink_some())
-                    .then(|| scheduler.timers.shrink_some())
-                    .then(|| scheduler.descriptors.shrink_some());
+                    .then(|| scheduler.time.timers.shrink_some())
+                    .then(|| scheduler.driver.shrink_some());
             }
         };
         Progress::More

@@ -5,10 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::Scheduler;
-use super::debug::cycles::Search;
-use super::debug::stops;
+use super::debug::Search;
+use super::parts::Scheduler;
 use super::reclaim::{DeadPages, Reclaim};
+use super::stops;
 use crate::logging::{self, write_log};
 use crate::steps::Progress;
 use crate::sys::ticks;
@@ -111,7 +111,7 @@ impl Upkeep {
     /// Gives one slice to each chore that is due.
     #[inline(never)]
     pub fn work(&mut self, scheduler: &Scheduler) {
-        stops::report_if_late(scheduler);
+        stops::report_if_late(&scheduler.stops, &scheduler.tasks, &scheduler.intake);
         self.plan(scheduler);
         if let Some(Planned { chore, due }) = &mut self.reclaim
             && work_for_a_slice(*due, || chore.step(scheduler, &mut self.dead_pages))

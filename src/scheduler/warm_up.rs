@@ -7,8 +7,8 @@
 use std::cell::Cell;
 use std::task::Waker;
 
-use super::task::tasks::Tasks;
-use super::wait::waker::slot_of;
+use super::task::Tasks;
+use super::wait::slot_of_waker;
 
 /// Fewer tasks than this gain nothing.
 const SMALLEST_BATCH: usize = 4;
@@ -70,7 +70,7 @@ pub(super) fn before_turn(tasks: &Tasks) {
 /// not look past one. Each pass here needs only what the one before it has asked for, so the misses overlap.
 #[inline]
 pub(super) fn before_waking<'a>(tasks: &Tasks, batch: impl Iterator<Item = &'a Waker> + Clone) {
-    let slots = batch.filter_map(slot_of);
+    let slots = batch.filter_map(slot_of_waker);
     slots.clone().for_each(|slot| tasks.table().prefetch_place(slot));
     slots.for_each(|slot| tasks.table().prefetch_record(slot));
 }

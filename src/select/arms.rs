@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::channel::SendError;
 use crate::future::Completion;
-use crate::scheduler::time::alarm::Alarm;
-use crate::scheduler::wait::{self, AnyOf, Event, Select, checkpoint, wait};
+use crate::scheduler::{self, Alarm, AnyOf, Event, Select, checkpoint, wait};
 
 /// Declares the trait of one kind of arm, with what to say when a type lacks it. A pointer has the arms of its target.
 macro_rules! arm {
@@ -68,14 +67,14 @@ pub trait Lend {
 impl<T: ?Sized> Lend for T {}
 
 pub struct Arm<E: Event> {
-    arm: wait::Arm<Option<E>>,
+    arm: scheduler::Arm<Option<E>>,
     is_on: bool,
 }
 
 impl<E: Event> Arm<E> {
     #[inline]
     pub fn new(event: Option<E>) -> Self {
-        Arm { is_on: event.is_some(), arm: wait::Arm::new(event) }
+        Arm { is_on: event.is_some(), arm: scheduler::Arm::new(event) }
     }
 
     #[inline]
@@ -105,7 +104,7 @@ pub fn recv_any<'a, R: RecvArm + 'a>(
 
 #[inline]
 pub fn future<F: Future>(future: Pin<&mut F>) -> impl Event<Output = F::Output> {
-    wait::keep_budget_for_poll();
+    scheduler::keep_budget_for_poll();
     Completion::new(future)
 }
 
@@ -133,7 +132,7 @@ pub fn choose<'a>(
     has_default: bool,
 ) -> io::Result<()> {
     if !biased {
-        wait::shuffle(arms);
+        scheduler::shuffle(arms);
     }
     let mut select = Select::new("an arm of a select", arms);
     if has_default {

@@ -6,9 +6,10 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::{ffi::c_int, fmt};
 
-use crate::io::operation::{Effect, Kind};
+use crate::io::operation::Effect;
+use crate::io::source::Kind;
 use crate::io::source::Source;
-use crate::scheduler::wait::{Event, wait};
+use crate::scheduler::{Event, wait};
 use crate::select::arms::RecvArm;
 use crate::sys::descriptor::Direction;
 use crate::sys::fork::PerProcess;

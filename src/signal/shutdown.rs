@@ -10,8 +10,7 @@ use std::{io, thread};
 
 use super::{Signal, Signals};
 use crate::io::operation::Effect;
-use crate::scheduler::debug::stops;
-use crate::scheduler::wait::{Event, WakeFlag, wait};
+use crate::scheduler::{self, Event, WakeFlag, wait};
 use crate::sync::shared::{Latch, Trigger};
 use crate::sys::descriptor::Direction;
 use crate::sys::fork::{PerProcess, ProcessFlag};
@@ -76,7 +75,7 @@ impl Trigger for StopRequest {
         let is_set =
             self.is_set_by_hand.get() || self.signals.relays.iter().any(|(_, it)| it.has_arrived());
         if is_set {
-            stops::note_signal();
+            scheduler::note_signal();
         }
         is_set
     }

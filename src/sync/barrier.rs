@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::{fmt, io};
 
-use crate::scheduler::wait::{Event, Key, Queue, Reason, Token, claim, is_open, wait};
+use crate::scheduler::{Event, Key, Queue, Reason, Token, claim, is_open, wait};
 
 /// Holds tasks back until enough have come. It can be used again and again, as std's can.
 ///

@@ -5,8 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::MutexGuard;
-use crate::scheduler::time;
-use crate::scheduler::wait::{Event, GaveUp, Reason, Ticket, Token, Waiters, wait_within};
+use crate::scheduler::{self, Event, GaveUp, Reason, Ticket, Token, Waiters, wait_within};
 
 /// Lets tasks wait until another has changed the data under a [`Mutex`](super::Mutex).
 ///
@@ -103,9 +102,9 @@ impl Condvar {
         limit: Duration,
         mut condition: impl FnMut(&mut T) -> bool,
     ) -> io::Result<(MutexGuard<'a, T>, WaitTimeoutResult)> {
-        let deadline = time::later(time::now(), limit);
+        let deadline = scheduler::later(scheduler::now(), limit);
         while condition(&mut guard) {
-            match deadline.saturating_duration_since(time::now()) {
+            match deadline.saturating_duration_since(scheduler::now()) {
                 Duration::ZERO => return Ok((guard, WaitTimeoutResult(true))),
                 left => guard = self.wait_timeout(guard, left)?.0,
             }

@@ -6,8 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::tally::Tally;
-use crate::scheduler::task::Group;
-use crate::scheduler::wait::{self, Event, Key, Reason, Token, wait_within};
+use crate::scheduler::{self, Event, Group, Key, Reason, Token, wait_within};
 
 pub(super) struct Permits {
     tally: RefCell<Tally<Token>>,
@@ -69,14 +68,14 @@ impl Permits {
     }
 
     fn held(&self, count: usize) -> Held<'_> {
-        let holder = self.holders().and_then(|group| wait::join_group(group));
+        let holder = self.holders().and_then(|group| scheduler::join_group(group));
         Held { permits: self, count, holder }
     }
 
     pub fn release(&self, count: usize) {
         let mut tally = self.tally.borrow_mut();
         tally.add(count);
-        while tally.serve_next(|token| wait::claim(*token).then_some(())).is_some() {}
+        while tally.serve_next(|token| scheduler::claim(*token).then_some(())).is_some() {}
     }
 }
 
@@ -118,13 +117,13 @@ impl Event for Acquiring<'_> {
     fn enlist(&mut self, token: Token) {
         self.key = self.permits.tally.borrow_mut().enlist(token, self.count);
         if let Some(holders) = self.permits.holders() {
-            wait::note_blocked_by(holders, token);
+            scheduler::note_blocked_by(holders, token);
         }
     }
 
     fn delist(&mut self, reason: Reason) -> Option<()> {
         self.permits.tally.borrow_mut().delist(self.key);
-        wait::note_unblocked();
+        scheduler::note_unblocked();
         self.permits.release(0);
         (reason == Reason::EVENT).then_some(())
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use crate::scheduler::cancel::Region;
+use crate::scheduler::Region;
 use crate::sys::lock;
 
 /// It sets no limit: each lease must hold a permit of its pool.

@@ -3,7 +3,7 @@
 //! Permits change hands at the moment a waiter is claimed. Once all who can be served have been, the first in
 //! line wants more than are free.
 
-use crate::scheduler::wait::{Key, Queue};
+use crate::scheduler::{Key, Queue};
 
 /// `W` is how a waiter is woken.
 pub(super) struct Tally<W> {

@@ -5,7 +5,6 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod blocks;
-pub(crate) mod fifo;
 mod findings;
 pub(crate) mod fork;
 pub(crate) mod open_settings;
@@ -14,12 +13,12 @@ mod plain_wait;
 pub(crate) mod pollable;
 pub(crate) mod poller;
 pub(crate) mod prefetch;
+pub(crate) mod read_buffer;
 pub(crate) mod relay;
 pub(crate) mod request;
 #[cfg_attr(all(target_os = "linux", feature = "io-uring"), path = "unix/ring.rs")]
 #[cfg_attr(not(all(target_os = "linux", feature = "io-uring")), path = "no_ring.rs")]
 pub(crate) mod ring;
-pub(crate) mod room;
 pub(crate) mod second_interrupt;
 pub(crate) mod socket_name;
 pub(crate) mod stack;
@@ -43,6 +42,10 @@ pub(crate) use system::{
 pub(crate) enum Direction {
     Read,
     Write,
+}
+
+impl Direction {
+    pub const BOTH: [Direction; 2] = [Direction::Read, Direction::Write];
 }
 
 /// Puts `what` failed in front of an error's message, and keeps its kind.

@@ -32,25 +32,19 @@ impl Found {
     pub fn events(&self) -> impl Iterator<Item = Event> {
         self.0.iter()
     }
-
-    /// Each event, and whether it is known to tell of data and of nothing else.
-    #[cfg(all(unix, any(not(target_os = "linux"), polling_test_poll_backend)))]
-    pub fn iter(&self, _: &Bell) -> impl Iterator<Item = (Event, bool)> {
-        self.events().map(|event| (event, false))
-    }
 }
 
 /// Ends the current or the next wait.
 #[cfg(all(unix, any(not(target_os = "linux"), polling_test_poll_backend)))]
-pub(crate) struct Bell;
+pub(crate) struct Notifier;
 
 #[cfg(all(unix, any(not(target_os = "linux"), polling_test_poll_backend)))]
-impl Bell {
-    pub fn new(_: &Poller) -> io::Result<Bell> {
-        Ok(Bell)
+impl Notifier {
+    pub fn new(_: &Poller) -> io::Result<Notifier> {
+        Ok(Notifier)
     }
 
-    pub fn ring(&self, poller: &Poller) -> io::Result<()> {
+    pub fn notify(&self, poller: &Poller) -> io::Result<()> {
         poller.notify()
     }
 }

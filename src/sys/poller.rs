@@ -1,8 +1,7 @@
 //! `polling`, with a small key for each descriptor.
 //!
-//! Level mode works on every back end, and never hides an end of stream behind a short read. But it has epoll
-//! check each socket once more after every event. So on Linux a TCP stream may be watched in edge mode, for as
-//! long as its readers keep to the rule in `driver/descriptors/leaders.rs`.
+//! Descriptors are watched in level mode: one is reported for as long as it is ready. That works on every back end, and
+//! never hides the end of a stream behind a short read.
 //!
 //! Every descriptor in a poller's table is open: its [`Registrations`] remove it, under the table's
 //! lock, before it closes. That may happen on any thread.
@@ -11,7 +10,7 @@
 
 use std::io;
 use std::net::Shutdown;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -22,46 +21,25 @@ use super::descriptor::{self, BorrowedFd, Direction, RawFd};
 use super::fork::Generation;
 use super::lock;
 use super::system::selector::{
-    Found, HAS_BLIND_SPOTS, HAS_EDGE_MODE, REPORTS_SHUTDOWN, Selector, forget_shutdown,
-    is_blind_spot, note_shutdown,
+    Found, HAS_BLIND_SPOTS, REPORTS_SHUTDOWN, Selector, forget_shutdown, is_blind_spot,
+    note_shutdown,
 };
 
-/// What a descriptor is watched for.
+/// What a descriptor is watched for, by direction.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Interest {
-    directions: [bool; 2],
-    is_edge: bool,
-}
+pub(crate) struct Interest([bool; 2]);
 
 impl Interest {
-    /// Reading alone, in edge mode. It is only for a descriptor that is not watched yet.
-    pub const EDGES: Interest = Interest { directions: [true, false], is_edge: true };
-
-    #[inline(always)]
+    #[inline]
     pub fn has(self, direction: Direction) -> bool {
-        self.directions[direction as usize]
+        self.0[direction as usize]
     }
 
-    #[inline(always)]
-    pub fn is_edge(self) -> bool {
-        self.is_edge
-    }
-
-    /// The result is in level mode.
     #[inline]
     pub fn with(mut self, direction: Direction, on: bool) -> Interest {
-        (self.directions[direction as usize], self.is_edge) = (on, false);
+        self.0[direction as usize] = on;
         self
     }
-}
-
-/// What the poller has reported of one descriptor.
-pub(crate) struct Readiness {
-    pub key: PollKey,
-    /// By direction.
-    pub is_ready: [bool; 2],
-    /// Whether it is known that there is no end of stream, error or urgent byte beside the data.
-    pub is_only_data: bool,
 }
 
 /// A descriptor's index in one poller's table. It is reused once the descriptor has closed.
@@ -77,6 +55,29 @@ impl PollKey {
     }
 }
 
+/// One direction of one descriptor in a poller's table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LineKey {
+    pub descriptor: PollKey,
+    pub direction: Direction,
+}
+
+impl LineKey {
+    /// The key as one number, for the ring. A table holds only open descriptors, and Linux allows fewer than 2^31.
+    #[inline]
+    pub fn tag(self) -> u32 {
+        (2 * self.descriptor.0 + self.direction as usize) as u32
+    }
+
+    #[inline]
+    pub fn from_tag(tag: u32) -> LineKey {
+        LineKey {
+            descriptor: PollKey(tag as usize / 2),
+            direction: Direction::BOTH[tag as usize % 2],
+        }
+    }
+}
+
 /// Tells a descriptor from every other that the process has had. The default is no descriptor's.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct DescriptorId(u64);
@@ -86,7 +87,6 @@ pub(crate) struct Registrations {
     id: DescriptorId,
     fd: RawFd,
     is_blind_spot: bool,
-    allows_edges: AtomicBool,
     /// The key that was last looked up. Most descriptors only ever have one.
     latest_key: AtomicUsize,
     keys: Mutex<Vec<(Weak<Poller>, PollKey)>>,
@@ -103,7 +103,6 @@ impl Registrations {
             id,
             fd,
             is_blind_spot: is_blind_spot(fd),
-            allows_edges: AtomicBool::new(false),
             latest_key: AtomicUsize::new(PollKey::NONE),
             keys: Mutex::default(),
         }
@@ -124,17 +123,6 @@ impl Registrations {
     #[inline(always)]
     pub fn is_blind_spot(&self) -> bool {
         HAS_BLIND_SPOTS && self.is_blind_spot
-    }
-
-    /// Whether reads may wait in edge mode. A listener passes this on to the streams that it accepts.
-    #[inline(always)]
-    pub fn allows_edges(&self) -> bool {
-        HAS_EDGE_MODE && self.allows_edges.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn set_allows_edges(&self, allows: bool) {
-        self.allows_edges.store(allows, Relaxed);
     }
 
     /// A guess that takes no lock. It may be the key in another thread's poller.
@@ -217,8 +205,8 @@ impl Poller {
         }
     }
 
-    /// From now on, reports the descriptor while it is ready in one of the directions or, in edge mode, when
-    /// more has come. Does nothing if the descriptor has closed.
+    /// From now on, reports the descriptor while it is ready in one of the directions.
+    /// Does nothing if the descriptor has closed.
     pub fn watch(&self, key: PollKey, id: DescriptorId, interest: Interest) -> io::Result<()> {
         match lock(&self.table).get_mut(key.0) {
             Some(entry) if entry.id == id => self.change(entry, key, interest),
@@ -228,14 +216,15 @@ impl Poller {
 
     /// `entry` must be in the table, and so borrowed under its lock.
     fn change(&self, entry: &mut Entry, key: PollKey, interest: Interest) -> io::Result<()> {
-        let event = Event::new(key.0, interest.directions[0], interest.directions[1]);
+        let event =
+            Event::new(key.0, interest.has(Direction::Read), interest.has(Direction::Write));
         // SAFETY: a descriptor in the table stays open while the table is locked.
         let fd = unsafe { BorrowedFd::borrow_raw(entry.fd) };
         match (entry.is_watched, interest != Interest::default()) {
             (false, false) => Ok(()),
             (false, true) => {
                 // SAFETY: its `Registrations` delete the descriptor before it closes.
-                let added = unsafe { self.selector.add(fd, event, interest.is_edge) };
+                let added = unsafe { self.selector.add(fd, event) };
                 entry.is_watched = added.is_ok();
                 added.or_else(|error| if is_blind_spot(entry.fd) { Ok(()) } else { Err(error) })
             }
@@ -255,7 +244,7 @@ impl Poller {
     }
 
     /// Asks the system about one descriptor, watched or not.
-    pub fn is_ready(&self, key: PollKey, direction: Direction) -> bool {
+    pub fn is_ready(&self, LineKey { descriptor: key, direction }: LineKey) -> bool {
         lock(&self.table).get(key.0).is_some_and(|entry| descriptor::is_ready(entry.fd, direction))
     }
 
@@ -274,16 +263,6 @@ impl Poller {
         // Some back ends refuse a limit of years.
         let limit = limit.map(|limit| limit.min(Duration::from_secs(24 * 60 * 60)));
         self.selector.wait(&mut events.0, room, limit)
-    }
-
-    /// What the wait that filled `events` has found.
-    #[inline]
-    pub fn found(&self, events: &Events) -> impl Iterator<Item = Readiness> {
-        self.selector.found(&events.0).map(|(event, is_only_data)| Readiness {
-            key: PollKey(event.key),
-            is_ready: [event.readable, event.writable],
-            is_only_data,
-        })
     }
 
     /// Ends the current or the next wait, from any thread.
@@ -307,3 +286,11 @@ impl Poller {
 /// What the last wait found.
 #[derive(Default)]
 pub(crate) struct Events(Found);
+
+impl Events {
+    /// Each descriptor that is ready, and by direction whether it is.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (PollKey, [bool; 2])> {
+        self.0.events().map(|event| (PollKey(event.key), [event.readable, event.writable]))
+    }
+}

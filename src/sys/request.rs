@@ -1,16 +1,32 @@
 //! What the ring can be asked to do with a socket.
 
-#![cfg_attr(not(all(target_os = "linux", feature = "io-uring")), expect(dead_code))]
-
 use std::io;
 
-use super::descriptor::Direction;
+use super::descriptor::BorrowedFd;
+use super::{Direction, socket};
 
 pub(crate) enum Request<'a> {
     Receive(&'a mut [u8]),
     Send(&'a [u8]),
-    /// It only waits until the socket is ready.
-    Ready(Direction),
+}
+
+impl Request<'_> {
+    #[inline]
+    pub fn direction(&self) -> Direction {
+        match self {
+            Request::Receive(_) => Direction::Read,
+            Request::Send(_) => Direction::Write,
+        }
+    }
+
+    /// Makes the call without the ring.
+    #[inline]
+    pub fn make_directly(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
+        match self {
+            Request::Receive(buffer) => socket::receive(socket, buffer),
+            Request::Send(bytes) => socket::send(socket, bytes),
+        }
+    }
 }
 
 /// The ring's result for a call that a signal has stopped.

@@ -4,7 +4,7 @@ use std::io;
 use std::panic::Location;
 
 use super::{JoinHandle, Scope, ScopedJoinHandle, future_job, job};
-use crate::scheduler::task::{Options, Site};
+use crate::scheduler::{Site, SpawnOptions};
 
 /// Spawns a task with a name, a stack size or as a daemon, and returns failure as an error.
 ///
@@ -20,7 +20,7 @@ use crate::scheduler::task::{Options, Site};
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Builder(Options);
+pub struct Builder(SpawnOptions);
 
 impl Builder {
     /// The settings that [`spawn`](super::spawn) uses.
@@ -31,7 +31,7 @@ impl Builder {
 
     /// Names the task in dumps, in the log, and in the message of a panic or an overflow.
     pub fn name(self, name: impl Into<String>) -> Builder {
-        Builder(Options { name: Some(name.into().into()), ..self.0 })
+        Builder(SpawnOptions { name: Some(name.into().into()), ..self.0 })
     }
 
     /// Sets the stack size, which is rounded up to a multiple of 64 KiB.
@@ -39,7 +39,7 @@ impl Builder {
     /// An overflow names the task and aborts the process.
     /// [`peak_stack`](crate::inspect::peak_stack) measures what a task needs.
     pub fn stack_size(self, bytes: usize) -> Builder {
-        Builder(Options { stack_size: Some(bytes), ..self.0 })
+        Builder(SpawnOptions { stack_size: Some(bytes), ..self.0 })
     }
 
     /// Makes the task one that does not keep the run going: when only daemons remain, they are
@@ -49,7 +49,7 @@ impl Builder {
     /// either. Once the scope's body has returned and only such children remain, the scope is
     /// [cancelled](Scope::cancel).
     pub fn daemon(self, daemon: bool) -> Builder {
-        Builder(Options { daemon, ..self.0 })
+        Builder(SpawnOptions { daemon, ..self.0 })
     }
 
     /// Appends the task to the run list.

@@ -6,7 +6,7 @@ use std::{error, fmt, io};
 
 use super::Identity;
 use crate::panics::{self, Payload};
-use crate::scheduler::wait::{GaveUp, cause_if_cancelled};
+use crate::scheduler::{GaveUp, cause_if_cancelled};
 use crate::time::TimeoutError;
 
 /// Why `join` has no result. `Cancelled` and `TimedOut` speak of the caller, not of the task.

@@ -9,8 +9,7 @@ use std::{io, mem};
 
 use super::job::{self, Allocation, JobRef};
 use crate::panics::catch;
-use crate::scheduler::task::{self, Options, ScopeState, Site};
-use crate::scheduler::wait::{GaveUp, OwnWaker};
+use crate::scheduler::{self, GaveUp, OwnWaker, ScopeState, Site, SpawnOptions};
 use crate::sys::stack::root::Job;
 
 struct Work<F> {
@@ -29,15 +28,15 @@ type Room<F> = NonNull<Allocation<io::Result<<F as Future>::Output>, Work<F>>>;
 #[track_caller]
 pub(super) unsafe fn spawn<'a, F: Future + 'a>(
     future: F,
-    options: Options,
+    options: SpawnOptions,
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> io::Result<JobRef<'a, io::Result<F::Output>>> {
-    let (stack, room): (_, Room<F>) = task::prepare_spawn(&options)?;
+    let (stack, room): (_, Room<F>) = scheduler::prepare_spawn(&options)?;
     // SAFETY: the room is filled before the job can run, as nothing until then unwinds or pauses. The caller promises
     // that what `future` borrows lasts until the task has ended.
     let job = unsafe { Job::new(run::<F>, room.cast()) };
-    let (slot, id) = task::spawn_future(job, stack, &options, scope, site);
+    let (slot, id) = scheduler::spawn_future(job, stack, &options, scope, site);
     let work = Work { waker: OwnWaker::for_task(slot), future };
     // SAFETY: the room is new, and belongs to that task.
     Ok(unsafe { job::fill(room, (slot, id), options.name, site, work) })
@@ -68,7 +67,7 @@ unsafe fn run<F: Future>(room: NonNull<()>) {
         };
         // SAFETY: the scheduler runs it only if this turn ends with the future pending.
         let next_poll = unsafe { Job::new(run::<F>, room.cast()) };
-        let result = task::poll_or_rest(waker, future, next_poll).transpose();
+        let result = scheduler::poll_or_wait(waker, future, next_poll).transpose();
         match result {
             None => mem::forget(work),
             Some(_) => drop(work),

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use super::job::JobRef;
 use super::{Identity, JoinError};
-use crate::scheduler::wait::Event;
+use crate::scheduler::Event;
 use crate::select::arms::FinishedArm;
 
 /// A spawned task. Dropping the handle lets the task run on. Async code can `.await` it in place of `join`.

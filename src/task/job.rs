@@ -20,9 +20,9 @@ use std::task::{Context, Poll, ready};
 use super::{Identity, JoinError, Panic, unjoined};
 use crate::logging::log_or_print;
 use crate::panics::{Payload, catch, ignore_panic};
-use crate::scheduler::cancel;
-use crate::scheduler::task::{self, CaughtPanic, Options, ScopeState, Site, Slot, TaskEnd};
-use crate::scheduler::wait::{self, GaveUp, KeptWaker, PollBudget};
+use crate::scheduler::{
+    self, CaughtPanic, GaveUp, KeptWaker, PollBudget, ScopeState, Site, Slot, SpawnOptions, TaskEnd,
+};
 use crate::sys::stack::root::Job;
 
 /// The shared part comes first, so that a handle need not know the closure's type.
@@ -62,15 +62,15 @@ pub(crate) struct JobRef<'a, T> {
 #[track_caller]
 pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
     work: F,
-    options: Options,
+    options: SpawnOptions,
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> io::Result<JobRef<'a, T>> {
-    let (stack, room) = task::prepare_spawn::<Allocation<T, F>>(&options)?;
-    // SAFETY: the room is filled before the job can run, as `task::spawn` neither unwinds nor pauses. The
+    let (stack, room) = scheduler::prepare_spawn::<Allocation<T, F>>(&options)?;
+    // SAFETY: the room is filled before the job can run, as `scheduler::spawn` neither unwinds nor pauses. The
     // caller promises that what `work` borrows lasts until the job has ended.
     let job = unsafe { Job::new(run::<T, F>, room.cast()) };
-    let task = task::spawn(job, stack, &options, scope, site);
+    let task = scheduler::spawn(job, stack, &options, scope, site);
     // SAFETY: the room is new, and belongs to that task.
     Ok(unsafe { fill(room, task, options.name, site, work) })
 }
@@ -136,7 +136,7 @@ pub(super) unsafe fn finish<T, F>(room: NonNull<Allocation<T, F>>, outcome: Resu
     std::mem::forget(shared.outcome.replace(Some(outcome)));
     shared.task.set(None);
     let has_handle = shared.has_handle.get();
-    if let Some(awaiter) = task::wake_joiners() {
+    if let Some(awaiter) = scheduler::wake_joiners() {
         wake_awaiter(awaiter);
     }
     // With the handle gone, the result is dropped here, before a scope counts this task as ended.
@@ -180,7 +180,7 @@ unsafe fn destroy<T>(shared: NonNull<SharedJob<T>>) {
         #[inline(always)]
         fn drop(&mut self) {
             // SAFETY: `spawn` got it for that layout, and all that was in it has been dropped.
-            unsafe { task::free_job(self.0, *self.1) };
+            unsafe { scheduler::free_job(self.0, *self.1) };
         }
     }
     // SAFETY: nobody else has it any more.
@@ -213,7 +213,7 @@ impl<T> Drop for JobRef<'_, T> {
 
 #[inline]
 fn drop_locals() {
-    while let Some(value) = task::take_newest_local() {
+    while let Some(value) = scheduler::take_newest_local() {
         run_destructors(|| drop(value));
     }
 }
@@ -230,12 +230,12 @@ fn run_destructors(destructors: impl FnOnce()) {
 /// Says which task has panicked, and tells its scope if it has one.
 #[cold]
 fn report_panic(payload: Payload) -> CaughtPanic {
-    let identity = task::identity().expect("a job runs in a task");
+    let identity = scheduler::task_identity().expect("a job runs in a task");
     let panic = Panic::new(identity.clone(), payload);
     let text = panic.to_string();
     unjoined::note(identity.id, &text);
     let caught = Rc::new(Cell::new(Some((identity, panic.into_payload()))));
-    task::report_panic_to_scope(&caught);
+    scheduler::report_panic_to_scope(&caught);
     log_or_print(format_args!("{text}"));
     caught
 }
@@ -252,7 +252,7 @@ impl<T> SharedJob<T> {
 
     pub fn cancel(&self) {
         if let Some(slot) = self.task.get() {
-            cancel::cancel_task(slot);
+            scheduler::cancel_task(slot);
         }
     }
 
@@ -266,10 +266,10 @@ impl<T> SharedJob<T> {
     #[track_caller]
     pub fn wait(&self) -> Result<(), GaveUp> {
         if self.is_finished() {
-            wait::spend_budget();
+            scheduler::spend_budget();
             return Ok(());
         }
-        wait::wait_unless_done(&mut self.end(), || self.is_finished())
+        scheduler::wait_unless_done(&mut self.end(), || self.is_finished())
     }
 
     #[inline(always)]
@@ -290,7 +290,7 @@ impl<T> SharedJob<T> {
         context: &Context<'_>,
         budget: &mut PollBudget,
     ) -> Poll<Result<T, JoinError>> {
-        ready!(task::poll_end(&self.task, context));
+        ready!(scheduler::poll_end(&self.task, context));
         budget.take(context, 1).map(|()| self.take_outcome())
     }
 
@@ -298,7 +298,7 @@ impl<T> SharedJob<T> {
     #[inline]
     pub fn stop_awaiting(&self) {
         if let Some(slot) = self.task.get() {
-            task::stop_awaiting(slot);
+            scheduler::stop_awaiting(slot);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use super::job::JobRef;
 use super::{JoinError, JoinHandle, ScopedJoinHandle};
-use crate::scheduler::wait::PollBudget;
+use crate::scheduler::PollBudget;
 
 /// What a [`JoinHandle`] or a [`ScopedJoinHandle`] becomes when it is awaited. Dropping it lets the task run on.
 ///

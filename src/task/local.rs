@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::{fmt, ptr};
 
-use crate::scheduler::{in_task, needs_task, task};
+use crate::scheduler::{self, in_task, needs_task};
 
 /// Declares a [`LocalKey`]: a value of which each task has its own, as `thread_local!` does for
 /// threads.
@@ -77,11 +77,11 @@ impl<T> LocalKey<T> {
     /// The caller gets its own `Rc`, since a coroutine that is suspended with it can outlive the task.
     fn value(&'static self, init: impl FnOnce() -> T) -> Option<Rc<T>> {
         let key = ptr::from_ref(self).addr();
-        let value = in_task().then(|| task::local(key))?.unwrap_or_else(|| {
+        let value = in_task().then(|| scheduler::task_local(key))?.unwrap_or_else(|| {
             let value: Rc<dyn Any> = Rc::new(init());
-            task::add_local(key, &value);
+            scheduler::add_local(key, &value);
             // The initialiser may itself have set the value. The first one stands.
-            task::local(key).unwrap_or(Some(value))
+            scheduler::task_local(key).unwrap_or(Some(value))
         })?;
         Some(value.downcast().expect("a key has one type"))
     }

@@ -24,8 +24,8 @@ pub use scope::{Scope, scope};
 pub use try_map::try_map;
 pub use try_scope::{TryScope, try_scope};
 
-pub use crate::scheduler::task::Identity;
-use crate::scheduler::{task, wait};
+use crate::scheduler;
+pub use crate::scheduler::Identity;
 
 /// Appends a task to the run list. The caller goes on without a switch.
 ///
@@ -69,13 +69,13 @@ pub(crate) fn spawned<H>(result: io::Result<H>) -> H {
 /// Only [cancellation](crate#cancellation).
 #[inline(always)]
 pub fn yield_now() -> io::Result<()> {
-    Ok(wait::yield_now().unwrap_or_else(yield_thread)?)
+    Ok(scheduler::yield_now().unwrap_or_else(yield_thread)?)
 }
 
 #[cold]
-fn yield_thread() -> Result<(), wait::GaveUp> {
+fn yield_thread() -> Result<(), scheduler::GaveUp> {
     std::thread::yield_now();
-    wait::checkpoint(0)
+    scheduler::checkpoint(0)
 }
 
 /// Lets a loop that computes share the thread, and be cancelled. It is cheap enough for each step.
@@ -87,7 +87,7 @@ fn yield_thread() -> Result<(), wait::GaveUp> {
 /// use std::{io, time::Duration};
 /// use turnwise::{task, timeout};
 ///
-/// let search = || (0_u64..).try_for_each(|_| task::checkpoint());
+/// let search = || (0_u64..).try_for_each(|_| scheduler::checkpoint());
 /// let outcome = turnwise::run(|| timeout(Duration::from_millis(1), search));
 /// assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::TimedOut);
 /// ```
@@ -97,7 +97,7 @@ fn yield_thread() -> Result<(), wait::GaveUp> {
 /// Only [cancellation](crate#cancellation).
 #[inline]
 pub fn checkpoint() -> io::Result<()> {
-    Ok(wait::checkpoint_in_computation()?)
+    Ok(scheduler::checkpoint_in_computation()?)
 }
 
 /// The running task, if there is one. A panic hook or a `log` back end can use it.
@@ -107,5 +107,5 @@ pub fn checkpoint() -> io::Result<()> {
 /// assert_eq!((main.id, main.name.as_deref()), (1, Some("main")));
 /// ```
 pub fn current() -> Option<Identity> {
-    task::identity()
+    scheduler::task_identity()
 }

@@ -12,8 +12,7 @@ use std::{fmt, mem};
 
 use super::{Builder, ScopedJoinHandle, spawned, unjoined};
 use crate::panics::{AbortOnUnwind, catch, ignore_panic};
-use crate::scheduler::backlog::Job;
-use crate::scheduler::{needs_task, task};
+use crate::scheduler::{self, SentTask, needs_task};
 
 /// Runs `body`, which can spawn children that borrow the caller's locals, and waits for them all.
 ///
@@ -89,7 +88,7 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
 
 /// Spawns and cancels the children of a [`scope`]. A child can use it to spawn siblings.
 pub struct Scope<'scope, 'env: 'scope> {
-    pub(super) inner: task::Scope,
+    pub(super) inner: scheduler::Scope,
     /// Both lifetimes are invariant, so neither can be shrunk to let a shorter borrow in.
     scope: PhantomData<&'scope mut &'scope ()>,
     env: PhantomData<&'env mut &'env ()>,
@@ -99,7 +98,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Lend it only inside [`Scope::run`], to a closure that takes any `'scope`.
     #[track_caller]
     pub(super) fn open() -> Self {
-        let Some(inner) = task::Scope::open(Location::caller()) else { needs_task("a scope") };
+        let Some(inner) = scheduler::Scope::open(Location::caller()) else { needs_task("a scope") };
         Scope { inner, scope: PhantomData, env: PhantomData }
     }
 
@@ -150,8 +149,8 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// As [`Scope::spawn`], for a child that has no handle, and waits for a stack if need be.
-    pub(crate) fn spawn_job(&self, job: Job) {
-        task::spawn_job(job, Some(self.inner.state()));
+    pub(crate) fn spawn_sent(&self, job: SentTask) {
+        scheduler::spawn_sent(job, Some(self.inner.state()));
     }
 
     /// [Cancels](crate#cancellation) the children, present and future. The body is not cancelled,

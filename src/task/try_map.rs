@@ -5,7 +5,7 @@ use std::io;
 use std::panic::Location;
 
 use super::try_scope;
-use crate::scheduler::wait::{at_site, checkpoint};
+use crate::scheduler::{at_site, checkpoint};
 use crate::sync::Semaphore;
 
 /// Calls `work` on each item in a task of its own, at most `limit` at once, and returns the results in the items' order.

@@ -9,8 +9,7 @@ use std::{fmt, io};
 
 use super::{Builder, Scope, spawned};
 use crate::panics::catch;
-use crate::scheduler::cancel::Region;
-use crate::scheduler::task::Site;
+use crate::scheduler::{Region, Site};
 
 /// A [`scope`](super::scope) in which the first `Err`, from the body or from a child, [cancels](crate#cancellation)
 /// all the rest, the body included.

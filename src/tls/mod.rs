@@ -33,8 +33,8 @@ use transport::{Ciphertext, Incoming, Outgoing, Sealed};
 
 use crate::io::HalfClose;
 use crate::io::methods::{Plain, compound_calls};
-use crate::io::source::LayerCall;
-use crate::scheduler::wait::{Event, on_behalf_of_caller};
+use crate::io::readiness::LayerCall;
+use crate::scheduler::{Event, on_behalf_of_caller};
 use crate::sync::shared;
 use crate::sys::lock;
 

@@ -8,7 +8,7 @@ use super::{TlsStream, Transport};
 use crate::io::polled::{PollRead, PollWrite, Waits};
 use crate::sys::descriptor::Direction;
 use crate::sys::lock;
-use crate::sys::room::Room;
+use crate::sys::read_buffer::ReadBuffer;
 
 const SOLE_USER: &str = "a polled stream has no other user";
 
@@ -42,13 +42,13 @@ impl<S: Transport> PollRead for TlsStream<S> {
         &self,
         waits: &mut Waits,
         context: &Context<'_>,
-        room: &mut (impl Room + ?Sized),
+        buffer: &mut (impl ReadBuffer + ?Sized),
     ) -> Poll<io::Result<usize>> {
-        if room.size() == 0 {
+        if buffer.size() == 0 {
             return Poll::Ready(Ok(0));
         }
         ready!(waits.budget(Direction::Read).check(context));
-        let take = |plaintext: &mut dyn BufRead| room.take_from(plaintext);
+        let take = |plaintext: &mut dyn BufRead| buffer.take_from(plaintext);
         let fill = |incoming: &mut Incoming| {
             incoming
                 .fill_with(|bytes| or_would_block(self.stream.poll_receive(waits, context, bytes)))

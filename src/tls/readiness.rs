@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind};
 
 use super::transport::{Incoming, Outgoing};
 use super::{TlsStream, Transport};
-use crate::io::source::LayerCall;
-use crate::scheduler::wait::{Event, InTurn, wait};
+use crate::io::readiness::LayerCall;
+use crate::scheduler::{Event, InTurn, wait};
 use crate::select::arms::{ReadableArm, WritableArm};
 use crate::sync::shared::MutexGuard;
 use crate::sys::descriptor::{self, BorrowedFd, Direction};

@@ -8,11 +8,10 @@ use rustls::Connection;
 
 use crate::cancel::is_cancelled;
 use crate::io::polled::{PollRead, PollWrite};
-use crate::io::source::LayerCall;
+use crate::io::readiness::LayerCall;
 use crate::io::{PipeReader, PipeWriter};
 use crate::net::TcpStream;
-use crate::scheduler::cancel;
-use crate::scheduler::wait::{Event, GaveUp};
+use crate::scheduler::{self, Event, GaveUp};
 #[cfg(unix)]
 use crate::{io::Fd, net::UnixStream};
 
@@ -237,8 +236,8 @@ impl Outgoing {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
             Err(error) if is_cancelled(&error) => {
                 // The write succeeds, but it leaves the stream in the middle of a record.
-                cancel::take_back_failure();
-                cancel::cut_short(GaveUp::Cancelled);
+                scheduler::take_back_failure();
+                scheduler::cut_short(GaveUp::Cancelled);
                 Ok(())
             }
             sent => sent,

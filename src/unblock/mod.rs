@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::{io, panic};
 
 use crate::panics::catch;
-use crate::scheduler::in_task;
-use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{FlagSet, GaveUp, WakeFlag, can_park, checkpoint, wait_unless_done};
+use crate::scheduler::{
+    ClockHold, FlagSet, GaveUp, WakeFlag, can_park, checkpoint, in_task, wait_unless_done,
+};
 use crate::sys::lock;
 pub(crate) use pool::ThreadPool;
 pub use scoped::unblock_scoped;

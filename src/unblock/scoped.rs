@@ -12,11 +12,10 @@ use std::{io, mem, panic};
 use super::JOBS;
 use super::pool::{ThreadPool, Ticket};
 use crate::panics::{AbortOnUnwind, catch};
-use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{
-    Event, FlagSet, GaveUp, Reason, Stoppable, Token, WakeFlag, can_park, checkpoint, wait_to_end,
+use crate::scheduler::{
+    self, ClockHold, Event, FlagSet, GaveUp, Reason, Stoppable, Token, WakeFlag, can_park,
+    checkpoint, in_task, wait_to_end,
 };
-use crate::scheduler::{cancel, in_task};
 
 /// As [`unblock`](super::unblock), for `work` that borrows. So a blocking client can stay with its owner.
 ///
@@ -94,7 +93,7 @@ pub(crate) fn lend_to<T: Send>(
     match outcome {
         Some(Ok(value)) => Ok(value),
         Some(Err(payload)) => panic::resume_unwind(payload),
-        None => Err(cancel::fail_call().into()),
+        None => Err(scheduler::fail_call().into()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::state::Channel;
 use super::{RecvError, SendError, Side, TryRecvError, TrySendError};
 use crate::channel::let_others_go_first;
-use crate::scheduler::wait::{self, Event, Key, Reason, Sleeper, Token};
+use crate::scheduler::{self, Event, Key, Reason, Sleeper, Token};
 
 impl<T> Channel<T> {
     #[inline]
@@ -39,7 +39,7 @@ impl<'a, T> Waiting<'a, T> {
     fn enlist(&mut self, token: Token, value: &mut Option<T>) {
         self.key = self.channel.enlist(self.side, Sleeper::task(token), value, self.was_woken);
         if self.key.is_none() {
-            wait::claim(token);
+            scheduler::claim(token);
         }
     }
 

@@ -6,7 +6,7 @@ use loom::thread::{JoinHandle, spawn};
 
 use super::state::Channel;
 use super::{RecvError, Side};
-use crate::scheduler::wait::{Event, Sleeper};
+use crate::scheduler::{Event, Sleeper};
 
 type Shared = Arc<Channel<u8>>;
 

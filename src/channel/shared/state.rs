@@ -11,7 +11,7 @@
 
 use super::unbounded::Unbounded;
 use super::{Side, TryRecvError, TrySendError};
-use crate::scheduler::wait::{Key, Queue, Sleeper};
+use crate::scheduler::{Key, Queue, Sleeper};
 use crate::sys::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use crate::sys::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use crate::sys::sync::{ArrayQueue, Mutex, MutexGuard, lock};

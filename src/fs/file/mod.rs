@@ -13,8 +13,7 @@ use super::offload::{Fail, GoThrough, IfCancelled, on_thread};
 use super::storage::Storage;
 use super::stream::Stream;
 use crate::retry::retry_until;
-use crate::scheduler::in_task;
-use crate::scheduler::wait::on_behalf_of_caller;
+use crate::scheduler::{in_task, on_behalf_of_caller};
 use crate::sys::file::{Medium, Status, settle_flags};
 
 /// An open file, like [`std::fs::File`]. The [module](super#cancellation) says which calls a cancellation stops.

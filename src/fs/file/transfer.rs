@@ -8,7 +8,7 @@ use crate::fs::offload::{Fail, GoThrough, on_thread};
 use crate::fs::storage::Place;
 use crate::fs::whole::into_text;
 use crate::io::methods::{Plain, compound_calls};
-use crate::scheduler::wait::on_behalf_of_caller;
+use crate::scheduler::on_behalf_of_caller;
 use crate::sys::file::{read_at, write_at};
 
 impl File {

@@ -14,7 +14,7 @@ use hyper::body::{Frame, SizeHint};
 
 use super::Upgraded;
 use super::error::AnyError;
-use crate::scheduler::wait::labelled;
+use crate::scheduler::labelled;
 use crate::{block_on, fs, task};
 use pump::{Pump, Reader};
 use received::Foreign;

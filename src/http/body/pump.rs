@@ -11,8 +11,7 @@ use tokio::sync::mpsc;
 
 use crate::block_on;
 use crate::panics::{catch, ignore_panic};
-use crate::scheduler::cancel::RemoteTask;
-use crate::scheduler::wait::labelled;
+use crate::scheduler::{RemoteTask, labelled};
 use crate::sys::lock;
 
 /// A reader that fills its room gets twice as much, so a stream of short events holds little memory.

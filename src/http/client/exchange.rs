@@ -22,7 +22,7 @@ use super::redirect::Chain;
 use super::upload::{Upload, UploadWatch};
 use crate::http::body::{Body, Left};
 use crate::http::error::{Step, find, flatten};
-use crate::scheduler::wait::labelled;
+use crate::scheduler::labelled;
 use crate::{block_on, future};
 
 /// How often a request is sent again because its connection turned out to be dead.

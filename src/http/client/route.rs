@@ -14,7 +14,7 @@ use crate::future::Io;
 use crate::http::error::Step;
 use crate::http::{Stream, Transport};
 use crate::net::{TcpStream, lookup_host};
-use crate::scheduler::time::{later, now};
+use crate::scheduler::{later, now};
 use crate::time::timeout_at;
 #[cfg(feature = "tls")]
 use crate::tls::TlsStream;

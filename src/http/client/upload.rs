@@ -15,7 +15,7 @@ use hyper::body::{Frame, SizeHint};
 use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 
 use crate::http::Body;
-use crate::scheduler::cancel::RemoteTask;
+use crate::scheduler::RemoteTask;
 use crate::sys::lock;
 use crate::task::{self, Identity};
 

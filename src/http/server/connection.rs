@@ -28,8 +28,7 @@ use super::loan::{Loan, Returned, Traffic};
 use crate::http::Stream;
 use crate::logging::{log_or_print, write_log};
 use crate::net::{AnyStream, ConnectionName};
-use crate::scheduler::time::{later, now};
-use crate::scheduler::wait::labelled;
+use crate::scheduler::{labelled, later, now};
 use crate::{Scope, block_on, scope, task, timeout};
 
 /// What an HTTP/2 client may send ahead of the handlers' reads: on one stream, and on all. A few handlers that do not

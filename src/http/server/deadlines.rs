@@ -13,7 +13,7 @@ use super::Settings;
 use super::exchange::Activity;
 use super::loan::Traffic;
 use crate::future::{Sleep, sleep_until};
-use crate::scheduler::time::{later, now};
+use crate::scheduler::{later, now};
 use crate::sync::shared::Latch;
 
 /// After a stop, an HTTP/1 client that was active so recently may have its next request on the way. It gets an answer

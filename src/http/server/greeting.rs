@@ -9,7 +9,7 @@ use super::deadlines::QUIET;
 use crate::future::Io;
 use crate::http::{Stream, Transport};
 use crate::net::{AnyStream, TcpStream};
-use crate::scheduler::wait::{Arm, Event, Select, wait};
+use crate::scheduler::{Arm, Event, Select, wait};
 use crate::select::arms::{ReadableArm, RecvArm};
 use crate::time::{timeout, timeout_at};
 

@@ -1,12 +1,11 @@
-//! Telling a virtual clock what a socket does, so that it can [hold for a real peer](crate::scheduler::time::peers).
+//! Telling a virtual clock what a socket does, so that it can hold for a real peer. See `scheduler/driver/peers.rs`.
 
 use std::io;
 
 use socket2::SockAddr;
 
 use super::Source;
-use crate::scheduler::time;
-use crate::scheduler::time::peers::{Act, may_be_needed};
+use crate::scheduler::{self, Act, is_virtual_time_in_use};
 use crate::sys::Direction;
 use crate::sys::pollable::KeepsDescriptor;
 use crate::sys::socket_name::SocketName;
@@ -14,7 +13,7 @@ use crate::sys::socket_name::SocketName;
 impl<T: KeepsDescriptor> Source<T> {
     #[inline(always)]
     pub fn note(&self, act: Act) {
-        if may_be_needed() {
+        if is_virtual_time_in_use() {
             self.tell_clock(act, None);
         }
     }
@@ -22,7 +21,7 @@ impl<T: KeepsDescriptor> Source<T> {
     /// Notes the result of a read or a write.
     #[inline(always)]
     pub fn note_moved(&self, direction: Direction, result: &io::Result<usize>) {
-        if may_be_needed() {
+        if is_virtual_time_in_use() {
             self.tell_clock_of_bytes(direction, *result.as_ref().unwrap_or(&0));
         }
     }
@@ -43,7 +42,7 @@ impl<T: KeepsDescriptor> Source<T> {
         result: &io::Result<usize>,
         destination: impl FnOnce() -> Option<SockAddr>,
     ) {
-        if may_be_needed() && result.is_ok() {
+        if is_virtual_time_in_use() && result.is_ok() {
             self.tell_clock(Act::Wrote, destination());
         }
     }
@@ -60,7 +59,7 @@ impl<T: KeepsDescriptor> Source<T> {
     #[cold]
     #[inline(never)]
     fn tell_clock(&self, act: Act, destination: Option<SockAddr>) {
-        let conversation = match self.is_socket && time::is_virtual() {
+        let conversation = match self.kind.is_socket && scheduler::is_time_virtual() {
             true => Some(self.options().conversation.get_or_init(Default::default)),
             false => self.options.get().and_then(|options| options.conversation.get()),
         };

@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 use super::Listener;
 use super::listener::{Accepted, Internal};
 use crate::logging::log_or_print;
-use crate::scheduler::debug::stops::ServerLife;
-use crate::scheduler::time;
-use crate::scheduler::wait::{Arm, Event, SYSTEM_CALL, Select, checkpoint, wait};
+use crate::scheduler::{self, Arm, Event, SYSTEM_CALL, Select, ServerLife, checkpoint, wait};
 use crate::select::arms::{FinishedArm, RecvArm};
 use crate::sync::shared::{Latch, Semaphore, SemaphorePermit};
 use crate::sys::socket::AcceptFailure;
@@ -39,7 +37,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
     pub fn run(self, start: Start<'a, '_, L::Stream>) -> io::Result<Instant> {
         let outcome = self.accept_until_stopped(start);
         drop(self.listener);
-        let grace_end = time::later(time::now(), self.grace);
+        let grace_end = scheduler::later(scheduler::now(), self.grace);
         self.life.note_stop(if outcome.as_ref().is_err_and(is_cancelled) {
             Duration::ZERO
         } else {

@@ -11,8 +11,7 @@ use super::listener::Accepted;
 use crate::is_cancelled;
 use crate::logging::{log_or_print, write_log};
 use crate::panics::{self, Payload, catch, ignore_panic};
-use crate::scheduler::backlog::Work;
-use crate::scheduler::task::take_newest_local;
+use crate::scheduler::{Work, take_newest_local};
 use crate::sync::shared::SemaphorePermit;
 use crate::sys::lock;
 

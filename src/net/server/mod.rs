@@ -11,11 +11,7 @@ use std::{io, mem};
 
 use super::TcpListener;
 use crate::panics::{AbortOnUnwind, catch};
-use crate::scheduler::backlog::{Body, Job, Work};
-use crate::scheduler::debug::stops::ServerLife;
-use crate::scheduler::debug::watchdog;
-use crate::scheduler::task::Site;
-use crate::scheduler::{self, in_task, shutdown, wait};
+use crate::scheduler::{self, SentTask, ServerLife, Site, Work, in_task};
 use crate::sync::shared::{Latch, Semaphore};
 use crate::{Builder, scope, task, time};
 use accept::Acceptor;
@@ -122,15 +118,15 @@ impl<L: Listener> Server<L> {
         }
         let site = Location::caller();
         if in_task() {
-            return wait::on_behalf_of_caller(|| self.serve_in_task(&handler, site).map(drop));
+            return scheduler::on_behalf_of_caller(|| self.serve_in_task(&handler, site).map(drop));
         }
         Builder::new().run(|| {
             let outcome = self.serve_in_task(&handler, site);
             // What handlers have spawned gets the rest of the grace.
             let grace_end = *outcome.as_ref().unwrap_or(&time::now());
-            let end_run = move || (time::sleep_until(grace_end), shutdown::shut_down());
+            let end_run = move || (time::sleep_until(grace_end), scheduler::shut_down());
             if task::Builder::new().daemon(true).spawn(end_run).is_err() {
-                shutdown::shut_down();
+                scheduler::shut_down();
             }
             outcome.map(drop)
         })?
@@ -139,35 +135,35 @@ impl<L: Listener> Server<L> {
     /// Returns the time at which the grace ends.
     fn serve_in_task(self, handler: &Handler<'_, L::Stream>, site: Site) -> io::Result<Instant> {
         let Server { listener, threads, max_connections, grace, stop } = self;
-        watchdog::start_by_default();
+        scheduler::start_watchdog_by_default();
         let (places, life) = (Semaphore::new(max_connections), ServerLife::default());
         let acceptor =
             Acceptor { listener, places: &places, max_connections, grace, stop, life: &life };
-        let job_for = |client, place| {
-            let body: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
+        let task_for = |client, place| {
+            let work: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
             #[allow(unsafe_code)]
-            // SAFETY: the body borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or
+            // SAFETY: the work borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or
             // of the runtime below. Each waits for all its tasks before this call returns or unwinds, or else aborts.
-            let body = unsafe { mem::transmute::<Arc<dyn Work + '_>, Body>(body) };
-            Job { body, site }
+            let work = unsafe { mem::transmute::<Arc<dyn Work + '_>, Arc<dyn Work>>(work) };
+            SentTask { work, site }
         };
         // Other threads would each have a virtual clock of their own.
-        if threads == 1 || scheduler::time::is_virtual() {
+        if threads == 1 || scheduler::is_time_virtual() {
             return scope(|scope| {
                 let outcome =
-                    acceptor.run(&|client, place| scope.spawn_job(job_for(client, place)));
+                    acceptor.run(&|client, place| scope.spawn_sent(task_for(client, place)));
                 scope.cancel();
                 outcome
             });
         }
         let mut runtime =
             Builder(scheduler::current_settings().unwrap_or_default()).start(threads)?;
-        runtime.be_guest();
+        runtime.nest_in_current();
         let handle = runtime.handle();
         let guard = AbortOnUnwind("a server could not wait for handlers that borrow from it");
         let outcome = catch(|| {
             acceptor.run(&|client, place| {
-                handle.send(job_for(client, place)).expect("only this call can end the runtime");
+                handle.send(task_for(client, place)).expect("only this call can end the runtime");
             })
         });
         runtime.shutdown(match &outcome {

@@ -13,9 +13,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::logging::write_log;
-use crate::scheduler::task::identity::Slot;
-use crate::scheduler::task::record::{Blocker, Task};
-use crate::scheduler::task::table::Table;
+use crate::scheduler::task::{Blocker, Slot, Table, Task};
 use crate::steps::Progress;
 
 const VISITS_PER_STEP: usize = 128;
@@ -39,7 +37,7 @@ struct Visit {
     deepest_new_wait: usize,
 }
 
-pub(in crate::scheduler) struct Search {
+pub struct Search {
     /// Tells this search's marks from those of others, also in other runs, since a lock can outlive its run.
     number: u32,
     /// The numbers of the waits that began since the last search. A cycle of older ones has been logged.
@@ -150,7 +148,7 @@ impl Search {
     fn wait_without_deadline(&self, task: &Task) -> Option<u64> {
         let wait = task.wait.number().filter(|&wait| wait <= *self.new_waits.end())?;
         task.blocker()?;
-        let has_deadline = task.position.bare_timeout.get().is_some()
+        let has_deadline = task.position.lazy_timeout.get().is_some()
             || task.position.node().is_some_and(|node| node.has_deadline(self.number));
         (!has_deadline).then_some(wait)
     }

@@ -4,12 +4,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::snapshot::{Dump, LISTED, ScopeDump, State, TaskDump};
-use crate::scheduler::task::group::Group;
-use crate::scheduler::task::identity::Identity;
-use crate::scheduler::task::record::{Blocker, Task};
-use crate::scheduler::task::table::Table;
+use crate::scheduler::task::{Blocker, Group, Identity, Table, Task};
 
-pub(in crate::scheduler) fn take(table: &Table, with_backtraces: bool) -> Dump {
+pub fn dump_table(table: &Table, with_backtraces: bool) -> Dump {
     // Many tasks may wait for one group, so each group is listed once.
     let mut groups = HashMap::<*const Group, Vec<Identity>>::new();
     let mut blockers_of = |task: &Task| match task.blocker() {

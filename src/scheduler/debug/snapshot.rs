@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::scheduler::task::identity::Identity;
+use crate::scheduler::task::Identity;
 
 /// How many names or holders are listed before "...".
 pub(super) const LISTED: usize = 4;

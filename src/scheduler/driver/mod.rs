@@ -1,103 +1,177 @@
-//! The driver: events that come from outside the thread, by a descriptor, the ring or mail.
+//! The driver: events that come from the kernel, through the poller or the ring.
+//!
+//! `descriptors.rs` is the heart of it. Each other file adds one thing to that.
 
-pub(super) mod descriptors;
-mod flight;
-pub(super) mod inbox;
-mod lead;
-mod line;
+mod back_off;
+mod descriptors;
+mod peers;
 mod retries;
-pub(super) mod ring_calls;
+mod ring;
+mod ring_call;
+mod spin;
 mod watch;
 
+use std::cell::{Cell, RefCell};
 use std::io;
-use std::time::Duration;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
 
-use super::wait::token::Token;
-use super::{Scheduler, current};
-use crate::sys::descriptor::Direction;
-use crate::sys::poller::Registrations;
-use descriptors::LineKey;
-pub(crate) use descriptors::{Arrival, Departure, Vacancy, WaiterKey};
-pub(crate) use flight::{Landing, fly, has_batch};
-pub(crate) use lead::{lead, note_undrained};
-pub(crate) use line::{LastCall, WokenBy};
-pub(crate) use watch::{Watch, WatchState};
+use super::base::Settings;
+use super::base::current::{self, Current};
+use crate::steps::{self, Progress};
+use crate::sys::poller::{LineKey, Poller};
+pub use descriptors::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
+use descriptors::{Descriptors, Entry};
+use peers::Peers;
+pub use peers::{Act, Conversation, is_virtual_time_in_use};
+use ring::RingCalls;
+pub use ring::{has_ring, has_ring_batch, stop_ring_call};
+pub use watch::{Watch, WatchState};
 
-/// The tasks of the current scheduler that wait on one direction of one descriptor.
-#[derive(Clone, Copy)]
-pub(crate) struct WaitingLine<'a> {
-    pub descriptor: &'a Registrations,
-    pub direction: Direction,
+thread_local! {
+    static DRIVER: Current<Driver> = const { Current::none() };
 }
 
-impl WaitingLine<'_> {
-    /// What a newcomer finds. Outside a task there is no line.
-    #[inline(always)]
-    pub fn arrive(self) -> Arrival {
-        current::with_task(
-            #[inline(always)]
-            |scheduler, _| scheduler.descriptors.arrive(self.descriptor, self.direction),
-        )
-        .unwrap_or(Arrival::First)
-    }
+/// Calls `work` if this thread is inside a run. It must call no user code.
+pub fn with_driver<T>(work: impl FnOnce(&Driver) -> T) -> Option<T> {
+    current::with(&DRIVER, work)
+}
 
-    /// Whether the caller could lead the line, and whether it would do so on the ring. Both hold until the task
-    /// pauses.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn vacancy(self) -> (Vacancy, bool) {
-        current::with_task(
-            #[inline(always)]
-            |it, _| {
-                let is_on_ring = it.ring.is_on(&it.tasks);
-                (it.descriptors.vacancy(self.descriptor, self.direction, is_on_ring), is_on_ring)
-            },
-        )
-        .unwrap_or((Vacancy::Taken, false))
-    }
+/// What the dispatcher uses. A wait that ends here has its token claimed at once. A future's waker is user code, so it
+/// is only put aside, for [`Driver::serve_due_watchers`].
+pub struct Driver {
+    descriptors: RefCell<Descriptors>,
+    ring: RingCalls,
+    peers: Peers,
+    /// How often the thread has been idle, or has found events without being idle.
+    waits: Cell<u64>,
+}
 
-    /// The key by which to [`lead()`] or [`fly`]. `None` if the line cannot be led after all.
-    #[inline(always)]
-    pub fn prepare(self, vacancy: Vacancy, is_on_ring: bool, is_read: bool) -> Option<LineKey> {
-        match vacancy {
-            Vacancy::Taken => None,
-            Vacancy::Unprepared => current::with_scheduler(|it| {
-                it.descriptors.prepare(self.descriptor, self.direction, is_on_ring, is_read)
-            })?,
-            Vacancy::Untried(key) | Vacancy::Prepared(key) => Some(key),
+impl Driver {
+    pub fn new(settings: &Settings, poller: Arc<Poller>) -> Driver {
+        Driver {
+            descriptors: RefCell::new(Descriptors::new(poller, settings.spins())),
+            ring: RingCalls::default(),
+            peers: Peers::new(settings.virtual_time, settings.hold_limit),
+            waits: Cell::new(0),
         }
     }
 
-    /// Joins the line. It fails if the poller refuses the descriptor.
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        let work = || self.peers.enter(work);
+        let work = || self.ring.enter(work);
+        let work = || descriptors::enter(&self.descriptors, work);
+        current::enter(&DRIVER, self, work)
+    }
+
+    pub fn open_ring(&self) -> io::Result<()> {
+        self.ring.open(&self.descriptors.borrow().poller)
+    }
+
+    pub fn close(self) {
+        self.ring.close();
+        self.descriptors.into_inner().poller.close();
+    }
+
+    /// How many tasks and futures wait for the kernel.
     #[inline]
-    pub fn enlist(self, token: Token, at_front: bool) -> io::Result<WaiterKey> {
-        current::with_scheduler(|scheduler| {
-            scheduler.descriptors.enlist(self.descriptor, self.direction, token, at_front)
-        })
-        .expect("only a task has a token")
+    pub fn waiters(&self) -> usize {
+        self.descriptors.borrow().waiters + self.ring.calls()
     }
 
+    pub fn waits(&self) -> u64 {
+        self.waits.get()
+    }
+
+    pub fn count_wait(&self) {
+        self.waits.update(|waits| waits + 1);
+    }
+
+    pub fn has_ring(&self) -> bool {
+        self.ring.is_on()
+    }
+
+    /// Wakes those whose event has come, without waiting.
+    pub fn poll(&self) {
+        self.ring.poll();
+        let descriptors = &mut *self.descriptors.borrow_mut();
+        if descriptors.waiters == 0 {
+            return;
+        }
+        if descriptors.spins {
+            return descriptors.wake_every_line();
+        }
+        if descriptors.wait_for_events(Some(Duration::ZERO)) {
+            self.count_wait();
+        }
+        descriptors.retry_those_due();
+    }
+
+    /// Waits for an event, for at most `limit`, and wakes those concerned.
+    pub fn wait(&self, limit: Option<Duration>) {
+        let limit = self.descriptors.borrow().until_next_retry(limit);
+        if self.ring.calls() == 0 {
+            self.descriptors.borrow_mut().wait_for_events(limit);
+        } else if self.ring.wait(limit) {
+            self.descriptors.borrow_mut().wait_for_events(Some(Duration::ZERO));
+        }
+        self.descriptors.borrow_mut().retry_those_due();
+    }
+
+    /// Whether the last wait may have left events behind, which a [`Driver::poll`] would find.
+    pub fn may_have_more(&self) -> bool {
+        self.ring.may_have_more()
+    }
+
+    /// Call this before a virtual clock skips. See [`Descriptors::retry_early`].
+    pub fn retry_early(&self) {
+        self.descriptors.borrow_mut().retry_early();
+    }
+
+    /// The real time until which a virtual clock must stand still, because a real peer may yet answer.
+    pub fn clock_held_until(&self) -> Option<Instant> {
+        self.peers.held_until(&self.descriptors.borrow())
+    }
+
+    /// Gives `call` the waker of each future whose event has come, oldest first and with nothing borrowed.
     #[inline]
-    pub fn delist(self, place: WaiterKey) -> Departure {
-        current::with_scheduler(|it| it.descriptors.delist(place)).expect("only a task has a place")
+    pub fn serve_due_watchers(&self, mut call: impl FnMut(Waker)) {
+        loop {
+            let Some(watcher) = self.descriptors.borrow_mut().due_watchers.pop_front() else {
+                return;
+            };
+            call(watcher.waker);
+        }
     }
 
-    /// Ignores the poller for `pause`, and then wakes the first in line.
-    pub fn rest(self, place: WaiterKey, pause: Duration) {
-        current::with_scheduler(|it| it.descriptors.rest(place, pause));
+    /// Takes the waker of the future that watches a line, if there is one.
+    pub fn take_watcher(&self, line: LineKey) -> Option<Waker> {
+        Some(self.descriptors.borrow_mut().replace_watcher(line, None)?.waker)
     }
 
-    /// Asks the next in line to try its call, after one that has done `last_call`.
-    pub fn wake_next(self, last_call: LastCall) {
-        self.if_known(|it, key| it.descriptors.wake_next(key, last_call, &it.tasks));
+    /// Takes the wakers of all futures that watch a line, as the run ends.
+    pub fn take_watchers(&self) -> Vec<Waker> {
+        let entries = &mut self.descriptors.borrow_mut().entries;
+        let lines = entries.iter_mut().flat_map(|entry| &mut entry.lines);
+        lines.filter_map(|line| Some(line.watcher.take()?.waker)).collect()
     }
 
-    pub fn wake_all(self) {
-        self.if_known(|it, key| it.descriptors.wake_all(key, &it.tasks));
-    }
-
-    fn if_known(self, work: impl FnOnce(&Scheduler, LineKey)) {
-        current::with_scheduler(|it| {
-            it.descriptors.line_of(self.descriptor, self.direction).map(|key| work(it, key))
-        });
+    /// Frees some of the capacity that has been unused since a peak.
+    pub fn shrink_some(&self) -> Progress {
+        const ENTRIES_PER_STEP: usize = 1024;
+        let descriptors = &mut *self.descriptors.borrow_mut();
+        let (keys, entries) = (descriptors.poller.shrink(), &mut descriptors.entries);
+        let (before, least) =
+            (entries.len(), keys.max(entries.len().saturating_sub(ENTRIES_PER_STEP)));
+        // A watcher outlasts its descriptor if another thread has closed that.
+        let is_unwatched =
+            |entry: &mut Entry| entry.lines.iter().all(|line| line.watcher.is_none());
+        while entries.len() > least && entries.pop_if(is_unwatched).is_some() {}
+        if entries.len() < before {
+            descriptors.events = None;
+            return Progress::More;
+        }
+        steps::shrink(entries).then(|| steps::shrink(&mut descriptors.due_watchers))
     }
 }

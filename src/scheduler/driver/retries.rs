@@ -23,8 +23,9 @@ impl<Line: Copy + Ord> Retries<Line> {
         self.by_line.is_empty()
     }
 
+    #[inline]
     pub fn has(&self, line: Line) -> bool {
-        self.by_line.contains_key(&line)
+        !self.is_empty() && self.by_line.contains_key(&line)
     }
 
     pub fn set(&mut self, line: Line, at: Instant) {

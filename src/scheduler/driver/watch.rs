@@ -1,22 +1,25 @@
 //! A future's wait on one direction of one descriptor.
+//!
+//! The future leaves its waker in the line, as that line's one *watcher*. An event makes the watcher *due*, and the
+//! dispatcher calls it. A watcher may outlast its descriptor if another thread has closed that. It then gets a needless
+//! wake-up.
 
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::WaitingLine;
-use super::descriptors::{LineKey, Watcher};
-use super::inbox::{Inbox, Mail};
-use crate::scheduler::current;
+use super::descriptors::{Descriptors, WaitingLine, Watcher, with_descriptors};
+use crate::scheduler::task::{Inbox, Mail, needs_task, with_owner_of, with_tasks};
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::woken::note_pending;
+use crate::scheduler::wait::note_pending;
+use crate::sys::poller::LineKey;
 
 /// Keeps a waker with whichever scheduler has last polled its future, and may be dropped on any thread.
 ///
 /// A line has at most one. Drop it before the descriptor.
 #[derive(Default)]
-pub(crate) struct Watch {
+pub struct Watch {
     /// Where it has last waited. This is kept between waits, as the next is nearly always in the same place.
     home: Option<(Arc<Inbox>, LineKey)>,
     /// Whether its waker may still be there.
@@ -25,7 +28,7 @@ pub(crate) struct Watch {
 
 /// What has become of a [`Watch`] since it was last set.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WatchState {
+pub enum WatchState {
     /// There has been no event, and the next will go to the caller's waker.
     WillWake,
     Woken,
@@ -39,7 +42,9 @@ impl Watch {
         let Some((home, key)) = self.home.as_ref().filter(|_| self.is_set) else {
             return WatchState::Unset;
         };
-        match current::with_owner_of(home, |it| it.descriptors.will_wake(*key, waker)) {
+        let will_wake =
+            |it: &mut Descriptors| Some(it.line(*key).watcher.as_ref()?.waker.will_wake(waker));
+        match at_home(home, will_wake) {
             Some(Some(true)) => {
                 note_pending(label, None);
                 WatchState::WillWake
@@ -58,7 +63,7 @@ impl Watch {
         self.is_set = false;
     }
 
-    /// Has the next event on `line` go to `waker`. With `rest`, it is woken after that time instead.
+    /// Has the next event on `line` go to `waker`. With `back_off`, it is woken after that pause instead.
     ///
     /// It fails if the poller refuses the descriptor, and panics outside a run.
     #[inline]
@@ -67,31 +72,36 @@ impl Watch {
         line: WaitingLine<'_>,
         waker: Waker,
         (label, holds_clock): (&'static str, bool),
-        rest: Option<Duration>,
+        back_off: Option<Duration>,
     ) -> io::Result<()> {
-        let prepared = current::with_scheduler(|it| {
-            let key = it.descriptors.prepare_watcher(line.descriptor, line.direction, rest)?;
-            if !self.home.as_ref().is_some_and(|(home, _)| Arc::ptr_eq(home, &it.inbox)) {
-                self.home = Some((it.inbox.clone(), key));
+        let listen = |descriptors: &mut Descriptors| {
+            let key = descriptors.listen(line)?;
+            if let Some(pause) = back_off.filter(|_| !descriptors.spins) {
+                descriptors.back_off(key, pause);
             }
             io::Result::Ok(key)
-        });
-        let Some(key) = prepared.transpose()? else {
-            current::needs_task(&format!("a future that waits for {label}"))
         };
+        let Some(key) = with_descriptors(listen).transpose()? else {
+            needs_task(&format!("a future that waits for {label}"))
+        };
+        with_tasks(|tasks| {
+            if !self.home.as_ref().is_some_and(|(home, _)| Arc::ptr_eq(home, &tasks.inbox)) {
+                self.home = Some((tasks.inbox.clone(), key));
+            }
+        });
         self.is_set = true;
         note_pending(label, None);
         let watcher = Watcher { waker, _hold: holds_clock.then(ClockHold::new).flatten() };
-        current::with_scheduler(|it| it.descriptors.replace_watcher(key, Some(watcher)));
+        with_descriptors(|descriptors| descriptors.replace_watcher(key, Some(watcher)));
         Ok(())
     }
 
     /// Takes the waker back, if it is still there. That is user code.
     #[inline]
     pub fn unset(&mut self) {
-        if let (true, Some((home, key))) = (std::mem::take(&mut self.is_set), &self.home)
-            && current::with_owner_of(home, |it| it.descriptors.replace_watcher(*key, None))
-                .is_none()
+        if std::mem::take(&mut self.is_set)
+            && let Some((home, key)) = &self.home
+            && at_home(home, |descriptors| descriptors.replace_watcher(*key, None)).is_none()
         {
             home.post(Mail::WakeWatcher(*key));
         }
@@ -101,5 +111,23 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         self.unset();
+    }
+}
+
+/// `None` unless the caller is in the scheduler that has this `inbox`.
+#[inline]
+fn at_home<T>(inbox: &Inbox, work: impl FnOnce(&mut Descriptors) -> T) -> Option<T> {
+    with_owner_of(inbox, |_| with_descriptors(work))?
+}
+
+impl Descriptors {
+    /// Returns the one that was there, for the caller to drop. The descriptor may have closed long ago.
+    #[inline]
+    pub fn replace_watcher(&mut self, key: LineKey, watcher: Option<Watcher>) -> Option<Watcher> {
+        let line = &mut self.entries.get_mut(key.descriptor.index())?.lines[key.direction as usize];
+        self.waiters += usize::from(watcher.is_some());
+        let old = std::mem::replace(&mut line.watcher, watcher);
+        self.waiters -= usize::from(old.is_some());
+        old
     }
 }

@@ -14,7 +14,7 @@ const SMALL_FUTURE: usize = 192;
 /// Between its turns, a task has either a root or a job.
 #[derive(Default)]
 #[repr(C)]
-pub(in crate::scheduler) struct Body {
+pub struct Body {
     /// A task that never pauses on a stack keeps no room for one. Once made, the room stays with the record.
     /// It is borrowed while the root runs.
     root: OnceCell<Box<RefCell<Option<Root>>>>,

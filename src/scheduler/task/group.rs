@@ -3,16 +3,16 @@
 use std::cell::{Cell, RefCell};
 
 use super::identity::Slot;
-use crate::scheduler::wait::queue::{Key, Queue};
+use crate::scheduler::base::{Key, Queue};
 
 /// The task that took a lock may end while its guard lives on, and its slot may be reused. The id tells.
 #[derive(Clone, Copy)]
-pub(in crate::scheduler) struct Member {
+pub struct Member {
     pub slot: Slot,
     pub id: u64,
 }
 
-pub(crate) struct Group {
+pub struct Group {
     members: RefCell<Queue<Member>>,
     is_lock: bool,
     /// What the search for cycles has noted of this group.

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 /// A line of the user's code.
-pub(crate) type Site = &'static Location<'static>;
+pub type Site = &'static Location<'static>;
 
 /// Which task this is. It prints as `task 3 "name" (spawned at src/main.rs:7:5)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl fmt::Display for Identity {
 
 /// A record's place in the table. It names a task only while that task is alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Slot(u32);
+pub struct Slot(u32);
 
 impl Slot {
     #[inline(always)]

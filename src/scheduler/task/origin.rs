@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::identity::Site;
 
-pub(in crate::scheduler) struct Origin {
+pub struct Origin {
     /// Zero while the record has no task.
     id: AtomicU64,
     site: AtomicPtr<Location<'static>>,

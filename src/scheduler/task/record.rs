@@ -7,18 +7,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::body::Body;
+use super::budget::Budget;
+use super::cancel_tree::Position;
 use super::group::{Group, Member};
 use super::identity::{Identity, Site, Slot};
+use super::inbox::{Address, Inbox};
 use super::origin::Origin;
 use super::scope_state::{Membership, ScopeState};
-use crate::scheduler::backlog;
-use crate::scheduler::cancel::tree::Position;
-use crate::scheduler::driver::inbox::{Address, Inbox};
-use crate::scheduler::driver::ring_calls::RingCall;
-use crate::scheduler::wait::KeptWaker;
-use crate::scheduler::wait::budget::Budget;
-use crate::scheduler::wait::queue::{Key, Queue};
-use crate::scheduler::wait::token::{Token, TokenCell, WaitState};
+use super::sent::Work;
+use super::token::{Token, TokenCell, WaitState};
+use super::waker_state::KeptWaker;
+use crate::scheduler::base::{Key, Queue};
 use crate::spans::Spans;
 use crate::sys::prefetch;
 use crate::sys::stack::StackPool;
@@ -26,15 +25,15 @@ use crate::sys::stack::StackPool;
 /// The public fields are parts that guard their own state. Those that every turn touches come first,
 /// so that they lie close together in the cache.
 #[repr(C)]
-pub(in crate::scheduler) struct Task {
+pub struct Task {
     pub budget: Budget,
     is_daemon: Cell<bool>,
     slot: Slot,
     pub position: Position,
     pub body: Body,
     pub wait: WaitState,
-    /// The call that the kernel is making for this task, which a cancellation must stop.
-    pub ring_call: Cell<RingCall>,
+    /// The tag of the task's call on the ring, which a cancellation must stop.
+    pub ring_call: Cell<Option<u32>>,
     /// The only part that another thread may read.
     pub origin: Origin,
     /// The task that has waited longest for this one to end. Any others are among the extras.
@@ -59,8 +58,8 @@ struct Extras {
     /// The user's line, while a call that is made of several waits is under way.
     caller: Cell<Option<Site>>,
     address: OnceCell<Arc<Address>>,
-    /// What a job from the backlog is to run, until it starts.
-    sent_body: RefCell<Option<backlog::Body>>,
+    /// What a sent task is to run, until it starts.
+    sent_work: RefCell<Option<Arc<dyn Work>>>,
     /// The spans that the task is in, while it is switched out.
     spans: Cell<Spans>,
 }
@@ -74,7 +73,7 @@ struct Local {
 
 /// Whom a parked task cannot go on without.
 #[derive(Clone)]
-pub(in crate::scheduler) enum Blocker {
+pub enum Blocker {
     Task(Slot),
     Group(Rc<Group>),
 }
@@ -150,7 +149,7 @@ impl Task {
         self.extras.get()?.name.borrow().clone()
     }
 
-    pub(super) fn set_name(&self, name: Arc<str>) {
+    pub fn set_name(&self, name: Arc<str>) {
         self.extras().name.replace(Some(name));
     }
 
@@ -164,20 +163,20 @@ impl Task {
     }
 
     #[inline(always)]
-    pub(super) fn stack_size(&self) -> Option<usize> {
+    pub fn stack_size(&self) -> Option<usize> {
         self.extras.get()?.stack_size.get()
     }
 
-    pub(super) fn set_stack_size(&self, size: usize) {
+    pub fn set_stack_size(&self, size: usize) {
         self.extras().stack_size.set(Some(size));
     }
 
-    pub(super) fn replace_sent_body(&self, body: Option<backlog::Body>) -> Option<backlog::Body> {
-        self.extras().sent_body.replace(body)
+    pub fn replace_sent_work(&self, work: Option<Arc<dyn Work>>) -> Option<Arc<dyn Work>> {
+        self.extras().sent_work.replace(work)
     }
 
-    pub(super) fn has_sent_body(&self) -> bool {
-        self.extras.get().is_some_and(|extras| extras.sent_body.borrow().is_some())
+    pub fn has_sent_work(&self) -> bool {
+        self.extras.get().is_some_and(|extras| extras.sent_work.borrow().is_some())
     }
 
     // Its scope.
@@ -186,13 +185,13 @@ impl Task {
         Some(self.extras.get()?.membership.borrow().as_ref()?.scope().clone())
     }
 
-    pub(super) fn set_membership(&self, membership: Membership) {
+    pub fn set_membership(&self, membership: Membership) {
         self.extras().membership.replace(Some(membership));
     }
 
     /// Forgets the settings and the call site of a task that has ended, and returns its place in its scope.
     #[inline(always)]
-    pub(super) fn clear_extras(&self, if_named: impl FnOnce()) -> Option<Membership> {
+    pub fn clear_extras(&self, if_named: impl FnOnce()) -> Option<Membership> {
         let extras = self.extras.get()?;
         if extras.name.take().is_some() {
             if_named();
@@ -206,7 +205,7 @@ impl Task {
 
     /// Returns the joiner's place in the queue, unless it is the first.
     #[inline(always)]
-    pub(super) fn add_joiner(&self, token: Token) -> Option<Key> {
+    pub fn add_joiner(&self, token: Token) -> Option<Key> {
         let has_queue = || self.extras.get().is_some_and(|it| !it.joiners.borrow().is_empty());
         if self.first_joiner.get().is_some() || has_queue() {
             return Some(self.queue_joiner(token));
@@ -220,7 +219,7 @@ impl Task {
         self.extras().joiners.borrow_mut().push(token)
     }
 
-    pub(super) fn remove_joiner(&self, place: Option<Key>) {
+    pub fn remove_joiner(&self, place: Option<Key>) {
         match place {
             Some(key) => drop(self.extras().joiners.borrow_mut().remove(key)),
             None => self.first_joiner.set(None),
@@ -229,19 +228,19 @@ impl Task {
 
     /// Takes out the joiner that has waited longest. Its place must not be used again.
     #[inline(always)]
-    pub(super) fn pop_joiner(&self) -> Option<Token> {
+    pub fn pop_joiner(&self) -> Option<Token> {
         match self.first_joiner.take() {
             None => self.extras.get()?.joiners.borrow_mut().pop(),
             first => first,
         }
     }
 
-    pub(super) fn replace_awaiter(&self, waker: KeptWaker) -> Option<KeptWaker> {
+    pub fn replace_awaiter(&self, waker: KeptWaker) -> Option<KeptWaker> {
         self.extras().awaiter.replace(Some(waker))
     }
 
     #[inline(always)]
-    pub(super) fn take_awaiter(&self) -> Option<KeptWaker> {
+    pub fn take_awaiter(&self) -> Option<KeptWaker> {
         self.extras.get()?.awaiter.take()
     }
 
@@ -303,19 +302,19 @@ impl Task {
     // Its task-local values. Dropping one is user code, so that is left to the caller.
 
     /// `None` if the value was never made, and `Some(None)` if it has been dropped.
-    pub(super) fn local(&self, key: usize) -> Option<Option<Rc<dyn Any>>> {
+    pub fn local(&self, key: usize) -> Option<Option<Rc<dyn Any>>> {
         let locals = self.extras.get()?.locals.borrow();
         locals.iter().find(|local| local.key == key).map(|local| local.value.clone())
     }
 
-    pub(super) fn add_local(&self, key: usize, value: &Rc<dyn Any>) {
+    pub fn add_local(&self, key: usize, value: &Rc<dyn Any>) {
         self.extras().locals.borrow_mut().push(Local { key, value: Some(value.clone()) });
     }
 
     /// The keys stay behind until every value has been taken, so that a destructor cannot make a value
     /// anew without end.
     #[inline(always)]
-    pub(super) fn take_newest_local(&self) -> Option<Rc<dyn Any>> {
+    pub fn take_newest_local(&self) -> Option<Rc<dyn Any>> {
         let mut locals = self.extras.get()?.locals.borrow_mut();
         if locals.is_empty() {
             return None;

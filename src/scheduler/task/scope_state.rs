@@ -3,17 +3,17 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::cancel_tree::Node;
 use super::group::{Group, Member};
 use super::identity::{Identity, Site};
+use super::token::Token;
 use crate::panics::Payload;
-use crate::scheduler::cancel::tree::Node;
-use crate::scheduler::wait::queue::Key;
-use crate::scheduler::wait::token::Token;
+use crate::scheduler::base::Key;
 
 /// A task's panic. It goes to whoever takes it first: a join, or the end of the task's scope.
-pub(crate) type CaughtPanic = Rc<Cell<Option<(Identity, Payload)>>>;
+pub type CaughtPanic = Rc<Cell<Option<(Identity, Payload)>>>;
 
-pub(crate) struct ScopeState {
+pub struct ScopeState {
     /// The children's nodes in the cancel tree hang under this one.
     node: Rc<Node>,
     /// The ordinary children, and then those that were spawned as daemons.
@@ -35,7 +35,12 @@ pub struct Membership {
 }
 
 impl ScopeState {
-    pub(super) fn new(node: Rc<Node>, owner: Identity, is_owner_daemon: bool, site: Site) -> Self {
+    pub(in crate::scheduler) fn new(
+        node: Rc<Node>,
+        owner: Identity,
+        is_owner_daemon: bool,
+        site: Site,
+    ) -> Self {
         ScopeState {
             node,
             groups: [(); 2].map(|()| Rc::new(Group::of_children())),
@@ -47,11 +52,11 @@ impl ScopeState {
         }
     }
 
-    pub(super) fn node(&self) -> &Rc<Node> {
+    pub(in crate::scheduler) fn node(&self) -> &Rc<Node> {
         &self.node
     }
 
-    pub(super) fn group(&self, of_daemons: bool) -> &Rc<Group> {
+    pub(in crate::scheduler) fn group(&self, of_daemons: bool) -> &Rc<Group> {
         &self.groups[usize::from(of_daemons)]
     }
 
@@ -59,7 +64,7 @@ impl ScopeState {
         &self.owner
     }
 
-    pub(super) fn is_owner_daemon(&self) -> bool {
+    pub(in crate::scheduler) fn is_owner_daemon(&self) -> bool {
         self.is_owner_daemon
     }
 
@@ -67,19 +72,19 @@ impl ScopeState {
         self.opened_at
     }
 
-    pub(super) fn add(self: &Rc<Self>, child: Member, is_daemon: bool) -> Membership {
+    pub(in crate::scheduler) fn add(self: &Rc<Self>, child: Member, is_daemon: bool) -> Membership {
         Membership { scope: self.clone(), is_daemon, key: self.group(is_daemon).add(child) }
     }
 
-    pub(super) fn set_waiter(&self, token: Option<Token>) {
+    pub(in crate::scheduler) fn set_waiter(&self, token: Option<Token>) {
         self.waiter.set(token);
     }
 
-    pub(super) fn add_panic(&self, panic: CaughtPanic) {
+    pub(in crate::scheduler) fn add_panic(&self, panic: CaughtPanic) {
         self.panics.borrow_mut().push(panic);
     }
 
-    pub(super) fn take_panics(&self) -> Vec<CaughtPanic> {
+    pub(in crate::scheduler) fn take_panics(&self) -> Vec<CaughtPanic> {
         self.panics.take()
     }
 }
@@ -90,7 +95,7 @@ impl Membership {
     }
 
     /// Returns the owner's token if this was the last child of its group.
-    pub(super) fn leave(self) -> Option<Token> {
+    pub(in crate::scheduler) fn leave(self) -> Option<Token> {
         let group = self.scope.group(self.is_daemon);
         group.remove(self.key);
         group.is_empty().then(|| self.scope.waiter.take())?

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use crate::sys::stack::root::{Job, Root, Stop};
 use crate::sys::stack::{Owner, Reservation, SpareReservations, StackPool};
 
-pub(in crate::scheduler) struct Stacks {
+pub struct Stacks {
     pub pool: Rc<StackPool>,
     default_size: usize,
     /// It is borrowed while a job starts on it.

@@ -14,7 +14,7 @@ use crate::sys::prefetch;
 const SLOTS_PER_STEP: usize = 256;
 
 #[derive(Default)]
-pub(in crate::scheduler) struct Table {
+pub struct Table {
     /// By slot.
     records: RefCell<Vec<Option<Rc<Task>>>>,
     /// Every slot below this one has a record.

@@ -1,26 +1,46 @@
-//! All of a scheduler's tasks, and every change of a task's state. The states are drawn in
-//! `scheduler/mod.rs`.
+//! All of a scheduler's tasks, and every change of a task's state. The states are drawn in `mod.rs`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::group::Member;
 use super::identity::Site;
+use super::inbox::{Address, Inbox};
 use super::record::Task;
+use super::stacks::Stacks;
 use super::table::Table;
-use crate::scheduler::driver::inbox::Address;
-use crate::scheduler::wait::token::{Reason, Token};
-use crate::steps::Progress;
-use crate::sys::fifo::Fifo;
+use super::token::{Reason, Token};
+use super::unwinding::Unwinding;
+use crate::scheduler::base::{Pacer, Random, Settings};
+use crate::steps::{self, Progress};
 use crate::sys::prefetch;
 use crate::sys::stack::Reservation;
 use crate::sys::stack::root::Job;
 
-#[derive(Default)]
-pub(in crate::scheduler) struct Tasks {
+/// How far a run is on its way out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    /// Every task is cancelled, but shields still hold.
+    ShuttingDown,
+    /// Tasks have deadlocked even so, and shields no longer hold.
+    OverridingShields,
+}
+
+/// The public fields guard their own state.
+pub struct Tasks {
+    pub stacks: Stacks,
+    pub inbox: Arc<Inbox>,
+    pub pacer: Pacer,
+    /// Orders the arms of `select!`. With a seed, it also orders the run list and sets each turn's budget.
+    pub random: Random,
+    pub unwinding: Unwinding,
+    pub phase: Cell<Phase>,
     table: Table,
     /// The tasks that can run. A task is on it at most once.
-    run_list: Fifo<Rc<Task>>,
+    run_list: RefCell<VecDeque<Rc<Task>>>,
     alive: Cell<usize>,
     /// How many of the living are daemons.
     daemons: Cell<usize>,
@@ -34,6 +54,29 @@ pub(in crate::scheduler) struct Tasks {
     outside_waits: Cell<usize>,
     /// Whether a task has parked on a lock, a join or a scope since the last search for cycles began.
     is_cycle_possible: Cell<bool>,
+}
+
+impl Tasks {
+    pub fn new(settings: &Settings, inbox: Arc<Inbox>) -> Tasks {
+        Tasks {
+            stacks: Stacks::new(settings.stack_size),
+            inbox,
+            pacer: Pacer::new(settings.is_repeatable() || settings.spins()),
+            random: Random::new(settings.seed.unwrap_or(0)),
+            unwinding: Unwinding::new(),
+            phase: Cell::new(Phase::Running),
+            table: Table::default(),
+            run_list: RefCell::default(),
+            alive: Cell::new(0),
+            daemons: Cell::new(0),
+            last_id: Cell::new(0),
+            turns: Cell::new(0),
+            overtaken_until: Cell::new(0),
+            last_wait: Cell::new(0),
+            outside_waits: Cell::new(0),
+            is_cycle_possible: Cell::new(false),
+        }
+    }
 }
 
 /// The changes of state.
@@ -56,28 +99,28 @@ impl Tasks {
         task.occupy(self.last_id.get(), site, is_daemon);
         task.body.set_job(job, stack);
         let member = Member { slot: task.slot(), id: self.last_id.get() };
-        self.run_list.push(task);
+        self.run_list.borrow_mut().push_back(task);
         member
     }
 
     /// Takes the task at the front of the run list, for its turn. There must be one.
     #[inline(always)]
     pub fn next_ready(&self) -> Rc<Task> {
-        self.run_list.pop().expect("a round is no longer than the run list")
+        self.run_list.borrow_mut().pop_front().expect("a round is no longer than the run list")
     }
 
     /// As [`Tasks::next_ready`], for the task that has just been admitted.
     pub fn newest_ready(&self) -> Rc<Task> {
-        self.run_list.pop_newest().expect("a task has been admitted")
+        self.run_list.borrow_mut().pop_back().expect("a task has been admitted")
     }
 
     /// Puts a task that has yielded at the back of the run list.
     #[inline(always)]
     pub fn requeue(&self, task: Rc<Task>) {
-        self.run_list.push(task);
+        self.run_list.borrow_mut().push_back(task);
     }
 
-    /// Begins a wait of the running task, which must pause next. The token, or [`Tasks::wake`], makes it ready again.
+    /// Begins a wait of the running task, which must pause next. The token makes it ready again.
     #[inline(always)]
     pub fn open_wait(&self, task: &Task, label: &'static str, site: Site) -> Token {
         self.last_wait.update(|number| number + 1);
@@ -91,17 +134,7 @@ impl Tasks {
         let Some(task) = self.table.get(token.slot()) else { return false };
         let is_first = task.wait.end(token) || self.end_gated_wait(&task, token);
         if is_first {
-            self.run_list.push(task);
-        }
-        is_first
-    }
-
-    /// As [`Tasks::claim`], for a caller who knows that if `task` waits at all, it waits for this alone.
-    #[inline(always)]
-    pub fn wake(&self, task: Rc<Task>) -> bool {
-        let is_first = task.wait.end_whichever();
-        if is_first {
-            self.run_list.push(task);
+            self.run_list.borrow_mut().push_back(task);
         }
         is_first
     }
@@ -160,24 +193,26 @@ impl Tasks {
     /// How many tasks are on the run list.
     #[inline(always)]
     pub fn ready(&self) -> usize {
-        self.run_list.len()
+        self.run_list.borrow().len()
     }
 
     /// The task at `index` of the run list.
     #[inline(always)]
     pub fn ready_at(&self, index: usize) -> Option<Rc<Task>> {
-        self.run_list.get(index)
+        self.run_list.borrow().get(index).cloned()
     }
 
     /// Begins to load the record of the task at `index` of the run list.
     #[inline(always)]
     pub fn prefetch_at(&self, index: usize) {
-        self.run_list.address_at(index).into_iter().for_each(prefetch::counted::<Task>);
+        if let Some(task) = self.run_list.borrow().get(index) {
+            prefetch::counted::<Task>(Rc::as_ptr(task).addr());
+        }
     }
 
     /// Makes the task at `index` of the run list the next to run.
     pub fn move_to_front(&self, index: usize) {
-        self.run_list.swap(0, index);
+        self.run_list.borrow_mut().swap(0, index);
     }
 
     /// Lets the tasks from index `woken` of the run list on go before any that has yielded among the `recent` ones ahead.
@@ -189,8 +224,12 @@ impl Tasks {
             && self.turns() >= self.overtaken_until.get()
             && let Some(first) = (woken.saturating_sub(recent)..woken).find(has_yielded)
         {
-            self.run_list.move_tail(woken, first);
-            self.overtaken_until.set(self.turns() + self.ready() as u64);
+            let run_list = &mut *self.run_list.borrow_mut();
+            let overtaken = run_list.split_off(first);
+            let (yielded, woken) =
+                (overtaken.range(..woken - first), overtaken.range(woken - first..));
+            run_list.extend(woken.chain(yielded).cloned());
+            self.overtaken_until.set(self.turns() + run_list.len() as u64);
         }
     }
 
@@ -236,7 +275,6 @@ impl Tasks {
     }
 
     pub fn shrink_some(&self) -> Progress {
-        self.run_list.shrink();
-        self.table.shrink_some()
+        steps::shrink(&mut *self.run_list.borrow_mut()).then(|| self.table.shrink_some())
     }
 }

@@ -3,14 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-/// Longer durations are cut to this, so that no sum overflows.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
-
-/// `start + duration`, without a panic.
-#[inline]
-pub(crate) fn later(start: Instant, duration: Duration) -> Instant {
-    start.checked_add(duration.min(LONGEST)).unwrap_or(start)
-}
+use crate::scheduler::base::later;
 
 pub struct Clock {
     virtual_now: Cell<Option<Instant>>,

@@ -2,25 +2,24 @@
 
 use std::panic::Location;
 
-use crate::scheduler::current;
-use crate::scheduler::task::Site;
+use crate::scheduler::task::{Site, with_task};
 
 /// Runs a call that is made of several waits, so that dumps show its caller's line for them all. If such
 /// calls nest, the outermost wins.
 #[track_caller]
-pub(crate) fn on_behalf_of_caller<T>(call: impl FnOnce() -> T) -> T {
+pub fn on_behalf_of_caller<T>(call: impl FnOnce() -> T) -> T {
     at_site(Location::caller(), call)
 }
 
 /// As [`on_behalf_of_caller`], inside a closure, which has no caller's line of its own.
-pub(crate) fn at_site<T>(site: Site, call: impl FnOnce() -> T) -> T {
+pub fn at_site<T>(site: Site, call: impl FnOnce() -> T) -> T {
     struct ForgetCaller;
     impl Drop for ForgetCaller {
         fn drop(&mut self) {
-            current::with_task(|_, task| task.set_caller(None));
+            with_task(|_, task| task.set_caller(None));
         }
     }
-    let _outermost = current::with_task(|_, task| {
+    let _outermost = with_task(|_, task| {
         task.caller().is_none().then(|| {
             task.set_caller(Some(site));
             ForgetCaller

@@ -4,8 +4,7 @@ use std::io;
 use std::time::Instant;
 
 use super::event::Event;
-use super::token::{Reason, Token};
-use super::waiters::claim;
+use crate::scheduler::task::{Reason, SYSTEM_CALL, Token, claim};
 
 /// `None` never happens.
 impl<E: Event> Event for Option<E> {
@@ -44,7 +43,7 @@ impl<E: Event> Event for Option<E> {
 }
 
 /// An event, and what to make of its output when it happens.
-pub(crate) struct Map<E, F>(pub E, pub F);
+pub struct Map<E, F>(pub E, pub F);
 
 impl<E: Event, T, F: FnMut(E::Output) -> T> Event for Map<E, F> {
     type Output = T;
@@ -76,7 +75,7 @@ impl<E: Event, T, F: FnMut(E::Output) -> T> Event for Map<E, F> {
 
 /// Waits for a turn, such as a lock, and then for a call on a descriptor that is made with it. If the wait is given up,
 /// dropping this passes the turn on.
-pub(crate) struct InTurn<T, F, C> {
+pub struct InTurn<T, F, C> {
     turn: T,
     begin_call: Option<F>,
     call: Option<C>,
@@ -100,7 +99,7 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> Event for InTurn<T, F, C> {
     }
 
     fn cost(&self) -> u8 {
-        super::SYSTEM_CALL
+        SYSTEM_CALL
     }
 
     fn attempt(&mut self) -> Option<C::Output> {
@@ -138,7 +137,7 @@ impl<T: Event, F: FnOnce(T::Output) -> C, C: Event> Event for InTurn<T, F, C> {
 }
 
 /// A call that works in steps, and gives `Ok(None)` after each but the last. Other tasks and arms get a turn in between.
-pub(crate) struct InSteps<E> {
+pub struct InSteps<E> {
     step: E,
     has_more: bool,
 }

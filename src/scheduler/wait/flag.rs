@@ -7,15 +7,19 @@ use std::mem;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
+use super::event::{Event, Stoppable};
+use super::poll_budget::PollBudget;
+use super::sleeper::Sleeper;
 use super::woken::note_pending;
-use super::{Event, Key, PollBudget, Queue, Reason, Sleeper, Stoppable, Token, claim};
-use crate::scheduler::idle;
+use crate::panics::wake_ignoring_panic;
+use crate::scheduler::base::{Key, Queue};
+use crate::scheduler::task::{Reason, Token, claim};
 use crate::sys::sync::atomic::AtomicBool;
 use crate::sys::sync::atomic::Ordering::{Acquire, Release};
 use crate::sys::sync::{Mutex, lock};
 
 #[derive(Default)]
-pub(crate) struct WakeFlag {
+pub struct WakeFlag {
     is_set: AtomicBool,
     waiters: Mutex<Queue<Waiter>>,
 }
@@ -36,7 +40,7 @@ impl WakeFlag {
         while let Some(waiter) = line.pop() {
             match waiter {
                 Waiter::Sleeper(sleeper) => sleeper.wake(),
-                Waiter::Future(waker) => idle::call(waker),
+                Waiter::Future(waker) => wake_ignoring_panic(waker),
             }
         }
     }
@@ -66,7 +70,7 @@ impl WakeFlag {
 }
 
 /// The event of a [`WakeFlag`] being set.
-pub(crate) struct FlagSet<'a> {
+pub struct FlagSet<'a> {
     flag: &'a WakeFlag,
     label: &'static str,
     place: Option<Key>,
@@ -114,7 +118,7 @@ impl Stoppable for FlagSet<'_> {
 
 /// A future's wait for a flag. Its owner must [`end`](FlagWatch::end) it.
 #[derive(Default)]
-pub(crate) struct FlagWatch {
+pub struct FlagWatch {
     place: Option<Key>,
     budget: PollBudget,
 }

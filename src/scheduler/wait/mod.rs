@@ -1,241 +1,44 @@
-//! The one way to block: a wait on an [`Event`].
-//!
-//! A wait spends budget and checks for cancellation. Then it attempts the operation. If that cannot be
-//! done yet, it enlists a token with the event and parks the task. The first claim on the token decides
-//! how the wait ends. An event either hands its result over with the claim, or only wakes the task, which
-//! then makes another attempt.
-//!
-//! [`wait`] gives up when its task is cancelled. [`wait_to_end`] does not.
-//!
-//! An event's methods are called with no part of the scheduler borrowed.
+//! Waiting: the one way to block, in `park.rs`, and the events that other parts build on.
 
+mod alarm;
 mod any_of;
 mod blockers;
-pub(super) mod budget;
 mod call_site;
 mod compose;
-pub(super) mod event;
+mod event;
 mod flag;
-pub(super) mod gate;
+mod join;
+mod park;
+mod pending;
 mod poll_budget;
-pub(super) mod queue;
+mod scope;
 mod select;
 mod sleeper;
-pub(super) mod token;
-pub(super) mod unwinding;
 mod waiters;
-pub(super) mod waker;
-pub(super) mod woken;
+mod waker;
+mod waker_timer;
+mod woken;
 mod yielding;
 
-use std::panic::Location;
-use std::thread;
-use std::time::Duration;
-
-use super::task::identity::Site;
-use super::time::alarm::Alarm;
-use super::{cancel, current};
-use crate::sys::stack::root::{self, Pause};
-
-pub(crate) use any_of::AnyOf;
-pub(crate) use blockers::{join_group, note_blocked_by, note_unblocked};
-pub(crate) use budget::SYSTEM_CALL;
-pub(crate) use call_site::{at_site, on_behalf_of_caller};
-pub(crate) use compose::{InSteps, InTurn, Map};
-pub use event::Event;
-pub(crate) use event::{AskedToStop, GaveUp, Stoppable, cause_if_cancelled};
-pub(crate) use flag::{FlagSet, FlagWatch, WakeFlag};
-pub(crate) use poll_budget::{PollBudget, keep_budget_for_poll};
-pub(crate) use queue::{Key, Queue};
-pub(crate) use select::{Arm, Select, shuffle};
-pub(crate) use sleeper::Sleeper;
-pub use token::{Reason, Token};
-pub(crate) use waiters::{Ticket, Waiters, claim, is_open};
-pub(crate) use waker::{KeptWaker, OwnWaker};
-pub(crate) use woken::Woken;
-pub(crate) use woken::labelled;
-pub(crate) use yielding::{
+pub use alarm::Alarm;
+pub use any_of::AnyOf;
+pub use blockers::{join_group, note_blocked_by, note_unblocked};
+pub use call_site::{at_site, on_behalf_of_caller};
+pub use compose::{InSteps, InTurn, Map};
+pub use event::{Event, Stoppable};
+pub use flag::{FlagSet, FlagWatch, WakeFlag};
+pub use join::{TaskEnd, poll_end, stop_awaiting, wake_joiners};
+pub use park::{go_on_waiting, wait, wait_to_end, wait_unless_done, wait_within};
+pub use pending::poll_or_wait;
+pub use poll_budget::{PollBudget, keep_budget_for_poll};
+pub use scope::{Scope, report_panic_to_scope};
+pub use select::{Arm, Select, shuffle};
+pub use sleeper::Sleeper;
+pub use waiters::{Waiters, is_open};
+pub use waker::{OwnWaker, prefetch_waker, slot_of_waker};
+pub use waker_timer::{TimerState, WakerTimer};
+pub use woken::{Woken, labelled, note_pending};
+pub use yielding::{
     can_park, checkpoint, checkpoint_in_computation, is_panic_foreign, spend_budget,
     spend_budget_of, yield_at_next_call, yield_now,
 };
-
-#[inline(always)]
-#[track_caller]
-pub(crate) fn wait<E: Event + ?Sized>(event: &mut E) -> Result<E::Output, GaveUp> {
-    checkpoint(event.cost())?;
-    go_on_waiting(event, None)
-}
-
-/// As [`wait`], for the end of some work. If that has ended by the time a cancelled caller runs again, it succeeds.
-#[inline(always)]
-#[track_caller]
-pub(crate) fn wait_unless_done<E: Event<Output = ()>>(
-    end: &mut E,
-    is_done: impl FnOnce() -> bool,
-) -> Result<(), GaveUp> {
-    wait(end).or_else(|cause| is_done().then(cancel::take_back_failure).ok_or(cause))
-}
-
-/// Waits for `event`, and for no longer than `limit`. The event is always attempted first.
-#[inline(always)]
-#[track_caller]
-pub(crate) fn wait_within<E: Event>(
-    event: &mut E,
-    limit: Option<Duration>,
-) -> Result<E::Output, GaveUp> {
-    checkpoint(event.cost())?;
-    go_on_waiting(event, limit.map(Alarm::after).as_mut())
-}
-
-/// The rest of a wait, for a call that has passed its [`checkpoint`].
-///
-/// The alarm comes by reference, because the compiler then leaves no trace of it in a plain wait.
-#[inline(always)]
-#[track_caller]
-pub(crate) fn go_on_waiting<E: Event + ?Sized>(
-    event: &mut E,
-    mut alarm: Option<&mut Alarm>,
-) -> Result<E::Output, GaveUp> {
-    loop {
-        if let Some(output) = event.attempt() {
-            return Ok(output);
-        }
-        if alarm.as_mut().is_some_and(|alarm| alarm.attempt().is_some()) {
-            return Err(time_out(event));
-        }
-        let Some(token) = open_wait(event.label(), Location::caller()) else {
-            match event.block_thread(alarm.as_deref_mut().map(Alarm::deadline)) {
-                Some(output) => return Ok(output),
-                None => continue,
-            }
-        };
-        match park(event, alarm.as_deref_mut(), token?) {
-            (Some(output), _) => return Ok(output),
-            (None, Reason::CANCELLED) => return Err(cancel::fail_call()),
-            (None, Reason::TIMED_OUT) => return Err(time_out(event)),
-            (None, _) => {}
-        }
-    }
-}
-
-#[inline]
-fn time_out(event: &(impl Event + ?Sized)) -> GaveUp {
-    if event.is_transfer() { cancel::cut_short(GaveUp::TimedOut) } else { GaveUp::TimedOut }
-}
-
-/// Waits for work that must not outlive the call, such as tasks that borrow from the caller.
-///
-/// It returns only when the event has happened, even if the task is cancelled or unwinding. A
-/// cancellation asks the work to stop, once, and the wait goes on.
-#[track_caller]
-pub(crate) fn wait_to_end<E: Stoppable>(event: &mut E) -> E::Output {
-    let (site, mut has_asked) = (Location::caller(), false);
-    loop {
-        if let Some(output) = event.attempt() {
-            return output;
-        }
-        if !has_asked && cancel::is_caller_cancelled() {
-            has_asked = true;
-            event.ask_to_stop();
-            continue;
-        }
-        let label = event.label();
-        let token = current::with_task(|scheduler, task| {
-            scheduler.unwinding.note_parking();
-            scheduler.tasks.open_wait(task, label, site)
-        });
-        let Some(token) = token else { current::needs_task(&format!("waiting for {label}")) };
-        if let (Some(output), _) = park(event, None, token) {
-            return output;
-        }
-    }
-}
-
-/// Begins a wait of the running task, unless it may not park. `None` outside a task.
-///
-/// Inlined in a debug build, it would make the stack of every parked task larger.
-#[cfg_attr(not(debug_assertions), inline(always))]
-fn open_wait(label: &'static str, site: Site) -> Option<Result<Token, GaveUp>> {
-    current::with_task(
-        #[inline(always)]
-        |scheduler, task| {
-            let is_cancelled = task.position.is_cancelled();
-            if (is_cancelled | thread::panicking())
-                && (is_cancelled || scheduler.unwinding.is_running_task())
-            {
-                return Err(cancel::fail_call());
-            }
-            Ok(scheduler.tasks.open_wait(task, label, site))
-        },
-    )
-}
-
-/// Pauses the task until `token` is claimed. Returns what was handed over, and why the wait ended.
-#[inline(always)]
-fn park<E: Event + ?Sized>(
-    event: &mut E,
-    mut alarm: Option<&mut Alarm>,
-    token: Token,
-) -> (Option<E::Output>, Reason) {
-    event.enlist(token);
-    if let Some(alarm) = &mut alarm {
-        alarm.enlist(token.because(Reason::TIMED_OUT));
-    }
-    root::pause(Pause::Parked);
-    let reason = current::with_task(|_, task| task.wait.reason()).expect("only a task parks");
-    if let Some(alarm) = alarm {
-        alarm.delist(reason);
-    }
-    (event.delist(reason), reason)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Builder, time, timeout};
-
-    const SECOND: Duration = Duration::from_secs(1);
-
-    /// Work that would take an hour, and takes a second to stop.
-    struct Slow {
-        end: Alarm,
-        asked: u32,
-    }
-
-    impl Event for Slow {
-        type Output = ();
-
-        fn label(&self) -> &'static str {
-            "slow work"
-        }
-
-        fn attempt(&mut self) -> Option<()> {
-            self.end.attempt()
-        }
-
-        fn enlist(&mut self, token: Token) {
-            self.end.enlist(token);
-        }
-
-        fn delist(&mut self, reason: Reason) -> Option<()> {
-            self.end.delist(reason)
-        }
-    }
-
-    impl Stoppable for Slow {
-        fn ask_to_stop(&mut self) {
-            (self.end, self.asked) = (Alarm::after(SECOND), self.asked + 1);
-        }
-    }
-
-    #[test]
-    fn a_timeout_asks_work_to_stop_and_the_wait_ends_only_when_it_has() {
-        let outcome = Builder::new().virtual_time().run(|| {
-            let (start, mut work) =
-                (time::now(), Slow { end: Alarm::after(3600 * SECOND), asked: 0 });
-            let wait = || std::io::Result::Ok((wait_to_end(&mut work), time::now() - start));
-            (timeout(5 * SECOND, wait).unwrap().1, work.asked)
-        });
-        assert_eq!(outcome.unwrap(), (6 * SECOND, 1));
-    }
-}

@@ -2,13 +2,13 @@
 
 use std::task::{Context, Poll};
 
-use crate::scheduler::current;
+use crate::scheduler::task::{with_task, with_tasks};
 
 /// One future's claim on the budget. With none left, the future is pending for one turn.
 ///
 /// It is never refused twice in a row, or a busy future that the same task polls first would starve it.
 #[derive(Default)]
-pub(crate) struct PollBudget {
+pub struct PollBudget {
     was_refused: bool,
 }
 
@@ -16,11 +16,11 @@ impl PollBudget {
     /// Ready if the future may do its work. Call [`PollBudget::spend`] when it has.
     #[inline]
     pub fn check(&mut self, context: &Context<'_>) -> Poll<()> {
-        if self.was_refused || current::with_task(|_, task| task.budget.left()) != Some(0) {
+        if self.was_refused || with_task(|_, task| task.budget.left()) != Some(0) {
             return Poll::Ready(());
         }
         self.was_refused = true;
-        current::with_scheduler(|scheduler| scheduler.pacer.note_yield());
+        with_tasks(|tasks| tasks.pacer.note_yield());
         context.waker().wake_by_ref();
         Poll::Pending
     }
@@ -28,7 +28,7 @@ impl PollBudget {
     #[inline]
     pub fn spend(&mut self, cost: u8) {
         self.was_refused = false;
-        current::with_task(|_, task| task.budget.spend_what_is_left(cost));
+        with_task(|_, task| task.budget.spend_what_is_left(cost));
     }
 
     /// Both of those.
@@ -40,6 +40,6 @@ impl PollBudget {
 
 /// Makes the next call yield unless plenty is left, so that a future which is polled only once is not refused.
 #[inline]
-pub(crate) fn keep_budget_for_poll() {
-    current::with_task(|_, task| task.budget.is_low().then(|| task.budget.spend_all()));
+pub fn keep_budget_for_poll() {
+    with_task(|_, task| task.budget.is_low().then(|| task.budget.spend_all()));
 }

@@ -3,20 +3,19 @@
 use std::ops::DerefMut;
 
 use super::event::Event;
-use super::token::{Reason, Token};
-use crate::scheduler::current;
+use crate::scheduler::task::{Reason, Token, with_tasks};
 
 /// Puts arms in a random order. A random starting point would not do: it would favour the arm after one
 /// that is never ready.
 #[inline(always)]
-pub(crate) fn shuffle<T>(arms: &mut [T]) {
-    current::with_scheduler(|scheduler| {
-        (1..arms.len()).for_each(|index| arms.swap(index, scheduler.random.below(index + 1)));
+pub fn shuffle<T>(arms: &mut [T]) {
+    with_tasks(|tasks| {
+        (1..arms.len()).for_each(|index| arms.swap(index, tasks.random.below(index + 1)));
     });
 }
 
 /// An event that keeps its own result, so that events of different types fit in one slice.
-pub(crate) struct Arm<E: Event> {
+pub struct Arm<E: Event> {
     event: E,
     output: Option<E::Output>,
 }
@@ -76,7 +75,7 @@ impl<E: Event> Event for Arm<E> {
 const NO_ARM: usize = usize::MAX;
 
 /// Attempts its events in order, and gives the index of the one that happened.
-pub(crate) struct Select<'a, P> {
+pub struct Select<'a, P> {
     label: &'static str,
     events: &'a mut [P],
     /// The event that woke the task. It gets the first attempt, as others may be waiting behind it.

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::token::Token;
-use crate::scheduler::driver::inbox::{Address, Mail};
-use crate::scheduler::{current, time};
+use crate::scheduler::task::{Address, Token, claim_from_anywhere, with_task};
+use crate::scheduler::time;
 use crate::sys::sync::{self, Thread};
 
-pub(crate) struct Sleeper(Who);
+pub struct Sleeper(Who);
 
 enum Who {
     Task(Token, Arc<Address>),
@@ -20,9 +19,9 @@ impl Sleeper {
     /// wake it, there is no deadlock while that wait lasts.
     #[inline]
     pub fn task(token: Token) -> Sleeper {
-        let address = current::with_task(|scheduler, task| {
-            let address = task.address(&scheduler.inbox);
-            scheduler.tasks.open_gate(task, address);
+        let address = with_task(|tasks, task| {
+            let address = task.address(&tasks.inbox);
+            tasks.open_gate(task, address);
             address.clone()
         });
         Sleeper(Who::Task(token, address.expect("only a task has a token")))
@@ -58,11 +57,7 @@ impl Sleeper {
     pub fn wake(self) {
         match self.0 {
             Who::Thread(thread) => thread.unpark(),
-            Who::Task(token, address) => {
-                if current::with_owner_of(address.inbox(), |it| it.tasks.claim(token)).is_none() {
-                    address.inbox().post(Mail::Wake(token));
-                }
-            }
+            Who::Task(token, address) => claim_from_anywhere(token, address.inbox()),
         }
     }
 
@@ -76,12 +71,10 @@ impl Sleeper {
 impl Sleeper {
     /// For models, which have no scheduler: one parked task, as each arm of its select stands for it.
     pub fn arms_of_a_parked_task<const N: usize>() -> [Sleeper; N] {
-        use crate::scheduler::driver::inbox::Inbox;
-        use crate::scheduler::task::Slot;
+        use crate::scheduler::task::{Inbox, Slot, WaitState};
 
         let (site, poller) = (std::panic::Location::caller(), std::sync::Weak::new());
-        let (wait, address) =
-            (super::token::WaitState::new(site), Address::new(Inbox::new(poller)));
+        let (wait, address) = (WaitState::new(site), Address::new(Inbox::new(poller)));
         let (token, address) = (wait.open(1, Slot::new(0), "", site), Arc::new(address));
         wait.require_gate(address.gate());
         [(); N].map(|()| Sleeper(Who::Task(token, address.clone())))

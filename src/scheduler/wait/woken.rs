@@ -8,11 +8,8 @@ use std::time::Instant;
 
 use super::event::Event;
 use super::sleeper::Sleeper;
-use super::token::{Reason, Token};
-use super::waiters::claim;
 use super::waker::OwnWaker;
-use crate::scheduler::current;
-use crate::scheduler::task::identity::Slot;
+use crate::scheduler::task::{Reason, Slot, Token, claim, with_task};
 
 /// What a poll was seen to wait for. Only this crate's own futures say.
 #[derive(Clone, Copy)]
@@ -23,35 +20,36 @@ struct Awaited {
     joins: Option<Slot>,
 }
 
-/// What the latest poll has said. It names the task, because a poll may park and let others be made.
-#[derive(Default)]
-pub(in crate::scheduler) struct LatestPoll(Cell<Option<(Slot, Awaited)>>);
+thread_local! {
+    /// What the latest poll has said. It names the task, because a poll may park and let others be made.
+    static LATEST_POLL: Cell<Option<(Slot, Awaited)>> = const { Cell::new(None) };
+}
 
-impl LatestPoll {
-    #[inline]
-    fn take(&self, task: Slot) -> Option<Awaited> {
-        self.0.take().filter(|(by, _)| *by == task).map(|(_, awaited)| awaited)
-    }
+#[inline]
+fn take_latest_poll(task: Slot) -> Option<Awaited> {
+    LATEST_POLL.take().filter(|(by, _)| *by == task).map(|(_, awaited)| awaited)
 }
 
 /// Notes that a future which the running task polls is pending. `joins` is the task that it waits for, if any.
 #[inline]
-pub(in crate::scheduler) fn note_pending(label: &'static str, joins: Option<Slot>) {
-    current::with_task(|scheduler, task| {
-        let awaited = match scheduler.latest_poll.take(task.slot()) {
+pub fn note_pending(label: &'static str, joins: Option<Slot>) {
+    with_task(|_, task| {
+        let awaited = match take_latest_poll(task.slot()) {
             Some(first) => Awaited { joins: joins.filter(|_| joins == first.joins), ..first },
             None => Awaited { label, joins },
         };
-        scheduler.latest_poll.0.set(Some((task.slot(), awaited)));
+        LATEST_POLL.set(Some((task.slot(), awaited)));
     });
 }
 
 /// Polls `future`, and has dumps say that it waits for `label` unless one of this crate's futures says more.
-pub(crate) async fn labelled<F: Future>(label: &'static str, future: F) -> F::Output {
+pub async fn labelled<F: Future>(label: &'static str, future: F) -> F::Output {
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|context| {
         let polled = future.as_mut().poll(context);
-        polled.is_pending().then(|| note_pending(label, None));
+        if polled.is_pending() {
+            note_pending(label, None);
+        }
         polled
     })
     .await
@@ -60,7 +58,7 @@ pub(crate) async fn labelled<F: Future>(label: &'static str, future: F) -> F::Ou
 const UNKNOWN: Awaited = Awaited { label: "a future", joins: None };
 
 /// `W` is an [`OwnWaker`], or a reference to one.
-pub(crate) struct Woken<W = OwnWaker> {
+pub struct Woken<W = OwnWaker> {
     waker: W,
     awaited: Awaited,
 }
@@ -92,7 +90,7 @@ impl<W: Borrow<OwnWaker>> Woken<W> {
     #[inline]
     pub fn poll<F: Future>(&mut self, future: Pin<&mut F>) -> Option<F::Output> {
         let polled = self.waker().poll(future);
-        let said = current::with_task(|it, task| it.latest_poll.take(task.slot()));
+        let said = with_task(|_, task| take_latest_poll(task.slot()));
         self.awaited = said.flatten().unwrap_or(UNKNOWN);
         if let Poll::Ready(output) = polled { Some(output) } else { None }
     }
@@ -119,9 +117,9 @@ impl<W: Borrow<OwnWaker>> Event for Woken<W> {
         } else if has_clones {
             self.waker().count_wait(true);
         } else if self.awaited.joins.is_some() && token.is_outside_select() {
-            current::with_task(|scheduler, task| {
+            with_task(|tasks, task| {
                 task.wait.set_joins(self.awaited.joins);
-                scheduler.tasks.note_blocked();
+                tasks.note_blocked();
             });
         }
     }
@@ -130,7 +128,7 @@ impl<W: Borrow<OwnWaker>> Event for Woken<W> {
     fn delist(&mut self, _: Reason) -> Option<()> {
         self.waker().flag().end_wait();
         self.waker().count_wait(false);
-        current::with_task(|_, task| task.wait.set_joins(None));
+        with_task(|_, task| task.wait.set_joins(None));
         None
     }
 

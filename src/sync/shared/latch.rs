@@ -8,11 +8,10 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 use std::{fmt, io};
 
-use crate::scheduler::cancel::{self, Region};
-use crate::scheduler::wait::{
-    Event, FlagSet, FlagWatch, GaveUp, Reason, Token, WakeFlag, at_site, wait,
+use crate::scheduler::{
+    self, Event, FlagSet, FlagWatch, GaveUp, Reason, Region, Token, WakeFlag, at_site, in_task,
+    needs_task, wait,
 };
-use crate::scheduler::{in_task, needs_task};
 use crate::select::arms::RecvArm;
 use crate::{is_cancelled, scope, task};
 
@@ -116,7 +115,7 @@ impl Latch {
         let site = Location::caller();
         let watch = || match at_site(site, || self.wait()) {
             // That is how the watcher is told that the work is over. It cuts nothing short.
-            Err(error) if is_cancelled(&error) => cancel::take_back_failure(),
+            Err(error) if is_cancelled(&error) => scheduler::take_back_failure(),
             outcome => {
                 failure.set(outcome.err());
                 region.cancel();

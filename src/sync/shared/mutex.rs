@@ -12,7 +12,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::{fmt, io};
 
 use super::permits::Permits;
-use crate::scheduler::wait::{Event, Map};
+use crate::scheduler::{Event, Map};
 
 /// Gives one task or thread at a time access to its data. Unlike std's, it may be held across a wait.
 ///

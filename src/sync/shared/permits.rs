@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use crate::scheduler::wait::{Event, Key, Reason, Sleeper, Token, wait_within};
+use crate::scheduler::{Event, Key, Reason, Sleeper, Token, wait_within};
 use crate::sync::tally::Tally;
 use crate::sys::sync::{Mutex, MutexGuard, lock};
 

@@ -116,12 +116,6 @@ impl Ring {
             Request::Send(bytes) => {
                 opcode::Send::new(fd, bytes.as_ptr(), len(bytes)).flags(libc::MSG_NOSIGNAL).build()
             }
-            Request::Ready(Direction::Read) => {
-                opcode::PollAdd::new(fd, libc::POLLIN as u32).build()
-            }
-            Request::Ready(Direction::Write) => {
-                opcode::PollAdd::new(fd, libc::POLLOUT as u32).build()
-            }
         };
         // SAFETY: the caller's promise.
         unsafe { self.push(&call.user_data(tag.into())) };

@@ -11,18 +11,10 @@ use super::descriptor::{self, AsRawFd, BorrowedFd};
 cfg_if::cfg_if! {
     if #[cfg(all(target_os = "linux", not(polling_test_poll_backend)))] {
         pub(crate) use super::epoll_wait::Found;
-        use super::epoll_wait::{Bell, add_in_edge_mode};
-
-        pub(crate) const HAS_EDGE_MODE: bool = true;
+        use super::epoll_wait::Notifier;
     } else {
         pub(crate) use crate::sys::plain_wait::Found;
-        use crate::sys::plain_wait::Bell;
-
-        pub(crate) const HAS_EDGE_MODE: bool = false;
-
-        fn add_in_edge_mode(_: &polling::Poller, _: BorrowedFd<'_>, _: usize) -> io::Result<()> {
-            Err(io::ErrorKind::Unsupported.into())
-        }
+        use crate::sys::plain_wait::Notifier;
     }
 }
 
@@ -36,25 +28,22 @@ pub(crate) fn note_shutdown(_: descriptor::RawFd, _: std::net::Shutdown) {}
 pub(crate) fn forget_shutdown(_: descriptor::RawFd) {}
 
 pub(crate) struct Selector {
-    /// Declared before the bell, so that it is dropped first.
+    /// Declared before the notifier, so that it is dropped first.
     inner: polling::Poller,
-    bell: Bell,
+    notifier: Notifier,
 }
 
 impl Selector {
     pub fn new() -> io::Result<Selector> {
         let _placeholders = descriptor::fill_closed_standard_streams();
         let inner = polling::Poller::new()?;
-        Ok(Selector { bell: Bell::new(&inner)?, inner })
+        Ok(Selector { notifier: Notifier::new(&inner)?, inner })
     }
 
     /// # Safety
     ///
     /// If this succeeds, `fd` is deleted before it closes.
-    pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event, is_edge: bool) -> io::Result<()> {
-        if is_edge {
-            return add_in_edge_mode(&self.inner, fd, event.key);
-        }
+    pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event) -> io::Result<()> {
         // SAFETY: the caller's promise.
         let added = unsafe { self.inner.add_with_mode(fd.as_raw_fd(), event, PollMode::Level) };
         // On kqueue, `polling` lists a descriptor that was refused, and would refuse its number ever after. One
@@ -81,12 +70,6 @@ impl Selector {
         found.wait(&self.inner, room, limit)
     }
 
-    /// Each event, and whether it is known to tell of data and of nothing else.
-    #[inline]
-    pub fn found(&self, found: &Found) -> impl Iterator<Item = (Event, bool)> {
-        found.iter(&self.bell)
-    }
-
     #[inline(always)]
     pub fn watched_by_looking(&self) -> [usize; 0] {
         []
@@ -96,7 +79,7 @@ impl Selector {
 
     #[inline]
     pub fn notify(&self) -> io::Result<()> {
-        self.bell.ring(&self.inner)
+        self.notifier.notify(&self.inner)
     }
 
     #[cfg(all(target_os = "linux", feature = "io-uring"))]

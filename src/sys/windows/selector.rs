@@ -15,7 +15,6 @@ pub(crate) use super::shutdowns::{forget_shutdown, note_shutdown};
 use crate::back_off;
 use crate::sys::{lock, plain_wait};
 
-pub(crate) const HAS_EDGE_MODE: bool = false;
 pub(crate) const HAS_BLIND_SPOTS: bool = false;
 pub(crate) const REPORTS_SHUTDOWN: bool = false;
 
@@ -51,6 +50,12 @@ pub(crate) struct Found {
     others: Vec<Event>,
 }
 
+impl Found {
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        self.sockets.events().chain(self.others.iter().copied())
+    }
+}
+
 struct Others {
     /// By key. Each is open while this is locked, since it is deleted before it closes.
     watched: BTreeMap<usize, (RawFd, Event)>,
@@ -79,7 +84,7 @@ impl Selector {
     /// # Safety
     ///
     /// If this succeeds, `fd` is deleted before it closes.
-    pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event, _is_edge: bool) -> io::Result<()> {
+    pub unsafe fn add(&self, fd: BorrowedFd<'_>, event: Event) -> io::Result<()> {
         match fd.as_raw_fd() {
             RawFd::Socket(it) => {
                 // SAFETY: the caller's promise.
@@ -169,11 +174,6 @@ impl Selector {
         }
         let needs_looks = |(fd, _): &(RawFd, Event)| !matches!(fd, RawFd::WriteBehind(_));
         others.watched.values().any(needs_looks).then(|| pause_after(others.last_news.elapsed()))
-    }
-
-    /// Each event, and whether it is known to tell of data and of nothing else.
-    pub fn found(&self, found: &Found) -> impl Iterator<Item = (Event, bool)> {
-        found.sockets.events().chain(found.others.iter().copied()).map(|event| (event, false))
     }
 
     pub fn watched_by_looking(&self) -> Vec<usize> {

@@ -7,9 +7,7 @@
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Acquire;
 
-use crate::scheduler::current;
-use crate::scheduler::task::identity::Site;
-use crate::scheduler::task::record::Task;
+use crate::scheduler::task::{Site, Task, place_of_task};
 
 /// A task's number and spawn site. `None` while the dispatcher does work of its own.
 pub(super) type Running = Option<(u64, Site)>;
@@ -21,7 +19,7 @@ unsafe impl Send for RunningReader {}
 
 impl RunningReader {
     pub fn of_this_thread() -> RunningReader {
-        RunningReader(current::place_of_task())
+        RunningReader(place_of_task())
     }
 
     /// # Safety

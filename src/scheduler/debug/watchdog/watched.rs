@@ -6,9 +6,9 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::running::{Running, RunningReader};
-use super::{FORGOTTEN, IDLE, Signs};
-use crate::scheduler::settings::Watching;
-use crate::scheduler::task::identity::Identity;
+use super::signs::{FORGOTTEN, IDLE, Signs};
+use crate::scheduler::base::Watching;
+use crate::scheduler::task::Identity;
 use crate::sys::lock;
 use crate::sys::standard::write_error;
 use crate::sys::thread_clock::ThreadClock;

@@ -1,0 +1,41 @@
+//! How each part of the scheduler finds its own state, without knowing the parts above it.
+//!
+//! A part keeps a pointer to its state in a thread-local, for as long as a run lasts. The frame of `run` owns the state
+//! itself, because `process::exit` runs thread-local destructors on the calling task's stack, and they must not free that
+//! stack.
+//!
+//! A closure that is given to [`with`] must not call user code. User code can suspend a coroutine, and resume it after the
+//! run has ended. That is why nothing outside the scheduler can call these functions. The closure may pause its task,
+//! since a run outlives all its tasks.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+use std::thread::LocalKey;
+
+/// Null outside a run.
+pub struct Current<T>(Cell<*const T>);
+
+impl<T> Current<T> {
+    pub const fn none() -> Current<T> {
+        Current(Cell::new(ptr::null()))
+    }
+}
+
+/// Makes `state` the current one while `work` runs. `work` must not unwind, and there must be no current one yet.
+pub fn enter<T, R>(place: &'static LocalKey<Current<T>>, state: &T, work: impl FnOnce() -> R) -> R {
+    place.with(|current| current.0.set(state));
+    let result = work();
+    place.with(|current| current.0.set(ptr::null()));
+    result
+}
+
+/// Calls `work` if this thread is inside a run.
+#[inline(always)]
+pub fn with<T, R>(place: &'static LocalKey<Current<T>>, work: impl FnOnce(&T) -> R) -> Option<R> {
+    // SAFETY: the pointer is set only while `enter` borrows the state, and by the module's rule `work` ends before
+    // that does.
+    let state = unsafe { place.with(|current| current.0.get()).as_ref() }?;
+    Some(work(state))
+}

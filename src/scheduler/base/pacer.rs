@@ -1,0 +1,204 @@
+//! Decides when a busy dispatcher polls descriptors, timers and the inbox.
+//!
+//! A poll costs as much as dozens of turns, so polls are spaced by elapsed time. Even the tick counter
+//! costs about one turn to read, so it is read only every few turns, and after a round in which a task has yielded.
+
+use std::cell::Cell;
+
+use crate::sys::ticks;
+
+/// Bounds the delay beside tasks that compute for long, and wake each other in turn.
+const TURNS_PER_READING: isize = 4;
+
+/// While no task awaits an event, a poll would only do upkeep. Skipping readings then saves 5% of a round trip
+/// over a channel.
+const MOST_READINGS_SKIPPED: u8 = 15;
+
+/// One poll in about 20 µs keeps a socket's latency low and takes a few per cent of the thread.
+const POLLS_PER_SECOND: u64 = 50_000;
+
+/// Polls come only between rounds, so this bounds the delay beside many busy tasks.
+pub const TURNS_PER_ROUND: usize = 16;
+
+/// A loop that computes gets this many polls' time, about 200 µs, before a checkpoint ends its turn.
+const POLLS_PER_LONG_TURN: u64 = 10;
+
+pub struct Pacer {
+    turns_before_reading: Cell<isize>,
+    turns_per_reading: isize,
+    /// The count of turns before which there is no poll.
+    put_off_until: Cell<u64>,
+    /// The tick of the last poll.
+    last_poll: Cell<u64>,
+    ticks_per_poll: u64,
+    readings_skipped: Cell<u8>,
+    most_readings_skipped: u8,
+    /// The budget that was left at the last [`Pacer::is_turn_long`], and the tick of that turn's first.
+    computing: Cell<(u8, u64)>,
+}
+
+pub struct Slice {
+    start: u64,
+    ticks: u64,
+}
+
+impl Slice {
+    pub fn is_over(&self) -> bool {
+        ticks::now().wrapping_sub(self.start) >= self.ticks
+    }
+}
+
+impl Pacer {
+    /// With `ignores_time`, a poll follows every round that has not been put off.
+    pub fn new(ignores_time: bool) -> Pacer {
+        let (turns_per_reading, most_readings_skipped, ticks_per_poll) = match ignores_time {
+            true => (0, 0, 0),
+            false => {
+                (TURNS_PER_READING, MOST_READINGS_SKIPPED, ticks::per_second() / POLLS_PER_SECOND)
+            }
+        };
+        Pacer {
+            turns_before_reading: Cell::new(turns_per_reading),
+            turns_per_reading,
+            put_off_until: Cell::new(0),
+            last_poll: Cell::new(0),
+            ticks_per_poll,
+            readings_skipped: Cell::new(0),
+            most_readings_skipped,
+            computing: Cell::new((0, 0)),
+        }
+    }
+
+    /// How many turns the next round has, when so many tasks are `ready`.
+    #[inline(always)]
+    pub fn round_length(&self, ready: usize) -> usize {
+        ready.min(TURNS_PER_ROUND)
+    }
+
+    /// Puts off the next poll until the tasks that are `ready` have run. An earlier poll would only
+    /// find the descriptors that have just woken them.
+    pub fn put_off_poll(&self, ready: usize, turns_so_far: u64) {
+        self.turns_before_reading.set(self.turns_per_reading);
+        self.put_off_until.set(turns_so_far + ready as u64);
+    }
+
+    /// Notes that a task gives way with work left. Its turn may have been long, so the ticks are read after this round.
+    #[inline(always)]
+    pub fn note_yield(&self) {
+        self.turns_before_reading.set(0);
+    }
+
+    /// Whether the running task has computed for long since it first asked in this turn. It must spend budget between
+    /// two questions, as a budget that has not shrunk is the sign of a new turn. A wrong guess costs one yield.
+    #[inline]
+    pub fn is_turn_long(&self, budget_left: u8) -> bool {
+        let ((left_before, since), now) = (self.computing.get(), ticks::now());
+        let since = if budget_left < left_before { since } else { now };
+        self.computing.set((budget_left, since));
+        self.ticks_per_poll > 0
+            && now.wrapping_sub(since) > POLLS_PER_LONG_TURN * self.ticks_per_poll
+    }
+
+    /// The time from now until the next poll is due.
+    pub fn begin_slice(&self) -> Slice {
+        Slice { start: ticks::now(), ticks: self.ticks_per_poll }
+    }
+
+    /// Counts a round of `turns`, and says whether it is time to ask [`Pacer::is_poll_due`].
+    #[inline(always)]
+    pub fn is_reading_due(&self, turns: usize) -> bool {
+        // This goes below zero in a round that is longer than the turns that were left.
+        let left = self.turns_before_reading.get() - turns as isize;
+        if left > 0 {
+            self.turns_before_reading.set(left);
+            return false;
+        }
+        self.turns_before_reading.set(self.turns_per_reading);
+        true
+    }
+
+    #[inline(always)]
+    pub fn is_poll_due(&self, turns_so_far: u64, is_event_awaited: impl FnOnce() -> bool) -> bool {
+        self.is_poll_due_by(turns_so_far, || {
+            (!self.skips_reading(is_event_awaited())).then(ticks::now)
+        })
+    }
+
+    #[inline(always)]
+    fn skips_reading(&self, is_event_awaited: bool) -> bool {
+        let skipped = self.readings_skipped.get();
+        let skips = !is_event_awaited && skipped < self.most_readings_skipped;
+        self.readings_skipped.set(if skips { skipped + 1 } else { 0 });
+        skips
+    }
+
+    #[inline(always)]
+    fn is_poll_due_by(&self, turns_so_far: u64, read_ticks: impl FnOnce() -> Option<u64>) -> bool {
+        if turns_so_far < self.put_off_until.get() {
+            return false;
+        }
+        let Some(now) = read_ticks() else { return false };
+        let is_due = now.wrapping_sub(self.last_poll.get()) >= self.ticks_per_poll;
+        if is_due {
+            self.last_poll.set(now);
+        }
+        is_due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Gives single turns that each take `ticks_per_turn`, and counts them up to the next poll.
+    fn turns_until_poll(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
+        let start = pacer.last_poll.get();
+        let after = |turns: u64| move || Some(start.wrapping_add(turns * ticks_per_turn));
+        (1..)
+            .find(|&turns| pacer.is_reading_due(1) && pacer.is_poll_due_by(turns, after(turns)))
+            .unwrap()
+    }
+
+    #[test]
+    fn short_turns_go_by_time_and_long_ones_by_count() {
+        let pacer = Pacer { ticks_per_poll: 1000, ..Pacer::new(false) };
+        assert_eq!([1, 10, 1_000_000].map(|ticks| turns_until_poll(&pacer, ticks)), [1000, 100, 4]);
+    }
+
+    #[test]
+    fn a_yield_is_followed_by_a_reading() {
+        let pacer = Pacer::new(false);
+        pacer.note_yield();
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 1);
+    }
+
+    #[test]
+    fn a_poll_is_put_off_until_the_woken_have_run_even_if_one_yields() {
+        let pacer = Pacer::new(false);
+        pacer.put_off_poll(16, 0);
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 16);
+        pacer.put_off_poll(17, 0);
+        pacer.note_yield();
+        assert_eq!(turns_until_poll(&pacer, 1 << 40), 17);
+    }
+
+    #[test]
+    fn readings_are_skipped_only_while_no_event_is_awaited_and_never_for_long() {
+        let pacer = Pacer::new(false);
+        assert!(pacer.skips_reading(false) && !pacer.skips_reading(true));
+        assert_eq!((0..100).position(|_| !pacer.skips_reading(false)), Some(15));
+    }
+
+    #[test]
+    fn ticks_that_jump_back_bring_a_poll_at_once() {
+        let pacer = Pacer::new(false);
+        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, || Some(now))));
+    }
+
+    #[test]
+    fn without_time_every_round_has_a_poll_and_none_is_long() {
+        let pacer = Pacer::new(true);
+        assert_eq!([0, 0].map(|ticks| turns_until_poll(&pacer, ticks)), [1, 1]);
+        assert_eq!([3, 1000].map(|ready| pacer.round_length(ready)), [3, 16]);
+    }
+}

@@ -1,0 +1,235 @@
+//! Holding a virtual clock for a real peer: the other end of a socket, if that is outside the run.
+//!
+//! Each socket that a run on virtual time uses gets a [`Conversation`], in which its reads and writes are noted. The clock
+//! holds while a task or a future waits on a socket that expects something from outside. That is decided just before
+//! each skip, because a library's reader may have begun to wait long before its request was written.
+//!
+//! An end is inside the run if the run was the last to use it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use super::descriptors::{Descriptors, Entry, WaitingLine, with_descriptors};
+use crate::scheduler::base::current::{self, Current};
+use crate::scheduler::base::later;
+use crate::scheduler::time::is_time_virtual;
+use crate::sys::poller::{DescriptorId, PollKey, Registrations};
+use crate::sys::socket_name::SocketName;
+use crate::sys::{Direction, lock};
+
+/// An answer can come in pieces, and nothing says which is the last. So the clock holds for a moment after each. Every
+/// exchange that leaves a reader waiting pays this, so it is short.
+const NEXT_PIECE: Duration = Duration::from_millis(10);
+
+/// The same where more is likely: after a connect, since some servers speak first; within a large answer, or one to
+/// several writes; and for room to write.
+const LIKELY_PIECE: Duration = Duration::from_millis(250);
+const LARGE_ANSWER: usize = 4 << 10;
+
+/// A new listener may be on its way to a thread of its own. It counts as inside only after this, or once a task uses it.
+const HANDING_OVER: Duration = Duration::from_millis(100);
+
+static HAS_BEEN_NEEDED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static PEERS: Current<Peers> = const { Current::none() };
+}
+
+/// False until the process has had a run on virtual time. Until then, sockets need note nothing.
+#[inline(always)]
+pub fn is_virtual_time_in_use() -> bool {
+    HAS_BEEN_NEEDED.load(Relaxed)
+}
+
+/// What a socket has done.
+#[derive(Clone, Copy)]
+pub enum Act {
+    /// It has been made by the caller, and may yet be handed to another thread.
+    Made,
+    Connected,
+    /// A call on it begins.
+    Used,
+    Wrote,
+    Read(usize),
+}
+
+/// The clones of a socket share one.
+#[derive(Default)]
+pub struct Conversation(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The [`Peers::run`] that has used the socket last. `None` after any other use.
+    run: Option<u64>,
+    name: Option<SocketName>,
+    inside_from: Option<Instant>,
+    /// The socket's handles in that run's poller.
+    handles: Vec<(PollKey, DescriptorId)>,
+    /// The writes in a row of the last question, and the bytes read since. The size of one read says little, since the
+    /// reader's buffer cuts it.
+    writes: u32,
+    answered: usize,
+    /// The real times until which a wait to read, and any wait, holds the clock.
+    answer_due: Option<Instant>,
+    more_due: Option<Instant>,
+    /// Whether it is in [`Peers::expecting`].
+    is_listed: bool,
+}
+
+impl Conversation {
+    /// `name` is asked for only if it is not known, or `is_renamed`.
+    pub fn note(
+        self: &Arc<Self>,
+        act: Act,
+        handle: &Registrations,
+        is_renamed: bool,
+        name: impl FnOnce() -> Option<SocketName>,
+    ) {
+        let mut state = lock(&self.0);
+        let noted = current::with(&PEERS, |peers| {
+            if !is_time_virtual() {
+                return None;
+            }
+            if state.run != Some(peers.run) {
+                *state = State { run: Some(peers.run), ..State::default() };
+            }
+            if is_renamed || state.name.is_none() {
+                state.name = name();
+                peers.introduce(self, state.name.as_ref());
+            }
+            with_descriptors(|descriptors| state.add_handle(handle, descriptors));
+            if state.follow(act, peers.hold_limit) && !std::mem::replace(&mut state.is_listed, true)
+            {
+                peers.expecting.borrow_mut().push(Arc::downgrade(self));
+            }
+            Some(())
+        });
+        if noted.flatten().is_none() {
+            state.run = None;
+        }
+    }
+}
+
+impl State {
+    fn add_handle(&mut self, handle: &Registrations, descriptors: &mut Descriptors) {
+        let line = WaitingLine { descriptor: handle, direction: Direction::Read };
+        let handle = (descriptors.find_or_add(line).descriptor, handle.id());
+        if !self.handles.contains(&handle) {
+            self.handles.retain(|&handle| entry_of(handle, descriptors).is_some());
+            self.handles.push(handle);
+        }
+    }
+
+    /// Returns whether the socket now expects something.
+    fn follow(&mut self, act: Act, hold_limit: Duration) -> bool {
+        let now = Instant::now();
+        let is_new_listener =
+            matches!(act, Act::Made) && self.name.as_ref().is_some_and(SocketName::is_listener);
+        self.inside_from = is_new_listener.then(|| now + HANDING_OVER);
+        let pause = match act {
+            Act::Made | Act::Used => return false,
+            Act::Connected => LIKELY_PIECE,
+            Act::Wrote => {
+                self.writes = if self.answered > 0 { 1 } else { self.writes.saturating_add(1) };
+                self.answered = 0;
+                self.answer_due = Some(later(now, hold_limit));
+                LIKELY_PIECE
+            }
+            Act::Read(count) => {
+                self.answered = self.answered.saturating_add(count);
+                let is_more_likely = self.writes > 1 || self.answered >= LARGE_ANSWER;
+                self.answer_due = None;
+                if is_more_likely { LIKELY_PIECE } else { NEXT_PIECE }
+            }
+        };
+        self.more_due = Some(now + pause.min(hold_limit));
+        true
+    }
+}
+
+/// `None` once the handle has closed and its key has gone to another descriptor.
+fn entry_of((key, id): (PollKey, DescriptorId), descriptors: &Descriptors) -> Option<&Entry> {
+    descriptors.entries.get(key.index()).filter(|entry| entry.id == id)
+}
+
+/// The sockets of one run.
+pub struct Peers {
+    /// Tells this run from the process's others.
+    run: u64,
+    hold_limit: Duration,
+    by_key: RefCell<HashMap<SocketName, Weak<Conversation>>>,
+    /// The size of `by_key` at which closed sockets are next cleared out of it.
+    next_clearing: Cell<usize>,
+    expecting: RefCell<Vec<Weak<Conversation>>>,
+}
+
+impl Peers {
+    pub fn new(is_virtual: bool, hold_limit: Duration) -> Peers {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        if is_virtual {
+            HAS_BEEN_NEEDED.store(true, Relaxed);
+        }
+        let (by_key, next_clearing, expecting) = Default::default();
+        Peers { run: RUNS.fetch_add(1, Relaxed), hold_limit, by_key, next_clearing, expecting }
+    }
+
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        current::enter(&PEERS, self, work)
+    }
+
+    fn introduce(&self, socket: &Arc<Conversation>, name: Option<&SocketName>) {
+        let mut by_key = self.by_key.borrow_mut();
+        if by_key.len() >= self.next_clearing.get() {
+            by_key.retain(|_, socket| socket.strong_count() > 0);
+            self.next_clearing.set(2 * by_key.len() + 16);
+            self.expecting.borrow_mut().retain(|socket| socket.strong_count() > 0);
+        }
+        by_key.extend(name.and_then(SocketName::key).map(|key| (key, Arc::downgrade(socket))));
+    }
+
+    /// The real time until which the virtual clock must stand still.
+    pub(super) fn held_until(&self, descriptors: &Descriptors) -> Option<Instant> {
+        let (now, mut held_until) = (Instant::now(), None);
+        self.expecting.borrow_mut().retain(|socket| {
+            let Some(socket) = socket.upgrade() else { return false };
+            let state = lock(&socket.0);
+            if state.run != Some(self.run) {
+                return false;
+            }
+            let waits = |direction: Direction| {
+                let entries =
+                    state.handles.iter().filter_map(|&handle| entry_of(handle, descriptors));
+                let mut lines = entries.map(|entry| &entry.lines[direction as usize]);
+                lines.any(|line| !line.waiters.is_empty() || line.watcher.is_some())
+            };
+            let expected_until = state.answer_due.max(state.more_due);
+            let until = match waits(Direction::Read) {
+                true => expected_until,
+                false => state.more_due.filter(|_| waits(Direction::Write)),
+            };
+            // The other end has a lock too, and a socket can be its own other end.
+            let name = state.name.clone();
+            drop(state);
+            let inside_from = name.and_then(|name| self.peer_inside_from(&name, now));
+            let at_most = |time: Option<Instant>| {
+                time.map(|time| inside_from.map_or(time, |from| from.min(time)))
+            };
+            held_until = held_until.max(at_most(until));
+            let is_expecting = at_most(expected_until) > Some(now);
+            lock(&socket.0).is_listed = is_expecting;
+            is_expecting
+        });
+        held_until.filter(|&until| until > now)
+    }
+
+    /// From when the other end counts as inside the run. `None` if it is outside.
+    fn peer_inside_from(&self, name: &SocketName, now: Instant) -> Option<Instant> {
+        let peer = name.keys_of_peer().find_map(|key| self.by_key.borrow().get(&key)?.upgrade())?;
+        let state = lock(&peer.0);
+        (state.run == Some(self.run)).then(|| state.inside_from.unwrap_or(now))
+    }
+}

@@ -1,0 +1,164 @@
+//! One call on the ring, as an event that its task waits for.
+//!
+//! The kernel uses the caller's own memory, so the call must not outlive the caller's frame. Nothing can take a parked task's
+//! frames away, so it is enough to stay parked. A cancellation or a timeout therefore only asks the kernel to stop, and the
+//! task waits for the kernel's answer.
+
+use std::{io, mem};
+
+use super::descriptors::{
+    LastCall, Line, Waiter, WaiterState, WaitingLine, WokenBy, with_descriptors,
+};
+use super::ring::{has_ring, stop_ring_call, with_ring_calls};
+use crate::panics::AbortOnUnwind;
+use crate::scheduler::base::Ticket;
+use crate::scheduler::cancel::GaveUp;
+use crate::scheduler::task::{Reason, Token, with_task};
+use crate::scheduler::wait::{Alarm, Event, Stoppable, go_on_waiting, wait_to_end};
+use crate::sys::descriptor::AsRawFd;
+use crate::sys::poller::LineKey;
+use crate::sys::request::{Request, outcome};
+
+impl WaitingLine<'_> {
+    /// Whether a call could take the first place in this line, and keep it.
+    #[inline]
+    pub fn is_vacant(self) -> bool {
+        with_descriptors(|it| it.find(self).is_none_or(|key| it.line(key).waiters.is_vacant()))
+            == Some(true)
+    }
+
+    /// Has the kernel carry out `request`, as the first in this line. If the call wins against a cancellation or the alarm, its
+    /// result stands.
+    ///
+    /// It gives `None` if nothing has been done: because there is no ring, or others are in line, or the call was interrupted.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[track_caller]
+    pub fn call_on_ring(
+        self,
+        request: &mut Request<'_>,
+        label: &'static str,
+        alarm: Option<&mut Alarm>,
+    ) -> Result<Option<io::Result<usize>>, GaveUp> {
+        let key = with_descriptors(|descriptors| {
+            let key = descriptors.find_or_add(self);
+            descriptors.line(key).waiters.is_vacant().then_some(key)
+        });
+        let Some(key) = key.flatten().filter(|_| has_ring()) else { return Ok(None) };
+        let completion = Completion { key, label };
+        go_on_waiting(&mut RingCall { line: self, request, completion, in_kernel: None }, alarm)
+    }
+}
+
+/// Only [`WaitingLine::call_on_ring`] makes one. It could not be an arm of a select, because its `delist` may park.
+struct RingCall<'a, 'b> {
+    line: WaitingLine<'a>,
+    request: &'a mut Request<'b>,
+    completion: Completion,
+    /// Were the task to unwind from here, the kernel could write to memory that has been freed.
+    in_kernel: Option<(Ticket, AbortOnUnwind)>,
+}
+
+#[inline]
+fn with_line<T>(key: LineKey, work: impl FnOnce(&mut Line) -> T) -> T {
+    with_descriptors(|descriptors| work(descriptors.line(key))).expect("only a task uses the ring")
+}
+
+impl Event for RingCall<'_, '_> {
+    type Output = Option<io::Result<usize>>;
+
+    #[inline]
+    fn label(&self) -> &'static str {
+        self.completion.label
+    }
+
+    #[inline]
+    fn is_transfer(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn attempt(&mut self) -> Option<Self::Output> {
+        None
+    }
+
+    #[allow(unsafe_code)]
+    #[inline]
+    fn enlist(&mut self, token: Token) {
+        let (key, fd) = (self.completion.key, self.line.descriptor.fd().as_raw_fd());
+        let ticket = with_line(key, |line| {
+            line.last_call = LastCall::Nothing;
+            line.waiters.push(Waiter { token, state: WaiterState::OnRing(None) })
+        });
+        self.in_kernel = Some((ticket, AbortOnUnwind("a call on the ring was abandoned")));
+        with_task(|_, task| task.ring_call.set(Some(key.tag())));
+        // SAFETY: `call_on_ring` borrows the descriptor and the request until it returns. Before that, `delist` has got
+        // the call's result, or `in_kernel` has aborted the process.
+        with_ring_calls(|calls| {
+            calls.submit(|ring| unsafe { ring.queue(fd, self.request, key.tag()) })
+        });
+    }
+
+    #[inline]
+    fn delist(&mut self, reason: Reason) -> Option<Self::Output> {
+        let result = self.completion.attempt().unwrap_or_else(|| self.completion.stop());
+        let (ticket, guard) = self.in_kernel.take().expect("it has been enlisted");
+        mem::forget(guard);
+        with_task(|_, task| task.ring_call.set(None));
+        with_ring_calls(|calls| calls.note_result_taken());
+        with_line(self.completion.key, |line| {
+            line.waiters.remove(ticket);
+            line.last_call = LastCall::Took;
+            line.wake_first(WokenBy::OtherTask);
+        });
+        match outcome(result) {
+            None if reason != Reason::EVENT => None,
+            outcome => Some(outcome),
+        }
+    }
+}
+
+/// The event of the kernel's answer to the call that is first in a line.
+struct Completion {
+    key: LineKey,
+    label: &'static str,
+}
+
+impl Completion {
+    #[cold]
+    fn stop(&mut self) -> i32 {
+        self.ask_to_stop();
+        wait_to_end(self)
+    }
+}
+
+impl Event for Completion {
+    type Output = i32;
+
+    fn label(&self) -> &'static str {
+        self.label
+    }
+
+    #[inline]
+    fn attempt(&mut self) -> Option<i32> {
+        with_line(self.key, |line| match line.waiters.first()?.state {
+            WaiterState::OnRing(result) => result,
+            _ => None,
+        })
+    }
+
+    fn enlist(&mut self, token: Token) {
+        with_line(self.key, |line| {
+            line.waiters.first().expect("the call has a place").token = token
+        });
+    }
+
+    fn delist(&mut self, _: Reason) -> Option<i32> {
+        None
+    }
+}
+
+impl Stoppable for Completion {
+    fn ask_to_stop(&mut self) {
+        stop_ring_call(self.key.tag());
+    }
+}

@@ -1,0 +1,43 @@
+//! The buffers that a polled read can fill.
+
+use std::io::{self, BufRead, Read};
+
+use super::descriptor::BorrowedFd;
+use super::socket;
+
+/// It is `pub` for the sake of a sealed trait, but users have no path to it.
+pub trait ReadBuffer {
+    fn size(&self) -> usize;
+
+    /// One system call on `fd`, which is `stream`'s. Returns how many bytes came.
+    fn fill_from(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        stream: impl Read,
+        is_socket: bool,
+    ) -> io::Result<usize>;
+
+    /// Takes what `source` holds, as far as it fits. An error after the first byte is left for the next call.
+    fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize>;
+}
+
+impl ReadBuffer for [u8] {
+    #[inline]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn fill_from(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        mut stream: impl Read,
+        is_socket: bool,
+    ) -> io::Result<usize> {
+        if is_socket { socket::receive(fd, self) } else { stream.read(self) }
+    }
+
+    fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize> {
+        source.read(self)
+    }
+}
