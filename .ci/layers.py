@@ -31,7 +31,7 @@ def module_of(file):
 
 def paths_in(file):
     """Each path that the file names in the crate, from the crate's root."""
-    code, use = code_of(file), r"\buse\s([^;]+);"
+    code, use = code_of(file), r"\buse\s+([\w:{},*\s]+);"
     trees = [re.sub(r"\sas\s+\w+|\s", "", tree) for tree in re.findall(use, code)]
     trees += re.findall(r"\b(?:crate|super)(?:::\w+)+", re.sub(use + r"|pub\(in [^)]*\)", "", code))
     for path in (path for tree in trees for path in expand(tree)):

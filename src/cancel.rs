@@ -54,7 +54,7 @@ pub(crate) struct CancelOnce {
 
 impl CancelOnce {
     /// What the iterator gives for the result of its call.
-    #[inline(always)]
+    #[inline]
     pub fn pass_on<T>(&mut self, item: io::Result<T>) -> Option<io::Result<T>> {
         let cause = item.as_ref().is_err_and(is_cancelled).then(Cause::current);
         let told = std::mem::replace(&mut self.told, cause);

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::panics::ignore_panic;
 
 /// Whether a message of this level would go anywhere.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_enabled(level: log::Level) -> bool {
     level <= log::STATIC_MAX_LEVEL && level <= log::max_level()
 }

@@ -7,7 +7,7 @@ use std::task::Waker;
 /// What a panic carries.
 pub(crate) type Payload = Box<dyn Any + Send>;
 
-#[inline(always)]
+#[inline]
 pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Payload> {
     panic::catch_unwind(AssertUnwindSafe(work))
 }

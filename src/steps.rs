@@ -48,12 +48,12 @@ macro_rules! list {
         impl<T> List for $name<T> {
             const ITEM_SIZE: usize = size_of::<T>();
 
-            #[inline(always)]
+            #[inline]
             fn len(&self) -> usize {
                 self.len()
             }
 
-            #[inline(always)]
+            #[inline]
             fn capacity(&self) -> usize {
                 self.capacity()
             }
@@ -68,7 +68,7 @@ macro_rules! list {
 list!(Vec, VecDeque);
 
 /// Whether `list` is large and under a quarter full.
-#[inline(always)]
+#[inline]
 fn is_sparse<L: List>(list: &L) -> bool {
     L::ITEM_SIZE > 0
         && list.capacity() > (KEPT / L::ITEM_SIZE).max(4)
@@ -87,7 +87,7 @@ pub(crate) fn shrink<L: List>(list: &mut L) -> Progress {
 
 /// Call this after each removal from a list that no upkeep visits. Its room then follows its length,
 /// at a constant cost for each item on average.
-#[inline(always)]
+#[inline]
 pub(crate) fn halve_if_sparse(list: &mut impl List) {
     #[cold]
     fn halve(list: &mut impl List) {

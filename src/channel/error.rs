@@ -89,7 +89,7 @@ impl<T> TrySendError<T> {
     }
 
     /// What a `try_send` means to a wait: its result, or `None` with the value put back in `place`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn as_attempt(
         tried: Result<(), Self>,
         place: &mut Option<T>,
@@ -117,7 +117,7 @@ impl RecvError {
 
 impl TryRecvError {
     /// What a `try_recv` means to a wait.
-    #[inline(always)]
+    #[inline]
     pub(super) fn as_attempt<T>(tried: Result<T, Self>) -> Option<Result<T, RecvError>> {
         match tried {
             Ok(value) => Some(Ok(value)),

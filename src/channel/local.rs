@@ -39,7 +39,7 @@ impl<T> Channel<T> {
         self.0.borrow().buffer.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
         let state = &mut *self.0.borrow_mut();
         if let Some(place) = state.receivers.claim_next() {
@@ -54,7 +54,7 @@ impl<T> Channel<T> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         let state = &mut *self.0.borrow_mut();
         state.take().ok_or(match state.has_senders() {
@@ -82,12 +82,12 @@ impl<T> Channel<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn sending<'a>(&'a self, value: &'a mut Option<T>) -> Sending<'a, T> {
         Sending { channel: self, value, ticket: Ticket::default() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn receiving(&self) -> Receiving<'_, T> {
         Receiving { channel: self, ticket: Ticket::default() }
     }
@@ -102,12 +102,12 @@ impl<T> State<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_senders(&self) -> bool {
         self.ends[Side::Sending as usize] > 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self) -> Option<T> {
         if !self.senders.is_empty() {
             self.admit_sender();
@@ -134,22 +134,22 @@ pub(super) struct Sending<'a, T> {
 impl<T> Event for Sending<'_, T> {
     type Output = Result<(), SendError<T>>;
 
-    #[inline(always)]
+    #[inline]
     fn label(&self) -> &'static str {
         "room in a channel"
     }
 
-    #[inline(always)]
+    #[inline]
     fn attempt(&mut self) -> Option<Self::Output> {
         TrySendError::as_attempt(self.channel.try_send(self.value.take()?), self.value)
     }
 
-    #[inline(always)]
+    #[inline]
     fn enlist(&mut self, token: Token) {
         self.ticket = self.channel.0.borrow_mut().senders.push(token, self.value.take());
     }
 
-    #[inline(always)]
+    #[inline]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
         *self.value = state.senders.remove(self.ticket);
@@ -169,12 +169,12 @@ pub(super) struct Receiving<'a, T> {
 impl<T> Event for Receiving<'_, T> {
     type Output = Result<T, RecvError>;
 
-    #[inline(always)]
+    #[inline]
     fn label(&self) -> &'static str {
         "a value from a channel"
     }
 
-    #[inline(always)]
+    #[inline]
     fn attempt(&mut self) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
         match state.take() {
@@ -184,12 +184,12 @@ impl<T> Event for Receiving<'_, T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn enlist(&mut self, token: Token) {
         self.ticket = self.channel.0.borrow_mut().receivers.push(token, None);
     }
 
-    #[inline(always)]
+    #[inline]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
         let value = state.receivers.remove(self.ticket)?;

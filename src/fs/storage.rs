@@ -90,7 +90,7 @@ impl Storage {
         let _turn = self.take_turn(place, Fail)?;
         let (mut total, mut has_more) = self.read_piece(buffer, place)?;
         while has_more && total < buffer.len() && !is_caller_cancelled() {
-            // This call succeeds now, so no timeout may count it as one that it has struck.
+            // This call succeeds now, so no timeout may count it as one that it has cut short.
             let _shield = Region::shield();
             let (count, more) =
                 self.read_piece(&mut buffer[total..], place.after(total)).unwrap_or((0, false));

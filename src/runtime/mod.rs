@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Work that is sent through a [`Handle`] waits in one queue, and starts in order on whichever scheduler is free. So it
-//! never waits behind a busy core while another rests. Once started, a task never changes thread. That is why only its
+//! never waits behind a busy core while another is idle. Once started, a task never changes thread. That is why only its
 //! closure and its result need be `Send`. What it starts with [`spawn`](crate::spawn) or [`scope`](crate::scope)
 //! stays on its thread too.
 //!
@@ -114,7 +114,7 @@ impl Runtime {
         }
     }
 
-    /// Returns once the new scheduler has its seat.
+    /// Returns once the new scheduler has joined the backlog.
     fn add_thread(&mut self, builder: Builder, running: Arc<SetOnDrop>) -> io::Result<()> {
         let (number, jobs) = (self.threads.len(), self.handle.0.clone());
         let (report, reports) = mpsc::channel();

@@ -81,7 +81,7 @@ fn careful_turn(scheduler: &Scheduler, task: Rc<Task>) {
 }
 
 /// Starts work that other threads have sent.
-#[inline(always)]
+#[inline]
 fn start_sent_tasks(scheduler: &Scheduler) {
     if scheduler.intake.has_backlog() {
         let spawn = |task| lifecycle::spawn_sent(task, None);

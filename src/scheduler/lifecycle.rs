@@ -34,18 +34,12 @@ pub struct SpawnOptions {
 }
 
 /// The part of a spawn that can fail. It gives a stack, and memory for a job of type `J`. Call [`spawn`] next.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub fn prepare_spawn<J>(options: &SpawnOptions) -> io::Result<(Reservation, NonNull<J>)> {
-    let prepared = with_scheduler(
-        #[inline(always)]
-        |scheduler| {
-            Ok((
-                scheduler.tasks.stacks.reserve(options.stack_size)?,
-                scheduler.spare_blocks.allocate(),
-            ))
-        },
-    );
+    let prepared = with_scheduler(|scheduler| {
+        Ok((scheduler.tasks.stacks.reserve(options.stack_size)?, scheduler.spare_blocks.allocate()))
+    });
     let Some(prepared) = prepared else { needs_task("spawning") };
     prepared
 }
@@ -56,7 +50,7 @@ pub fn prepare_spawn<J>(options: &SpawnOptions) -> io::Result<(Reservation, NonN
 ///
 /// It came from [`prepare_spawn`] for a type of this `layout`, and is never used again.
 #[allow(unsafe_code)]
-#[inline(always)]
+#[inline]
 pub unsafe fn free_job(memory: NonNull<u8>, layout: Layout) {
     // SAFETY: the caller's promise. It is called once below.
     let free = |spares: Option<&_>| unsafe { blocks::free(memory, layout, spares) };
@@ -66,7 +60,7 @@ pub unsafe fn free_job(memory: NonNull<u8>, layout: Layout) {
 /// Puts a new task at the back of the run list. Returns its slot and its id.
 ///
 /// The job is not complete until this has returned, so it must not unwind, pause or run user code.
-#[inline(always)]
+#[inline]
 pub fn spawn(
     job: Job,
     stack: Reservation,
@@ -78,7 +72,7 @@ pub fn spawn(
 }
 
 /// As [`spawn`], for the first poll of a future. Its reservation has only shown that such a stack can be had.
-#[inline(always)]
+#[inline]
 pub fn spawn_future(
     job: Job,
     stack: Reservation,
@@ -111,7 +105,7 @@ pub fn spawn_sent(sent: SentTask, scope: Option<&Rc<ScopeState>>) {
     with_scheduler(|it| it.tasks.table().living(slot).replace_sent_work(Some(sent.work)));
 }
 
-#[inline(always)]
+#[inline]
 fn admit(
     job: Job,
     stack: Option<Reservation>,
@@ -120,19 +114,16 @@ fn admit(
     site: Site,
 ) -> (Slot, u64) {
     let is_daemon = options.daemon || scope.is_some_and(|scope| scope.is_owner_daemon());
-    let admitted = with_scheduler(
-        #[inline(always)]
-        |scheduler| {
-            let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
-            if options.name.is_some()
-                || scope.is_some()
-                || scheduler.tasks.phase.get() != Phase::Running
-            {
-                apply_options(scheduler, slot, options.name.clone(), scope, options.daemon);
-            }
-            (slot, id)
-        },
-    );
+    let admitted = with_scheduler(|scheduler| {
+        let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
+        if options.name.is_some()
+            || scope.is_some()
+            || scheduler.tasks.phase.get() != Phase::Running
+        {
+            apply_options(scheduler, slot, options.name.clone(), scope, options.daemon);
+        }
+        (slot, id)
+    });
     admitted.expect("the scheduler that reserved the stack is still there")
 }
 
@@ -215,7 +206,7 @@ fn wait_for_stack(scheduler: &Scheduler, task: &Task, job: Job, why: io::Error) 
 }
 
 /// Clears up after a task whose code has returned.
-#[inline(always)]
+#[inline]
 pub fn finish(scheduler: &Scheduler, task: Rc<Task>) {
     write_log!(Trace, "{} has ended", task.identity());
     cancel::leave_tree(&task);

@@ -21,7 +21,7 @@ pub fn shut_down() {
     });
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn end_if_only_daemons_remain(scheduler: &Scheduler) {
     let Scheduler { tasks, intake, .. } = scheduler;
     if tasks.only_daemons_remain() && tasks.phase.get() == Phase::Running && intake.may_end() {

@@ -50,7 +50,7 @@ impl Stops {
         self.expect(Stop::Shutdown, Duration::ZERO);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn next_due(&self) -> Option<Instant> {
         self.next_due.get()
     }

@@ -68,7 +68,7 @@ impl Upkeep {
     }
 
     /// For a dispatcher that is about to wait `until` some time: when it should wake instead, to call [`Upkeep::work`].
-    #[inline(always)]
+    #[inline]
     pub fn wake_by(&mut self, scheduler: &Scheduler, until: Option<Instant>) -> Option<Instant> {
         self.is_check_due(scheduler);
         self.plan(scheduler);
@@ -85,7 +85,7 @@ impl Upkeep {
         [until, reclaim, search, scheduler.stops.next_due()].into_iter().flatten().min()
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_check_due(&mut self, scheduler: &Scheduler) -> bool {
         let now = ticks::now();
         let is_due = now.wrapping_sub(self.last_check) >= ticks::per_second() / CHECKS_PER_SECOND;
@@ -96,7 +96,7 @@ impl Upkeep {
         is_due
     }
 
-    #[inline(always)]
+    #[inline]
     fn plan(&mut self, scheduler: &Scheduler) {
         if self.reclaim.is_none() && Reclaim::is_worthwhile(scheduler, &self.dead_pages) {
             let (chore, due) = Reclaim::plan(scheduler);

@@ -26,7 +26,7 @@ pub(super) struct WarmUp {
 
 impl WarmUp {
     /// Notes that a poll or the timers have woken so many tasks.
-    #[inline(always)]
+    #[inline]
     pub fn note_batch(&self, woken: usize) {
         if woken >= SMALLEST_BATCH {
             self.cold_tasks.update(|cold| cold + woken);
@@ -34,13 +34,13 @@ impl WarmUp {
     }
 
     /// Whether the next round should be prepared with [`WarmUp::before_round`].
-    #[inline(always)]
+    #[inline]
     pub fn is_needed(&self, ready: usize) -> bool {
         self.cold_tasks.get() > 0 || ready >= CROWD
     }
 
     /// Returns whether each of the turns should also call [`before_turn`].
-    #[inline(always)]
+    #[inline]
     pub fn before_round(&self, tasks: &Tasks, turns: usize) -> bool {
         for task in (0..=turns).map_while(|index| tasks.ready_at(index)) {
             task.body.prefetch(1);
@@ -58,7 +58,7 @@ impl WarmUp {
 }
 
 /// Call this once a task has been taken for its turn. It prepares the turn after that.
-#[inline(always)]
+#[inline]
 pub(super) fn before_turn(tasks: &Tasks) {
     if let Some(task) = tasks.ready_at(0) {
         task.prefetch();

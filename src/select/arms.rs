@@ -28,7 +28,7 @@ macro_rules! arm {
         impl<P: $pointer<Target: $name>> $name for P {
             $(type $own = <P::Target as $name>::$own;)?
 
-            #[inline(always)]
+            #[inline]
             #[track_caller]
             fn event$(<$life>)?($this: $type $(, $argument: $argument_type)?) -> impl Event<Output = $output> {
                 <P::Target as $name>::event($this $(, $argument)?)
@@ -58,7 +58,7 @@ arm!(TickArm, DerefMut, "`tick` takes turnwise's `Interval`, not `{Self}`",
 
 /// A method call borrows a value and reborrows a reference alike, which `&mut` in a macro cannot.
 pub trait Lend {
-    #[inline(always)]
+    #[inline]
     fn __lend(&mut self) -> &mut Self {
         self
     }
@@ -118,7 +118,7 @@ pub fn sleep_until(deadline: Instant) -> impl Event<Output = ()> {
     Alarm::at(deadline).ready_if_due()
 }
 
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub fn expect_an_arm(is_any_on: bool) {
     assert!(is_any_on, "every arm of this `select!` is turned off, and it has no `default`");

@@ -7,7 +7,7 @@ use tracing_core::{Dispatch, LevelFilter, dispatcher};
 use crate::panics::ignore_panic;
 
 /// Whether any subscriber wants anything. This is one load.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_anyone_listening() -> bool {
     LevelFilter::current() != LevelFilter::OFF
 }
@@ -62,7 +62,7 @@ impl Spans {
         Spans((!ids.is_empty()).then(|| Box::new(Held { subscriber, ids })))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }

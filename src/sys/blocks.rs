@@ -20,7 +20,7 @@ struct Block {
 
 const BLOCK: Layout = Layout::new::<Block>();
 
-#[inline(always)]
+#[inline]
 fn is_small(layout: Layout) -> bool {
     layout.size() <= BLOCK.size() && layout.align() <= BLOCK.align()
 }
@@ -33,7 +33,7 @@ pub(crate) struct SpareBlocks {
 
 impl SpareBlocks {
     /// Room for a `T`, to be given to [`free`].
-    #[inline(always)]
+    #[inline]
     pub fn allocate<T>(&self) -> NonNull<T> {
         let layout = Layout::new::<T>();
         match is_small(layout) {
@@ -42,7 +42,7 @@ impl SpareBlocks {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn pop(&self) -> Option<NonNull<Block>> {
         let block = self.first.get()?;
         // SAFETY: a listed block is ours alone, and `free` has written its link.
@@ -84,7 +84,7 @@ fn from_allocator(layout: Layout) -> NonNull<u8> {
 /// # Safety
 ///
 /// It came from any [`SpareBlocks::allocate`] for a type of this `layout`, and is never used again.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn free(memory: NonNull<u8>, layout: Layout, spares: Option<&SpareBlocks>) {
     match spares {
         Some(spares) if is_small(layout) => {

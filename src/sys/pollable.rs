@@ -58,12 +58,12 @@ impl<T: KeepsDescriptor> Pollable<T> {
 }
 
 impl<T> Pollable<T> {
-    #[inline(always)]
+    #[inline]
     pub fn get(&self) -> &T {
         &self.inner
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn registrations(&self) -> &Registrations {
         &self.registrations
     }

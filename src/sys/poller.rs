@@ -49,7 +49,7 @@ pub(crate) struct PollKey(usize);
 impl PollKey {
     const NONE: usize = usize::MAX;
 
-    #[inline(always)]
+    #[inline]
     pub fn index(self) -> usize {
         self.0
     }
@@ -108,25 +108,25 @@ impl Registrations {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn id(&self) -> DescriptorId {
         self.id
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fd(&self) -> BorrowedFd<'_> {
         // SAFETY: the promise that was given to `new`.
         unsafe { BorrowedFd::borrow_raw(self.fd) }
     }
 
     /// Whether the poller may miss this descriptor's events.
-    #[inline(always)]
+    #[inline]
     pub fn is_blind_spot(&self) -> bool {
         HAS_BLIND_SPOTS && self.is_blind_spot
     }
 
     /// A guess that takes no lock. It may be the key in another thread's poller.
-    #[inline(always)]
+    #[inline]
     pub fn likely_key(&self) -> PollKey {
         PollKey(self.latest_key.load(Relaxed))
     }
@@ -250,7 +250,7 @@ impl Poller {
 
     /// The descriptors that have no events, so that each wait must look at them. A look costs time and may start a
     /// read, so these should not stay watched with nobody waiting.
-    #[inline(always)]
+    #[inline]
     pub fn watched_by_looking(&self) -> impl Iterator<Item = PollKey> + use<> {
         self.selector.watched_by_looking().into_iter().map(PollKey)
     }

@@ -3,7 +3,7 @@
 const CACHE_LINE: usize = 64;
 
 /// Begins to load about `len` bytes, from `start` upwards.
-#[inline(always)]
+#[inline]
 pub(crate) fn bytes(start: usize, len: usize) {
     for address in (0..len.div_ceil(CACHE_LINE)).map(|line| start.wrapping_add(line * CACHE_LINE)) {
         // SAFETY: a prefetch never faults, and changes nothing that a program can see.
@@ -17,7 +17,7 @@ pub(crate) fn bytes(start: usize, len: usize) {
 }
 
 /// Begins to load all of a `T` in an `Rc` or an `Arc`, and the two counts that lie just before it.
-#[inline(always)]
+#[inline]
 pub(crate) fn counted<T>(address: usize) {
     let counts = size_of::<[usize; 2]>();
     bytes(address.wrapping_sub(counts), counts + size_of::<T>());

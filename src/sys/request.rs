@@ -33,7 +33,7 @@ impl Request<'_> {
 pub(crate) const INTERRUPTED: i32 = -4;
 
 /// What a result of the ring means. `None` if the call has done nothing.
-#[inline(always)]
+#[inline]
 pub(crate) fn outcome(result: i32) -> Option<io::Result<usize>> {
     match -result {
         ..=0 => Some(Ok(result as usize)),

@@ -61,7 +61,7 @@ impl Builder {
     /// # Panics
     ///
     /// Outside a task.
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     pub fn spawn<T: 'static>(
         self,
@@ -82,7 +82,7 @@ impl Builder {
         self.spawn_scoped_at(Location::caller(), scope, work)
     }
 
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     pub(crate) fn spawn_scoped_at<'scope, T: 'scope>(
         self,
@@ -97,7 +97,7 @@ impl Builder {
     }
 
     /// As [`Builder::spawn`], for a [future](crate::future::spawn). The stack size is that of each poll.
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     pub fn spawn_future<F>(self, future: F) -> io::Result<JoinHandle<io::Result<F::Output>>>
     where

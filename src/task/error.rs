@@ -26,7 +26,7 @@ pub enum JoinError {
     Panicked(Panic),
     /// The caller was [cancelled](crate#cancellation) before the task ended.
     Cancelled,
-    /// The caller's [`timeout`](crate::timeout) struck before the task ended.
+    /// The caller's [`timeout`](crate::timeout) expired before the task ended.
     TimedOut,
 }
 

@@ -17,14 +17,14 @@ struct Work<F> {
     future: F,
 }
 
-type Room<F> = NonNull<Allocation<io::Result<<F as Future>::Output>, Work<F>>>;
+type FutureAllocation<F> = NonNull<Allocation<io::Result<<F as Future>::Output>, Work<F>>>;
 
 /// Spawns `future` on the current scheduler.
 ///
 /// # Safety
 ///
 /// The task must have ended before `'a` does.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(super) unsafe fn spawn<'a, F: Future + 'a>(
     future: F,
@@ -32,14 +32,14 @@ pub(super) unsafe fn spawn<'a, F: Future + 'a>(
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> io::Result<JobRef<'a, io::Result<F::Output>>> {
-    let (stack, room): (_, Room<F>) = scheduler::prepare_spawn(&options)?;
-    // SAFETY: the room is filled before the job can run, as nothing until then unwinds or pauses. The caller promises
+    let (stack, allocation): (_, FutureAllocation<F>) = scheduler::prepare_spawn(&options)?;
+    // SAFETY: the allocation is filled before the job can run, as nothing until then unwinds or pauses. The caller promises
     // that what `future` borrows lasts until the task has ended.
-    let job = unsafe { Job::new(run::<F>, room.cast()) };
+    let job = unsafe { Job::new(run::<F>, allocation.cast()) };
     let (slot, id) = scheduler::spawn_future(job, stack, &options, scope, site);
     let work = Work { waker: OwnWaker::for_task(slot), future };
-    // SAFETY: the room is new, and belongs to that task.
-    Ok(unsafe { job::fill(room, (slot, id), options.name, site, work) })
+    // SAFETY: the allocation is new, and belongs to that task.
+    Ok(unsafe { job::fill(allocation, (slot, id), options.name, site, work) })
 }
 
 /// Drops the work where it lies, also if its poll has panicked.
@@ -54,19 +54,19 @@ impl<F> Drop for Unfinished<F> {
 
 /// # Safety
 ///
-/// `spawn` has filled `room` for this type, and each earlier call for it has left the future pending.
-unsafe fn run<F: Future>(room: NonNull<()>) {
-    let room: Room<F> = room.cast();
+/// `spawn` has filled `allocation` for this type, and each earlier call for it has left the future pending.
+unsafe fn run<F: Future>(allocation: NonNull<()>) {
+    let allocation: FutureAllocation<F> = allocation.cast();
     let turn = || {
         // SAFETY: the allocation stays until the task has finished, and the handle never touches the work. The future
         // is not moved, and it is dropped before the allocation is freed.
         let (work, waker, future) = unsafe {
-            let work = job::work_in(room);
+            let work = job::work_in(allocation);
             let future = Pin::new_unchecked(&mut (*work.as_ptr()).future);
             (Unfinished(work), &(*work.as_ptr()).waker, future)
         };
         // SAFETY: the scheduler runs it only if this turn ends with the future pending.
-        let next_poll = unsafe { Job::new(run::<F>, room.cast()) };
+        let next_poll = unsafe { Job::new(run::<F>, allocation.cast()) };
         let result = scheduler::poll_or_wait(waker, future, next_poll).transpose();
         match result {
             None => mem::forget(work),
@@ -76,6 +76,6 @@ unsafe fn run<F: Future>(room: NonNull<()>) {
     };
     if let Some(outcome) = catch(turn).transpose() {
         // SAFETY: the work has been dropped, and no job is left to run.
-        unsafe { job::finish(room, outcome) };
+        unsafe { job::finish(allocation, outcome) };
     }
 }

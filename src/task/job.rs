@@ -58,7 +58,7 @@ pub(crate) struct JobRef<'a, T> {
 /// # Safety
 ///
 /// The task must have ended before `'a` does.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
     work: F,
@@ -66,21 +66,21 @@ pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
     scope: Option<&Rc<ScopeState>>,
     site: Site,
 ) -> io::Result<JobRef<'a, T>> {
-    let (stack, room) = scheduler::prepare_spawn::<Allocation<T, F>>(&options)?;
-    // SAFETY: the room is filled before the job can run, as `scheduler::spawn` neither unwinds nor pauses. The
+    let (stack, allocation) = scheduler::prepare_spawn::<Allocation<T, F>>(&options)?;
+    // SAFETY: the allocation is filled before the job can run, as `scheduler::spawn` neither unwinds nor pauses. The
     // caller promises that what `work` borrows lasts until the job has ended.
-    let job = unsafe { Job::new(run::<T, F>, room.cast()) };
+    let job = unsafe { Job::new(run::<T, F>, allocation.cast()) };
     let task = scheduler::spawn(job, stack, &options, scope, site);
-    // SAFETY: the room is new, and belongs to that task.
-    Ok(unsafe { fill(room, task, options.name, site, work) })
+    // SAFETY: the allocation is new, and belongs to that task.
+    Ok(unsafe { fill(allocation, task, options.name, site, work) })
 }
 
 /// # Safety
 ///
-/// `room` is from `prepare_spawn` and has not been used. The task with this slot and id will [`finish`] it.
-#[inline(always)]
+/// `allocation` is from `prepare_spawn` and has not been used. The task with this slot and id will [`finish`] it.
+#[inline]
 pub(super) unsafe fn fill<'a, T, F>(
-    room: NonNull<Allocation<T, F>>,
+    allocation: NonNull<Allocation<T, F>>,
     (slot, id): (Slot, u64),
     name: Option<Arc<str>>,
     site: Site,
@@ -95,41 +95,44 @@ pub(super) unsafe fn fill<'a, T, F>(
         site,
         layout: const { &Layout::new::<Allocation<T, F>>() },
     };
-    // SAFETY: the room is for this type, and nobody has read it yet.
-    unsafe { room.write(Allocation { shared, work }) };
-    JobRef { shared: room.cast(), owns: PhantomData }
+    // SAFETY: the allocation is for this type, and nobody has read it yet.
+    unsafe { allocation.write(Allocation { shared, work }) };
+    JobRef { shared: allocation.cast(), owns: PhantomData }
 }
 
 /// # Safety
 ///
-/// `room` has been filled, and its task has not finished.
-#[inline(always)]
-pub(super) unsafe fn work_in<T, F>(room: NonNull<Allocation<T, F>>) -> NonNull<F> {
+/// `allocation` has been filled, and its task has not finished.
+#[inline]
+pub(super) unsafe fn work_in<T, F>(allocation: NonNull<Allocation<T, F>>) -> NonNull<F> {
     // SAFETY: the handle frees nothing while `task` is set.
-    unsafe { NonNull::new_unchecked(&raw mut (*room.as_ptr()).work) }
+    unsafe { NonNull::new_unchecked(&raw mut (*allocation.as_ptr()).work) }
 }
 
 /// # Safety
 ///
-/// `spawn` has filled `room` with these types, and this is the only call for it.
-unsafe fn run<T, F: FnOnce() -> T>(room: NonNull<()>) {
-    let room = room.cast::<Allocation<T, F>>();
+/// `spawn` has filled `allocation` with these types, and this is the only call for it.
+unsafe fn run<T, F: FnOnce() -> T>(allocation: NonNull<()>) {
+    let allocation = allocation.cast::<Allocation<T, F>>();
     // SAFETY: this is the only use of the closure.
-    let outcome = catch(|| unsafe { work_in(room).read() }());
+    let outcome = catch(|| unsafe { work_in(allocation).read() }());
     // SAFETY: the closure has been used up.
-    unsafe { finish(room, outcome) };
+    unsafe { finish(allocation, outcome) };
 }
 
 /// Leaves the outcome for the handle, and wakes those who wait for it.
 ///
 /// # Safety
 ///
-/// The running task owns `room`, its work is gone, and this is the only call for it.
-#[inline(always)]
-pub(super) unsafe fn finish<T, F>(room: NonNull<Allocation<T, F>>, outcome: Result<T, Payload>) {
+/// The running task owns `allocation`, its work is gone, and this is the only call for it.
+#[inline]
+pub(super) unsafe fn finish<T, F>(
+    allocation: NonNull<Allocation<T, F>>,
+    outcome: Result<T, Payload>,
+) {
     // SAFETY: the handle frees nothing while `task` is set. No user code runs between clearing that and
     // reading `has_handle`, which is the last use of this reference.
-    let shared = unsafe { &(*room.as_ptr()).shared };
+    let shared = unsafe { &(*allocation.as_ptr()).shared };
     let outcome = outcome.map_err(report_panic);
     drop_locals();
     // What comes out is the first `None`, so forgetting it spares a test.
@@ -142,7 +145,7 @@ pub(super) unsafe fn finish<T, F>(room: NonNull<Allocation<T, F>>, outcome: Resu
     // With the handle gone, the result is dropped here, before a scope counts this task as ended.
     if !has_handle {
         // SAFETY: both owners have let go.
-        run_unjoined(|| unsafe { destroy(room.cast::<SharedJob<T>>()) });
+        run_unjoined(|| unsafe { destroy(allocation.cast::<SharedJob<T>>()) });
     }
 }
 
@@ -157,7 +160,7 @@ pub(crate) fn conclude<T>(outcome: Result<T, Payload>) -> Result<T, JoinError> {
 }
 
 /// Runs the last of a task's user code, whose panic no join can get.
-#[inline(always)]
+#[inline]
 pub(crate) fn run_unjoined(work: impl FnOnce()) {
     run_destructors(work);
     drop_locals();
@@ -173,11 +176,11 @@ fn wake_awaiter(waker: KeptWaker) {
 /// # Safety
 ///
 /// The task has finished, the handle is gone, and this is the only call for them.
-#[inline(always)]
+#[inline]
 unsafe fn destroy<T>(shared: NonNull<SharedJob<T>>) {
-    struct Room(NonNull<u8>, &'static Layout);
-    impl Drop for Room {
-        #[inline(always)]
+    struct FreeOnDrop(NonNull<u8>, &'static Layout);
+    impl Drop for FreeOnDrop {
+        #[inline]
         fn drop(&mut self) {
             // SAFETY: `spawn` got it for that layout, and all that was in it has been dropped.
             unsafe { scheduler::free_job(self.0, *self.1) };
@@ -185,7 +188,7 @@ unsafe fn destroy<T>(shared: NonNull<SharedJob<T>>) {
     }
     // SAFETY: nobody else has it any more.
     unsafe {
-        let _room = Room(shared.cast(), shared.as_ref().layout);
+        let _memory = FreeOnDrop(shared.cast(), shared.as_ref().layout);
         shared.drop_in_place();
     }
 }
@@ -193,7 +196,7 @@ unsafe fn destroy<T>(shared: NonNull<SharedJob<T>>) {
 impl<T> Deref for JobRef<'_, T> {
     type Target = SharedJob<T>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &SharedJob<T> {
         // SAFETY: the task frees nothing while `has_handle` is set.
         unsafe { self.shared.as_ref() }
@@ -201,7 +204,7 @@ impl<T> Deref for JobRef<'_, T> {
 }
 
 impl<T> Drop for JobRef<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         match self.is_finished() {
             // SAFETY: the task found `has_handle` set as it finished, and left this to us.
@@ -256,7 +259,7 @@ impl<T> SharedJob<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn end(&self) -> TaskEnd<'_> {
         TaskEnd::new(&self.task)
     }
@@ -279,7 +282,7 @@ impl<T> SharedJob<T> {
         self.take_outcome()
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_outcome(&self) -> Result<T, JoinError> {
         self.outcome.take().expect("a task is joined once").map_err(join_error)
     }

@@ -1,7 +1,7 @@
-//! Threads that start on demand, serve a queue of jobs, and end when they have none.
+//! Threads that start on demand, serve a queue of calls, and end when they have none.
 //!
-//! Whenever a job is queued, at least one thread is awake. A job wakes the thread that has been idle for the
-//! shortest time, so a trickle of jobs keeps one thread and lets the others end.
+//! Whenever a call is queued, at least one thread is awake. A call wakes the thread that has been idle for the
+//! shortest time, so a trickle of calls keeps one thread and lets the others end.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,15 +14,15 @@ use crate::panics::ignore_panic;
 use crate::sys::fork::PerProcess;
 use crate::sys::{explain, lock};
 
-/// Enough for many slow jobs at once, and few enough for a default limit on threads.
+/// Enough for many slow calls at once, and few enough for a default limit on threads.
 const DEFAULT_LIMIT: usize = 128;
 
 /// How long a thread waits for work before it ends.
 const KEEP_ALIVE: Duration = Duration::from_secs(3);
 
-type Job = Box<dyn FnOnce() + Send>;
+type Call = Box<dyn FnOnce() + Send>;
 
-/// A place in the queue of jobs, or among the idle threads. Later ones are greater.
+/// A place in the queue of calls, or among the idle threads. Later ones are greater.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket(u64);
 
@@ -34,7 +34,7 @@ pub(crate) struct ThreadPool {
 
 #[derive(Default)]
 struct State {
-    queue: BTreeMap<Ticket, Job>,
+    queue: BTreeMap<Ticket, Call>,
     idle: BTreeMap<Ticket, Thread>,
     last_ticket: Ticket,
     threads: usize,
@@ -56,7 +56,7 @@ impl ThreadPool {
         self.state.get(Mutex::default)
     }
 
-    pub(super) fn submit(&'static self, job: Job) -> io::Result<Ticket> {
+    pub(super) fn submit(&'static self, call: Call) -> io::Result<Ticket> {
         let mut state = lock(self.state());
         let idle = state.idle.pop_last();
         if idle.is_none()
@@ -69,14 +69,14 @@ impl ThreadPool {
             ));
         }
         let ticket = state.next_ticket();
-        state.queue.insert(ticket, job);
+        state.queue.insert(ticket, call);
         drop(state);
         idle.inspect(|(_, thread)| thread.unpark());
         Ok(ticket)
     }
 
-    /// Gives the job back, unless a thread has taken it.
-    pub(super) fn withdraw(&self, ticket: Ticket) -> Option<Job> {
+    /// Gives the call back, unless a thread has taken it.
+    pub(super) fn withdraw(&self, ticket: Ticket) -> Option<Call> {
         lock(self.state()).queue.remove(&ticket)
     }
 
@@ -104,17 +104,17 @@ impl ThreadPool {
         let shared = self.state();
         let (mut state, mut is_needed) = (lock(shared), true);
         while is_needed && state.threads <= self.limit.load(Relaxed) {
-            if let Some((_, job)) = state.queue.pop_first() {
+            if let Some((_, call)) = state.queue.pop_first() {
                 drop(state);
-                // The job catches its own panic, but not one from dropping a result that nobody waits for.
-                ignore_panic(job);
+                // The call catches its own panic, but not one from dropping a result that nobody waits for.
+                ignore_panic(call);
                 state = lock(shared);
             } else {
                 (state, is_needed) = wait_for_job(shared, state);
             }
         }
         state.threads -= 1;
-        // A thread that is over the limit may have been woken for a job.
+        // A thread that is over the limit may have been woken for a call.
         if !state.queue.is_empty() {
             state.idle.pop_last().inspect(|(_, thread)| thread.unpark());
         }

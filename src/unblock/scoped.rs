@@ -98,10 +98,10 @@ pub(crate) fn lend_to<T: Send>(
 }
 
 /// A reference would have to be valid until the job's closure has returned, and the caller may be gone by then.
-struct Loan(*mut (dyn FnMut() + Send));
+struct BorrowedCall(*mut (dyn FnMut() + Send));
 
 // SAFETY: it stands for a `&mut` to what is `Send`.
-unsafe impl Send for Loan {}
+unsafe impl Send for BorrowedCall {}
 
 /// `work` must not unwind.
 #[track_caller]
@@ -112,15 +112,15 @@ fn lend_and_wait(
     work: &mut (dyn FnMut() + Send + '_),
 ) -> io::Result<()> {
     // SAFETY: only the lifetime changes. The one use of the pointer is argued below.
-    let loan = Loan(unsafe {
+    let borrowed = BorrowedCall(unsafe {
         mem::transmute::<*mut (dyn FnMut() + Send + '_), *mut (dyn FnMut() + Send)>(work)
     });
     let has_ended = Arc::new(WakeFlag::default());
     let flag = has_ended.clone();
     let job = move || {
-        let loan = loan;
+        let borrowed = borrowed;
         // SAFETY: a thread has taken the job, so the caller waits for the flag, and leaves `work` alone until then.
-        unsafe { (*loan.0)() };
+        unsafe { (*borrowed.0)() };
         flag.set();
     };
     let guard = AbortOnUnwind("a task could not wait for a job that borrows from it");

@@ -28,9 +28,6 @@ mod deadlines;
 mod descriptors;
 mod error_groups;
 mod fairness;
-#[cfg(unix)]
-// They are raised by `Fd`, by Unix sockets, and by the way that Unix treats urgent data.
-mod false_alarms;
 #[cfg(target_os = "linux")] // They set Linux's limits, and filter its calls.
 mod faults;
 mod files;
@@ -65,6 +62,8 @@ mod signals;
 mod sockets;
 #[cfg(feature = "tracing")]
 mod spans;
+#[cfg(unix)] // They come from `Fd`, Unix sockets, and the way that Unix treats urgent data.
+mod spurious_wake_ups;
 mod stacks;
 mod standard_streams;
 mod stops;
@@ -75,6 +74,6 @@ mod timers;
 #[cfg(feature = "tls")]
 mod tls;
 mod twins;
-#[cfg(target_os = "linux")] // They read /proc.
+#[cfg(all(target_os = "linux", target_env = "gnu"))] // They read /proc, and ask glibc.
 mod upkeep;
 mod watchdog;

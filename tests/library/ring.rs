@@ -289,7 +289,7 @@ fn echo_holds_ten_thousand_connections_and_cancels_them() {
 }
 
 #[test]
-fn a_pipe_a_thread_and_a_timer_each_end_a_rest_in_the_ring() {
+fn a_pipe_a_thread_and_a_timer_each_end_a_wait_in_the_ring() {
     on_ring(|| {
         let (_quiet, mut idle) = UnixStream::pair()?;
         let bystander = spawn(move || idle.read(&mut [0]));

@@ -12,9 +12,11 @@ use crate::support::*;
 /// Small enough for a kernel on which each guard takes two mappings.
 const CROWD: u32 = 25_000;
 
-/// Resident data and page tables, in KiB.
+/// Resident data and page tables, in KiB. Freed heap does not count, as it is the allocator's to give back.
 fn footprint() -> u64 {
-    status("RssAnon") + status("VmPTE")
+    // SAFETY: it only reads the allocator's counters.
+    let freed_heap = unsafe { libc::mallinfo2() }.fordblks as u64 >> 10;
+    (status("RssAnon") + status("VmPTE")).saturating_sub(freed_heap)
 }
 
 fn mappings() -> usize {

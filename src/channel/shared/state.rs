@@ -23,7 +23,7 @@ enum Buffer<T> {
 }
 
 impl<T> Buffer<T> {
-    #[inline(always)]
+    #[inline]
     fn push(&self, value: T) -> Result<(), T> {
         match self {
             Buffer::None => return Err(value),
@@ -33,7 +33,7 @@ impl<T> Buffer<T> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn pop(&self) -> Option<T> {
         match self {
             Buffer::None => None,
@@ -138,7 +138,7 @@ impl<T> Channel<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_next(&self) -> Option<T> {
         if self.is_rendezvous() {
             return self.swap_with_first(Side::Sending, None);
@@ -153,13 +153,13 @@ impl<T> Channel<T> {
     }
 
     /// Whether `side` has a line even when all who can be served have been.
-    #[inline(always)]
+    #[inline]
     fn is_behind_others(&self, side: Side) -> bool {
         self.has_line[side as usize].load(Relaxed) && self.serve(lock(&self.lines), side)
     }
 
     /// Call this after a change to the buffer that `side` may be waiting for.
-    #[inline(always)]
+    #[inline]
     fn serve_if_any(&self, side: Side) {
         fence(SeqCst);
         if self.has_line[side as usize].load(Relaxed) {
@@ -189,7 +189,7 @@ impl<T> Channel<T> {
         !lines[side as usize].is_empty()
     }
 
-    #[inline(always)]
+    #[inline]
     fn side_to_serve(&self, lines: &Lines<T>) -> Option<Side> {
         let can_serve = |side| !lines[side as usize].is_empty() && self.buffer.is_ready(side);
         [Side::Receiving, Side::Sending].into_iter().find(|&side| can_serve(side))
@@ -199,7 +199,7 @@ impl<T> Channel<T> {
     ///
     /// The call can fail, if a rival read `has_line` just before it was set and gets to the buffer first.
     /// The waiter is reserved by then, so it is woken all the same, but it stays first in line.
-    #[inline(always)]
+    #[inline]
     fn serve_first(&self, line: &mut Queue<Waiter<T>>, side: Side) -> Option<Sleeper> {
         let waiter = reserve_first(line)?;
         waiter.value = match waiter.value.take() {
@@ -226,7 +226,7 @@ impl<T> Channel<T> {
         value
     }
 
-    #[inline(always)]
+    #[inline]
     fn update_flag(&self, lines: &Lines<T>, side: Side) {
         self.has_line[side as usize].store(!lines[side as usize].is_empty(), Relaxed);
     }
@@ -296,7 +296,7 @@ impl<T> Channel<T> {
 
 /// Reserves the first waiter that still waits, so that only this channel can end its wait. Those before it
 /// have been cancelled or have chosen another arm, and leave the line.
-#[inline(always)]
+#[inline]
 fn reserve_first<T>(line: &mut Queue<Waiter<T>>) -> Option<&mut Waiter<T>> {
     while !line.first()?.sleeper.as_mut().is_none_or(Sleeper::reserve) {
         line.serve();

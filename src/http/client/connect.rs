@@ -14,7 +14,7 @@ use hyper::rt::{Read, ReadBuf, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 
-use super::dialler::{Dialler, Pioneer};
+use super::dialler::{Dialler, FirstAttempt};
 use super::route::Opened;
 use crate::future::{self, Sleep};
 use crate::http::Stream;
@@ -46,7 +46,7 @@ async fn connect(dialler: Arc<Dialler>) -> io::Result<Wire> {
     // connection will do. If the pool hands that to this request, it moves this future to a task of its own.
     if dialler.is_replacing_http2() {
         let (caller, mut has_yielded) = (task::current(), false);
-        let waited = dialler.wait_for_pioneer()?;
+        let waited = dialler.wait_for_first_attempt()?;
         poll_fn(|context| match mem::replace(&mut has_yielded, true) {
             true => Poll::Ready(()),
             false => (context.waker().wake_by_ref(), Poll::Pending).1,
@@ -57,11 +57,11 @@ async fn connect(dialler: Arc<Dialler>) -> io::Result<Wire> {
         }
         *lock(&dialler.waited) = waited;
     }
-    let (Opened { stream, is_http2 }, pioneer) = dialler.dial()?;
+    let (Opened { stream, is_http2 }, first_attempt) = dialler.dial()?;
     Ok(Wire {
         stream: TokioIo::new(stream),
         is_http2,
-        pioneer,
+        first_attempt,
         history: History::default(),
         dialler,
     })
@@ -106,7 +106,7 @@ pub(super) struct Wire {
     stream: TokioIo<Box<dyn Stream>>,
     is_http2: bool,
     /// In HTTP/2, until the server's settings have come.
-    pioneer: Option<Pioneer>,
+    first_attempt: Option<FirstAttempt>,
     history: History,
     dialler: Arc<Dialler>,
 }
@@ -131,14 +131,14 @@ impl Read for Wire {
         context: &mut Context<'_>,
         mut room: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.pioneer.is_none() {
+        if self.first_attempt.is_none() {
             return Pin::new(&mut self.stream).poll_read(context, room);
         }
         let mut bytes = vec![0; room.remaining().min(1 << 10)];
         let mut first = ReadBuf::new(&mut bytes);
         ready!(Pin::new(&mut self.stream).poll_read(context, first.unfilled()))?;
         room.put_slice(first.filled());
-        self.pioneer.take().inspect(|it| it.note_settings(first.filled()));
+        self.first_attempt.take().inspect(|it| it.note_settings(first.filled()));
         Poll::Ready(Ok(()))
     }
 }

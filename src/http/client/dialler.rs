@@ -25,14 +25,14 @@ pub(super) struct Dialler {
     /// Whether the latest connection speaks HTTP/2, or the first one may.
     pub is_http2: AtomicBool,
     pub max_streams: AtomicUsize,
-    /// Set when the [`Pioneer`] is dropped.
+    /// Set when the [`FirstAttempt`] is dropped.
     under_way: Mutex<Option<Latch>>,
     /// How much of its `connect_timeout` the request that is being polled has spent on waiting for that.
     pub waited: Mutex<Duration>,
 }
 
 /// Others wait for as long as this lasts.
-pub(super) struct Pioneer(Arc<Dialler>);
+pub(super) struct FirstAttempt(Arc<Dialler>);
 
 impl Dialler {
     pub fn new(route: Route, max_streams: usize) -> Arc<Dialler> {
@@ -52,7 +52,7 @@ impl Dialler {
     }
 
     /// Returns how long it has waited.
-    pub fn wait_for_pioneer(&self) -> io::Result<Duration> {
+    pub fn wait_for_first_attempt(&self) -> io::Result<Duration> {
         let Some(latch) = lock(&self.under_way).clone() else { return Ok(Duration::ZERO) };
         let (start, limit) = (time::now(), self.route.settings.connect_timeout);
         time::within(limit.unwrap_or(Duration::MAX), || latch.wait()).unwrap_or(Ok(()))?;
@@ -60,24 +60,24 @@ impl Dialler {
     }
 
     /// The caller must count the connection off when it closes.
-    pub fn dial(self: &Arc<Self>) -> io::Result<(Opened, Option<Pioneer>)> {
-        let pioneer = {
+    pub fn dial(self: &Arc<Self>) -> io::Result<(Opened, Option<FirstAttempt>)> {
+        let first_attempt = {
             let mut under_way = lock(&self.under_way);
             (under_way.is_none() && self.is_http2.load(Relaxed)).then(|| {
                 *under_way = Some(Latch::new());
-                Pioneer(self.clone())
+                FirstAttempt(self.clone())
             })
         };
         let waited = mem::take(&mut *lock(&self.waited));
         let opened = self.route.open(waited)?;
         self.is_http2.store(opened.is_http2, Relaxed);
         self.open.fetch_add(1, Relaxed);
-        let pioneer = pioneer.filter(|_| opened.is_http2);
-        Ok((opened, pioneer))
+        let first_attempt = first_attempt.filter(|_| opened.is_http2);
+        Ok((opened, first_attempt))
     }
 }
 
-impl Pioneer {
+impl FirstAttempt {
     /// A server begins with its settings (RFC 9113, section 6.5). h2 obeys the limit on streams by making requests
     /// queue, and hyper-util does not tell it. So this looks it up, to send further requests elsewhere.
     pub fn note_settings(&self, first_bytes: &[u8]) {
@@ -91,7 +91,7 @@ impl Pioneer {
     }
 }
 
-impl Drop for Pioneer {
+impl Drop for FirstAttempt {
     fn drop(&mut self) {
         let latch = lock(&self.0.under_way).take();
         latch.inspect(Latch::set);

@@ -96,7 +96,7 @@ impl Pools {
             if dialler.open.load(Relaxed) > 0 && !lease.is_http2() {
                 yield_now()?;
             }
-            waited += dialler.wait_for_pioneer()?;
+            waited += dialler.wait_for_first_attempt()?;
             if !lease.pool.has_more_than_room(0) {
                 lease.waited = waited;
                 return Ok(lease);

@@ -24,7 +24,7 @@ use super::deadlines::{Deadlines, Due};
 use super::exchange::{Activity, Answering};
 use super::greeting::{Greeted, greet};
 use super::handlers::Responder;
-use super::loan::{Loan, Returned, Traffic};
+use super::lent_stream::{LentStream, Returned, Traffic};
 use crate::http::Stream;
 use crate::logging::{log_or_print, write_log};
 use crate::net::{AnyStream, ConnectionName};
@@ -59,10 +59,10 @@ pub(super) fn serve(
     let Greeted { stream, peer, is_http2 } = greet(stream, settings, head_deadline)
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
     let (activity, traffic) = (Activity::new(peer), Arc::<Traffic>::default());
-    let (loan, returned) = Loan::new(stream, traffic.clone());
+    let (lent, returned) = LentStream::new(stream, traffic.clone());
     let connection = Connection { settings, activity, traffic, is_http2, head_deadline };
     scope(|scope| {
-        let talk = connection.talk(loan, responder, scope);
+        let talk = connection.talk(lent, responder, scope);
         let end = task::Builder::new().spawn_scoped_future(scope, Box::pin(talk))?.join()??;
         // After an upgrade, the stream is with someone else.
         if is_http2 || !matches!(end, End::Done(Ok(()))) {
@@ -112,7 +112,7 @@ struct Connection<'a> {
 impl Connection<'_> {
     async fn talk<'scope>(
         &'scope self,
-        loan: Loan,
+        lent: LentStream,
         responder: &'scope impl Responder,
         scope: &'scope Scope<'scope, '_>,
     ) -> End {
@@ -123,7 +123,7 @@ impl Connection<'_> {
             activity.peer.map(|peer| request.extensions_mut().insert(peer));
             Answering::new(responder.respond(request, scope, activity), activity, stop)
         });
-        let stream = TokioIo::new(loan);
+        let stream = TokioIo::new(lent);
         if self.is_http2 {
             let connection = http2::Builder::new(InScope(scope))
                 .max_concurrent_streams(settings.max_streams)

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::Settings;
 use super::exchange::Activity;
-use super::loan::Traffic;
+use super::lent_stream::Traffic;
 use crate::future::{Sleep, sleep_until};
 use crate::scheduler::{later, now};
 use crate::sync::shared::Latch;

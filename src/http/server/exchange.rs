@@ -139,7 +139,7 @@ pin_project_lite::pin_project! {
 }
 
 impl<'a, F> Answering<'a, F> {
-    #[inline(always)]
+    #[inline]
     pub fn new(outcome: F, activity: &Rc<Activity>, stop: Option<&'a Latch>) -> Self {
         Answering { outcome, exchange: Some(Exchange::begin(activity)), stop }
     }
@@ -148,7 +148,7 @@ impl<'a, F> Answering<'a, F> {
 impl<F: Future<Output = Outcome<B>>, B> Future for Answering<'_, F> {
     type Output = Result<Response<Sending<B>>, Infallible>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let outcome = ready!(this.outcome.poll(context));

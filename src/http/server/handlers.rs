@@ -119,7 +119,7 @@ where
 {
     type Body = B;
 
-    #[inline(always)]
+    #[inline]
     fn respond<'scope>(
         &'scope self,
         request: Request<Incoming>,
@@ -156,7 +156,7 @@ where
 {
     type Output = Outcome<B>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<B>> {
         match self.project() {
             PinnedCall::InPlace { future } => caught(|| future.poll(context)),
@@ -174,7 +174,7 @@ where
     poll_fn(|context| caught(|| future.as_mut().poll(context))).await
 }
 
-#[inline(always)]
+#[inline]
 fn caught<T, E: Into<AnyError>>(
     poll: impl FnOnce() -> Poll<Result<T, E>>,
 ) -> Poll<Result<T, Failure>> {

@@ -5,7 +5,7 @@ mod deadlines;
 mod exchange;
 mod greeting;
 mod handlers;
-mod loan;
+mod lent_stream;
 
 use std::io;
 use std::sync::Mutex;

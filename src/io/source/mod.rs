@@ -114,7 +114,7 @@ impl<T: KeepsDescriptor> Source<T> {
         self.pollable.into_inner()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn as_fd(&self) -> BorrowedFd<'_> {
         self.pollable.registrations().fd()
     }
@@ -145,7 +145,7 @@ impl<T: KeepsDescriptor> Source<T> {
         self.options().nonblocking.store(on, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn kind(&self) -> &'static Kind {
         self.kind
     }

@@ -11,7 +11,7 @@ use crate::sys::pollable::KeepsDescriptor;
 use crate::sys::socket_name::SocketName;
 
 impl<T: KeepsDescriptor> Source<T> {
-    #[inline(always)]
+    #[inline]
     pub fn note(&self, act: Act) {
         if is_virtual_time_in_use() {
             self.tell_clock(act, None);
@@ -19,7 +19,7 @@ impl<T: KeepsDescriptor> Source<T> {
     }
 
     /// Notes the result of a read or a write.
-    #[inline(always)]
+    #[inline]
     pub fn note_moved(&self, direction: Direction, result: &io::Result<usize>) {
         if is_virtual_time_in_use() {
             self.tell_clock_of_bytes(direction, *result.as_ref().unwrap_or(&0));

@@ -59,7 +59,7 @@ impl<L: Listener> Server<L> {
     /// Runs the handlers on so many threads. With 1, that is the caller's own.
     ///
     /// More make a [`Runtime`](crate::runtime::Runtime), with the settings of the caller's scheduler, and the caller
-    /// only accepts. A new connection goes to the resting scheduler with the fewest tasks, so a busy one takes fewer.
+    /// only accepts. A new connection goes to the idle scheduler with the fewest tasks, so a busy one takes fewer.
     ///
     /// On [virtual time](Builder::virtual_time) the handlers always run on the caller's thread, so that all share one clock.
     pub fn threads(self, threads: usize) -> Server<L> {

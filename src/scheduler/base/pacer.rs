@@ -70,7 +70,7 @@ impl Pacer {
     }
 
     /// How many turns the next round has, when so many tasks are `ready`.
-    #[inline(always)]
+    #[inline]
     pub fn round_length(&self, ready: usize) -> usize {
         ready.min(TURNS_PER_ROUND)
     }
@@ -83,7 +83,7 @@ impl Pacer {
     }
 
     /// Notes that a task gives way with work left. Its turn may have been long, so the ticks are read after this round.
-    #[inline(always)]
+    #[inline]
     pub fn note_yield(&self) {
         self.turns_before_reading.set(0);
     }
@@ -105,7 +105,7 @@ impl Pacer {
     }
 
     /// Counts a round of `turns`, and says whether it is time to ask [`Pacer::is_poll_due`].
-    #[inline(always)]
+    #[inline]
     pub fn is_reading_due(&self, turns: usize) -> bool {
         // This goes below zero in a round that is longer than the turns that were left.
         let left = self.turns_before_reading.get() - turns as isize;
@@ -117,14 +117,14 @@ impl Pacer {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_poll_due(&self, turns_so_far: u64, is_event_awaited: impl FnOnce() -> bool) -> bool {
         self.is_poll_due_by(turns_so_far, || {
             (!self.skips_reading(is_event_awaited())).then(ticks::now)
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn skips_reading(&self, is_event_awaited: bool) -> bool {
         let skipped = self.readings_skipped.get();
         let skips = !is_event_awaited && skipped < self.most_readings_skipped;
@@ -132,7 +132,7 @@ impl Pacer {
         skips
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_poll_due_by(&self, turns_so_far: u64, read_ticks: impl FnOnce() -> Option<u64>) -> bool {
         if turns_so_far < self.put_off_until.get() {
             return false;

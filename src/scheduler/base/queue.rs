@@ -45,18 +45,18 @@ impl<T> Queue<T> {
     }
 
     /// Whether nobody is in line.
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.first == NONE
     }
 
     /// Whether nobody is in line, but some who were served have yet to remove their entries.
-    #[inline(always)]
+    #[inline]
     pub fn has_only_served(&self) -> bool {
         self.occupied > 0 && self.is_empty()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn push(&mut self, value: T) -> Key {
         let index = self.occupy(value, self.last, NONE);
         match self.entries.get_mut(self.last as usize) {
@@ -68,7 +68,7 @@ impl<T> Queue<T> {
     }
 
     /// Puts `value` ahead of all who are in line.
-    #[inline(always)]
+    #[inline]
     pub fn push_front(&mut self, value: T) -> Key {
         let index = self.occupy(value, NONE, self.first);
         match self.entries.get_mut(self.first as usize) {
@@ -79,7 +79,7 @@ impl<T> Queue<T> {
         Key(index)
     }
 
-    #[inline(always)]
+    #[inline]
     fn occupy(&mut self, value: T, previous: u32, next: u32) -> u32 {
         if self.vacant as usize >= self.entries.len() {
             self.add_vacancy();
@@ -98,7 +98,7 @@ impl<T> Queue<T> {
         self.entries.push(Entry { value: None, previous: SERVED, next: NONE });
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn first(&mut self) -> Option<&mut T> {
         self.entries.get_mut(self.first as usize)?.value.as_mut()
     }
@@ -116,19 +116,19 @@ impl<T> Queue<T> {
         self.entries.get(position).map(|entry| entry.value.as_ref())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&mut self, key: Key) -> &mut T {
         self.entries[key.0 as usize].value.as_mut().expect("the entry has not been removed")
     }
 
     /// Takes the longest waiter out of the line.
-    #[inline(always)]
+    #[inline]
     pub fn serve(&mut self) -> Option<&mut T> {
         self.serve_until(|_| true)
     }
 
     /// Takes waiters out of the line, up to the first that `is_wanted`, and returns that one.
-    #[inline(always)]
+    #[inline]
     pub fn serve_until(&mut self, mut is_wanted: impl FnMut(&mut T) -> bool) -> Option<&mut T> {
         loop {
             let index = self.first as usize;
@@ -146,12 +146,12 @@ impl<T> Queue<T> {
     }
 
     /// Removes the longest waiter's entry on its behalf.
-    #[inline(always)]
+    #[inline]
     pub fn pop(&mut self) -> Option<T> {
         (!self.is_empty()).then(|| self.remove(Key(self.first)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn remove(&mut self, Key(index): Key) -> T {
         let is_large = self.entries.len() > KEPT;
         let entry = &mut self.entries[index as usize];
@@ -168,7 +168,7 @@ impl<T> Queue<T> {
         value
     }
 
-    #[inline(always)]
+    #[inline]
     fn unlink(&mut self, previous: u32, next: u32) {
         match self.entries.get_mut(previous as usize) {
             Some(entry) => entry.next = next,

@@ -20,7 +20,7 @@ pub struct Region {
 }
 
 impl Region {
-    #[inline(always)]
+    #[inline]
     fn new(node: Rc<Node>, is_entered: bool) -> Region {
         Region { node: Some(node), is_entered, suspended_in: None }
     }
@@ -77,14 +77,14 @@ impl Region {
         cancel_node(self.node());
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn node(&self) -> &Rc<Node> {
         self.node.as_ref().expect("only the drop takes the node")
     }
 }
 
 impl Drop for Region {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         let Some(node) = self.node.take() else { return };
         let parent = node.leave();

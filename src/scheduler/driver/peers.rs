@@ -40,7 +40,7 @@ thread_local! {
 }
 
 /// False until the process has had a run on virtual time. Until then, sockets need note nothing.
-#[inline(always)]
+#[inline]
 pub fn is_virtual_time_in_use() -> bool {
     HAS_BEEN_NEEDED.load(Relaxed)
 }

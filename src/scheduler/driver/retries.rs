@@ -18,7 +18,7 @@ impl<Line> Default for Retries<Line> {
 }
 
 impl<Line: Copy + Ord> Retries<Line> {
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.by_line.is_empty()
     }

@@ -25,18 +25,18 @@ pub struct Body {
 
 impl Body {
     /// The task has no other job, and will have no root at its next turn.
-    #[inline(always)]
+    #[inline]
     pub fn set_job(&self, job: Job, stack: Option<Reservation>) {
         self.job.set(Some(job));
         self.stack.set(stack);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take_job(&self) -> (Job, Option<Reservation>) {
         (self.job.take().expect("a ready task has a root or a job"), self.stack.take())
     }
 
-    #[inline(always)]
+    #[inline]
     fn with_job<T>(&self, look: impl FnOnce(&Job) -> T) -> Option<T> {
         let job = self.job.take()?;
         let seen = look(&job);
@@ -44,13 +44,13 @@ impl Body {
         Some(seen)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has_job(&self) -> bool {
         self.with_job(|_| ()).is_some()
     }
 
     /// Where the root of a job that has paused is kept.
-    #[inline(always)]
+    #[inline]
     pub fn home(&self) -> &RefCell<Option<Root>> {
         self.root.get_or_init(Box::default)
     }
@@ -62,7 +62,7 @@ impl Body {
     }
 
     /// Calls `work` if the task is paused on a stack. It must not run the task's code.
-    #[inline(always)]
+    #[inline]
     fn with_root<T>(&self, work: impl FnOnce(&mut Root) -> T) -> Option<T> {
         self.root.get()?.try_borrow_mut().ok()?.as_mut().map(work)
     }
@@ -78,7 +78,7 @@ impl Body {
     }
 
     /// Begins to load the start of the task's job, or else so many `bytes` of its innermost frames.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch(&self, bytes: usize) {
         if self.with_job(|job| job.prefetch(SMALL_FUTURE)).is_none() {
             self.with_root(|root| root.prefetch(bytes));

@@ -15,7 +15,7 @@ pub const SYSTEM_CALL: u8 = 8;
 pub struct Budget(Cell<u8>);
 
 impl Budget {
-    #[inline(always)]
+    #[inline]
     pub fn refill(&self, amount: u8) {
         self.0.set(amount);
     }
@@ -31,7 +31,7 @@ impl Budget {
     }
 
     /// False if there was not that much left. The task should then yield, which refills the budget.
-    #[inline(always)]
+    #[inline]
     pub fn spend(&self, cost: u8) -> bool {
         let (left, is_overdrawn) = self.0.get().overflowing_sub(cost);
         self.0.set(left);
@@ -39,17 +39,17 @@ impl Budget {
     }
 
     /// As [`Budget::spend`], for a caller that cannot yield.
-    #[inline(always)]
+    #[inline]
     pub fn spend_what_is_left(&self, cost: u8) {
         self.0.update(|left| left.saturating_sub(cost));
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn left(&self) -> u8 {
         self.0.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_low(&self) -> bool {
         self.left() < FULL_BUDGET / 2
     }

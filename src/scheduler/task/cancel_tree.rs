@@ -66,7 +66,7 @@ impl Link {
         Link(Cell::new(None))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self) -> Option<Rc<Node>> {
         let node = self.0.take();
         // What comes out is the `None` that `take` left, so forgetting it spares a test.
@@ -74,7 +74,7 @@ impl Link {
         node
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn replace(&self, node: Option<Rc<Node>>) -> Option<Rc<Node>> {
         self.0.replace(node)
     }
@@ -85,7 +85,7 @@ pub type Changes = Vec<(Slot, bool)>;
 
 impl Node {
     /// Puts a node that is new, or has left the tree, under `parent`.
-    #[inline(always)]
+    #[inline]
     pub fn enter(self: &Rc<Node>, kind: NodeKind, parent: Option<Rc<Node>>) {
         self.kind.set(kind);
         self.is_cancelled_itself.set(false);
@@ -101,7 +101,7 @@ impl Node {
     }
 
     /// Takes the node out of the tree for good, and returns its parent.
-    #[inline(always)]
+    #[inline]
     pub fn leave(&self) -> Option<Rc<Node>> {
         self.shortcut.replace(None);
         self.detach()
@@ -113,7 +113,7 @@ impl Node {
         steps::halve_if_sparse(&mut *self.children.borrow_mut());
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.is_cancelled.get()
     }
@@ -125,7 +125,7 @@ impl Node {
     }
 
     /// Moves a coroutine's node, with all below it.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub fn move_under(self: &Rc<Node>, parent: Option<Rc<Node>>) -> Changes {
         self.detach();
@@ -135,7 +135,7 @@ impl Node {
         if is_up_to_date { Changes::new() } else { self.update() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn attach(self: &Rc<Node>, parent: Option<Rc<Node>>) {
         if let Some(parent) = &parent {
             let mut children = parent.children.borrow_mut();
@@ -145,7 +145,7 @@ impl Node {
         self.parent.replace(parent);
     }
 
-    #[inline(always)]
+    #[inline]
     fn detach(&self) -> Option<Rc<Node>> {
         let parent = self.parent.replace(None)?;
         let mut siblings = parent.children.borrow_mut();
@@ -226,7 +226,7 @@ impl Node {
         node
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_blamed(&self) -> bool {
         self.calls_failed.get() > 0
     }
@@ -240,7 +240,7 @@ impl Node {
     }
 
     /// Notes which timer is set to cancel this node, and returns the one that was.
-    #[inline(always)]
+    #[inline]
     pub fn set_timer(&self, timer: Option<TimerKey>) -> Option<TimerKey> {
         self.timer.replace(timer)
     }
@@ -300,23 +300,23 @@ pub struct Position {
 }
 
 impl Position {
-    #[inline(always)]
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.is_cancelled.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_cancelled(&self, is_cancelled: bool) {
         self.is_cancelled.set(is_cancelled);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn node(&self) -> Option<Rc<Node>> {
         self.node.get()
     }
 
     /// Makes `node` the innermost one of the task in `slot`, and returns the one that was.
-    #[inline(always)]
+    #[inline]
     pub fn move_to(&self, slot: Slot, node: Option<Rc<Node>>) -> Option<Rc<Node>> {
         let old = self.node.replace(None);
         if let Some(old) = &old {

@@ -34,12 +34,12 @@ impl fmt::Display for Identity {
 pub struct Slot(u32);
 
 impl Slot {
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn new(index: usize) -> Slot {
         Slot(index as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn index(self) -> usize {
         self.0 as usize
     }

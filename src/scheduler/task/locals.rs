@@ -21,10 +21,7 @@ pub fn add_local(key: usize, value: &Rc<dyn Any>) {
 }
 
 /// Takes out the task-local value that was made last, for the caller to drop.
-#[inline(always)]
+#[inline]
 pub fn take_newest_local() -> Option<Rc<dyn Any>> {
-    with_task(
-        #[inline(always)]
-        |_, task| task.take_newest_local(),
-    )?
+    with_task(|_, task| task.take_newest_local())?
 }

@@ -20,23 +20,23 @@ impl Origin {
         Origin { id: AtomicU64::new(0), site: AtomicPtr::new(ptr::from_ref(site).cast_mut()) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn set(&self, id: u64, site: Site) {
         self.id.store(id, Relaxed);
         self.site.store(ptr::from_ref(site).cast_mut(), Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn clear(&self) {
         self.id.store(0, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn id(&self) -> u64 {
         self.id.load(Relaxed)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn site(&self) -> Site {
         // SAFETY: only a `Site` is ever stored, and the compiler makes those as constants.
         unsafe { &*self.site.load(Relaxed) }

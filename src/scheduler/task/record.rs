@@ -95,37 +95,37 @@ impl Task {
     }
 
     /// Gives the record to a new task.
-    #[inline(always)]
+    #[inline]
     pub(super) fn occupy(&self, id: u64, site: Site, is_daemon: bool) {
         self.origin.set(id, site);
         self.is_daemon.set(is_daemon);
         self.position.set_cancelled(false);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn vacate(&self) {
         self.origin.clear();
     }
 
-    #[inline(always)]
+    #[inline]
     fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
     }
 
     /// Begins to load the record.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch(&self) {
         prefetch::counted::<Task>(ptr::from_ref(self).addr());
     }
 
     // Who it is.
 
-    #[inline(always)]
+    #[inline]
     pub fn slot(&self) -> Slot {
         self.slot
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn id(&self) -> u64 {
         self.origin.id()
     }
@@ -134,17 +134,17 @@ impl Task {
         self.id() != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_daemon(&self) -> bool {
         self.is_daemon.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn spawned_at(&self) -> Site {
         self.origin.site()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn name(&self) -> Option<Arc<str>> {
         self.extras.get()?.name.borrow().clone()
     }
@@ -162,7 +162,7 @@ impl Task {
         Member { slot: self.slot, id: self.id() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn stack_size(&self) -> Option<usize> {
         self.extras.get()?.stack_size.get()
     }
@@ -190,7 +190,7 @@ impl Task {
     }
 
     /// Forgets the settings and the call site of a task that has ended, and returns its place in its scope.
-    #[inline(always)]
+    #[inline]
     pub fn clear_extras(&self, if_named: impl FnOnce()) -> Option<Membership> {
         let extras = self.extras.get()?;
         if extras.name.take().is_some() {
@@ -204,7 +204,7 @@ impl Task {
     // Those who wait for it.
 
     /// Returns the joiner's place in the queue, unless it is the first.
-    #[inline(always)]
+    #[inline]
     pub fn add_joiner(&self, token: Token) -> Option<Key> {
         let has_queue = || self.extras.get().is_some_and(|it| !it.joiners.borrow().is_empty());
         if self.first_joiner.get().is_some() || has_queue() {
@@ -227,7 +227,7 @@ impl Task {
     }
 
     /// Takes out the joiner that has waited longest. Its place must not be used again.
-    #[inline(always)]
+    #[inline]
     pub fn pop_joiner(&self) -> Option<Token> {
         match self.first_joiner.take() {
             None => self.extras.get()?.joiners.borrow_mut().pop(),
@@ -239,7 +239,7 @@ impl Task {
         self.extras().awaiter.replace(Some(waker))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take_awaiter(&self) -> Option<KeptWaker> {
         self.extras.get()?.awaiter.take()
     }
@@ -313,7 +313,7 @@ impl Task {
 
     /// The keys stay behind until every value has been taken, so that a destructor cannot make a value
     /// anew without end.
-    #[inline(always)]
+    #[inline]
     pub fn take_newest_local(&self) -> Option<Rc<dyn Any>> {
         let mut locals = self.extras.get()?.locals.borrow_mut();
         if locals.is_empty() {

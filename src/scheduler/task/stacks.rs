@@ -30,7 +30,7 @@ impl Stacks {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn reserve(&self, size: Option<usize>) -> io::Result<Reservation> {
         match size {
             None => self.spare_reservations.reserve(&self.pool, self.default_size),
@@ -39,7 +39,7 @@ impl Stacks {
     }
 
     /// Ends a reservation that is not needed after all.
-    #[inline(always)]
+    #[inline]
     pub fn release(&self, stack: Reservation) {
         self.spare_reservations.put(&self.pool, stack);
     }

@@ -25,26 +25,26 @@ pub struct Table {
 
 impl Table {
     /// The record in `slot`. It may be spare, or belong to a later task than the caller means.
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, slot: Slot) -> Option<Rc<Task>> {
         // An exclusive borrow is the cheaper kind, as it keeps no count.
         self.records.borrow_mut().get(slot.index())?.clone()
     }
 
     /// The record of a task that the caller knows to be alive.
-    #[inline(always)]
+    #[inline]
     pub fn living(&self, slot: Slot) -> Rc<Task> {
         self.get(slot).expect("a living task has a record")
     }
 
     /// Begins to load the pointer to the record in `slot`.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch_place(&self, slot: Slot) {
         prefetch::bytes(self.records.borrow_mut().as_ptr().wrapping_add(slot.index()).addr(), 1);
     }
 
     /// Begins to load the record in `slot`. Unlike [`Table::get`], it does not wait for it.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch_record(&self, slot: Slot) {
         if let Some(Some(task)) = self.records.borrow_mut().get(slot.index()) {
             task.prefetch();
@@ -76,7 +76,7 @@ impl Table {
     }
 
     /// A record that has no task.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_spare(&self, site: Site) -> Rc<Task> {
         let spare = self.spare.borrow_mut().pop();
         spare.unwrap_or_else(|| self.new_record(site))
@@ -97,7 +97,7 @@ impl Table {
         record
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn put_spare(&self, task: Rc<Task>) {
         self.spare.borrow_mut().push(task);
     }

@@ -82,7 +82,7 @@ impl Tasks {
 /// The changes of state.
 impl Tasks {
     /// Makes a task, and puts it at the back of the run list.
-    #[inline(always)]
+    #[inline]
     pub fn admit(
         &self,
         job: Job,
@@ -104,7 +104,7 @@ impl Tasks {
     }
 
     /// Takes the task at the front of the run list, for its turn. There must be one.
-    #[inline(always)]
+    #[inline]
     pub fn next_ready(&self) -> Rc<Task> {
         self.run_list.borrow_mut().pop_front().expect("a round is no longer than the run list")
     }
@@ -115,13 +115,13 @@ impl Tasks {
     }
 
     /// Puts a task that has yielded at the back of the run list.
-    #[inline(always)]
+    #[inline]
     pub fn requeue(&self, task: Rc<Task>) {
         self.run_list.borrow_mut().push_back(task);
     }
 
     /// Begins a wait of the running task, which must pause next. The token makes it ready again.
-    #[inline(always)]
+    #[inline]
     pub fn open_wait(&self, task: &Task, label: &'static str, site: Site) -> Token {
         self.last_wait.update(|number| number + 1);
         task.wait.open(self.last_wait.get(), task.slot(), label, site)
@@ -129,7 +129,7 @@ impl Tasks {
 
     /// Ends the token's wait, and puts its task at the back of the run list. False if that wait has
     /// ended already, or another thread has passed its gate.
-    #[inline(always)]
+    #[inline]
     pub fn claim(&self, token: Token) -> bool {
         let Some(task) = self.table.get(token.slot()) else { return false };
         let is_first = task.wait.end(token) || self.end_gated_wait(&task, token);
@@ -155,7 +155,7 @@ impl Tasks {
     }
 
     /// Takes back the record of a task that has ended.
-    #[inline(always)]
+    #[inline]
     pub fn retire(&self, task: Rc<Task>) {
         self.alive.update(|alive| alive - 1);
         if task.is_daemon() {
@@ -185,25 +185,25 @@ impl Tasks {
         self.outside_waits.get() > 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn table(&self) -> &Table {
         &self.table
     }
 
     /// How many tasks are on the run list.
-    #[inline(always)]
+    #[inline]
     pub fn ready(&self) -> usize {
         self.run_list.borrow().len()
     }
 
     /// The task at `index` of the run list.
-    #[inline(always)]
+    #[inline]
     pub fn ready_at(&self, index: usize) -> Option<Rc<Task>> {
         self.run_list.borrow().get(index).cloned()
     }
 
     /// Begins to load the record of the task at `index` of the run list.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch_at(&self, index: usize) {
         if let Some(task) = self.run_list.borrow().get(index) {
             prefetch::counted::<Task>(Rc::as_ptr(task).addr());
@@ -233,12 +233,12 @@ impl Tasks {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn alive(&self) -> usize {
         self.alive.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn only_daemons_remain(&self) -> bool {
         self.daemons.get() == self.alive.get()
     }
@@ -247,18 +247,18 @@ impl Tasks {
         self.last_id.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn count_turns(&self, turns: usize) {
         self.turns.update(|total| total + turns as u64);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn turns(&self) -> u64 {
         self.turns.get()
     }
 
     /// Notes that a task waits for other tasks, which may close a cycle.
-    #[inline(always)]
+    #[inline]
     pub fn note_blocked(&self) {
         self.is_cycle_possible.set(true);
     }

@@ -40,7 +40,7 @@ impl Reason {
     /// With any more, a member's reason could equal one of those above.
     pub(in crate::scheduler) const MOST_MEMBERS: usize = (!IN_LIST >> ARM_BITS) as usize;
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn arm(index: usize) -> Reason {
         Reason(index as u32)
     }
@@ -52,14 +52,14 @@ impl Reason {
     }
 
     /// The index within a list, if one of its members has ended the wait.
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn member(self) -> Option<usize> {
         let index = ((self.0 ^ IN_LIST) >> ARM_BITS) as usize;
         (index < Reason::MOST_MEMBERS).then_some(index)
     }
 
     /// What to tell the arm at `index`, if it has ended the wait: `EVENT`, or a reason that names a member.
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn for_arm(self, index: usize) -> Option<Reason> {
         if self == Reason::arm(index) {
             return Some(Reason::EVENT);
@@ -77,40 +77,40 @@ pub struct Token {
 }
 
 impl Token {
-    #[inline(always)]
+    #[inline]
     fn new(number: u64, slot: Slot, reason: Reason) -> Token {
         Token { number, slot_and_reason: slot.index() as u64 | u64::from(reason.0) << 32 }
     }
 
     /// For whoever has been told the wait's number in place of a token.
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn of_wait(number: u64, slot: Slot) -> Token {
         Token::new(number, slot, Reason::EVENT)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn number(self) -> u64 {
         self.number
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn slot(self) -> Slot {
         Slot::new(self.slot_and_reason as u32 as usize)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn reason(self) -> Reason {
         Reason((self.slot_and_reason >> 32) as u32)
     }
 
     /// A token for the same wait, whose claim gives `reason`.
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn because(self, reason: Reason) -> Token {
         Token::new(self.number, self.slot(), reason)
     }
 
     /// False if the event is an arm of a select.
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn is_outside_select(self) -> bool {
         self.reason() == Reason::EVENT
     }
@@ -135,17 +135,17 @@ impl Default for TokenCell {
 }
 
 impl TokenCell {
-    #[inline(always)]
+    #[inline]
     pub fn get(&self) -> Option<Token> {
         Some(self.0.get()).filter(|token| token.number != NOT_WAITING)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set(&self, token: Option<Token>) {
         self.0.set(token.unwrap_or(NO_TOKEN));
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take(&self) -> Option<Token> {
         self.get().inspect(|_| self.set(None))
     }
@@ -172,7 +172,7 @@ impl WaitState {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn open(
         &self,
         number: u64,
@@ -200,7 +200,7 @@ impl WaitState {
     }
 
     /// Ends the wait if it is the token's and has no gate.
-    #[inline(always)]
+    #[inline]
     pub fn end(&self, token: Token) -> bool {
         self.end_if(self.number.get() == token.number, token)
     }
@@ -212,7 +212,7 @@ impl WaitState {
         self.end_if(is_same_wait && has_passed(), token)
     }
 
-    #[inline(always)]
+    #[inline]
     fn end_if(&self, is_first: bool, token: Token) -> bool {
         if is_first {
             self.number.set(NOT_WAITING);
@@ -232,7 +232,7 @@ impl WaitState {
     }
 
     /// Why the last wait ended.
-    #[inline(always)]
+    #[inline]
     pub fn reason(&self) -> Reason {
         self.reason.get()
     }
@@ -241,7 +241,7 @@ impl WaitState {
         (self.joins.get() != NOBODY).then(|| Slot::new(self.joins.get() as usize))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::scheduler) fn set_joins(&self, task: Option<Slot>) {
         self.joins.set(task.map_or(NOBODY, |slot| slot.index() as u32));
     }

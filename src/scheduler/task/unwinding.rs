@@ -18,7 +18,7 @@ impl Unwinding {
         Unwinding { is_foreign: Cell::new(thread::panicking()) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_running_task(&self) -> bool {
         thread::panicking() && !self.is_foreign.get()
     }
@@ -33,7 +33,7 @@ impl Unwinding {
     }
 
     /// Call this between turns, to notice that the foreign panic has been caught.
-    #[inline(always)]
+    #[inline]
     pub fn refresh(&self) {
         if self.is_foreign.get() {
             self.is_foreign.set(thread::panicking());

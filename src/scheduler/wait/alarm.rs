@@ -24,19 +24,19 @@ enum When {
 }
 
 impl Alarm {
-    #[inline(always)]
+    #[inline]
     pub fn after(duration: Duration) -> Alarm {
         Alarm { when: When::After(duration), checks_clock: false, key: None }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn at(deadline: Instant) -> Alarm {
         Alarm { when: When::At(deadline), checks_clock: false, key: None }
     }
 
     /// Makes the first attempt succeed if the time has come. An arm of a select needs this, because beside
     /// an arm that is always ready the task never parks.
-    #[inline(always)]
+    #[inline]
     pub fn ready_if_due(self) -> Alarm {
         let may_be_due = !matches!(self.when, When::After(duration) if !duration.is_zero());
         Alarm { checks_clock: may_be_due, ..self }
@@ -70,19 +70,13 @@ impl Event for Alarm {
     #[inline]
     fn enlist(&mut self, token: Token) {
         let deadline = self.deadline();
-        self.key = with_time(
-            #[inline(always)]
-            |time| time.timers.set(deadline, Action::Wake(token)),
-        );
+        self.key = with_time(|time| time.timers.set(deadline, Action::Wake(token)));
     }
 
     #[inline]
     fn delist(&mut self, reason: Reason) -> Option<()> {
         let key = self.key.take()?;
-        with_time(
-            #[inline(always)]
-            |time| time.timers.remove(key),
-        );
+        with_time(|time| time.timers.remove(key));
         (reason == Reason::EVENT).then_some(())
     }
 

@@ -14,29 +14,29 @@ impl<E: Event> Event for Option<E> {
         self.as_ref().map_or("nothing", E::label)
     }
 
-    #[inline(always)]
+    #[inline]
     fn cost(&self) -> u8 {
         self.as_ref().map_or(1, E::cost)
     }
 
-    #[inline(always)]
+    #[inline]
     fn runs_user_code(&self) -> bool {
         self.as_ref().is_some_and(E::runs_user_code)
     }
 
-    #[inline(always)]
+    #[inline]
     fn attempt(&mut self) -> Option<E::Output> {
         self.as_mut()?.attempt()
     }
 
-    #[inline(always)]
+    #[inline]
     fn enlist(&mut self, token: Token) {
         if let Some(event) = self {
             event.enlist(token);
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn delist(&mut self, reason: Reason) -> Option<E::Output> {
         self.as_mut()?.delist(reason)
     }

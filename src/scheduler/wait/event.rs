@@ -15,7 +15,7 @@ pub trait Event {
     fn label(&self) -> &'static str;
 
     /// The share of the budget that an attempt takes.
-    #[inline(always)]
+    #[inline]
     fn cost(&self) -> u8 {
         1
     }

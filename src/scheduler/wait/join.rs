@@ -15,15 +15,12 @@ const LABEL: &str = "a task to end";
 #[inline]
 #[must_use]
 pub fn wake_joiners() -> Option<KeptWaker> {
-    with_task(
-        #[inline(always)]
-        |tasks, task| {
-            while let Some(token) = task.pop_joiner() {
-                tasks.claim(token);
-            }
-            task.take_awaiter()
-        },
-    )?
+    with_task(|tasks, task| {
+        while let Some(token) = task.pop_joiner() {
+            tasks.claim(token);
+        }
+        task.take_awaiter()
+    })?
 }
 
 /// As [`TaskEnd`], for the one future that a task's handle can become.
@@ -52,7 +49,7 @@ pub struct TaskEnd<'a> {
 }
 
 impl TaskEnd<'_> {
-    #[inline(always)]
+    #[inline]
     pub fn new(task: &Cell<Option<Slot>>) -> TaskEnd<'_> {
         TaskEnd { task, place: None }
     }
@@ -61,43 +58,37 @@ impl TaskEnd<'_> {
 impl Event for TaskEnd<'_> {
     type Output = ();
 
-    #[inline(always)]
+    #[inline]
     fn label(&self) -> &'static str {
         LABEL
     }
 
-    #[inline(always)]
+    #[inline]
     fn attempt(&mut self) -> Option<()> {
         self.task.get().is_none().then_some(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn enlist(&mut self, token: Token) {
         let Some(slot) = self.task.get() else { return };
-        with_task(
-            #[inline(always)]
-            |tasks, joiner| {
-                self.place = tasks.table().living(slot).add_joiner(token);
-                if token.is_outside_select() {
-                    joiner.wait.set_joins(Some(slot));
-                    tasks.note_blocked();
-                }
-            },
-        );
+        with_task(|tasks, joiner| {
+            self.place = tasks.table().living(slot).add_joiner(token);
+            if token.is_outside_select() {
+                joiner.wait.set_joins(Some(slot));
+                tasks.note_blocked();
+            }
+        });
     }
 
-    #[inline(always)]
+    #[inline]
     fn delist(&mut self, reason: Reason) -> Option<()> {
-        with_task(
-            #[inline(always)]
-            |tasks, joiner| {
-                joiner.wait.set_joins(None);
-                // A task that has ended has taken its joiners out itself.
-                if let Some(slot) = self.task.get() {
-                    tasks.table().living(slot).remove_joiner(self.place);
-                }
-            },
-        );
+        with_task(|tasks, joiner| {
+            joiner.wait.set_joins(None);
+            // A task that has ended has taken its joiners out itself.
+            if let Some(slot) = self.task.get() {
+                tasks.table().living(slot).remove_joiner(self.place);
+            }
+        });
         (reason == Reason::EVENT).then_some(())
     }
 }

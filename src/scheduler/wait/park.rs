@@ -111,22 +111,17 @@ pub fn wait_to_end<E: Stoppable>(event: &mut E) -> E::Output {
 }
 
 /// Begins a wait of the running task, unless it may not park. `None` outside a task.
-///
-/// Inlined in a debug build, it would make the stack of every parked task larger.
-#[cfg_attr(not(debug_assertions), inline(always))]
+#[inline]
 fn open_wait(label: &'static str, site: Site) -> Option<Result<Token, GaveUp>> {
-    with_task(
-        #[inline(always)]
-        |tasks, task| {
-            let is_cancelled = task.position.is_cancelled();
-            if (is_cancelled | thread::panicking())
-                && (is_cancelled || tasks.unwinding.is_running_task())
-            {
-                return Err(cancel::fail_call());
-            }
-            Ok(tasks.open_wait(task, label, site))
-        },
-    )
+    with_task(|tasks, task| {
+        let is_cancelled = task.position.is_cancelled();
+        if (is_cancelled | thread::panicking())
+            && (is_cancelled || tasks.unwinding.is_running_task())
+        {
+            return Err(cancel::fail_call());
+        }
+        Ok(tasks.open_wait(task, label, site))
+    })
 }
 
 /// Pauses the task until `token` is claimed. Returns what was handed over, and why the wait ended.

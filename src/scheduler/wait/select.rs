@@ -7,7 +7,7 @@ use crate::scheduler::task::{Reason, Token, with_tasks};
 
 /// Puts arms in a random order. A random starting point would not do: it would favour the arm after one
 /// that is never ready.
-#[inline(always)]
+#[inline]
 pub fn shuffle<T>(arms: &mut [T]) {
     with_tasks(|tasks| {
         (1..arms.len()).for_each(|index| arms.swap(index, tasks.random.below(index + 1)));

@@ -124,7 +124,7 @@ const _: () = {
 };
 
 /// `None` unless `waker` is one of this crate's.
-#[inline(always)]
+#[inline]
 fn look_inside<T>(waker: &Waker, look: impl FnOnce(&Arc<WakerState>) -> Option<T>) -> Option<T> {
     // SAFETY: the data of a waker with our table is an `Arc`'s, and this copy is never dropped.
     let shared = || ManuallyDrop::new(unsafe { Arc::from_raw(waker.data().cast::<WakerState>()) });
@@ -132,13 +132,13 @@ fn look_inside<T>(waker: &Waker, look: impl FnOnce(&Arc<WakerState>) -> Option<T
 }
 
 /// Begins to load what `waker` points to, as if it were one of this crate's.
-#[inline(always)]
+#[inline]
 pub fn prefetch_waker(waker: &Waker) {
     prefetch::counted::<WakerState>(waker.data().addr());
 }
 
 /// The slot of the task that `waker` was made for, in whichever scheduler.
-#[inline(always)]
+#[inline]
 pub fn slot_of_waker(waker: &Waker) -> Option<Slot> {
     look_inside(
         waker,

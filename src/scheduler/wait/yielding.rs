@@ -20,12 +20,9 @@ pub fn yield_now() -> Option<Result<(), GaveUp>> {
 }
 
 /// Spends `cost`, yields if the budget is gone, and fails if the caller is cancelled.
-#[inline(always)]
+#[inline]
 pub fn checkpoint(cost: u8) -> Result<(), GaveUp> {
-    let may_go_on = with_task(
-        #[inline(always)]
-        |_, task| task.budget.spend(cost) & !task.position.is_cancelled(),
-    );
+    let may_go_on = with_task(|_, task| task.budget.spend(cost) & !task.position.is_cancelled());
     if may_go_on == Some(true) { Ok(()) } else { yield_and_check() }
 }
 
@@ -44,12 +41,12 @@ fn yield_and_check() -> Result<(), GaveUp> {
 }
 
 /// Spends budget for a call that succeeds even when the caller is cancelled.
-#[inline(always)]
+#[inline]
 pub fn spend_budget() {
     spend_budget_of(1);
 }
 
-#[inline(always)]
+#[inline]
 pub fn spend_budget_of(cost: u8) {
     if with_task(|_, task| task.budget.spend(cost)) == Some(false) {
         end_turn();

@@ -40,7 +40,7 @@ impl<In: 'static, Out: 'static, Ret: 'static> Fibre<In, Out, Ret> {
         body: impl FnOnce(Suspender<In, Out>, In) -> Ret + 'static,
     ) -> Self {
         // SAFETY: the stack is ours.
-        unsafe { stack.nameplate().set(owner) };
+        unsafe { stack.header().set(owner) };
         let body = AfterZero::new((stack.span(), Box::new(body)));
         let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder<In, Out>, first| {
             let ((span, body), lease) = (body.into_inner(), Rc::new(()));
@@ -77,14 +77,14 @@ impl<In, Out, Ret> Fibre<In, Out, Ret> {
     }
 
     /// The stack of a fibre that has ended.
-    #[inline(always)]
+    #[inline]
     pub fn into_stack(self) -> Stack {
         assert!(self.0.done(), "a fibre's stack is in use until it ends");
         let mut this = ManuallyDrop::new(self);
         // SAFETY: `this` is never used or dropped again.
         let stack = unsafe { ManuallyDrop::take(&mut this.0) }.into_stack();
         // SAFETY: the stack is ours.
-        unsafe { stack.nameplate().clear() };
+        unsafe { stack.header().clear() };
         stack
     }
 }
@@ -102,7 +102,7 @@ pub(crate) struct Suspender<In, Out> {
 
 impl<In, Out> Suspender<In, Out> {
     /// Whether the caller runs on this fibre itself, not on one that it resumed or spawned.
-    #[inline(always)]
+    #[inline]
     pub fn is_current(&self) -> bool {
         self.span.contains(&stack_pointer())
     }

@@ -31,7 +31,7 @@ pub(crate) struct Reservation {
 }
 
 impl Reservation {
-    #[inline(always)]
+    #[inline]
     pub(super) fn class(&self) -> ClassIndex {
         self.class
     }
@@ -47,7 +47,7 @@ pub(crate) struct SpareReservations {
 
 impl SpareReservations {
     /// As [`StackPool::reserve`]. The `pool` and the `size` are always the same.
-    #[inline(always)]
+    #[inline]
     pub fn reserve(&self, pool: &StackPool, size: usize) -> io::Result<Reservation> {
         match (self.count.get().checked_sub(1), self.class.get()) {
             (Some(left), Some(class)) => {
@@ -59,7 +59,7 @@ impl SpareReservations {
     }
 
     /// Ends a reservation of any size whose task has found a stack elsewhere.
-    #[inline(always)]
+    #[inline]
     pub fn put(&self, pool: &StackPool, reservation: Reservation) {
         match self.class.get() == Some(reservation.class) {
             true => self.count.update(|count| count + 1),
@@ -143,7 +143,7 @@ impl StackPool {
         self.classes.borrow_mut()[class as usize].release(count);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn give_back(&self, stack: Stack) {
         let class = &mut self.classes.borrow_mut()[stack.class() as usize];
         class.give_back(stack);

@@ -23,7 +23,7 @@ use corosensei::{Coroutine, CoroutineResult};
 use super::frame_pointer::{AfterZero, keep_frame_pointer};
 use super::pointer::stack_pointer;
 use super::pool::{Reservation, StackPool};
-use super::slab::{ClassIndex, Nameplate, Owner, Stack};
+use super::slab::{ClassIndex, HeaderPointer, Owner, Stack};
 use crate::sys::prefetch;
 
 /// A root's work: a function that catches its own panics, and its argument. One that never runs is leaked.
@@ -36,13 +36,13 @@ impl Job {
     /// # Safety
     ///
     /// It is sound to call `run` with `argument` once, on this thread, whenever the job is started.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn new(run: unsafe fn(NonNull<()>), argument: NonNull<()>) -> Job {
         Job { run, argument }
     }
 
     /// Begins to load so many `bytes` of its argument.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch(&self, bytes: usize) {
         prefetch::bytes(self.argument.addr().get(), bytes);
     }
@@ -77,7 +77,7 @@ impl Report {
         Report(stack_pointer() + usize::from(matches!(why, Pause::Parked)))
     }
 
-    #[inline(always)]
+    #[inline]
     fn stop(self) -> Stop {
         match self.0 {
             0 => Stop::Ended,
@@ -87,7 +87,7 @@ impl Report {
     }
 
     /// About where the deepest live frame ends.
-    #[inline(always)]
+    #[inline]
     fn paused_at(self) -> Option<usize> {
         Some(self.0).filter(|&word| word != 0)
     }
@@ -115,7 +115,7 @@ thread_local! {
 pub(crate) struct Root {
     coroutine: ManuallyDrop<Coroutine<Request, Report, Infallible, Stack>>,
     last_report: Report,
-    nameplate: Nameplate,
+    header: HeaderPointer,
     class: ClassIndex,
     /// The pause in which dead pages were last given back, and how many bytes were live then.
     last_trim: (u64, usize),
@@ -123,10 +123,10 @@ pub(crate) struct Root {
 
 impl Root {
     pub fn new(stack: Stack) -> Root {
-        let (nameplate, class) = (stack.nameplate(), stack.class());
-        let captured = AfterZero::new(nameplate);
+        let (header, class) = (stack.header(), stack.class());
+        let captured = AfterZero::new(header);
         let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder, _| {
-            let nameplate = captured.into_inner();
+            let header = captured.into_inner();
             keep_frame_pointer();
             // It never returns. That would switch from a function of corosensei's with no frame pointer.
             loop {
@@ -135,7 +135,7 @@ impl Root {
                     // SAFETY: the job's maker has vouched for this one call, and we run on that stack.
                     unsafe {
                         (job.run)(job.argument);
-                        nameplate.clear();
+                        header.clear();
                     }
                 }
                 yielder.suspend(Report::ENDED);
@@ -144,14 +144,14 @@ impl Root {
         Root {
             coroutine: ManuallyDrop::new(coroutine),
             last_report: Report::ENDED,
-            nameplate,
+            header,
             class,
             last_trim: (0, 0),
         }
     }
 
     /// Whether its stack would do for that reservation.
-    #[inline(always)]
+    #[inline]
     pub fn fits(&self, reservation: &Reservation) -> bool {
         self.class == reservation.class()
     }
@@ -162,7 +162,7 @@ impl Root {
         assert!(!self.has_job(), "a root has one job at a time");
         let owner = owner();
         // SAFETY: the stack is ours.
-        unsafe { self.nameplate.set(owner) };
+        unsafe { self.header.set(owner) };
         NEXT_JOB.set(Some(job));
         self.resume()
     }
@@ -180,13 +180,13 @@ impl Root {
         self.last_report.stop() == Stop::Yielded
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_job(&self) -> bool {
         self.last_report.paused_at().is_some()
     }
 
     /// Begins to load a paused job's innermost frames, as far as so many `bytes`.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch(&self, bytes: usize) {
         if let Some(address) = self.last_report.paused_at() {
             // The switch has pushed a few words below that address.

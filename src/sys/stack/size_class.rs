@@ -52,7 +52,7 @@ impl SizeClass {
         SizeClass { size, ..SizeClass::default() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn size(&self) -> usize {
         self.size
     }
@@ -61,13 +61,13 @@ impl SizeClass {
         self.in_use
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn warm(&self) -> usize {
         self.warm.len()
     }
 
     /// Whether there is an idle stack that nobody has reserved.
-    #[inline(always)]
+    #[inline]
     pub fn has_spare(&self) -> bool {
         self.reserved < self.warm.len() + self.cold.len()
     }
@@ -101,7 +101,7 @@ impl SizeClass {
     }
 
     /// There must be a spare.
-    #[inline(always)]
+    #[inline]
     pub fn reserve(&mut self) {
         self.reserved += 1;
     }
@@ -111,7 +111,7 @@ impl SizeClass {
     }
 
     /// Redeems a reservation with the stack that was used last, as it is likeliest to be in the cache.
-    #[inline(always)]
+    #[inline]
     pub fn take(&mut self) -> Stack {
         self.reserved -= 1;
         self.in_use += 1;
@@ -120,7 +120,7 @@ impl SizeClass {
         warm.unwrap_or_else(|| self.cold.pop().expect("a stack was reserved").into_stack())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn give_back(&mut self, stack: Stack) {
         self.in_use -= 1;
         self.warm.push_back(stack);

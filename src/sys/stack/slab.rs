@@ -346,14 +346,14 @@ pub(crate) struct Stack {
 
 impl Stack {
     /// The index of its size class in the pool.
-    #[inline(always)]
+    #[inline]
     pub(super) fn class(&self) -> ClassIndex {
         self.slab.class
     }
 
-    #[inline(always)]
-    pub(super) fn nameplate(&self) -> Nameplate {
-        Nameplate(self.top as *mut Header)
+    #[inline]
+    pub(super) fn header(&self) -> HeaderPointer {
+        HeaderPointer(self.top as *mut Header)
     }
 
     /// Gives the stack's memory back to the system. The guard stays.
@@ -388,15 +388,15 @@ impl Stack {
 
 /// Where a stack's [`Owner`] is written.
 #[derive(Clone, Copy)]
-pub(super) struct Nameplate(*mut Header);
+pub(super) struct HeaderPointer(*mut Header);
 
-impl Nameplate {
+impl HeaderPointer {
     /// An owner that was not cleared is leaked.
     ///
     /// # Safety
     ///
     /// The caller owns the stack or runs on it.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn set(self, owner: Owner) {
         // SAFETY: the header is the caller's alone, and is either zeros or what this wrote before.
         let header = unsafe { &mut *self.0 };
@@ -406,8 +406,8 @@ impl Nameplate {
 
     /// # Safety
     ///
-    /// As for [`Nameplate::set`].
-    #[inline(always)]
+    /// As for [`HeaderPointer::set`].
+    #[inline]
     pub unsafe fn clear(self) {
         // SAFETY: the header is the caller's alone, and is either zeros or what `set` wrote.
         let header = unsafe { &mut *self.0 };
@@ -421,7 +421,7 @@ impl Nameplate {
 // SAFETY: `base` is 16-aligned, the range down to `limit` stays mapped as long as `self` lives, it
 // ends in a guard, and the pool makes no stack under corosensei's minimum.
 unsafe impl corosensei::stack::Stack for Stack {
-    #[inline(always)]
+    #[inline]
     fn base(&self) -> StackPointer {
         // corosensei's `resume` calls this, so it gets a frame pointer even where it is not inlined.
         super::frame_pointer::keep_frame_pointer();

@@ -35,7 +35,7 @@ const POLLER: u64 = u64::MAX;
 const CANCEL: u64 = u64::MAX - 1;
 
 /// A count must fit in a result.
-#[inline(always)]
+#[inline]
 fn len(bytes: &[u8]) -> u32 {
     bytes.len().min(i32::MAX as usize) as u32
 }
@@ -105,7 +105,7 @@ impl Ring {
     /// # Safety
     ///
     /// Until then, `fd` stays open, and the memory that `request` borrows stays borrowed.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn queue(&mut self, fd: RawFd, request: &mut Request<'_>, tag: u32) {
         let fd = Fd(fd);
         let call = match request {
@@ -144,7 +144,7 @@ impl Ring {
     /// # Safety
     ///
     /// What `call` points to stays valid until its completion.
-    #[inline(always)]
+    #[inline]
     unsafe fn push(&mut self, call: &squeue::Entry) {
         // SAFETY: the caller's promise.
         unsafe { self.inner.submission().push(call) }.expect("the caller has made room");
@@ -152,7 +152,7 @@ impl Ring {
 
     /// Submits what is queued, waits at most `limit` for a completion, and hands results to `complete` with
     /// their tags.
-    #[inline(always)]
+    #[inline]
     pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) {
         loop {
             self.enter_or_abort(limit);

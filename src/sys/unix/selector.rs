@@ -24,7 +24,7 @@ pub(crate) const REPORTS_SHUTDOWN: bool = true;
 
 pub(crate) fn note_shutdown(_: descriptor::RawFd, _: std::net::Shutdown) {}
 
-#[inline(always)]
+#[inline]
 pub(crate) fn forget_shutdown(_: descriptor::RawFd) {}
 
 pub(crate) struct Selector {
@@ -70,7 +70,7 @@ impl Selector {
         found.wait(&self.inner, room, limit)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn watched_by_looking(&self) -> [usize; 0] {
         []
     }

@@ -113,20 +113,20 @@ pub(crate) fn unix_address(address: &SocketAddr) -> io::Result<SockAddr> {
 
 /// This and [`receive`] go through rustix, which on Linux puts the system call in line. The way through std and
 /// libc has several calls, each on another page of code.
-#[inline(always)]
+#[inline]
 pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
     let bytes = &bytes[..bytes.len().min(MOST_BYTES)];
     Ok(rustix::net::send(socket, bytes, SendFlags::from_bits_retain(NO_SIGNAL as u32))?)
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
     let room = buffer.len().min(MOST_BYTES);
     Ok(rustix::net::recv(socket, &mut buffer[..room], RecvFlags::empty())?.0)
 }
 
 /// Writes as many bytes at the start of `room` as it returns.
-#[inline(always)]
+#[inline]
 pub(crate) fn receive_uninitialised(
     socket: impl AsFd,
     room: &mut [MaybeUninit<u8>],

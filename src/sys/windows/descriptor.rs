@@ -131,7 +131,7 @@ pub(crate) fn is_ready(fd: RawFd, direction: Direction) -> bool {
         RawFd::ConsoleInput => console::has_input(),
         RawFd::WriteBehind(writer) => writer.wait_until_idle(Some(Duration::ZERO)),
         // A pipe cannot say that it is full: the room that it reports is also zero while its reader waits. So a
-        // writer keeps trying, and rests as after any false alarm.
+        // writer keeps trying, and backs off as after any spurious wake-up.
         RawFd::PipeWriter(_) | RawFd::AlwaysReady => true,
     }
 }

@@ -24,7 +24,7 @@ fn counting(polls: &Cell<u32>, last: u32, each: impl Fn(&Waker)) -> impl Future<
     })
 }
 
-/// Checks that `disturb` wakes neither a resting future nor a parked task.
+/// Checks that `disturb` wakes neither a pending future nor a parked task.
 fn assert_nobody_is_woken(disturb: impl FnOnce()) -> io::Result<()> {
     let polls = Cell::new(0);
     scope(|scope| {

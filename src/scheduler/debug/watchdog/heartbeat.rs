@@ -108,7 +108,7 @@ impl Heartbeat {
     }
 
     /// Shows that the dispatcher is not stuck.
-    #[inline(always)]
+    #[inline]
     pub fn note_progress(&self) {
         if let Some(signs) = self.signs.get() {
             signs.pulse.store(self.next_beat(), Relaxed);
@@ -116,14 +116,14 @@ impl Heartbeat {
     }
 
     /// No user code may run until [`Heartbeat::note_busy`].
-    #[inline(always)]
+    #[inline]
     pub fn note_idle(&self) {
         if let Some(signs) = self.signs.get() {
             signs.pulse.store(IDLE, Relaxed);
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn note_busy(&self) {
         if let Some(signs) = self.signs.get()
             && signs.pulse.swap(self.next_beat(), Relaxed) == FORGOTTEN

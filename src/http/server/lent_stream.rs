@@ -54,7 +54,7 @@ impl Drop for Returned {
     }
 }
 
-pub(super) struct Loan {
+pub(super) struct LentStream {
     /// Only the drop takes it.
     stream: Option<Box<dyn Stream>>,
     traffic: Arc<Traffic>,
@@ -63,13 +63,16 @@ pub(super) struct Loan {
     joined: Vec<u8>,
 }
 
-impl Loan {
+impl LentStream {
     pub fn new(
         stream: Box<dyn Stream>,
         traffic: Arc<Traffic>,
-    ) -> (Loan, oneshot::Receiver<Returned>) {
+    ) -> (LentStream, oneshot::Receiver<Returned>) {
         let (lender, returned) = oneshot::channel();
-        (Loan { stream: Some(stream), traffic, lender: Some(lender), joined: Vec::new() }, returned)
+        (
+            LentStream { stream: Some(stream), traffic, lender: Some(lender), joined: Vec::new() },
+            returned,
+        )
     }
 
     #[inline]
@@ -104,13 +107,13 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for LentStream {
     fn drop(&mut self) {
         self.give_back(None);
     }
 }
 
-impl AsyncRead for Loan {
+impl AsyncRead for LentStream {
     #[inline]
     fn poll_read(
         mut self: Pin<&mut Self>,
@@ -123,7 +126,7 @@ impl AsyncRead for Loan {
     }
 }
 
-impl AsyncWrite for Loan {
+impl AsyncWrite for LentStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

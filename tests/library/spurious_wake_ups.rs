@@ -13,7 +13,7 @@ use turnwise::{inspect, scope, sleep, spawn, time, timeout, yield_now};
 
 use crate::support::*;
 
-/// A wait that rests has up to 33 tries, then one after each of 1, 2, 4 ... 100 ms. One that spins has many
+/// A wait that backs off has up to 33 tries, then one after each pause of up to 50 ms. One that spins has many
 /// thousands in the same time.
 const FEW: u64 = 100;
 const A_WHILE: std::time::Duration = std::time::Duration::from_millis(300);
@@ -65,7 +65,7 @@ fn shutting_a_datagram_socket_ends_every_receive_that_waits() {
 }
 
 #[test]
-fn peeks_behind_an_urgent_byte_rest_until_data_comes() {
+fn peeks_behind_an_urgent_byte_back_off_until_data_comes() {
     on_real_time(|| {
         let (near, mut far) = tcp_pair()?;
         SockRef::from(&far).send_out_of_band(b"!")?;
@@ -83,7 +83,7 @@ fn peeks_behind_an_urgent_byte_rest_until_data_comes() {
 }
 
 #[test]
-fn a_users_call_rests_in_either_direction_and_succeeds_without_a_new_event() {
+fn a_users_call_backs_off_in_either_direction_and_succeeds_without_a_new_event() {
     on_real_time(|| {
         let ((fd, _peer), calls, is_done) = (always_ready()?, Cell::new(0), Cell::new(false));
         let call = |_: &_| (calls.update(|calls| calls + 1), blocked_unless(is_done.get())).1;
@@ -98,7 +98,7 @@ fn a_users_call_rests_in_either_direction_and_succeeds_without_a_new_event() {
 }
 
 #[test]
-fn a_plain_thread_rests_too() {
+fn a_plain_thread_backs_off_too() {
     let ((fd, _peer), mut calls) = (always_ready().unwrap(), 0);
     let sleeper = thread::spawn(|| thread::sleep(A_WHILE));
     fd.read_with(|_| (calls += 1, blocked_unless(sleeper.is_finished())).1).unwrap();
@@ -106,7 +106,7 @@ fn a_plain_thread_rests_too() {
 }
 
 #[test]
-fn a_rest_ends_beside_a_task_that_never_waits() {
+fn a_back_off_ends_beside_a_task_that_never_waits() {
     on_real_time(|| {
         let ((fd, _peer), mut calls) = (always_ready()?, 0);
         let waiter = spawn(move || fd.read_with(|_| (calls += 1, blocked_unless(calls == 40)).1));
@@ -118,7 +118,7 @@ fn a_rest_ends_beside_a_task_that_never_waits() {
 }
 
 #[test]
-fn those_behind_a_resting_waiter_are_served_after_it_is_cancelled() {
+fn those_behind_a_waiter_that_backs_off_are_served_after_it_is_cancelled() {
     on_real_time(|| {
         let (near, mut far) = tcp_pair()?;
         SockRef::from(&far).send_out_of_band(b"!")?;
@@ -134,7 +134,7 @@ fn those_behind_a_resting_waiter_are_served_after_it_is_cancelled() {
 }
 
 #[test]
-fn a_rest_neither_drives_a_virtual_clock_nor_misses_what_a_task_sends() {
+fn a_back_off_neither_drives_a_virtual_clock_nor_misses_what_a_task_sends() {
     on_virtual_time(|| {
         let ((near, mut far), start) = (tcp_pair()?, time::now());
         SockRef::from(&far).send_out_of_band(b"!")?;
@@ -147,9 +147,9 @@ fn a_rest_neither_drives_a_virtual_clock_nor_misses_what_a_task_sends() {
     });
 }
 
-/// With rests between the tries, this would take over an hour.
+/// With pauses between the tries, this would take over an hour.
 #[test]
-fn a_call_that_takes_a_little_each_time_is_not_made_to_rest() {
+fn a_call_that_takes_a_little_each_time_is_not_made_to_back_off() {
     on_real_time(|| {
         let ((fd, mut peer), mut taken) = (always_ready()?, 0);
         peer.write_all(&[0; 49_999])?;
@@ -161,9 +161,9 @@ fn a_call_that_takes_a_little_each_time_is_not_made_to_rest() {
     });
 }
 
-/// With rests between the tries, this would take over an hour.
+/// With pauses between the tries, this would take over an hour.
 #[test]
-fn a_call_that_writes_a_little_each_time_is_not_made_to_rest() {
+fn a_call_that_writes_a_little_each_time_is_not_made_to_back_off() {
     on_real_time(|| {
         let ((_reader, writer), mut written) = (io::pipe()?, 0);
         let write_one = |mut writer: &io::PipeWriter| {
