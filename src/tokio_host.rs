@@ -73,17 +73,18 @@ fn ask_for_sign_of_life(
 }
 
 /// Sends its own sign when it is dropped, which calls the warning off.
-struct SignOfLife(Sender<()>);
+struct CallsOffWarning(Sender<()>);
 
-impl Drop for SignOfLife {
+impl Drop for CallsOffWarning {
     fn drop(&mut self) {
         let _ = self.0.send(());
     }
 }
 
-fn warn_if_still(runtime: &Handle) -> io::Result<SignOfLife> {
+fn warn_if_still(runtime: &Handle) -> io::Result<CallsOffWarning> {
     let (sign, signs) = mpsc::channel();
-    let (watch, signs) = (SignOfLife(sign.clone()), ask_for_sign_of_life(runtime, (sign, signs)));
+    let (watch, signs) =
+        (CallsOffWarning(sign.clone()), ask_for_sign_of_life(runtime, (sign, signs)));
     thread::Builder::new().name("turnwise-tokio".into()).spawn(move || {
         if signs.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
             log_or_print(format_args!("{ADVICE}"));
