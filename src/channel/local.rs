@@ -39,7 +39,7 @@ impl<T> Channel<T> {
         self.0.borrow().buffer.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
         let state = &mut *self.0.borrow_mut();
         if let Some(place) = state.receivers.claim_next() {
@@ -139,7 +139,7 @@ impl<T> Event for Sending<'_, T> {
         "room in a channel"
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&mut self) -> Option<Self::Output> {
         TrySendError::as_attempt(self.channel.try_send(self.value.take()?), self.value)
     }
@@ -149,7 +149,7 @@ impl<T> Event for Sending<'_, T> {
         self.ticket = self.channel.0.borrow_mut().senders.push(token, self.value.take());
     }
 
-    #[inline]
+    #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
         *self.value = state.senders.remove(self.ticket);
@@ -174,7 +174,7 @@ impl<T> Event for Receiving<'_, T> {
         "a value from a channel"
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&mut self) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
         match state.take() {
@@ -189,7 +189,7 @@ impl<T> Event for Receiving<'_, T> {
         self.ticket = self.channel.0.borrow_mut().receivers.push(token, None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
         let state = &mut *self.channel.0.borrow_mut();
         let value = state.receivers.remove(self.ticket)?;

@@ -77,7 +77,7 @@ impl<T: KeepsDescriptor> Source<T> {
 }
 
 /// Makes `call`, and again if a signal has interrupted it. `None` if it would block.
-#[inline]
+#[inline(always)]
 pub(super) fn try_call<R>(mut call: impl FnMut() -> io::Result<R>) -> Option<io::Result<R>> {
     loop {
         match call() {
@@ -129,7 +129,7 @@ impl<T: KeepsDescriptor, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&mut self) -> Option<io::Result<R>> {
         if matches!(self.state, State::Arriving) && self.should_queue() {
             return None;
@@ -215,7 +215,7 @@ impl<'a, T: KeepsDescriptor, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, 
         self.source.line(self.direction)
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_once(&mut self) -> Option<io::Result<R>> {
         try_call(|| (self.call)(self.source.get()))
     }

@@ -53,7 +53,7 @@ macro_rules! reading_half {
     };
     (@for [$($generic:ident)?] $type:ty) => {
         impl$(<$generic>)? std::io::Read for $type {
-            #[inline]
+            #[inline(always)]
             #[track_caller]
             fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
                 self.source.read(buffer)
@@ -78,7 +78,7 @@ where
 {
     /// After a short read the next would most likely find nothing, so it waits before it tries. That saves one system call
     /// in three on the `serve` rows of `peers`.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let size = buffer.len();
@@ -185,7 +185,7 @@ macro_rules! writing_half {
     };
     (@for [$($generic:ident)?] $type:ty) => {
         impl$(<$generic>)? std::io::Write for $type {
-            #[inline]
+            #[inline(always)]
             #[track_caller]
             fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
                 self.source.write(bytes)
@@ -209,12 +209,16 @@ impl<T: KeepsDescriptor> Source<T>
 where
     for<'a> &'a T: Write,
 {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
         if !self.uses_ring(bytes.len()) {
-            return self
-                .perform(Direction::Write, effect_of(bytes.len()), |_| self.try_write(bytes));
+            return self.perform(
+                Direction::Write,
+                effect_of(bytes.len()),
+                #[inline(always)]
+                |_| self.try_write(bytes),
+            );
         }
         // A small write joins a batch on the ring, and so shares its system call. Beside the copying of a large one, that
         // would save nothing.
@@ -224,7 +228,7 @@ where
         result
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
         let result = match self.kind().is_socket {
             true => socket::send(self.as_fd(), bytes),

@@ -34,7 +34,7 @@ pub struct SpawnOptions {
 }
 
 /// The part of a spawn that can fail. It gives a stack, and memory for a job of type `J`. Call [`spawn`] next.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn prepare_spawn<J>(options: &SpawnOptions) -> io::Result<(Reservation, NonNull<J>)> {
     let prepared = with_scheduler(|scheduler| {
@@ -60,7 +60,7 @@ pub unsafe fn free_job(memory: NonNull<u8>, layout: Layout) {
 /// Puts a new task at the back of the run list. Returns its slot and its id.
 ///
 /// The job is not complete until this has returned, so it must not unwind, pause or run user code.
-#[inline]
+#[inline(always)]
 pub fn spawn(
     job: Job,
     stack: Reservation,
@@ -105,7 +105,7 @@ pub fn spawn_sent(sent: SentTask, scope: Option<&Rc<ScopeState>>) {
     with_scheduler(|it| it.tasks.table().living(slot).replace_sent_work(Some(sent.work)));
 }
 
-#[inline]
+#[inline(always)]
 fn admit(
     job: Job,
     stack: Option<Reservation>,
@@ -114,16 +114,19 @@ fn admit(
     site: Site,
 ) -> (Slot, u64) {
     let is_daemon = options.daemon || scope.is_some_and(|scope| scope.is_owner_daemon());
-    let admitted = with_scheduler(|scheduler| {
-        let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
-        if options.name.is_some()
-            || scope.is_some()
-            || scheduler.tasks.phase.get() != Phase::Running
-        {
-            apply_options(scheduler, slot, options.name.clone(), scope, options.daemon);
-        }
-        (slot, id)
-    });
+    let admitted = with_scheduler(
+        #[inline(always)]
+        |scheduler| {
+            let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
+            if options.name.is_some()
+                || scope.is_some()
+                || scheduler.tasks.phase.get() != Phase::Running
+            {
+                apply_options(scheduler, slot, options.name.clone(), scope, options.daemon);
+            }
+            (slot, id)
+        },
+    );
     admitted.expect("the scheduler that reserved the stack is still there")
 }
 

@@ -61,7 +61,7 @@ impl Builder {
     /// # Panics
     ///
     /// Outside a task.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn spawn<T: 'static>(
         self,

@@ -58,7 +58,7 @@ pub(crate) struct JobRef<'a, T> {
 /// # Safety
 ///
 /// The task must have ended before `'a` does.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
     work: F,

@@ -31,11 +31,17 @@ pub fn enter<T, R>(place: &'static LocalKey<Current<T>>, state: &T, work: impl F
     result
 }
 
+/// Null outside a run.
+#[inline]
+pub fn pointer<T>(place: &'static LocalKey<Current<T>>) -> *const T {
+    place.with(|current| current.0.get())
+}
+
 /// Calls `work` if this thread is inside a run.
 #[inline(always)]
 pub fn with<T, R>(place: &'static LocalKey<Current<T>>, work: impl FnOnce(&T) -> R) -> Option<R> {
     // SAFETY: the pointer is set only while `enter` borrows the state, and by the module's rule `work` ends before
     // that does.
-    let state = unsafe { place.with(|current| current.0.get()).as_ref() }?;
+    let state = unsafe { pointer(place).as_ref() }?;
     Some(work(state))
 }

@@ -56,7 +56,7 @@ impl<T> ShortQueue<T> {
     pub fn push(&mut self, value: T) -> Ticket {
         match self.is_vacant() {
             true => self.push_inline(value),
-            false => Ticket(Some(self.others.get_or_insert_default().push(value))),
+            false => self.with_others(|others| Ticket(Some(others.push(value)))),
         }
     }
 
@@ -65,7 +65,7 @@ impl<T> ShortQueue<T> {
     pub fn push_front(&mut self, value: T) -> Ticket {
         match self.inline {
             None => self.push_inline(value),
-            Some(_) => Ticket(Some(self.others.get_or_insert_default().push_front(value))),
+            Some(_) => self.with_others(|others| Ticket(Some(others.push_front(value)))),
         }
     }
 
@@ -74,6 +74,12 @@ impl<T> ShortQueue<T> {
         self.inline = Some(value);
         self.is_inline_in_line = true;
         Ticket(None)
+    }
+
+    /// It is out of line, so that what the inline entry needs is small enough to be inlined.
+    #[inline(never)]
+    fn with_others<'a, R>(&'a mut self, work: impl FnOnce(&'a mut Queue<T>) -> R) -> R {
+        work(self.others.get_or_insert_default())
     }
 
     #[inline]
@@ -85,14 +91,14 @@ impl<T> ShortQueue<T> {
     }
 
     /// As [`Queue::serve_until`].
-    #[inline]
+    #[inline(always)]
     pub fn serve_until(&mut self, mut is_wanted: impl FnMut(&mut T) -> bool) -> Option<&mut T> {
         if std::mem::take(&mut self.is_inline_in_line)
             && self.inline.as_mut().is_some_and(&mut is_wanted)
         {
             return self.inline.as_mut();
         }
-        self.others.as_mut()?.serve_until(is_wanted)
+        self.has_others().then(|| self.with_others(|others| others.serve_until(is_wanted)))?
     }
 
     /// Takes the longest waiter out of the line.
@@ -106,7 +112,7 @@ impl<T> ShortQueue<T> {
             self.is_inline_in_line = false;
             return self.inline.take().expect("an entry is removed once");
         };
-        self.others.as_mut().expect("the ticket is from this queue").remove(key)
+        self.with_others(|others| others.remove(key))
     }
 }
 

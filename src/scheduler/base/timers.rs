@@ -113,7 +113,7 @@ impl<A> Timers<A> {
         Some(if close.count() >= 3 { latest } else { first })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&self, at: Instant, action: A) -> TimerKey {
         // An action that a panic would have to drop is copied through memory, which stalls the processor.
         let action = ManuallyDrop::new(action);
@@ -134,7 +134,7 @@ impl<A> Timers<A> {
     }
 
     /// Does nothing if the timer has fired.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&self, key: TimerKey) {
         let heap = &mut *self.0.borrow_mut();
         if let Some(index) = heap.index_of(key) {
@@ -243,7 +243,7 @@ impl<A> Heap<A> {
         self.places.shrink_to_fit();
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove_at(&mut self, index: usize) -> Option<A> {
         let place = self.entries[index].place;
         let gap = if index < self.sorted { self.close_gap(index) } else { index };

@@ -53,12 +53,15 @@ fn outermost_node(task: &Task) -> Option<Rc<Node>> {
     task.position.node()?.path_in_task().last()
 }
 
-/// The oldest task is told first, and so runs first.
 #[inline]
-pub(super) fn tell_tasks(mut changes: Changes) {
-    if changes.is_empty() {
-        return;
+pub(super) fn tell_tasks(changes: Changes) {
+    if !changes.is_empty() {
+        tell_oldest_first(changes);
     }
+}
+
+/// The task that is told first runs first.
+fn tell_oldest_first(mut changes: Changes) {
     with_tasks(|tasks| {
         changes.sort_by_cached_key(|&(slot, _)| tasks.table().living(slot).id());
         for (slot, is_cancelled) in changes {

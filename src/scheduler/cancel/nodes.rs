@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
+use crate::scheduler::base::TimerKey;
 use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::task::{Link, Node, NodeKind, Task, in_task, with_task};
 use crate::scheduler::time::{Action, with_time};
@@ -103,12 +104,17 @@ fn first_node_of(task: &Task) -> Rc<Node> {
 /// If the task is in a timeout that is only a timer so far, that gets its node.
 #[inline]
 pub(super) fn give_node_to_lazy_timeout(task: &Task) {
-    if let Some(timer) = task.position.lazy_timeout.take() {
-        let node = new_node(NodeKind::Timeout, Some(node_of(task)));
-        node.set_timer(Some(timer));
-        with_time(|time| time.timers.change(timer, Action::Cancel(node.clone())));
-        task.position.move_to(task.slot(), Some(node));
+    if let Some(timer) = task.position.lazy_timeout.get() {
+        give_node(task, timer);
     }
+}
+
+fn give_node(task: &Task, timer: TimerKey) {
+    task.position.lazy_timeout.set(None);
+    let node = new_node(NodeKind::Timeout, Some(node_of(task)));
+    node.set_timer(Some(timer));
+    with_time(|time| time.timers.change(timer, Action::Cancel(node.clone())));
+    task.position.move_to(task.slot(), Some(node));
 }
 
 /// The node that the calling code is in. In a task there always is one.

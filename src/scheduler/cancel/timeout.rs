@@ -26,14 +26,18 @@ struct Timeout(());
 
 impl Timeout {
     /// `None` outside a task.
-    #[inline]
+    #[inline(always)]
     fn begin(deadline: Instant) -> Option<Timeout> {
-        with_task(|_, task| {
-            give_node_to_lazy_timeout(task);
-            let timer = with_time(|time| time.timers.set(deadline, Action::TimeOut(task.slot())));
-            task.position.lazy_timeout.set(timer);
-            Timeout(())
-        })
+        with_task(
+            #[inline(always)]
+            |_, task| {
+                give_node_to_lazy_timeout(task);
+                let timer =
+                    with_time(|time| time.timers.set(deadline, Action::TimeOut(task.slot())));
+                task.position.lazy_timeout.set(timer);
+                Timeout(())
+            },
+        )
     }
 
     /// Returns whether a call inside has failed because this timeout, and nothing further out, has expired.
@@ -50,7 +54,7 @@ impl Drop for Timeout {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn end_innermost() -> bool {
     let Some(timer) = with_task(|_, task| task.position.lazy_timeout.take()).flatten() else {
         return leave_node();

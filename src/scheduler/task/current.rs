@@ -61,7 +61,7 @@ pub fn outside_task(work: impl FnOnce()) {
 }
 
 /// Calls `work` if this thread is inside a run, in a task or not.
-#[inline]
+#[inline(always)]
 pub fn with_tasks<T>(work: impl FnOnce(&Tasks) -> T) -> Option<T> {
     current::with(&TASKS, work)
 }
@@ -75,19 +75,19 @@ pub fn with_owner_of<T>(inbox: &Inbox, work: impl FnOnce(&Tasks) -> T) -> Option
 /// Calls `work` if a task is running.
 #[inline(always)]
 pub fn with_task<T>(work: impl FnOnce(&Tasks, &Task) -> T) -> Option<T> {
-    // SAFETY: the table keeps a task's record until its code has returned. By the module's rule, `work` ends before that.
-    let task = unsafe { task().as_ref() }?;
-    current::with(
-        &TASKS,
-        #[inline(always)]
-        |tasks| work(tasks, task),
-    )
+    // SAFETY: only the dispatcher sets the task, so the run's `Tasks` are set too. Their table keeps the task's record until
+    // its code has returned, and by the module's rule `work` ends before that.
+    let (task, tasks) = unsafe { (task().as_ref()?, &*current::pointer(&TASKS)) };
+    Some(work(tasks, task))
 }
 
 /// Ends the wait of a task of this scheduler. False if it has ended already.
-#[inline]
+#[inline(always)]
 pub fn claim(token: Token) -> bool {
-    with_tasks(|tasks| tasks.claim(token)) == Some(true)
+    with_tasks(
+        #[inline(always)]
+        |tasks| tasks.claim(token),
+    ) == Some(true)
 }
 
 /// Ends the wait of a task of the scheduler that has this `inbox`: at once on its own thread, and by mail from any other.

@@ -230,7 +230,7 @@ impl Task {
     #[inline]
     pub fn pop_joiner(&self) -> Option<Token> {
         match self.first_joiner.take() {
-            None => self.extras.get()?.joiners.borrow_mut().pop(),
+            None => self.extras.get()?.pop_joiner(),
             first => first,
         }
     }
@@ -315,10 +315,17 @@ impl Task {
     /// anew without end.
     #[inline]
     pub fn take_newest_local(&self) -> Option<Rc<dyn Any>> {
-        let mut locals = self.extras.get()?.locals.borrow_mut();
-        if locals.is_empty() {
-            return None;
-        }
+        self.extras.get()?.take_newest_local()
+    }
+}
+
+impl Extras {
+    fn pop_joiner(&self) -> Option<Token> {
+        self.joiners.borrow_mut().pop()
+    }
+
+    fn take_newest_local(&self) -> Option<Rc<dyn Any>> {
+        let mut locals = self.locals.borrow_mut();
         let newest = locals.iter_mut().rev().find_map(|local| local.value.take());
         if newest.is_none() {
             locals.clear();

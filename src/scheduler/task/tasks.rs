@@ -82,7 +82,7 @@ impl Tasks {
 /// The changes of state.
 impl Tasks {
     /// Makes a task, and puts it at the back of the run list.
-    #[inline]
+    #[inline(always)]
     pub fn admit(
         &self,
         job: Job,
@@ -129,7 +129,7 @@ impl Tasks {
 
     /// Ends the token's wait, and puts its task at the back of the run list. False if that wait has
     /// ended already, or another thread has passed its gate.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&self, token: Token) -> bool {
         let Some(task) = self.table.get(token.slot()) else { return false };
         let is_first = task.wait.end(token) || self.end_gated_wait(&task, token);

@@ -12,15 +12,18 @@ const LABEL: &str = "a task to end";
 
 /// Wakes all tasks that wait for the running one. Call it just after clearing the slot that they watch. If a future
 /// waits, its waker is left to the caller.
-#[inline]
+#[inline(always)]
 #[must_use]
 pub fn wake_joiners() -> Option<KeptWaker> {
-    with_task(|tasks, task| {
-        while let Some(token) = task.pop_joiner() {
-            tasks.claim(token);
-        }
-        task.take_awaiter()
-    })?
+    with_task(
+        #[inline(always)]
+        |tasks, task| {
+            while let Some(token) = task.pop_joiner() {
+                tasks.claim(token);
+            }
+            task.take_awaiter()
+        },
+    )?
 }
 
 /// As [`TaskEnd`], for the one future that a task's handle can become.
@@ -68,27 +71,33 @@ impl Event for TaskEnd<'_> {
         self.task.get().is_none().then_some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn enlist(&mut self, token: Token) {
         let Some(slot) = self.task.get() else { return };
-        with_task(|tasks, joiner| {
-            self.place = tasks.table().living(slot).add_joiner(token);
-            if token.is_outside_select() {
-                joiner.wait.set_joins(Some(slot));
-                tasks.note_blocked();
-            }
-        });
+        with_task(
+            #[inline(always)]
+            |tasks, joiner| {
+                self.place = tasks.table().living(slot).add_joiner(token);
+                if token.is_outside_select() {
+                    joiner.wait.set_joins(Some(slot));
+                    tasks.note_blocked();
+                }
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     fn delist(&mut self, reason: Reason) -> Option<()> {
-        with_task(|tasks, joiner| {
-            joiner.wait.set_joins(None);
-            // A task that has ended has taken its joiners out itself.
-            if let Some(slot) = self.task.get() {
-                tasks.table().living(slot).remove_joiner(self.place);
-            }
-        });
+        with_task(
+            #[inline(always)]
+            |tasks, joiner| {
+                joiner.wait.set_joins(None);
+                // A task that has ended has taken its joiners out itself.
+                if let Some(slot) = self.task.get() {
+                    tasks.table().living(slot).remove_joiner(self.place);
+                }
+            },
+        );
         (reason == Reason::EVENT).then_some(())
     }
 }

@@ -41,9 +41,14 @@ impl<V> Waiters<V> {
     }
 
     /// Wakes the longest waiter whose wait is still open, and returns its place.
-    #[inline]
+    #[inline(always)]
     pub fn claim_next(&mut self) -> Option<&mut V> {
-        self.0.serve_until(|(token, _)| claim(*token)).map(|(_, place)| place)
+        self.0
+            .serve_until(
+                #[inline(always)]
+                |(token, _)| claim(*token),
+            )
+            .map(|(_, place)| place)
     }
 
     #[inline]
