@@ -9,8 +9,8 @@ use crate::is_cancelled;
 
 pub(super) type AnyError = Box<dyn error::Error + Send + Sync>;
 
-/// What lies inside an `io::Error` of a [`Client`](super::Client) or of a body that comes from a peer. The kind is that
-/// of the cause, and [cancellation](crate#cancellation) is passed on as it is.
+/// The details inside an `io::Error` of a [`Client`](super::Client) or of a body that comes from a peer. The
+/// `io::Error` has the kind of the cause, and [cancellation](crate#cancellation) is passed on as it is.
 ///
 /// ```
 /// use turnwise::http::{Client, Error, Step};
@@ -21,7 +21,7 @@ pub(super) type AnyError = Box<dyn error::Error + Send + Sync>;
 #[derive(Debug)]
 pub struct Error {
     step: Step,
-    /// A sentence without its cause.
+    /// What failed, in words. The cause is printed after it.
     what: String,
     cause: io::Error,
     proxy_status: Option<StatusCode>,
@@ -35,11 +35,11 @@ pub enum Step {
     Request,
     /// Looking up the name of the server or of the proxy.
     Lookup,
-    /// Connecting to it.
+    /// Connecting to the server or to the proxy.
     Connect,
     /// Reading the proxy's settings, or asking it for a tunnel.
     Proxy,
-    /// Loading the roots, or the TLS handshake.
+    /// Loading the root certificates, or the TLS handshake.
     Handshake,
     /// Sending the request, and waiting for the head of the response.
     Response,
@@ -52,7 +52,7 @@ pub enum Step {
 }
 
 impl Error {
-    /// The one that `error` holds, if any.
+    /// The `Error` that `error` holds, if any.
     pub fn inside(error: &io::Error) -> Option<&Error> {
         error.get_ref()?.downcast_ref()
     }
@@ -114,7 +114,8 @@ pub(super) fn find<'a, E: error::Error + 'static>(
     iter::successors(Some(error), |it| it.source()).find_map(|it| it.downcast_ref())
 }
 
-/// Gives one of hyper's errors the kind and the words of its deepest cause. Its own words are mostly a heading.
+/// Turns one of hyper's errors into an `io::Error` with the kind and the message of its deepest cause. hyper's own
+/// message mostly names only a category.
 pub(super) fn flatten(error: &(dyn error::Error + 'static)) -> io::Error {
     use ErrorKind::*;
     if let Some(cause) = find::<io::Error>(error).or_else(|| find::<h2::Error>(error)?.get_io()) {

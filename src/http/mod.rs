@@ -1,4 +1,5 @@
-//! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1. It needs the feature `http`, or `https` for TLS with the system's roots.
+//! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1. It needs the feature `http`, or `https` for TLS with the system's
+//! root certificates.
 //!
 //! ```
 //! use std::io;
@@ -39,7 +40,8 @@ pub use hyper::http::{HeaderMap, Method, Request, Response, StatusCode, Uri, Ver
 pub use server::Server;
 pub use upgrade::Upgraded;
 
-/// Any of our streams in an [`Io`](crate::future::Io). Behind this, hyper is compiled once for all of them.
+/// Any of our streams in an [`Io`](crate::future::Io). As a trait object, it lets hyper be compiled once for all of
+/// them.
 trait Stream: std::any::Any + tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin {}
 
 impl<S: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static> Stream for S {}

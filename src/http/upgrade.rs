@@ -22,9 +22,9 @@ use crate::sys::lock;
 /// A server gets it through [`Body::upgrade`], and a client from [`Upgraded::from_response`]. `&Upgraded` is `Read` and
 /// `Write` too, so one task can read while another writes. It must be used inside a run.
 pub struct Upgraded {
-    /// Never locked across a wait.
+    /// This is never locked across a wait.
     stream: Mutex<hyper::upgrade::Upgraded>,
-    /// The stream keeps one waker for each direction, so those who go the same way take turns.
+    /// The stream keeps one waker for each direction, so readers take turns, and so do writers.
     reader: shared::Mutex<()>,
     writer: shared::Mutex<()>,
 }
@@ -80,7 +80,8 @@ macro_rules! read_and_write {
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
                 let count =
                     self.call(&self.writer, |stream, context| stream.poll_write(context, bytes))?;
-                // TLS may have held some back. They are counted, so a failure is left for the next call to meet.
+                // TLS may have held some bytes back. They count as written, so if the flush fails, the next call
+                // reports it.
                 let _ = self.flush();
                 Ok(count)
             }

@@ -54,7 +54,7 @@ use crate::sys::lock;
 /// sends the alerts with which rustls answers the peer, such as its refusal to renegotiate.
 pub struct TlsStream<S> {
     stream: S,
-    /// Never locked across a wait.
+    /// This is never locked across a wait.
     connection: Mutex<Connection>,
     incoming: shared::Mutex<Incoming>,
     outgoing: shared::Mutex<Outgoing>,
@@ -127,8 +127,8 @@ impl<S: Transport> TlsStream<S> {
 
     /// Half-closes, then discards input until the peer has closed too.
     ///
-    /// Dropping a TCP stream with unread input resets it, which can destroy what the peer has not
-    /// read yet, and TLS 1.3 servers send tickets unasked. Bound the wait with a timeout.
+    /// Dropping a TCP stream with unread input resets it, which can destroy what the peer has not read yet, and TLS 1.3
+    /// servers send session tickets unasked. Bound the wait with a timeout.
     #[track_caller]
     pub fn close(self) -> io::Result<()> {
         self.shutdown()?;

@@ -55,7 +55,8 @@ impl<S: Transport> PollRead for TlsStream<S> {
         };
         let read = self.read_through(&mut self.incoming.try_lock().expect(SOLE_USER), take, fill);
         let read = ready!(or_pending(read));
-        // Only a result is paid for, or a future that polls many idle streams would never reach the last.
+        // Only a poll that is ready spends budget. Otherwise a future that polls many idle streams would never reach
+        // the last.
         waits.budget(Direction::Read).spend(1);
         Poll::Ready(read)
     }

@@ -1,7 +1,8 @@
 //! Waiting until a call on a TLS stream would not wait.
 //!
-//! The stream beneath cannot tell. It may hold only a part of a record, or a ticket, and plaintext may be left over
-//! when it holds nothing. So such a wait takes its turn as a reader or a writer, and does all the work of one but the last.
+//! The readiness of the stream beneath does not tell that. It may hold only a part of a record, or a session ticket,
+//! and plaintext may be left over when it holds nothing. So such a wait takes its turn as a reader or a writer, and
+//! does all the work of a read or a write except to move the caller's bytes.
 
 use std::io::{self, ErrorKind};
 

@@ -38,7 +38,8 @@ pub trait Sealed: PollRead + PollWrite {
     fn when_writable(&self, call: impl LayerCall) -> impl Event<Output = io::Result<()>>;
 }
 
-/// Room for what a layer reads. A bound on [`Transport`] lets any crate see `read_now`, but none can make this.
+/// The buffer into which TLS reads from the stream beneath. A bound on [`Transport`] lets any crate see `read_now`, but
+/// no other crate can call it, as none can make this type.
 #[derive(Debug)]
 pub struct Ciphertext<'a>(pub(super) &'a mut [u8]);
 
@@ -90,7 +91,7 @@ impl Sealed for (PipeReader, PipeWriter) {
 /// A record of the largest size, with its header and tag.
 const RECORD: usize = 17 << 10;
 
-/// The room for a read after one that has filled its own. A stream that has gone quiet returns to [`RECORD`].
+/// The buffer's size after a read has filled it. A stream that has gone quiet returns to [`RECORD`].
 const BULK: usize = 4 * RECORD;
 
 /// Ciphertext that has been read but not yet given to rustls.
@@ -109,7 +110,7 @@ impl Incoming {
         Incoming { bytes: vec![0; RECORD].into(), unread: 0..0, ended: false, early_data }
     }
 
-    /// Waits for more. All that came before must have been fed.
+    /// Waits for more ciphertext. All that came before must have been fed to rustls.
     pub fn fill(&mut self, stream: &impl Transport) -> io::Result<usize> {
         self.fill_with(|bytes| stream.halves().0.read(bytes))
     }
@@ -133,7 +134,8 @@ impl Incoming {
         Ok(count)
     }
 
-    /// Has rustls digest some of it. Returns whether there was any.
+    /// Has rustls process some of the ciphertext, or the end of the stream. Returns whether there was anything to give
+    /// it.
     pub fn feed(&mut self, connection: &mut Connection) -> io::Result<bool> {
         let any = !self.unread.is_empty() || std::mem::take(&mut self.ended);
         if any {
@@ -188,7 +190,8 @@ impl Outgoing {
         }
     }
 
-    /// Sends all. A timeout that is due is reported at once, unless the peer has begun to read again.
+    /// Sends all the ciphertext. A timeout left by an earlier write is reported at once, unless the peer has begun to
+    /// read again.
     pub fn send(&mut self, stream: &impl Transport) -> io::Result<()> {
         if let Some(timeout) = self.timeout.take() {
             let unsent = self.bytes.len() - self.sent;
@@ -204,7 +207,7 @@ impl Outgoing {
         writer.flush()
     }
 
-    /// Sends what needs no waiting. `WouldBlock` if that was not all.
+    /// Sends what needs no waiting. It fails with `WouldBlock` if that was not all.
     pub fn send_now(&mut self, stream: &impl Transport) -> io::Result<()> {
         self.send_with(|bytes| stream.write_now(bytes))
     }
@@ -224,8 +227,8 @@ impl Outgoing {
         Ok(())
     }
 
-    /// Judges the sending of bytes that have just been encrypted. They cannot be taken back, so if the
-    /// stream may yet carry them, the write must count them and not fail.
+    /// Decides the result of a write from `sent`, the result of sending the bytes that it has just encrypted. They
+    /// cannot be taken back, so if the stream may yet carry them, the write must count them and not fail.
     pub fn settle_write(&mut self, sent: io::Result<()>) -> io::Result<()> {
         match sent {
             // The system's own `TimedOut` means that the connection is dead.

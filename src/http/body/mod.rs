@@ -57,7 +57,8 @@ enum Source {
     Ended,
     Reader(Reader),
     Frames(Frames),
-    /// hyper would report a clean end after an error. It holds the error until that has been reported.
+    /// The source has failed. It is not polled again, as hyper would then report a clean end. This holds the error
+    /// until it has been reported.
     Failed(Option<io::Error>),
     Upgrade(AfterUpgrade),
 }
@@ -68,13 +69,14 @@ impl Body {
         Body::default()
     }
 
-    /// All that `reader` gives. While the body is sent, `reader` runs in a task of its own, so it may wait as long as it
-    /// likes, and what it has given goes out at once. That task is cancelled if the peer leaves.
+    /// A body of all that `reader` gives. While the body is sent, `reader` runs in a task of its own, so it may wait as
+    /// long as it likes, and what it has given goes out at once. That task is cancelled if the peer leaves.
     pub fn from_reader(reader: impl Read + Send + 'static) -> Body {
         Body::of(Source::Reader(Reader::new(reader, None)))
     }
 
-    /// The first `length` bytes of `reader`, which lets the peer know the length. Fewer are an error.
+    /// A body of the first `length` bytes of `reader`. The peer is told the length, and it is an error if `reader` ends
+    /// sooner.
     pub fn from_sized_reader(reader: impl Read + Send + 'static, length: u64) -> Body {
         Body::of(Source::Reader(Reader::new(reader, Some(length))))
     }
@@ -104,7 +106,7 @@ impl Body {
         rest.checked_add(self.chunk.len() as u64)
     }
 
-    /// Takes the next piece as it has come, with no copy. It is empty at the end.
+    /// Takes the next piece as it has come, with no copy. The piece is empty at the end of the body.
     #[track_caller]
     pub fn read_chunk(&mut self) -> io::Result<Bytes> {
         self.fill_buf()?;
@@ -138,8 +140,8 @@ impl Body {
         None
     }
 
-    /// If the source is a reader, the caller must run this in a task. A poll cannot wait for a reader: hyper would send
-    /// nothing meanwhile, and the reader may itself be waiting for that connection.
+    /// If the source is a reader, returns a pump for it, which the caller must run in a task. A poll cannot wait for a
+    /// reader: hyper would send nothing meanwhile, and the reader may itself be waiting for that connection.
     pub(super) fn take_pump(&mut self) -> Option<Pump> {
         match mem::take(&mut self.source) {
             Source::Reader(reader) => {
@@ -276,7 +278,7 @@ macro_rules! from_memory {
 
 from_memory!(Bytes, Vec<u8>, String);
 
-/// It makes a copy. `Bytes::from_static` needs none.
+/// Copies the bytes. `Bytes::from_static` avoids the copy.
 impl From<&[u8]> for Body {
     fn from(bytes: &[u8]) -> Body {
         Bytes::copy_from_slice(bytes).into()

@@ -14,13 +14,13 @@ use crate::panics::{catch, ignore_panic};
 use crate::scheduler::{RemoteTask, labelled};
 use crate::sys::lock;
 
-/// A reader that fills its room gets twice as much, so a stream of short events holds little memory.
+/// The buffer starts at this size and doubles when a read fills it, so a stream of short messages holds little memory.
 const FIRST_ROOM: usize = 4 << 10;
 const MOST_ROOM: usize = 128 << 10;
 
 pub(super) struct Reader {
     reader: Box<dyn Read + Send>,
-    /// What is yet to come, if that is known.
+    /// How many bytes are yet to come, if that is known.
     length: Option<u64>,
     /// Chunks are cut from this.
     room: BytesMut,
@@ -37,7 +37,7 @@ impl Reader {
         self.length
     }
 
-    /// It is empty at the end.
+    /// The chunk is empty at the end of the body.
     pub fn read_chunk(&mut self) -> io::Result<Bytes> {
         let most = self.length.map_or(usize::MAX, |it| it.try_into().unwrap_or(usize::MAX));
         if most == 0 {
@@ -64,14 +64,15 @@ impl Reader {
 /// The pump's task, while it is reading.
 type SharedTask = Arc<Mutex<Option<RemoteTask>>>;
 
-/// Passes a reader's chunks to an [`Outlet`]. An empty one marks the end, so a pump that vanishes is an error.
+/// Passes a reader's chunks to an [`Outlet`]. An empty chunk marks the end, so it is an error if the channel closes
+/// without one.
 pub(in crate::http) struct Pump {
     reader: Reader,
     chunks: mpsc::Sender<io::Result<Bytes>>,
     task: SharedTask,
 }
 
-/// Dropping it cancels the pump.
+/// The body that receives a pump's chunks. Dropping it cancels the pump.
 pub(super) struct Outlet {
     chunks: mpsc::Receiver<io::Result<Bytes>>,
     length: Option<u64>,

@@ -24,7 +24,7 @@ pub(in crate::http) enum Left {
 }
 
 impl Body {
-    /// It fails once the client has kept a task waiting for `patience`.
+    /// The body of a request. A read fails once the client has kept a task waiting for `patience`.
     pub(in crate::http) fn of_request(body: Incoming, patience: Duration) -> Body {
         let mut timer = None::<Sleep>;
         let watch = move |polled: Polled, _, context: &mut Context<'_>| {
@@ -39,7 +39,8 @@ impl Body {
         Body::of_frames(Received { body, failure, watch })
     }
 
-    /// `then` is called once the body is dropped, which it is at its end.
+    /// The body of a response. `then` is called when hyper's body is dropped, which also happens once it has been read
+    /// to its end.
     pub(in crate::http) fn of_response(
         body: Incoming,
         then: impl FnOnce(Left) + Send + Unpin + 'static,
@@ -77,7 +78,7 @@ impl<F: FnOnce(Left)> Drop for Report<F> {
 struct Received<F> {
     body: Incoming,
     failure: (Step, &'static str),
-    /// It sees the result of each poll, and whether that was the last. It may change the result.
+    /// Is called with the result of each poll, and with whether the body has ended. It may change the result.
     watch: F,
 }
 

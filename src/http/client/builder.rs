@@ -75,7 +75,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Follows so many redirects, and fails on one more. The default is 10. With 0, a redirect is returned like any response.
+    /// Follows up to this many redirects, and fails on one more. The default is 10. With 0, a redirect is returned like
+    /// any response.
     pub fn max_redirects(self, max_redirects: usize) -> ClientBuilder {
         ClientBuilder(Settings { max_redirects, ..self.0 })
     }
@@ -90,12 +91,12 @@ impl ClientBuilder {
         ClientBuilder(Settings { response_timeout: Some(limit), ..self.0 })
     }
 
-    /// Uses no connection that has been idle for so long, and closes it within as long again. The default is 60 s.
+    /// Uses no connection that has been idle for this long, and closes it within as long again. The default is 60 s.
     pub fn idle_timeout(self, idle_timeout: Duration) -> ClientBuilder {
         ClientBuilder(Settings { idle_timeout, ..self.0 })
     }
 
-    /// Keeps about so many idle connections in each run, over all hosts. The default is 256. The hosts that have been
+    /// Keeps about this many idle connections in each run, over all hosts. The default is 256. The hosts that have been
     /// left alone the longest lose theirs first.
     pub fn max_idle_connections(self, max_idle: usize) -> ClientBuilder {
         ClientBuilder(Settings { max_idle, ..self.0 })
@@ -116,8 +117,8 @@ impl ClientBuilder {
     /// Its scheme is `http`, which may be left out, `https`, `socks4`, `socks4a`, `socks5` or `socks5h`. With
     /// `socks4a` and `socks5h`, it is the proxy that looks names up. The default port is 1080, or 443 for `https`.
     ///
-    /// Otherwise the proxy comes from `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, in either case, as they
-    /// were when the builder was made.
+    /// Otherwise the proxy comes from `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, in lower or upper case,
+    /// as they were when the builder was made.
     pub fn proxy(self, url: &str) -> ClientBuilder {
         ClientBuilder(Settings { proxies: Proxies::one_for_all(url), ..self.0 })
     }

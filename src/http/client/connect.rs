@@ -34,7 +34,8 @@ impl tower_service::Service<Uri> for Connector {
         Poll::Ready(Ok(()))
     }
 
-    /// It parks the task that polls the request, so that task's timeouts apply. The pool holds no lock meanwhile.
+    /// Connecting parks the task that polls the request, so that task's timeouts apply. The pool holds no lock
+    /// meanwhile.
     fn call(&mut self, _: Uri) -> Self::Future {
         let wire = connect(self.0.clone());
         Box::pin(async { wire.await.map_err(|error| Unconnected(Mutex::new(Some(error)))) })
@@ -42,8 +43,9 @@ impl tower_service::Service<Uri> for Connector {
 }
 
 async fn connect(dialler: Arc<Dialler>) -> io::Result<Wire> {
-    // When an HTTP/2 connection ends, the pool itself asks anew for each request that it had queued there. One new
-    // connection will do. If the pool hands that to this request, it moves this future to a task of its own.
+    // When an HTTP/2 connection ends, the pool asks for a new one for each request that it had queued there, though one
+    // is enough. So wait for the first attempt, and be pending once. If the pool then gives this request that
+    // connection, it moves this future to another task, which shows that there is no need to dial.
     if dialler.is_replacing_http2() {
         let (caller, mut has_yielded) = (task::current(), false);
         let waited = dialler.wait_for_first_attempt()?;
@@ -67,7 +69,7 @@ async fn connect(dialler: Arc<Dialler>) -> io::Result<Wire> {
     })
 }
 
-/// Carries our error through hyper-util's, which only lends its source.
+/// Carries our error through hyper-util's, which gives only a reference to its source.
 #[derive(Debug)]
 pub(super) struct Unconnected(Mutex<Option<io::Error>>);
 
@@ -94,7 +96,8 @@ impl History {
         self.0.store(true, Relaxed);
     }
 
-    /// If so, it may have died or been soiled while it was idle.
+    /// Whether the connection has given a response before. If so, it may have died or received stray bytes while it was
+    /// idle.
     pub fn has_served(connection: &Connected) -> bool {
         let mut extras = hyper::http::Extensions::new();
         connection.get_extras(&mut extras);
@@ -105,7 +108,7 @@ impl History {
 pub(super) struct Wire {
     stream: TokioIo<Box<dyn Stream>>,
     is_http2: bool,
-    /// In HTTP/2, until the server's settings have come.
+    /// In HTTP/2, this is held until the server's settings have come.
     first_attempt: Option<FirstAttempt>,
     history: History,
     dialler: Arc<Dialler>,

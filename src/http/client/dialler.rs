@@ -25,13 +25,13 @@ pub(super) struct Dialler {
     /// Whether the latest connection speaks HTTP/2, or the first one may.
     pub is_http2: AtomicBool,
     pub max_streams: AtomicUsize,
-    /// Set when the [`FirstAttempt`] is dropped.
+    /// `Some` while there is a [`FirstAttempt`], whose drop sets the latch.
     under_way: Mutex<Option<Latch>>,
-    /// How much of its `connect_timeout` the request that is being polled has spent on waiting for that.
+    /// How much of its `connect_timeout` the request that is being polled has spent waiting for the first attempt.
     pub waited: Mutex<Duration>,
 }
 
-/// Others wait for as long as this lasts.
+/// An attempt to make a connection that may speak HTTP/2. Other requests wait until this is dropped.
 pub(super) struct FirstAttempt(Arc<Dialler>);
 
 impl Dialler {
@@ -59,7 +59,7 @@ impl Dialler {
         Ok(time::now() - start)
     }
 
-    /// The caller must count the connection off when it closes.
+    /// The caller must subtract the connection from `open` when it closes.
     pub fn dial(self: &Arc<Self>) -> io::Result<(Opened, Option<FirstAttempt>)> {
         let first_attempt = {
             let mut under_way = lock(&self.under_way);
@@ -79,7 +79,8 @@ impl Dialler {
 
 impl FirstAttempt {
     /// A server begins with its settings (RFC 9113, section 6.5). h2 obeys the limit on streams by making requests
-    /// queue, and hyper-util does not tell it. So this looks it up, to send further requests elsewhere.
+    /// queue, and hyper-util does not expose the limit. So this reads it from the first bytes, and further requests can
+    /// go to another pool.
     pub fn note_settings(&self, first_bytes: &[u8]) {
         if let [0, 0, length, 4, _, _, _, _, _, rest @ ..] = first_bytes {
             for setting in rest[..rest.len().min((*length).into())].chunks(6) {

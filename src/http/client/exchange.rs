@@ -25,7 +25,7 @@ use crate::http::error::{Step, find, flatten};
 use crate::scheduler::labelled;
 use crate::{block_on, future};
 
-/// How often a request is sent again because its connection turned out to be dead.
+/// The most times that a request is sent again because its connection turned out to be dead.
 const MOST_RETRIES: usize = 8;
 
 /// Sends a request to the chain's present target.
@@ -59,14 +59,15 @@ pub(super) fn send(
             Some(Reason::HTTP_1_1_REQUIRED) => {
                 mem::replace(&mut versions, Versions::Http1) == Versions::Either
             }
-            // The server has not acted on it (RFC 9113, section 8.7). While it serves others, that costs no try.
+            // The server has not acted on the request (RFC 9113, section 8.7). If it has answered others since the last
+            // refusal, the count of retries starts again.
             Some(Reason::REFUSED_STREAM) => {
                 if mem::replace(&mut responses, lease.responses()) < responses {
                     retries = 0;
                 }
                 true
             }
-            // The pool has lost a race of its own, before anything was sent.
+            // hyper-util's pool lost a race of its own while it got a connection, so nothing has been sent.
             _ if error.connect_info().is_none() && error.is_connect() => true,
             _ => is_stale && head.method.is_idempotent(),
         };
@@ -115,11 +116,11 @@ fn prepare(head: &Parts, chain: &Chain, lease: &Lease, body: Body) -> Request<Bo
     } else if !lease.is_forwarded()
         && let Some(renamed) = headers.get(header::HOST).and_then(|host| target.with_host(host))
     {
-        // HTTP/2 has no `Host`, and takes the name from here.
+        // HTTP/2 has no `Host`, and takes the name from the URI.
         headers.remove(header::HOST);
         uri = renamed;
     }
-    // Without this, hyper would leave such a body out.
+    // Without this, hyper would not send a body of unknown length with a method such as GET.
     if head.method.is_safe()
         && body.length().is_none()
         && !headers.contains_key(header::CONTENT_LENGTH)
@@ -140,7 +141,8 @@ fn prepare(head: &Parts, chain: &Chain, lease: &Lease, body: Body) -> Request<Bo
     request
 }
 
-/// Why an HTTP/2 server has ended the request. An orderly end of the connection refuses those that it has not taken.
+/// Why an HTTP/2 server has ended the request. An orderly end of the connection counts as a refusal of the requests
+/// that the server has not taken.
 fn reason_of(error: &legacy::Error) -> Option<Reason> {
     let error = find::<h2::Error>(error).filter(|it| it.is_remote())?;
     error.reason().map(|it| {

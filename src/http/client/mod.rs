@@ -29,7 +29,7 @@ use pools::Pools;
 use redirect::Chain;
 use target::Target;
 
-/// Sends requests over HTTP/1.1 and HTTP/2, and keeps connections for later ones. Clones share those.
+/// Sends requests over HTTP/1.1 and HTTP/2, and keeps connections for later ones. Clones share the connections.
 ///
 /// ```no_run
 /// use std::{io, time::Duration};

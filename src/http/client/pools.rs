@@ -31,10 +31,11 @@ use crate::yield_now;
 const MOST_HEADERS: usize = 2000;
 const MOST_HEADER_BYTES: u32 = 400 << 10;
 
-/// Each stream may be sent 2 MiB ahead of its reader. With this for all of them, unread bodies hold no others up.
+/// Each stream may be sent 2 MiB ahead of its reader. With a window this large for the whole connection, unread bodies
+/// do not hold up the others.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
-/// hyper-util adds it to an `Instant`, which must not overflow.
+/// The cap on the idle timeout. hyper-util adds that to an `Instant`, which must not overflow.
 const LONGEST_IDLE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 #[derive(Default)]
@@ -44,7 +45,7 @@ pub(super) struct Pools(Mutex<Vec<(RunMark, Arc<Mutex<RunPools>>)>>);
 struct Key {
     origin: Origin,
     versions: Versions,
-    /// Counts the pools of one origin.
+    /// Tells the pools of one origin apart, counting from 0.
     number: usize,
 }
 
@@ -57,7 +58,7 @@ struct Pool {
 struct Entry {
     pool: Arc<Pool>,
     last_use: u64,
-    /// How many connections it was last seen to have or to need.
+    /// How many connections the pool was last seen to have or to need.
     size: usize,
 }
 
@@ -72,11 +73,11 @@ struct RunPools {
     max_idle: usize,
 }
 
-/// A pool's service for one exchange, to the end of the response's body.
+/// One exchange's use of a pool, which lasts to the end of the response's body.
 pub(super) struct Lease {
     pool: Arc<Pool>,
     home: Weak<Mutex<RunPools>>,
-    /// For a connection that another request was making.
+    /// How long the request has waited for a connection that another request was making.
     waited: Duration,
 }
 
@@ -169,12 +170,12 @@ impl Pool {
         Ok(Arc::new(Pool { key, client, dialler }))
     }
 
-    /// Only leases hold a pool, besides the two maps.
+    /// Counts the pool's leases. The only other references to it are in the two maps of `RunPools`.
     fn leases(self: &Arc<Self>) -> usize {
         Arc::strong_count(self).saturating_sub(2)
     }
 
-    /// Whether it would have more leases than its HTTP/2 connection has room for, with so many `further` ones.
+    /// Whether the pool, with `further` more leases, would have more than its HTTP/2 connection has room for.
     fn has_more_than_room(self: &Arc<Self>, further: usize) -> bool {
         let Dialler { is_http2, max_streams, .. } = &*self.dialler;
         is_http2.load(Relaxed) && self.leases() + further > max_streams.load(Relaxed)
@@ -197,7 +198,8 @@ impl RunPools {
         self.settle(pool);
     }
 
-    /// Takes note of the size of `pool`, which the caller holds for a lease, and drops the oldest ones that are too many.
+    /// Takes note of the size of `pool`, which the caller holds for a lease, and drops the least recently used pools
+    /// while there are too many idle connections.
     fn settle(&mut self, pool: &Arc<Pool>) {
         if let Some(entry) =
             self.entries.get_mut(&pool.key).filter(|it| Arc::ptr_eq(&it.pool, pool))
@@ -206,7 +208,7 @@ impl RunPools {
             let size = needed.max(pool.dialler.open.load(Relaxed));
             self.size = self.size + size - mem::replace(&mut entry.size, size);
         }
-        // The last pool keeps to the limit by itself.
+        // If only one pool is left, hyper-util keeps it within the limit.
         while self.size > self.max_idle.saturating_add(self.leases)
             && self.entries.len() > 1
             && let Some((_, oldest)) = self.by_last_use.pop_first()
@@ -252,7 +254,7 @@ impl Lease {
         self.pool.dialler.route.forwarder()?.http_login.clone()
     }
 
-    /// Has later requests use new connections. Those that are under way go on.
+    /// Makes later requests use new connections. Requests that are under way go on.
     pub fn retire_pool(&self) {
         let Some(home) = self.home.upgrade() else { return };
         let mut pools = lock(&home);
@@ -261,7 +263,8 @@ impl Lease {
         }
     }
 
-    /// The server may have vanished. An HTTP/1 connection closes by itself, but others would share one of HTTP/2.
+    /// Call this when a wait for the server is given up, as the server may have vanished. An HTTP/1 connection then
+    /// closes by itself, but later requests would share an HTTP/2 one, so its pool is retired.
     pub fn give_up_waiting(&self) {
         if self.is_http2() && self.pool.dialler.open.load(Relaxed) > 0 {
             self.retire_pool();

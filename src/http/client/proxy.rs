@@ -1,7 +1,7 @@
 //! Which proxy serves a URL.
 //!
-//! hyper-util's matcher does the work. The variables are read here, because it would prefer those in upper case, where
-//! curl does not, and would go round a proxy whose URL it cannot use.
+//! hyper-util's matcher does the work. The variables are read here, because the matcher would prefer those in upper
+//! case, unlike curl, and would bypass a proxy whose URL it cannot use.
 
 use std::{env, io};
 
@@ -36,7 +36,7 @@ type Setting = Result<Proxy, (&'static str, String)>;
 pub(super) struct Proxies {
     http: Option<Setting>,
     https: Option<Setting>,
-    /// It intercepts every URL that `no_proxy` does not list.
+    /// A matcher that intercepts every URL that `no_proxy` does not list.
     unlisted: Option<Matcher>,
 }
 
@@ -97,7 +97,7 @@ fn parse(text: &str) -> Result<Proxy, String> {
         "socks5" | "socks5h" => Kind::Socks5 { takes_names: scheme == "socks5h" },
         _ => return Err(format!("{scheme:?} proxies are not supported")),
     };
-    // It escapes the login. Under a scheme that it does not know, it keeps a port of 80.
+    // `Url` escapes the login. Under a scheme that it does not know, it keeps a port of 80.
     let url =
         Url::parse(&format!("proxy://{rest}")).map_err(|error| format!("not a URL: {error}"))?;
     let matcher = Matcher::builder().all(format!("{scheme}://{}", url.authority())).build_lossy();

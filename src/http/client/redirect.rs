@@ -22,7 +22,7 @@ const HARMLESS: [HeaderName; 6] = [
     header::IF_RANGE,
 ];
 
-/// These go where the body goes.
+/// The headers that describe the body. They go to any origin with it, and are dropped with it.
 const OF_THE_BODY: [HeaderName; 5] = [
     header::CONTENT_TYPE,
     header::CONTENT_LENGTH,
@@ -31,11 +31,12 @@ const OF_THE_BODY: [HeaderName; 5] = [
     header::TRANSFER_ENCODING,
 ];
 
-/// A redirect's body is read so that its connection can be used again, unless a new one would be quicker.
+/// A redirect's body is read so that its connection can be used again, but only up to this length and for this time.
+/// Beyond that, a new connection is quicker.
 const LONGEST_UNWANTED: u64 = 16 << 10;
 const UNWANTED_TIME: Duration = Duration::from_millis(100);
 
-/// As many as RFC 6265 asks for one host. Later ones are ignored.
+/// RFC 6265 asks a client to keep this many cookies for one host. Later ones are ignored.
 const MOST_COOKIES: usize = 50;
 
 pub(super) struct Chain {
@@ -90,8 +91,8 @@ impl Chain {
         headers
     }
 
-    /// If `response` is a redirect to follow, this moves on, adapts `head`, and returns the next request's body.
-    /// `copy` is one of the last request's, if there is any.
+    /// If `response` is a redirect to follow, this moves on, adapts `head`, and returns the next request's body. `copy`
+    /// is a copy of the last request's body, if one could be made.
     pub fn follow(
         &mut self,
         head: &mut Parts,

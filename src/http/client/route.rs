@@ -1,4 +1,5 @@
-//! The way to one origin, and making a connection along it. This is plain blocking code, in the task that wants the connection.
+//! The route to one origin, and making a connection along it. This is plain blocking code, in the task that wants the
+//! connection.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -32,13 +33,13 @@ pub(super) struct Opened {
 }
 
 impl Route {
-    /// The proxy, if it takes whole requests. Most refuse a tunnel for plain HTTP.
+    /// The proxy, if it takes whole requests. Most proxies refuse a tunnel for plain HTTP.
     pub fn forwarder(&self) -> Option<&Proxy> {
         let needs_tunnel = self.origin.is_https || self.versions == Versions::Http2;
         self.proxy.as_ref().filter(|proxy| proxy.kind == Kind::Http && !needs_tunnel)
     }
 
-    /// So much of the time for that is `spent` already.
+    /// Makes a connection. `spent` is how much of the `connect_timeout` has been used already.
     pub fn open(&self, spent: Duration) -> io::Result<Opened> {
         let deadline =
             self.settings.connect_timeout.map(|limit| later(now(), limit.saturating_sub(spent)));
@@ -66,7 +67,7 @@ impl Attempt<'_> {
         };
         let address = match takes_names {
             true => origin.to_string(),
-            // Version 4 knows only IPv4, and more proxies can reach that.
+            // Prefer IPv4: SOCKS4 knows nothing else, and more proxies can reach it.
             false => self
                 .look_up(origin, "")?
                 .iter()
@@ -90,7 +91,7 @@ impl Attempt<'_> {
         })
     }
 
-    /// Goes on from an HTTP proxy.
+    /// Goes on from a connection to an HTTP proxy, through a tunnel unless the proxy takes whole requests.
     fn pass(&self, stream: impl Transport + Send + 'static, proxy: &Proxy) -> io::Result<Opened> {
         if self.route.forwarder().is_some() {
             return self.meet_server(stream);
@@ -115,7 +116,7 @@ impl Attempt<'_> {
         Ok(Opened { stream: Box::new(Io::new(stream)), is_http2: is_http2 || only_http2 })
     }
 
-    /// It also tells whether HTTP/2 was agreed.
+    /// Makes the TLS handshake, and also returns whether HTTP/2 was agreed.
     #[cfg(feature = "tls")]
     fn shake_hands<S: Transport>(
         &self,

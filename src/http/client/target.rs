@@ -28,7 +28,8 @@ pub(super) fn parse(text: &str) -> io::Result<Uri> {
     as_it_is.map_or_else(|| resolve(None, text.as_bytes()), Ok)
 }
 
-/// Whether resolving would change nothing. Most URLs are so, and that would take a tenth of a request's time.
+/// Whether resolving would change nothing. That is true of most URLs, and resolving would take a tenth of a request's
+/// time.
 fn is_normal(uri: &Uri) -> bool {
     let Some(authority) = uri.authority() else { return false };
     let is_plain =
@@ -77,7 +78,7 @@ fn check_scheme(scheme: &str) -> io::Result<()> {
 /// Where a request goes.
 #[derive(Clone)]
 pub(super) struct Target {
-    /// It is absolute, and has no login.
+    /// The URI is absolute, and has no login.
     pub uri: Uri,
     pub origin: Origin,
     /// The value for `Authorization`.
@@ -100,7 +101,7 @@ impl Target {
         check_scheme(scheme.as_str())?;
         let is_https = *scheme == Scheme::HTTPS;
         let (login, address) = authority.as_str().rsplit_once('@').unzip();
-        // `Uri` takes a port that is no number for none at all.
+        // `Uri` treats a port that is not a number as if there were no port.
         let port = match address.unwrap_or(authority.as_str())[authority.host().len()..]
             .strip_prefix(':')
         {

@@ -55,7 +55,7 @@ fn system() -> io::Result<&'static ClientConfig> {
     })
 }
 
-/// It uses the provider that the program has installed, or else ring.
+/// A config that trusts `roots`. It uses the crypto provider that the program has installed, or else ring.
 #[cfg(feature = "https")]
 pub(super) fn trusting(roots: Arc<rustls::RootCertStore>) -> ClientConfig {
     use rustls::crypto::{CryptoProvider, ring};

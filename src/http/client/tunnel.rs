@@ -18,7 +18,7 @@ use crate::http::Body;
 use crate::http::error::{Refusal, flatten, invalid};
 use crate::net::TcpStream;
 
-/// hyper-util has a connector for this, but it does not tell the status of a refusal.
+/// Opens a tunnel with CONNECT. hyper-util has a connector for this, but that does not tell the status of a refusal.
 pub(super) fn by_connect<S: Readable + Writable>(
     stream: S,
     proxy: &Proxy,
@@ -55,7 +55,7 @@ pub(super) fn by_socks(stream: TcpStream, proxy: &Proxy, address: &str) -> io::R
             Box::pin(SocksV5::new(unused, connected).with_auth(user, password).call(server))
         }
     };
-    // The type of its error has no name outside hyper-util, so all count as a refusal.
+    // hyper-util does not export the type of this error, so every failure counts as a refusal.
     let refused = |error| io::Error::new(ErrorKind::ConnectionRefused, format!("{error}"));
     Ok(block_on(shaken)?.map_err(refused)?.into_inner().into_inner())
 }

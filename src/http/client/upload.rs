@@ -1,4 +1,4 @@
-//! A request's body on its way out. For a long one or a stream, this makes up for two habits of hyper's.
+//! A request's body on its way out. For a long one or a stream, this works round two things that hyper does.
 //!
 //! An exchange that is given up would last for as long as the server reads nothing: in HTTP/1 hyper sends what it holds
 //! before it closes, and in HTTP/2 it resets no stream once the response has come. So the task that sends is cancelled.
@@ -19,16 +19,16 @@ use crate::scheduler::RemoteTask;
 use crate::sys::lock;
 use crate::task::{self, Identity};
 
-/// So much fits into any socket's buffer.
+/// A body up to this long fits into any socket's buffer, so it needs no watching.
 const SHORT: u64 = 4 << 10;
 
 #[derive(Default)]
 struct Outcome {
     has_ended: bool,
     failure: Option<io::Error>,
-    /// The first to poll the body. It serves the whole connection.
+    /// The first task to poll the body. It serves the whole connection.
     connection_task: Option<(Option<Identity>, RemoteTask)>,
-    /// In HTTP/2, the one that takes over from that, for this stream alone.
+    /// In HTTP/2, the task that takes over from the connection's task, for this stream alone.
     stream_task: Option<RemoteTask>,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Upload {
     outcome: Option<Arc<Mutex<Outcome>>>,
 }
 
-/// Dropping it gives the exchange up.
+/// The requester's hold on an upload. Dropping it gives the exchange up, and cancels the task that sends.
 pub(super) struct UploadWatch {
     outcome: Arc<Mutex<Outcome>>,
     connection: Option<CaptureConnection>,
@@ -63,7 +63,8 @@ impl UploadWatch {
         lock(&self.outcome).failure.take()
     }
 
-    /// The response has been read to its end. The server may still want the rest of the body.
+    /// Call this once the response has been read to its end. The upload goes on, as the server may still want the rest
+    /// of it.
     pub fn let_finish(mut self) {
         self.connection = None;
     }

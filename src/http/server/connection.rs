@@ -1,7 +1,7 @@
-//! One connection, from its greeting to its close.
+//! One connection, from its first bytes to its close.
 //!
-//! hyper is polled in a future of its own, so all connections share one warm stack. The connection's task owns the
-//! scope of that future and of the handlers, and closes the stream at the end.
+//! hyper is polled in a future of its own, so all connections are polled on one stack, which stays in the CPU's cache.
+//! The connection's task owns the scope of that future and of the handlers, and closes the stream at the end.
 
 use std::future::poll_fn;
 use std::io;
@@ -36,7 +36,7 @@ use crate::{Scope, block_on, scope, task, timeout};
 const STREAM_WINDOW: u32 = 512 << 10;
 const CONNECTION_WINDOW: u32 = 8 << 20;
 
-/// Before a close, input is discarded for so long at most, or until there has been none for a while.
+/// Before a close, input is discarded for `LINGER` at most, or until none has come for `LINGER_IN_SILENCE`.
 const LINGER: Duration = Duration::from_secs(10);
 const LINGER_IN_SILENCE: Duration = Duration::from_secs(1);
 
@@ -55,7 +55,8 @@ pub(super) fn serve(
     responder: &impl Responder,
 ) -> io::Result<()> {
     let head_deadline = later(now(), settings.header_timeout);
-    // Scanners and clients that distrust the certificate fail here all day.
+    // Port scanners and clients that distrust the certificate often fail here, so the error gets a kind that is logged
+    // as routine.
     let Greeted { stream, peer, is_http2 } = greet(stream, settings, head_deadline)
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
     let (activity, traffic) = (Activity::new(peer), Arc::<Traffic>::default());
@@ -64,7 +65,7 @@ pub(super) fn serve(
     scope(|scope| {
         let talk = connection.talk(lent, responder, scope);
         let end = task::Builder::new().spawn_scoped_future(scope, Box::pin(talk))?.join()??;
-        // After an upgrade, the stream is with someone else.
+        // An HTTP/1 connection that ended well may have been upgraded, and the task that has its stream must go on.
         if is_http2 || !matches!(end, End::Done(Ok(()))) {
             scope.cancel();
         }

@@ -1,7 +1,7 @@
 //! When a connection has waited too long for its client, or should close because the server stops.
 //!
-//! Reading the clock would be 2% of a small request. So a connection that makes progress only notes that, and the time is
-//! taken at its next *sample*, which comes after an eighth of the idle timeout.
+//! Reading the clock would cost 2% of a small request's time. So a connection that makes progress only sets a flag, and
+//! the clock is read at its next *sample*, which comes after an eighth of the idle timeout.
 
 use std::mem;
 use std::pin::Pin;
@@ -38,14 +38,14 @@ pub(super) struct Deadlines<'a> {
     traffic: &'a Traffic,
     is_http2: bool,
     last_progress: Instant,
-    /// Whether there has been any since then.
+    /// Whether there has been progress since `last_progress`.
     has_progress: bool,
-    /// For the head that is awaited.
+    /// When the head of the request that is being waited for must be complete.
     head_deadline: Option<Instant>,
     is_closing: bool,
     /// The timer, while it is set for a sample.
     sample: Option<Sleep>,
-    /// The timer otherwise.
+    /// The timer, while it is set for a deadline.
     alarm: Option<Sleep>,
     stop: Latch,
 }

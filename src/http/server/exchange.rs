@@ -1,4 +1,5 @@
-//! One request and its response: turning a failure into a 500, and noting whether the server or the client is awaited.
+//! One request and its response: turning a failure into a status, and noting whether the server or the client is being
+//! waited for.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -23,7 +24,7 @@ use crate::sync::shared::Latch;
 #[derive(Default)]
 pub(super) struct Activity {
     pub peer: Option<SocketAddr>,
-    /// How many wait for a handler, or for the next piece of a response's body.
+    /// How many exchanges are "at work": waiting for a handler, or for the next piece of a response's body.
     at_work: Cell<usize>,
     has_progress: Cell<bool>,
     has_begun: Cell<bool>,
@@ -34,7 +35,7 @@ impl Activity {
         Rc::new(Activity { peer, ..Activity::default() })
     }
 
-    /// Whether any has been at work since the last call.
+    /// Whether any exchange has been at work since the last call.
     pub fn take_progress(&self) -> bool {
         self.has_progress.take() || self.at_work.get() > 0
     }
@@ -44,7 +45,7 @@ impl Activity {
         self.has_begun.get()
     }
 
-    /// A message may quote the client, so it is escaped.
+    /// Logs a failure. Its message may quote the client, so it is escaped.
     #[cold]
     pub fn report(&self, what: &str, failure: Failure) {
         let name = ConnectionName(self.peer);
@@ -97,7 +98,7 @@ impl<E: Into<AnyError>> From<E> for Failure {
     }
 }
 
-/// It lasts from a request's head to the end of the response's body.
+/// An exchange lasts from a request's head to the end of the response's body.
 struct Exchange {
     activity: Rc<Activity>,
     is_at_work: bool,

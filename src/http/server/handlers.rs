@@ -33,7 +33,7 @@ pub(super) trait Responder {
     ) -> impl Future<Output = Outcome<Self::Body>>;
 }
 
-/// A task that makes a response. hyper drops this when the client has left, which cancels the task.
+/// The handle of a task that makes a response. hyper drops it when the client has left, which cancels the task.
 struct OwnTask<'scope, T>(Result<Join<'scope, io::Result<T>>, Option<Failure>>);
 
 impl<'scope, T> OwnTask<'scope, T> {

@@ -1,5 +1,6 @@
-//! A connection's stream while hyper has it, or whoever has taken an upgrade. It notes the traffic, and it comes back when
-//! it is dropped. So a connection keeps its place under the server's limit until then, and is closed with care.
+//! A wrapper that lends a connection's stream to hyper, or to whoever has taken an upgrade. It notes the traffic, and
+//! when it is dropped it sends the stream back to the connection's task. So a connection counts against the server's
+//! limit until then, and that task can close it in good order.
 
 use std::any::Any;
 use std::io::{self, IoSlice};
@@ -18,7 +19,7 @@ use crate::http::Stream;
 use crate::net::TcpStream;
 use crate::scheduler::in_run;
 
-/// HTTP/2's pings and acknowledgements are shorter, and show no progress.
+/// A write up to this long does not count as progress, since it may be only HTTP/2's pings and acknowledgements.
 const LONGEST_CONTROL_FRAMES: usize = 64;
 
 /// Up to this length, copying the pieces together costs less than having the kernel gather them.
@@ -37,7 +38,8 @@ pub(super) struct Traffic {
 
 pub(super) struct Returned {
     pub stream: Box<dyn Stream>,
-    /// If the borrower is still at work, the lender must relay between this and `stream`.
+    /// `Some` if the stream is still in use outside the run. The connection's task must then copy both ways between
+    /// this and `stream`.
     pub relay: Option<DuplexStream>,
     /// Whether dropping this resets the connection.
     pub resets: bool,
@@ -45,7 +47,7 @@ pub(super) struct Returned {
 
 impl Drop for Returned {
     fn drop(&mut self) {
-        // Over TLS, the missing alert tells as much.
+        // TLS needs no reset: the lack of a closing alert tells the client that the body was cut short.
         if self.resets
             && let Some(stream) = (&*self.stream as &dyn Any).downcast_ref::<Io<TcpStream>>()
         {
@@ -59,7 +61,7 @@ pub(super) struct LentStream {
     stream: Option<Box<dyn Stream>>,
     traffic: Arc<Traffic>,
     lender: Option<oneshot::Sender<Returned>>,
-    /// Room for a short write.
+    /// The buffer in which the pieces of a short write are joined.
     joined: Vec<u8>,
 }
 
@@ -83,7 +85,8 @@ impl LentStream {
         Pin::new(self.stream.as_deref_mut().expect("it has not been dropped"))
     }
 
-    /// axum hands each WebSocket to `tokio::spawn`, on whose threads our streams cannot wait.
+    /// Gives the stream back, and goes on through a pipe in memory. axum hands each WebSocket to `tokio::spawn`, on
+    /// whose threads our streams cannot wait.
     #[cold]
     fn begin_relay(&mut self) {
         let (near, far) = tokio::io::duplex(RELAY_BUFFER);

@@ -35,9 +35,9 @@ use handlers::{Blocking, Responder, Tower};
 /// Over TCP, each request has the peer's `SocketAddr` as an extension. Without TLS, HTTP/2 is for clients that begin
 /// with it.
 ///
-/// After a stop, requests that have begun are answered within the grace, and each connection is closed once it has
-/// been idle for 250 ms, or in HTTP/2 once its client has acknowledged the stop. A close waits about a second for the client's
-/// own. An [upgraded](Body::upgrade) connection should watch the latch itself.
+/// After a stop, requests that have begun are answered within the grace, and each connection is closed once it has been
+/// idle for 250 ms, or in HTTP/2 once its client has acknowledged the stop. A close waits about a second for the client
+/// to close too. An [upgraded](Body::upgrade) connection should itself watch the latch that stops the server.
 #[derive(Debug)]
 #[must_use = "a server does nothing until it is told to serve"]
 pub struct Server<L = TcpListener> {
@@ -85,7 +85,8 @@ impl<L: Listener> Server<L> {
         self
     }
 
-    /// The most bytes in the head of a request. The default is 64 KiB. More get a 431, as do over 100 headers in HTTP/1.
+    /// The most bytes in the head of a request. The default is 64 KiB. A longer head gets a 431, as does one with over
+    /// 100 headers in HTTP/1.
     pub fn max_header_size(mut self, bytes: usize) -> Server<L> {
         self.settings.max_header_size = bytes;
         self
@@ -98,8 +99,9 @@ impl<L: Listener> Server<L> {
         self
     }
 
-    /// Closes a connection that has only waited for its client for so long: for a request, or for room to send. That may
-    /// take an eighth longer. It also bounds each read of a request's [`Body`]. The default is 75 s.
+    /// Closes a connection that has done nothing for `limit` but wait for its client: for a request, or for room to
+    /// send. The close may come an eighth of `limit` late. The limit also bounds each read of a request's [`Body`]. The
+    /// default is 75 s.
     pub fn idle_timeout(mut self, limit: Duration) -> Server<L> {
         self.settings.idle_timeout = limit;
         self
