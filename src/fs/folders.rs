@@ -145,7 +145,7 @@ impl Iterator for ReadDir {
 /// One entry of a folder.
 pub struct DirEntry {
     inner: fs::DirEntry,
-    /// It is asked for with the listing, as on some file systems that takes a call.
+    /// The type is fetched with the listing, since on some file systems that takes a system call.
     file_type: Option<FileType>,
 }
 

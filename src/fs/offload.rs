@@ -7,18 +7,19 @@ use crate::scheduler::{SYSTEM_CALL, can_park, checkpoint, spend_budget_of};
 pub(super) use crate::unblock::IfCancelled::{self, Fail, GoThrough};
 use crate::unblock::{ThreadPool, lend_to};
 
-/// Files have their own, so that long jobs of the user's cannot keep them waiting.
+/// Files have their own pool, so that long `unblock` calls cannot keep them waiting.
 static THREADS: ThreadPool = ThreadPool::new("turnwise-files");
 
 const LABEL: &str = "a file call";
 
-/// Has a thread make `call`. If none can be had, blocking is better than losing a write.
+/// Has a thread make `call`. If the caller cannot park or no thread can be had, the call is made here, since blocking
+/// is better than losing a write.
 #[track_caller]
 pub(super) fn on_thread<T: Send>(
     if_cancelled: IfCancelled,
     call: impl FnOnce() -> io::Result<T> + Send,
 ) -> io::Result<T> {
-    // A thread may be done before the task has had to park.
+    // Spend budget here, since a thread may be done before the task has had to park.
     pay_for(if_cancelled, 0)?;
     let mut call = Some(call);
     let mut make = || call.take().expect("a call that is refused has not been made")();
@@ -31,7 +32,8 @@ pub(super) fn on_thread<T: Send>(
     make()
 }
 
-/// Spends the budget for a call that is made in place and moves so many bytes. A turn has room for about 1 MiB.
+/// Spends the budget for a call that is made in place and moves this many bytes. One turn's budget is enough for about
+/// 1 MiB.
 pub(super) fn pay_for(if_cancelled: IfCancelled, bytes: usize) -> io::Result<()> {
     let cost = SYSTEM_CALL + (bytes >> 13).min(64) as u8;
     match if_cancelled {

@@ -86,7 +86,7 @@ impl OpenOptions {
         Ok(File::new(cache::status(&file), file, self.0.is_nonblocking()))
     }
 
-    /// What it gives may be non-blocking.
+    /// Opens std's file, which may be left non-blocking.
     #[track_caller]
     pub(super) fn open_plain(&self, path: &Path) -> io::Result<fs::File> {
         let settings = &self.0;

@@ -29,7 +29,7 @@ fn look_up(path: &Path, follows_link: bool) -> io::Result<Metadata> {
     on_thread(Fail, || if follows_link { fs::metadata(path) } else { fs::symlink_metadata(path) })
 }
 
-/// Whether anything is at `path`. It follows symbolic links, and fails if there is no telling.
+/// Whether anything is at `path`. It follows symbolic links, and fails if it cannot find out.
 #[track_caller]
 pub fn exists(path: impl AsRef<Path>) -> io::Result<bool> {
     match metadata(path) {

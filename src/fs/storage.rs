@@ -1,4 +1,5 @@
-//! Reading and writing a file whose bytes are stored: in the cache if they are there, and otherwise off the thread.
+//! Reading and writing a stored file, as opposed to a pipe or a device: in place if the bytes are in memory, and
+//! otherwise on another thread.
 
 use std::fs;
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
@@ -63,7 +64,8 @@ impl Storage {
         Ok(Storage { file, position: self.position.clone(), ..*self })
     }
 
-    /// A caller who must go through, and cannot wait for its turn, is left to the kernel's lock.
+    /// Waits for the turn to use the file's position, if `place` needs it. A call that must go through, but cannot
+    /// wait, gets `None` and relies on the kernel's lock.
     #[track_caller]
     fn take_turn(
         &self,
@@ -74,7 +76,8 @@ impl Storage {
             (Place::At(_), _) => Ok(None),
             (_, Some(turn)) => Ok(Some(turn)),
             _ if if_cancelled == Fail => self.position.lock().map(Some),
-            // Such as a `log` back end that the dispatcher has called. The turn may be with a task of this thread.
+            // This caller cannot park, as when the dispatcher calls a `log` back end. It must not block either, since a
+            // task of this thread may have the turn.
             _ if in_run() && !can_park() => Ok(None),
             _ => {
                 let _shield = Region::shield();
@@ -83,14 +86,14 @@ impl Storage {
         }
     }
 
-    /// As std's does, it fills the buffer unless the file ends or the task is cancelled. An error
-    /// after the first byte is left for the next call.
+    /// As std's read does, this fills the buffer unless the file ends or the task is cancelled. An error after the
+    /// first byte is left for the next call.
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8], place: Place) -> io::Result<usize> {
         let _turn = self.take_turn(place, Fail)?;
         let (mut total, mut has_more) = self.read_piece(buffer, place)?;
         while has_more && total < buffer.len() && !is_caller_cancelled() {
-            // This call succeeds now, so no timeout may count it as one that it has cut short.
+            // Bytes have been read, so this call will succeed, and no timeout may count it as cut short.
             let _shield = Region::shield();
             let (count, more) =
                 self.read_piece(&mut buffer[total..], place.after(total)).unwrap_or((0, false));

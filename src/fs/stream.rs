@@ -19,7 +19,7 @@ static KIND: Kind = Kind {
 
 pub(super) struct Stream {
     pub source: Source<fs::File>,
-    /// A terminal gives its end only once, so it must not be read twice.
+    /// Only a pipe is read again after a read of 0 bytes. A terminal reports its end only once.
     is_pipe: bool,
 }
 

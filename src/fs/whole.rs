@@ -15,7 +15,8 @@ use crate::sys::file::Medium;
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let file = File::options().read(true).open_plain(path.as_ref())?;
     let (status, mut bytes) = (cache::status(&file), Vec::new());
-    // Most files are small and cached. A read that asks for one byte more than the size, and gets the size, has them all.
+    // Most files are small and cached. A read that asks for one byte more than the size, and gets exactly the size, has
+    // the whole file.
     if let Ok(size @ 1..CACHED_PIECE) = usize::try_from(status.size)
         && status.medium != Medium::Remote
     {

@@ -5,7 +5,7 @@ use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, Socke
 
 use crate::unblock::{ThreadPool, run_on};
 
-/// Apart from `unblock`'s, so that neither stuck jobs nor a dead name server can hold up the other.
+/// Lookups have their own pool, so that stuck `unblock` calls cannot hold them up, nor a dead name server those calls.
 static RESOLVERS: ThreadPool = ThreadPool::new("turnwise-lookup");
 
 /// An address or a name, in each form that [`std::net::ToSocketAddrs`] takes.

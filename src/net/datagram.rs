@@ -38,11 +38,11 @@ fn receive_once<T: KeepsDescriptor, R>(
     source: &Source<T>,
     call: impl FnOnce(&T) -> io::Result<R>,
 ) -> io::Result<R> {
-    // A datagram is whole, so its size says nothing of what is to come.
+    // A datagram is received whole, so its size says nothing of what is to come. It is noted as one byte.
     call(source.get()).inspect(|_| source.note(Act::Read(1)))
 }
 
-/// Makes `call` once, and tells the end from `WouldBlock`.
+/// Makes `call` once, and tells a socket that is shut for reading from one that would block.
 pub(super) fn try_receive<T: KeepsDescriptor, R: Received>(
     source: &Source<T>,
     call: impl FnOnce(&T) -> io::Result<R>,
@@ -57,7 +57,8 @@ pub(super) fn try_receive<T: KeepsDescriptor, R: Received>(
     }
 }
 
-/// Waits for `call`. Looking for the end takes a system call, so that is left until a wake-up finds nothing.
+/// Repeats `call` until it does not block. Finding out whether the socket is shut takes a system call, so that is left
+/// until a wake-up finds nothing.
 #[track_caller]
 pub(super) fn receive<T: KeepsDescriptor, R: Received>(
     source: &Source<T>,

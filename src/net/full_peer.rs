@@ -26,7 +26,7 @@ thread_local! {
     static LINES: RefCell<HashMap<SockAddr, Rc<Semaphore>>> = RefCell::default();
 }
 
-/// A share in the line for one peer. The last to go removes the line.
+/// A share in the line for one peer. Dropping the last share removes the line.
 struct PeerLine<'a>(&'a SockAddr, Rc<Semaphore>);
 
 impl PeerLine<'_> {

@@ -25,7 +25,7 @@ macro_rules! socket {
             ///
             /// # Errors
             ///
-            /// `ResourceBusy` while a clone exists, since that would block too.
+            /// `ResourceBusy` while a clone exists, since the clone would become blocking too.
             pub fn into_std(self) -> io::Result<$std> {
                 $crate::net::timeouts::give_to_kernel(&self.source)?;
                 self.source.release()
@@ -71,7 +71,7 @@ macro_rules! socket {
     };
 }
 
-/// What a socket that carries data has besides.
+/// The further methods of a socket that carries data.
 macro_rules! data_socket {
     ($name:ident, $std:ty) => {
         $crate::net::methods::socket!($name, $std, CONNECTION);
@@ -102,7 +102,7 @@ macro_rules! data_socket {
     };
 }
 
-/// What a socket that carries a stream has besides.
+/// The further methods of a socket that carries a stream.
 macro_rules! stream_socket {
     ($name:ident, $std:ty) => {
         $crate::net::methods::data_socket!($name, $std);
@@ -139,7 +139,7 @@ macro_rules! stream_socket {
     };
 }
 
-/// What a listener has besides: its arm of `select!`, `incoming`, and its iterator.
+/// What only a listener has: its arm of `select!`, `incoming`, and its iterator.
 macro_rules! listener {
     ($name:ident, $std:ty, $incoming:ident, $stream:ty) => {
         $crate::net::methods::socket!($name, $std, LISTENER);

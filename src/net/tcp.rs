@@ -113,7 +113,8 @@ impl TcpStream {
         TcpStream::established(connect::to_one(*address, Some(limit))?)
     }
 
-    /// The kernel holds small writes back for a real time, during which a virtual clock would jump.
+    /// On virtual time this sets TCP_NODELAY. The kernel would hold small writes back for some real time, during which
+    /// the virtual clock would jump.
     fn established(source: Source<net::TcpStream>) -> io::Result<TcpStream> {
         if scheduler::is_time_virtual() {
             timeouts::unless_shut(source.get().set_nodelay(true))?;

@@ -37,7 +37,7 @@ pub struct Child {
     pub stderr: Option<ChildStderr>,
     /// Holds the destructor, so that the streams can be moved out as std's can.
     process: Running,
-    /// The first wait that needs it makes it.
+    /// `None` until a wait needs to watch for the exit.
     exit: Option<ExitWatch>,
 }
 
@@ -60,8 +60,8 @@ impl Child {
         self.process.id()
     }
 
-    /// Sends SIGKILL, or on Windows terminates the child, unless it has been reaped. It does not wait. It spares the child's
-    /// own children, unless the command was given [`kill_group`](super::Command::kill_group).
+    /// Sends SIGKILL, or on Windows terminates the child, unless it has been reaped. It does not wait. It spares the
+    /// child's own children, unless the command was given [`kill_group`](super::Command::kill_group).
     pub fn kill(&mut self) -> io::Result<()> {
         self.process.kill()
     }
@@ -72,9 +72,10 @@ impl Child {
         self.process.signal(signal.number())
     }
 
-    /// Closes the child's input and sends SIGTERM, and then SIGCONT in case it is stopped. If the child has not exited after `grace`, it is [killed](Child::kill).
-    /// Returns its status. With [`kill_group`](super::Command::kill_group), the whole group is asked, gets the grace,
-    /// and is killed. Windows has no such signal, so there the end of its input is all that a child is told.
+    /// Closes the child's input and sends SIGTERM, and then SIGCONT in case it is stopped. If the child has not exited
+    /// after `grace`, it is [killed](Child::kill). Returns its status. With [`kill_group`](super::Command::kill_group),
+    /// the whole group is asked, gets the grace, and is killed. Windows has no such signal, so there the end of its
+    /// input is all that a child is told.
     ///
     /// [Cancellation](crate#cancellation) cuts the grace short. The call then gives the status of the kill, and a
     /// [`timeout`](crate::timeout) that is the cause gives `TimedOut`. [`shield`] the call to keep the grace.
@@ -100,7 +101,7 @@ impl Child {
         })
     }
 
-    /// A process that is stopped acts neither on a signal nor on the end of its input.
+    /// Sends SIGCONT, since a process that is stopped acts neither on a signal nor on the end of its input.
     pub(super) fn resume(&mut self) -> io::Result<()> {
         #[cfg(unix)]
         self.process.signal(crate::sys::signal::SIGCONT)?;
@@ -167,7 +168,7 @@ impl Child {
         Ok((stdout, errors.join().unwrap_or_else(|payload| panic::resume_unwind(payload))?))
     }
 
-    /// If either fails, the drop still hands the child to the reaper.
+    /// If the kill or the wait fails, the drop still hands the child to the reaper.
     pub(super) fn kill_and_wait(&mut self) -> io::Result<ExitStatus> {
         self.kill().and_then(|()| shield(|| self.wait()))
     }

@@ -134,7 +134,7 @@ impl Command {
         self.change(|command| command.creation_flags(flags))
     }
 
-    /// Makes dropping the [`Child`] kill it. By default it runs on, as with std, unless it has
+    /// Makes dropping the [`Child`] kill it. By default it runs on, as with std, unless the command has
     /// [`kill_group`](Command::kill_group).
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Command {
         self.killing.on_drop = Some(kill);
@@ -248,9 +248,9 @@ impl Command {
 
 /// Keeps every setting, the chosen streams too.
 ///
-/// std does not tell which those are, so the first [`output`](Command::output) finds out. On Unix it forks twice for that,
-/// and stops each child before its `exec`, but after any `pre_exec` hook. On Windows it cannot: it collects both outputs
-/// unless they are chosen after this, and leaves the input as it is.
+/// std does not tell which streams were chosen, so the first [`output`](Command::output) finds out. On Unix it forks
+/// twice for that, and stops each child before its `exec`, but after any `pre_exec` hook. On Windows it cannot find
+/// out: it collects both outputs unless they are chosen after this, and leaves the input as it is.
 impl From<process::Command> for Command {
     fn from(inner: process::Command) -> Command {
         Command {

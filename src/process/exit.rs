@@ -47,7 +47,8 @@ impl ExitWatch {
     }
 }
 
-/// A flag that a small thread sets once `block` has returned. That can ask whether anyone still waits.
+/// A flag that a small thread sets once `block` has returned. `block` is given a function that tells whether anyone
+/// still waits for the flag.
 fn flag_after(block: impl FnOnce(&dyn Fn() -> bool) + Send + 'static) -> io::Result<Arc<WakeFlag>> {
     let flag = Arc::new(WakeFlag::default());
     let theirs = flag.clone();
@@ -70,7 +71,8 @@ pub(super) fn wait_for_group(group: Group, limit: Duration) -> io::Result<()> {
     Ok(wait_within(&mut FlagSet::new(&has_ended, "a child's group to end"), Some(limit))?)
 }
 
-/// The event of `process` having exited. The first one that needs a watch leaves it in `watch`.
+/// The event of `process` having exited. The first call that needs an `ExitWatch` makes one, and leaves it in `watch`
+/// for later calls.
 pub(super) fn exit_of<'a>(
     process: &'a mut Running,
     watch: &'a mut Option<ExitWatch>,

@@ -15,7 +15,7 @@ use crate::sync::shelf::Shelf;
 
 /// Up to a fixed number of worker processes, which tasks talk to over their stdin and stdout.
 ///
-/// Workers start on demand. Dropping the pool kills them; [`shutdown`](Pool::shutdown) asks first.
+/// Workers start on demand. Dropping the pool kills them; [`shutdown`](Pool::shutdown) first gives them time to exit.
 ///
 /// ```ignore-windows
 /// use std::io::{BufRead, Write};
@@ -52,9 +52,9 @@ impl Pool {
 
     /// Leases a worker to `talk`. While all are leased, tasks queue in order.
     ///
-    /// So that nobody reads a stale reply, a worker is killed and later replaced if `talk` fails or
-    /// panics, or if a cancellation or a timeout cuts any call in it short. It is also replaced if it has exited or has unread
-    /// output when its next lease would begin.
+    /// So that nobody reads a stale reply, a worker is killed and later replaced if `talk` fails or panics, or if a
+    /// cancellation or a timeout cuts any call in it short. It is also replaced if it has exited or has unread output
+    /// when its next lease would begin.
     ///
     /// # Errors
     ///

@@ -1,7 +1,7 @@
 //! Reaps children that were dropped while they ran.
 //!
-//! They may outlive every scheduler, so a thread does it: one for the process, alive only while
-//! there are any. It asks each in turn, which needs neither descriptors nor SIGCHLD.
+//! They may outlive every scheduler, so a thread does it: one for the process, alive only while there are any. It polls
+//! each child in turn, which needs neither descriptors nor SIGCHLD.
 
 use std::process::Child;
 use std::sync::{Mutex, MutexGuard};

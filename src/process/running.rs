@@ -1,7 +1,7 @@
 //! A process that has been started: whom its signals go to, and when it is reaped.
 //!
-//! An id may be given to another process once its owner has been reaped. So a lone child is never signalled after
-//! that, and the leader of a group is not reaped before the drop.
+//! An id may be given to another process once its owner has been reaped. So a child that leads no group is never
+//! signalled after that, and the leader of a group is not reaped before the drop.
 
 use std::process::{Child, Command, ExitStatus};
 use std::{fmt, io};
@@ -10,11 +10,11 @@ use super::reaper;
 use crate::sys::child::{Group, Placement};
 use crate::sys::fork::Generation;
 
-/// How far a kill reaches, and whether a drop is one.
+/// Whether a kill reaches the child's group, and whether a drop kills.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Killing {
     pub reaches_group: bool,
-    /// Unless it is chosen, a drop kills only a group.
+    /// With `None`, a drop kills only if `reaches_group` is set.
     pub on_drop: Option<bool>,
 }
 
@@ -53,7 +53,7 @@ impl Running {
         self.id
     }
 
-    /// The group that it leads.
+    /// The group that the child leads.
     pub fn group(&self) -> Option<Group> {
         self.group.clone()
     }

@@ -77,10 +77,9 @@ impl Signal {
 /// Receives some signals, from its creation on. It also fits a `recv` arm of
 /// [`select!`](crate::select).
 ///
-/// Every `Signals` that asked for a signal gets it. Repeats that come before it is received count as
-/// one. A signal that has once been asked for never has its default effect again, even after the
-/// drop: Ctrl-C no longer ends the process by itself. After a [fork](crate#forking), each process
-/// receives only its own signals.
+/// Every `Signals` that asked for a signal gets it. Repeats that come before the signal is received count as one. A
+/// signal that has once been asked for never has its default effect again, even after the drop: Ctrl-C no longer ends
+/// the process by itself. After a [fork](crate#forking), each process receives only its own signals.
 ///
 /// ```ignore-windows
 /// use turnwise::signal::{Signal, Signals};
@@ -93,7 +92,7 @@ impl Signal {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Signals {
-    /// A signal's tag is its index here.
+    /// A signal's index here is its tag: the byte that its handler sends to the socket.
     relays: Vec<(Signal, Relay)>,
     sockets: Arc<PerProcess<Sockets<Source<sys::Stream>>>>,
 }

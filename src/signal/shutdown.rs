@@ -26,8 +26,9 @@ static LATCH: PerProcess<Latch> = PerProcess::new();
 /// [`Server::stop_on`](crate::net::Server::stop_on), or wait for it in any task or thread. Polling it as a future starts a
 /// thread.
 ///
-/// The first of those signals no longer ends the process. A Ctrl-C that comes half a second or more after it does. A run
-/// that has found the latch set, and is still there 5 s later or 5 s after its server's grace, says which tasks hold it.
+/// Once this has been called, the first of those signals does not end the process. A Ctrl-C that comes half a second or
+/// more after that signal does. If a run has found the latch set, and is still going 5 s later or 5 s after its
+/// server's grace, it reports which tasks keep it from ending.
 ///
 /// ```ignore-windows
 /// let stop = turnwise::signal::shutdown()?;
@@ -66,7 +67,7 @@ impl Trigger for StopRequest {
         if !self.is_set_by_hand.replace(true)
             && let Some(sockets) = self.signals.sockets.existing()
         {
-            // It has room, as each of the three causes sends one byte at most.
+            // The socket has room, as the two signals and this call each send one byte at most.
             let _ = socket::send(&sockets.sender, &[0]);
         }
     }
@@ -83,7 +84,7 @@ impl Trigger for StopRequest {
     fn event(&self) -> Box<dyn Event<Output = io::Result<()>> + '_> {
         let check = |_: &_| self.is_set().then_some(()).ok_or(io::ErrorKind::WouldBlock.into());
         let receiver = self.signals.receiver().expect(super::HAS_SOCKETS);
-        // A newcomer need not queue behind those who have yet to be woken.
+        // Once the latch is set, a new waiter need not queue behind those who have yet to be woken.
         let effect = if self.is_set() { Effect::Unknown } else { Effect::Peeks };
         Box::new(receiver.operation(Direction::Read, effect, check))
     }

@@ -158,7 +158,8 @@ impl File {
 
     /// Waits until no other handle has the file locked, and locks it. Closing the file unlocks it.
     ///
-    /// The system tells of no unlocking, so a task tries again, at most 50 ms apart. Waiters are in no order.
+    /// The system does not announce an unlock, so a task keeps trying, at most 50 ms apart. Waiters are served in no
+    /// particular order.
     #[track_caller]
     pub fn lock(&self) -> io::Result<()> {
         self.wait_for_lock(fs::File::lock, fs::File::try_lock)

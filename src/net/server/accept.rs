@@ -12,10 +12,12 @@ use crate::sync::shared::{Latch, Semaphore, SemaphorePermit};
 use crate::sys::socket::AcceptFailure;
 use crate::{is_cancelled, scope, sleep, task};
 
-/// After a failure that time may mend. Clients stay in the listener's queue meanwhile.
+/// The pause after an accept has failed for lack of descriptors or memory, or for an unknown cause. Clients stay in the
+/// listener's queue meanwhile.
 const BACK_OFF: Duration = Duration::from_millis(100);
 
-/// Linux's longest queue by default. Without a limit, a flood of clients could put off a stop for ever.
+/// The most queued clients that are accepted after a stop. It is the longest queue that Linux allows by default.
+/// Without a limit, a flood of clients could put off a stop for ever.
 const MOST_LATECOMERS: usize = 4096;
 
 /// Gives a connection its task.
@@ -32,8 +34,8 @@ pub(super) struct Acceptor<'a, L> {
 }
 
 impl<'a, L: Listener> Acceptor<'a, L> {
-    /// Returns once the connections have ended or the grace is over. The caller must cancel those that are left. It gives
-    /// the time at which the grace ends.
+    /// Accepts until the server is stopped, then waits until the connections have ended or the grace is over. Returns
+    /// the time at which the grace ends. The caller must cancel the connections that are left.
     pub fn run(self, start: Start<'a, '_, L::Stream>) -> io::Result<Instant> {
         let outcome = self.accept_until_stopped(start);
         drop(self.listener);
@@ -89,7 +91,8 @@ impl<'a, L: Listener> Acceptor<'a, L> {
         }
     }
 
-    /// Those in the listener's queue think that they have been accepted. Closing it would reset them.
+    /// Accepts the clients in the listener's queue. They see themselves as connected, and closing the listener would
+    /// reset them.
     fn accept_latecomers(&self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
         for place in std::iter::from_fn(|| self.places.try_acquire()).take(MOST_LATECOMERS) {
             checkpoint(SYSTEM_CALL)?;

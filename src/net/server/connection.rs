@@ -18,11 +18,11 @@ use crate::sys::lock;
 pub(super) type Handler<'a, S> = dyn Fn(S) -> io::Result<()> + Sync + 'a;
 
 pub(super) struct Connection<'a, S> {
-    /// Until the handler gets it.
+    /// `Some` until the handler gets it.
     stream: Mutex<Option<S>>,
     peer: Option<SocketAddr>,
     handler: &'a Handler<'a, S>,
-    /// Its place under the server's limit.
+    /// The connection's place under the server's limit.
     _place: SemaphorePermit<'a>,
 }
 
@@ -44,7 +44,8 @@ impl<S: Send> Work for Connection<'_, S> {
     }
 }
 
-/// It is kept out of line, so that its frame does not lie under every handler.
+/// Drops the task's locals, and logs a handler's error or panic. It is never inlined, so that its frame does not take
+/// up stack under every handler.
 #[inline(never)]
 pub(crate) fn report_end(peer: Option<SocketAddr>, outcome: Result<io::Result<()>, Payload>) {
     let name = ConnectionName(peer);
@@ -77,7 +78,7 @@ impl fmt::Display for ConnectionName {
     }
 }
 
-/// Whether it is part of any server's day, and no fault of the handler's.
+/// Whether the error is one that any server meets routinely, and is not the handler's fault.
 fn is_routine(error: &io::Error) -> bool {
     use ErrorKind::*;
     let kinds =

@@ -13,10 +13,11 @@ pub trait Listener: Sealed<<Self as Listener>::Stream> {
     type Stream: Send;
 }
 
-/// A stream, and where it comes from if that says anything.
+/// A stream, and its peer's address if it is a TCP stream.
 pub type Accepted<S> = (S, Option<SocketAddr>);
 
-/// A bound on [`Listener`] lets any crate see the methods of [`Sealed`]. None can call them, as none can name this.
+/// A bound on [`Listener`] lets any crate see the methods of [`Sealed`]. No other crate can call them, as none can name
+/// this type.
 #[derive(Debug)]
 pub struct Internal;
 

@@ -22,7 +22,7 @@ pub(crate) use {
     listener::AnyStream,
 };
 
-/// Gives each connection a task, keeps its failures to itself, and stops gracefully.
+/// Gives each connection a task, keeps one connection's failure from the others, and stops gracefully.
 ///
 /// ```
 /// use std::io::{self, Write};
@@ -56,17 +56,19 @@ impl<L: Listener> Server<L> {
         Server { listener, threads: 1, max_connections: usize::MAX, grace, stop: Latch::new() }
     }
 
-    /// Runs the handlers on so many threads. With 1, that is the caller's own.
+    /// Runs the handlers on this many threads. With 1, that is the caller's own.
     ///
-    /// More make a [`Runtime`](crate::runtime::Runtime), with the settings of the caller's scheduler, and the caller
-    /// only accepts. A new connection goes to the idle scheduler with the fewest tasks, so a busy one takes fewer.
+    /// More threads make a [`Runtime`](crate::runtime::Runtime), with the settings of the caller's scheduler, and the
+    /// caller only accepts. A new connection goes to the idle scheduler with the fewest tasks, so a busy one takes
+    /// fewer.
     ///
-    /// On [virtual time](Builder::virtual_time) the handlers always run on the caller's thread, so that all share one clock.
+    /// On [virtual time](Builder::virtual_time) the handlers always run on the caller's thread, so that they share one
+    /// clock.
     pub fn threads(self, threads: usize) -> Server<L> {
         Server { threads, ..self }
     }
 
-    /// Stops accepting while so many handlers run. Further clients wait in the listener's queue.
+    /// Stops accepting while this many handlers run. Further clients wait in the listener's queue.
     pub fn max_connections(self, max_connections: usize) -> Server<L> {
         Server { max_connections, ..self }
     }
@@ -79,8 +81,8 @@ impl<L: Listener> Server<L> {
     /// Stops when `latch` is set, such as the one from [`signal::shutdown`](crate::signal::shutdown).
     ///
     /// The server then takes the clients that have connected already, as far as its limit allows, and closes the
-    /// listener. It waits out the [grace](Server::grace), and [cancels](crate#cancellation) the handlers that are
-    /// left. One that serves many requests should watch the latch too, and end between two.
+    /// listener. It waits out the [grace](Server::grace), and [cancels](crate#cancellation) the handlers that are left.
+    /// A handler that serves many requests should watch the latch too, and end between two of them.
     ///
     /// If the server is still there 5 s after the grace, a dump of the tasks is logged, or written to standard error.
     pub fn stop_on(self, latch: Latch) -> Server<L> {
@@ -91,7 +93,8 @@ impl<L: Listener> Server<L> {
         self.stop.clone()
     }
 
-    /// Calls `handler` for each connection, in a task of its own. It returns once it has stopped and all have ended.
+    /// Calls `handler` for each connection, in a task of its own. It returns once the server has stopped and all the
+    /// handlers have ended.
     ///
     /// Outside a task it starts a [`run`](crate::run) of its own. To choose settings such as the stack size, call it
     /// inside [`Builder::run`].
@@ -100,8 +103,9 @@ impl<L: Listener> Server<L> {
     /// on the caller's own scheduler such a task belongs to the caller's run, and outlives the server.
     ///
     /// A handler's panic or error ends that connection alone. It goes to the log, or to standard error if there is
-    /// none. The kinds of error that a client causes by leaving or by being slow, such as `ConnectionReset`, `UnexpectedEof`
-    /// and `TimedOut`, are only logged at level `Info`. So wrap the errors of a back end in `io::Error::other`.
+    /// none. The kinds of error that a client causes by leaving or by being slow, such as `ConnectionReset`,
+    /// `UnexpectedEof` and `TimedOut`, are only logged at level `Info`. So wrap the errors of a back end in
+    /// `io::Error::other`.
     ///
     /// At the descriptor limit the server says so, and tries again ten times a second.
     ///
