@@ -1,4 +1,4 @@
-//! Waiting for what no event tells of, by trying again at growing intervals.
+//! Waiting for something that has no event, by trying again at growing intervals.
 
 use std::io;
 use std::time::{Duration, Instant};

@@ -4,9 +4,9 @@
 //!
 //! | What | Remedy |
 //! |---|---|
-//! | tokio's budget is per thread, and is refilled only when its poll returns | Run without one |
+//! | tokio's budget is per thread, and is refilled only when its poll returns | Run without a budget |
 //! | A worker keeps the task that it has spawned last to itself | Hand the worker's duties to another thread |
-//! | A current-thread runtime stands still unless a thread is free to drive it | None, so say so |
+//! | A current-thread runtime stands still unless a thread is free to drive it | None, so warn or fail |
 
 use std::io;
 use std::pin::pin;
@@ -26,7 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const ADVICE: &str = "no thread is free to drive tokio's current-thread runtime, so its sockets, timers and tasks \
     stand still: use a multi-thread runtime, or call `turnwise::run` on another thread than its `block_on`";
 
-/// Calls `run` inside the `chosen` runtime, if there is one, and clear of the one that the caller is in.
+/// Calls `run` inside the `chosen` runtime, if there is one, and in a way that does not hang the runtime that the
+/// caller is in.
 pub(crate) fn host<T>(
     chosen: Option<&Handle>,
     run: impl FnOnce() -> io::Result<T>,
@@ -52,7 +53,7 @@ fn has_no_threads(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
 }
 
-/// A runtime that has been shut down drops a new task at once.
+/// Fails if the runtime has been shut down, in which case it drops a new task at once, or if it stands still.
 fn check_alive(runtime: &Handle) -> io::Result<()> {
     let patience = if has_no_threads(runtime) { PATIENCE } else { Duration::ZERO };
     match ask_for_sign_of_life(runtime, mpsc::channel()).recv_timeout(patience) {
@@ -72,7 +73,7 @@ fn ask_for_sign_of_life(
     signs
 }
 
-/// Sends its own sign when it is dropped, which calls the warning off.
+/// When dropped, this sends the message that the watching thread waits for, so that no warning is logged.
 struct CallsOffWarning(Sender<()>);
 
 impl Drop for CallsOffWarning {
@@ -101,7 +102,8 @@ fn without_budget<T>(run: impl FnOnce() -> T) -> T {
     }
 }
 
-/// A `LocalSet` refuses this with a panic, and tokio has no way to ask first. It is on no worker, so it can do without.
+/// Calls `run` in `block_in_place`, which hands the worker's duties to another thread. A `LocalSet` refuses that with a
+/// panic, and tokio has no way to ask first. A `LocalSet` is on no worker, so `run` is then simply called.
 fn off_duty<T>(run: impl FnOnce() -> T) -> T {
     if tokio::task::try_id().is_none() {
         return run();

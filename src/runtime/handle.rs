@@ -1,4 +1,4 @@
-//! Sending work to a runtime, or to a plain run, from any thread.
+//! Sending tasks to a runtime, or to a plain run, from any thread.
 
 use std::panic::Location;
 use std::{fmt, io};
@@ -9,7 +9,8 @@ use crate::scheduler::{BacklogSender, SentTask, needs_task};
 
 /// Spawns tasks from any thread, on a [`Runtime`](super::Runtime) or on a plain [`run`](crate::run).
 ///
-/// It keeps neither from ending. While one exists, or a [`JoinHandle`] from one, a run reports no deadlock.
+/// A handle does not keep the runtime or the run from ending. While one exists, or a [`JoinHandle`] from one, a run
+/// reports no deadlock.
 ///
 /// ```
 /// use turnwise::runtime::Handle;
@@ -25,7 +26,7 @@ use crate::scheduler::{BacklogSender, SentTask, needs_task};
 pub struct Handle(pub(super) BacklogSender);
 
 impl Handle {
-    /// That of the runtime that the caller is in. In a plain run, it leads to that one scheduler.
+    /// The handle of the runtime that the caller is in. In a plain run, it leads to that one scheduler.
     ///
     /// # Panics
     ///
@@ -50,8 +51,8 @@ impl Handle {
     ///
     /// # Errors
     ///
-    /// If the runtime or the run is [shutting down](super::Runtime::shutdown), or has. `work` is then dropped.
-    /// Otherwise it is sure to run.
+    /// If the runtime or the run is [shutting down](super::Runtime::shutdown), or has shut down. `work` is then
+    /// dropped. Otherwise it is sure to run.
     #[track_caller]
     pub fn spawn<T: Send + 'static>(
         &self,

@@ -25,9 +25,9 @@ const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 /// A task from [`Handle::spawn`](super::Handle::spawn). Dropping the handle lets the task run on.
 ///
 /// Tasks on any core can use it, and so can plain threads, which it blocks. Async code on any executor should `.await`
-/// it in place of `join`. It also fits a `finished` arm of [`select!`](crate::select). A
-/// [virtual clock](crate::Builder::virtual_time) holds for a wait on another runtime's task, as it does for `unblock`,
-/// but not for an `.await`.
+/// it in place of `join`. It also fits a `finished` arm of [`select!`](crate::select). A [virtual
+/// clock](crate::Builder::virtual_time) stands still during a wait for another runtime's task, as it does for
+/// `unblock`, but not for an `.await`.
 ///
 /// ```
 /// use std::time::Duration;
@@ -40,7 +40,7 @@ const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 /// ```
 pub struct JoinHandle<T> {
     shared: Arc<Shared<T, dyn Send + Sync + RefUnwindSafe>>,
-    /// It also tells a plain run that the task may yet be cancelled.
+    /// While this exists, a plain run knows that the task may yet be cancelled, and reports no deadlock.
     sent_by: BacklogSender,
 }
 
@@ -70,13 +70,13 @@ impl<T: Send, F: FnOnce() -> T + Send> Work for Shared<T, Mutex<Option<F>>> {
         let outcome = job::conclude(catch(|| take_work()()));
         *lock(&self.stage) = Stage::Ended(Some(outcome));
         self.has_ended.set();
-        // With the handle gone, this drops the result.
+        // If the handle is gone, this drops the result.
         job::run_unjoined(|| drop(self));
     }
 }
 
 impl<T: Send + 'static> JoinHandle<T> {
-    /// Also gives the body of the task.
+    /// Returns the handle, and the work to send to a scheduler.
     pub(super) fn new(
         sent_by: BacklogSender,
         work: impl FnOnce() -> T + Send + 'static,
@@ -167,7 +167,8 @@ impl<T> fmt::Debug for JoinHandle<T> {
 /// The event of a task ending.
 struct TaskEnd<'a> {
     flag: FlagSet<'a>,
-    /// Otherwise the task may go by the waiter's own clock, which must then move.
+    /// Whether the task is on another runtime. Only then is the waiter's virtual clock held, since otherwise the task
+    /// may need that clock to move.
     is_elsewhere: bool,
     hold: Option<ClockHold>,
 }

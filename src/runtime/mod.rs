@@ -10,9 +10,9 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! Work that is sent through a [`Handle`] waits in one queue, and starts in order on whichever scheduler is free. So it
-//! never waits behind a busy core while another is idle. Once started, a task never changes thread. That is why only its
-//! closure and its result need be `Send`. What it starts with [`spawn`](crate::spawn) or [`scope`](crate::scope)
+//! A task that is sent through a [`Handle`] waits in one queue, and starts in order on whichever scheduler is free. So
+//! it never waits behind a busy core while another is idle. Once started, a task never changes thread. That is why only
+//! its closure and its result need be `Send`. What it starts with [`spawn`](crate::spawn) or [`scope`](crate::scope)
 //! stays on its thread too.
 //!
 //! Tasks on different cores share state through [`sync::shared`](crate::sync::shared) and
@@ -43,12 +43,14 @@ const LABEL: &str = "a runtime to end";
 /// a plain thread. So in tokio's async code, end it in `spawn_blocking`. If one of its own tasks drops it, nobody
 /// waits. If tasks are left after 5 s, a dump of them is logged.
 ///
-/// A runtime reports no deadlock, since a handle could always cancel the tasks. It does log their cycles.
+/// A runtime reports no deadlock, since a handle could always cancel the tasks. It does log tasks that wait for each
+/// other in a cycle.
 pub struct Runtime {
     handle: Handle,
     threads: Vec<thread::JoinHandle<()>>,
     have_all_ended: Arc<WakeFlag>,
-    /// While it is a server's, the server's run covers it in dumps, counters and the report of a slow stop.
+    /// `Some` if a server has started this runtime. The server's run then covers it in dumps, counters and the report
+    /// of a slow stop.
     nesting: Option<Nesting>,
 }
 
@@ -71,17 +73,18 @@ impl Runtime {
         Builder::new().start(thread::available_parallelism().map_or(1, usize::from))
     }
 
-    /// For spawning. Clone it to keep it.
+    /// A handle for spawning tasks on this runtime. It can be cloned and kept.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
 
-    /// Refuses work from outside, gives what there is `grace` to end, and cancels the rest. All has ended when it returns.
+    /// Refuses new tasks from outside, gives those that it has `grace` to end, and cancels the rest. All have ended
+    /// when it returns.
     ///
-    /// Its own tasks may spawn until the grace is over. Every spawn that has succeeded runs, if need be as a cancelled
-    /// task. [Daemons](crate::task::Builder::daemon) are cancelled once no other task is left on any scheduler.
-    /// [Cancelling](crate#cancellation) the caller cuts the grace short. Called by one of the runtime's own tasks, it
-    /// returns at once, and the rest happens later.
+    /// The runtime's own tasks may spawn until the grace is over. Every spawn that has succeeded runs, if need be as a
+    /// cancelled task. [Daemons](crate::task::Builder::daemon) are cancelled once no other task is left on any
+    /// scheduler. [Cancelling](crate#cancellation) the caller cuts the grace short. Called by one of the runtime's own
+    /// tasks, it returns at once, and the rest happens later.
     #[track_caller]
     pub fn shutdown(self, grace: Duration) {
         if self.handle.0.is_inherited() {
@@ -96,7 +99,7 @@ impl Runtime {
         }
     }
 
-    /// Makes the calling scheduler answer for this runtime from now on.
+    /// Makes the calling scheduler's dumps and counters cover this runtime.
     pub(crate) fn nest_in_current(&mut self) {
         self.nesting = self.handle.0.nest_in_current();
     }
@@ -138,7 +141,7 @@ impl Runtime {
 }
 
 impl Builder {
-    /// Starts a [`Runtime`] of so many schedulers, each on a new thread and with these settings.
+    /// Starts a [`Runtime`] of this many schedulers, each on a new thread and with these settings.
     ///
     /// With [virtual time](Builder::virtual_time), each has a clock of its own.
     ///

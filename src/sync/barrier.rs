@@ -44,7 +44,7 @@ impl Barrier {
         Barrier { size, line: RefCell::new(Queue::new()), in_line, round }
     }
 
-    /// Waits until enough tasks do. The last goes on at once, and the others follow in order of arrival.
+    /// Waits until enough tasks are waiting. The last goes on at once, and the others follow in order of arrival.
     ///
     /// # Errors
     ///

@@ -27,7 +27,7 @@ use crate::scheduler::{self, Event, GaveUp, Reason, Ticket, Token, Waiters, wait
 /// ```
 #[derive(Default)]
 pub struct Condvar {
-    /// Each with whether it was singled out by `notify_one`.
+    /// The waiters, each with a flag that says whether it was woken by `notify_one`.
     waiters: RefCell<Waiters<bool>>,
 }
 
@@ -143,7 +143,7 @@ impl fmt::Debug for Condvar {
 
 struct Notified<'a, 'b, T: ?Sized> {
     condvar: &'a Condvar,
-    /// Released only as the task enlists, so that no notification can come in between.
+    /// The lock is released only as the task enlists, so that no notification can come in between.
     guard: Option<MutexGuard<'b, T>>,
     ticket: Ticket,
 }

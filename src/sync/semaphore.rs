@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::permits::Permits;
 
-/// Defines `Semaphore` and its permits, on the `Permits` that is in scope. `$pointer` shares a semaphore.
+/// Defines `Semaphore` and its permits, on the `Permits` that is in scope. `$pointer` is `Rc` or `Arc`, which an owned
+/// permit holds.
 macro_rules! semaphore {
     ($(#[$docs:meta])* $pointer:ident, $label:literal) => {
         use std::{fmt, io};
@@ -45,7 +46,7 @@ macro_rules! semaphore {
                 self.acquire_for($label, count, None)
             }
 
-            /// Waits for no longer than `limit`. `label` says what for, in a dump.
+            /// Waits for no longer than `limit`. `label` says in a dump what the task waits for.
             #[track_caller]
             pub(crate) fn acquire_for(
                 &self,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use crate::scheduler::Region;
 use crate::sys::lock;
 
-/// It sets no limit: each lease must hold a permit of its pool.
+/// A shelf sets no limit: each lease must hold a permit of its pool.
 pub(crate) struct Shelf<C>(Mutex<Vec<C>>);
 
 impl<C> Shelf<C> {
@@ -19,8 +19,8 @@ impl<C> Shelf<C> {
         lock(&self.0).pop()
     }
 
-    /// Lends `value` to `work`, and shelves it if that ends well. If `work` fails or a call in it is cut short, a reply
-    /// may still be on its way, so the value goes to `discard`. A panic drops it.
+    /// Lends `value` to `work`, and keeps it for reuse if that ends well. If `work` fails or a call in it is cut short,
+    /// a reply may still be on its way, so the value goes to `discard`. A panic drops it.
     pub fn lend<T, E>(
         &self,
         mut value: C,

@@ -8,7 +8,7 @@ use crate::scheduler::{Key, Queue};
 /// `W` is how a waiter is woken.
 pub(super) struct Tally<W> {
     free: usize,
-    /// Each with the number that it wants.
+    /// The waiters, each with the number of permits that it wants.
     waiters: Queue<(W, usize)>,
 }
 
@@ -31,7 +31,7 @@ impl<W> Tally<W> {
         is_available
     }
 
-    /// Serve the line after this.
+    /// The caller must serve the line after this.
     #[inline]
     pub fn add(&mut self, count: usize) {
         self.free = self.free.saturating_add(count);
@@ -45,7 +45,7 @@ impl<W> Tally<W> {
         &mut self.waiters.get(key).0
     }
 
-    /// Serve the line after this: a waiter that gives up may have stood before others who want fewer.
+    /// The caller must serve the line after this: a waiter that gives up may have stood before others who want fewer.
     pub fn delist(&mut self, key: Key) -> W {
         self.waiters.remove(key).0
     }
@@ -55,8 +55,8 @@ impl<W> Tally<W> {
         self.waiters.first().is_some_and(|(_, wanted)| *wanted <= self.free)
     }
 
-    /// Gives its permits to the first waiter that `claim` succeeds on, and returns what that gave. Those that it
-    /// fails on have stopped waiting, and leave the line with nothing.
+    /// Finds the first waiter that `claim` succeeds on, gives it the permits that it wants, and returns the result of
+    /// `claim`. Waiters that `claim` fails on have stopped waiting, and leave the line with nothing.
     #[inline]
     pub fn serve_next<T>(&mut self, mut claim: impl FnMut(&mut W) -> Option<T>) -> Option<T> {
         while self.can_serve() {

@@ -19,10 +19,9 @@ static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
 
 /// Runs `work` on another thread, and parks the task until it is done.
 ///
-/// Use it for long computations and libraries that block, or [`unblock_scoped`] if `work` must borrow.
-/// Threads start on demand, up to a
-/// [limit](set_unblock_limit) for the process, and end after 3 s without work; further jobs queue. Outside
-/// a task, `work` is simply called.
+/// Use it for long computations and libraries that block, or [`unblock_scoped`] if `work` must borrow. Threads start on
+/// demand, up to a [limit](set_unblock_limit) for the process, and end after 3 s without work; further calls queue.
+/// Outside a task, `work` is simply called.
 ///
 /// ```
 /// let exists = turnwise::run(|| turnwise::unblock(|| std::fs::exists("/")))??;
@@ -32,21 +31,21 @@ static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
 ///
 /// # Errors
 ///
-/// If the pool has no thread and none can be started, or on [cancellation](crate#cancellation). A
-/// queued job is then withdrawn. A started one runs on, its result is dropped and
-/// [`run`](crate::run) does not wait for it: [`shield`](crate::shield) a job that must finish.
+/// If the pool has no thread and none can be started, or on [cancellation](crate#cancellation). A queued call is then
+/// withdrawn. A started one runs on, its result is dropped and [`run`](crate::run) does not wait for it:
+/// [`shield`](crate::shield) a call that must finish.
 ///
 /// # Panics
 ///
-/// With the job's panic.
+/// If `work` panics, the panic is passed on to the caller.
 #[track_caller]
 pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     run_on(&JOBS, "an unblock job", work)
 }
 
-/// Sets how many [`unblock`] jobs the process runs at once. The default is 128.
+/// Sets how many [`unblock`] calls the process runs at once. The default is 128.
 ///
-/// It takes effect at once, but stops no job that has started. Name lookups and [files](crate::fs) each have 128
+/// It takes effect at once, but stops no call that has started. Name lookups and [files](crate::fs) each have 128
 /// threads of their own.
 ///
 /// ```

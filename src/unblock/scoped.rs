@@ -1,7 +1,7 @@
-//! Jobs that borrow from the task which waits for them.
+//! Calls that borrow from the task which waits for them.
 //!
 //! The work and its result stay in the caller's frame, and the pool gets only a pointer. That is sound because the
-//! caller neither returns nor unwinds until the job has ended or has been withdrawn. Nothing can take a parked task's
+//! caller neither returns nor unwinds until the call has ended or has been withdrawn. Nothing can take a parked task's
 //! frames away.
 
 #![allow(unsafe_code)]
@@ -56,12 +56,12 @@ use crate::scheduler::{
 ///
 /// # Errors
 ///
-/// If the pool has no thread and none can be started, or on [cancellation](crate#cancellation) before the job has
-/// started. A started job is waited for, however long it takes, and its result stands.
+/// If the pool has no thread and none can be started, or on [cancellation](crate#cancellation) before the call has
+/// started. A started call is waited for, however long it takes, and its result stands.
 ///
 /// # Panics
 ///
-/// With the job's panic.
+/// If `work` panics, the panic is passed on to the caller.
 #[track_caller]
 pub fn unblock_scoped<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     checkpoint(1)?;
@@ -97,7 +97,8 @@ pub(crate) fn lend_to<T: Send>(
     }
 }
 
-/// A reference would have to be valid until the job's closure has returned, and the caller may be gone by then.
+/// This is a pointer because a reference would have to be valid until the pool's closure has returned, and the caller
+/// may be gone by then.
 struct BorrowedCall(*mut (dyn FnMut() + Send));
 
 // SAFETY: it stands for a `&mut` to what is `Send`.
@@ -119,12 +120,12 @@ fn lend_and_wait(
     let flag = has_ended.clone();
     let job = move || {
         let borrowed = borrowed;
-        // SAFETY: a thread has taken the job, so the caller waits for the flag, and leaves `work` alone until then.
+        // SAFETY: a thread has taken the call, so the caller waits for the flag, and leaves `work` alone until then.
         unsafe { (*borrowed.0)() };
         flag.set();
     };
     let guard = AbortOnUnwind("a task could not wait for a job that borrows from it");
-    // A pool that refuses the job has dropped it.
+    // A pool that refuses the call has dropped it.
     let waited = pool.submit(Box::new(job)).map(|ticket| {
         let (end, _hold) = (FlagSet::new(&has_ended, label), ClockHold::new());
         wait_to_end(&mut JobEnd { end, pool, ticket, if_cancelled, is_withdrawn: false });
@@ -133,7 +134,7 @@ fn lend_and_wait(
     waited
 }
 
-/// The event of a job having ended, or having been taken out of the queue.
+/// The event of a call having ended, or having been taken out of the queue.
 struct JobEnd<'a> {
     end: FlagSet<'a>,
     pool: &'static ThreadPool,

@@ -42,13 +42,13 @@ pub struct Latch {
     watch: FlagWatch,
 }
 
-/// Keeps a latch's state where a signal handler can change it. The flag is then used only by futures.
+/// Keeps a latch's state where a signal handler can change it. The latch's own flag is then used only by futures.
 pub(crate) trait Trigger: Sync + std::panic::RefUnwindSafe {
     fn set(&self);
 
     fn is_set(&self) -> bool;
 
-    /// Happens once it is set, or fails if the system will not watch for that.
+    /// The event of the trigger being set. It fails if the system will not watch for that.
     fn event(&self) -> Box<dyn Event<Output = io::Result<()>> + '_>;
 
     /// Sees to it that the latch's `flag` is set when this is.
@@ -99,9 +99,9 @@ impl Latch {
     ///
     /// # Errors
     ///
-    /// One that [`is_cancelled`](crate::is_cancelled) recognises, exactly when the latch has made a call inside fail. The
-    /// result of `work` is then dropped, even if it looks like a success. Work that ends with no such failure keeps its
-    /// result. It also fails if the latch cannot be watched, as when no stack can be had.
+    /// An error that [`is_cancelled`](crate::is_cancelled) recognises, exactly when the latch has made a call inside
+    /// fail. The result of `work` is then dropped, even if it looks like a success. Work that ends with no such failure
+    /// keeps its result. It also fails if the latch cannot be watched, as when no stack can be had.
     ///
     /// # Panics
     ///
@@ -114,7 +114,7 @@ impl Latch {
         let (region, failure) = (Region::witness(), Cell::new(None));
         let site = Location::caller();
         let watch = || match at_site(site, || self.wait()) {
-            // That is how the watcher is told that the work is over. It cuts nothing short.
+            // The watcher is cancelled when the work is over. That must not count as a call that was cut short.
             Err(error) if is_cancelled(&error) => scheduler::take_back_failure(),
             outcome => {
                 failure.set(outcome.err());

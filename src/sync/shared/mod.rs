@@ -1,7 +1,7 @@
 //! Locks, a latch, a cell and a pool that tasks on any core and plain threads can share.
 //!
 //! They are `Send + Sync`. A call parks its task or, outside one, blocks the thread. Tasks and threads are served in
-//! order of arrival, and one that is [cancelled](crate#cancellation) takes nothing with it.
+//! order of arrival, and one that is [cancelled](crate#cancellation) while it waits takes no lock or permit.
 //!
 //! Another thread could always end a wait on these, so no deadlock or cycle is reported for it. Within one thread,
 //! the [local locks](super) do report them, and are faster.

@@ -89,7 +89,7 @@ impl<T: ?Sized> Mutex<T> {
         self.permits.take(1, "a shared mutex", None).map(|()| self.guard())
     }
 
-    /// The event of getting the lock. `label` says what for, in a dump.
+    /// The event of getting the lock. `label` says in a dump what the task waits for.
     pub(crate) fn locking(&self, label: &'static str) -> impl Event<Output = MutexGuard<'_, T>> {
         Map(self.permits.taking(1, label), |()| self.guard())
     }

@@ -1,4 +1,4 @@
-//! Permits for any thread: the tally of the local locks, behind a lock that is held only for a few steps.
+//! Permits for any thread: the same `Tally` that the local locks use, behind a lock that is held only for a few steps.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use crate::scheduler::{Event, Key, Reason, Sleeper, Token, wait_within};
 use crate::sync::tally::Tally;
 use crate::sys::sync::{Mutex, MutexGuard, lock};
 
-/// `None` once it has been given its permits.
+/// `None` once the waiter has been given its permits.
 type Waiter = Option<Sleeper>;
 
 pub(super) struct Permits(Mutex<Tally<Waiter>>);
