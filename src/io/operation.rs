@@ -210,6 +210,13 @@ impl<'a, T: KeepsDescriptor, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, 
         Operation { label, ..self }
     }
 
+    /// For a call that was first in line on the ring: it keeps that place, and wakes the next when it is done.
+    pub(super) fn stay_first(&mut self) {
+        let woken_by = Some(WokenBy::OtherTask);
+        self.state =
+            State::Woken(Departure { woken_by, others_wait: true, may_have_missed_data: false });
+    }
+
     #[inline]
     fn line(&self) -> WaitingLine<'a> {
         self.source.line(self.direction)
@@ -217,7 +224,10 @@ impl<'a, T: KeepsDescriptor, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, 
 
     #[inline(always)]
     fn try_once(&mut self) -> Option<io::Result<R>> {
-        try_call(|| (self.call)(self.source.get()))
+        try_call(
+            #[inline(always)]
+            || (self.call)(self.source.get()),
+        )
     }
 
     /// Whether a new call should join the line without a try. The poller will report whatever is there already.

@@ -17,6 +17,7 @@ impl<T: KeepsDescriptor> Source<T> {
 
     /// Makes the call directly, unless it `skips_try`. If it would block, the kernel makes it through the ring. A call that
     /// finds others in line, or that the ring gives back, waits for the poller like any other.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub(super) fn perform_on_ring(
         &self,
@@ -28,7 +29,8 @@ impl<T: KeepsDescriptor> Source<T> {
         let (direction, fd) = (request.direction(), self.as_fd());
         let (line, label) = (self.line(direction), self.kind().labels[direction as usize]);
         let mut alarm = self.timeout(direction).map(Alarm::after);
-        if line.is_vacant() && scheduler::can_park() {
+        let is_first = line.is_vacant() && scheduler::can_park();
+        if is_first {
             if !skips_try && let Some(result) = try_call(|| request.make_directly(fd)) {
                 return result;
             }
@@ -37,6 +39,9 @@ impl<T: KeepsDescriptor> Source<T> {
             }
         }
         let mut operation = self.operation(direction, Effect::Takes, |_| request.make_directly(fd));
+        if is_first {
+            operation.stay_first();
+        }
         go_on_waiting(&mut operation, alarm.as_mut())?
     }
 }

@@ -78,7 +78,7 @@ where
 {
     /// After a short read the next would most likely find nothing, so it waits before it tries. That saves one system call
     /// in three on the `serve` rows of `peers`.
-    #[inline(always)]
+    #[inline(never)]
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let size = buffer.len();

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::debug::Dump;
-use super::parts::{Scheduler, with_scheduler};
+use super::parts::Scheduler;
 use super::task::{FULL_BUDGET, Task};
 use super::upkeep::Upkeep;
 use super::{idle, lifecycle, shutdown, warm_up};
@@ -12,37 +12,26 @@ use crate::sys::stack::root::Stop;
 
 /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
 ///
-/// It is compiled with the user's program, where thread-locals are cheaper to read.
+/// `inline` has it compiled with the user's program, where thread-locals are cheaper to read.
 #[inline]
 pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
-    let (tasks, pacer) = (&scheduler.tasks, &scheduler.tasks.pacer);
+    let Scheduler { tasks, intake, .. } = scheduler;
     let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
     loop {
-        let turns = pacer.round_length(tasks.ready());
-        if !scheduler.has_plain_rounds.get() {
-            careful_round(scheduler, turns);
-        } else if scheduler.warm_up.is_needed(tasks.ready()) {
-            cold_round(scheduler, turns);
-        } else {
-            for _ in 0..turns {
-                with_scheduler(
-                    #[inline(always)]
-                    |scheduler| turn(scheduler, scheduler.tasks.next_ready(), FULL_BUDGET, false),
-                );
-            }
-        }
+        let turns = tasks.pacer.round_length(tasks.ready());
+        round(scheduler, turns);
         tasks.count_turns(turns);
-        scheduler.tasks.unwinding.refresh();
+        tasks.unwinding.refresh();
 
         if tasks.ready() > 0 {
-            if pacer.is_reading_due(turns) && idle::is_poll_due(scheduler) {
+            if tasks.pacer.is_reading_due(turns) && idle::is_poll_due(scheduler) {
                 idle::poll_after_round(scheduler, &mut upkeep);
                 start_sent_tasks(scheduler);
             }
-        } else if tasks.alive() == 0 && !scheduler.intake.is_work_expected(tasks.phase.get()) {
+        } else if tasks.alive() == 0 && !intake.is_work_expected(tasks.phase.get()) {
             return deadlock;
         } else if idle::can_anyone_wake(scheduler) {
-            idle::wait_for_events(scheduler, &mut upkeep);
+            idle::until_woken(scheduler, &mut upkeep);
             start_sent_tasks(scheduler);
         } else if tasks.alive() > 0 {
             shutdown::break_deadlock(scheduler, &mut deadlock);
@@ -50,57 +39,14 @@ pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
     }
 }
 
-/// A round with a seed or spans, kept apart so that a plain round pays for neither.
-#[inline(never)]
-fn careful_round(scheduler: &Scheduler, turns: usize) {
-    let Scheduler { tasks, warm_up, .. } = scheduler;
-    let loads_frames = warm_up.is_needed(tasks.ready()) && warm_up.before_round(tasks, turns);
-    for _ in 0..turns {
-        if scheduler.settings.seed.is_some() {
-            tasks.move_to_front(tasks.random.below(tasks.ready()));
-        }
-        let task = tasks.next_ready();
-        if loads_frames {
-            warm_up::before_turn(tasks);
-        }
-        careful_turn(scheduler, task);
+/// Gives a turn to so many tasks from the front of the run list.
+#[inline(always)]
+fn round(scheduler: &Scheduler, turns: usize) {
+    if !scheduler.has_plain_rounds.get() || scheduler.warm_up.is_needed() {
+        return round_with_extras(scheduler, turns);
     }
-}
-
-#[inline(never)]
-fn careful_turn(scheduler: &Scheduler, task: Rc<Task>) {
-    let budget = match scheduler.settings.seed {
-        Some(_) => task.budget.random_amount(&scheduler.tasks.random),
-        None => FULL_BUDGET,
-    };
-    let spans = task.take_spans();
-    spans.enter();
-    let is_in_spans = !spans.is_empty();
-    drop(spans);
-    turn(scheduler, task, budget, is_in_spans);
-}
-
-/// Starts work that other threads have sent.
-#[inline]
-fn start_sent_tasks(scheduler: &Scheduler) {
-    if scheduler.intake.has_backlog() {
-        let spawn = |task| lifecycle::spawn_sent(task, None);
-        let first_turn = || careful_turn(scheduler, scheduler.tasks.newest_ready());
-        scheduler.intake.take_work(&scheduler.tasks, spawn, first_turn);
-        shutdown::end_if_only_daemons_remain(scheduler);
-    }
-}
-
-/// A round of tasks whose stacks have probably left the caches.
-#[inline(never)]
-fn cold_round(scheduler: &Scheduler, turns: usize) {
-    let loads_frames = scheduler.warm_up.before_round(&scheduler.tasks, turns);
     for _ in 0..turns {
-        let task = scheduler.tasks.next_ready();
-        if loads_frames {
-            warm_up::before_turn(&scheduler.tasks);
-        }
-        turn(scheduler, task, FULL_BUDGET, false);
+        turn(scheduler, scheduler.tasks.next_ready(), FULL_BUDGET, false);
     }
 }
 
@@ -122,6 +68,43 @@ fn turn(scheduler: &Scheduler, task: Rc<Task>, budget: u8, is_in_spans: bool) {
     }
 }
 
+/// A round with a seed, `tracing` spans or prefetching. Keeping those out of a plain round is for the row `yield-100`.
+#[inline(never)]
+fn round_with_extras(scheduler: &Scheduler, turns: usize) {
+    let Scheduler { tasks, warm_up, .. } = scheduler;
+    let is_cold = warm_up.is_needed();
+    if is_cold {
+        warm_up.before_round(tasks, turns);
+    }
+    for _ in 0..turns {
+        if scheduler.settings.seed.is_some() {
+            tasks.move_to_front(tasks.random.below(tasks.ready()));
+        }
+        let task = tasks.next_ready();
+        if is_cold {
+            warm_up::before_turn(tasks);
+        }
+        turn_with_extras(scheduler, task);
+    }
+}
+
+#[inline(always)]
+fn turn_with_extras(scheduler: &Scheduler, task: Rc<Task>) {
+    let budget = match scheduler.settings.seed {
+        Some(_) => task.budget.random_amount(&scheduler.tasks.random),
+        None => FULL_BUDGET,
+    };
+    let is_in_spans = !scheduler.has_plain_rounds.get() && enter_spans(&task);
+    turn(scheduler, task, budget, is_in_spans);
+}
+
+/// Returns whether the task is in any.
+fn enter_spans(task: &Task) -> bool {
+    let spans = task.take_spans();
+    spans.enter();
+    !spans.is_empty()
+}
+
 /// No task has two turns in a plain round, so the next round is soon enough to enter the spans again.
 #[cold]
 fn leave_spans(scheduler: &Scheduler, task: &Task, has_ended: bool) {
@@ -129,5 +112,15 @@ fn leave_spans(scheduler: &Scheduler, task: &Task, has_ended: bool) {
     let spans = Spans::leave(&scheduler.span_floor);
     if !has_ended {
         task.keep_spans(spans);
+    }
+}
+
+/// Starts tasks that other threads have sent.
+fn start_sent_tasks(scheduler: &Scheduler) {
+    if scheduler.intake.has_backlog() {
+        let spawn = |task| lifecycle::spawn_sent(task, None);
+        let first_turn = || turn_with_extras(scheduler, scheduler.tasks.newest_ready());
+        scheduler.intake.take_work(&scheduler.tasks, spawn, first_turn);
+        shutdown::end_if_only_daemons_remain(scheduler);
     }
 }

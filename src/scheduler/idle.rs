@@ -16,6 +16,7 @@ use super::wait::prefetch_waker;
 use super::{cancel, shutdown, warm_up};
 use crate::logging::write_log;
 use crate::panics::wake_ignoring_panic;
+use crate::sys::ticks;
 
 /// A parked thread may wake 50 µs late, and one in the poller does not. That matters only in a shorter wait.
 const SHORTEST_PARK: Duration = Duration::from_millis(5);
@@ -37,7 +38,7 @@ pub(super) fn can_anyone_wake(scheduler: &Scheduler) -> bool {
 #[inline]
 pub(super) fn is_poll_due(scheduler: &Scheduler) -> bool {
     scheduler.heartbeat.note_progress();
-    scheduler.tasks.pacer.is_poll_due(scheduler.tasks.turns(), || can_anyone_wake(scheduler))
+    scheduler.tasks.pacer.is_poll_due(scheduler.tasks.turns(), ticks::now)
 }
 
 /// Polls while tasks are ready. Those that it wakes go before the ones that have just yielded, as if it had come before
@@ -60,7 +61,7 @@ fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 }
 
 /// Call this when every task is blocked. It returns when one might not be.
-pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
+pub(super) fn until_woken(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     if scheduler.settings.spins() {
         return poll_events(scheduler, upkeep);
     }
@@ -78,7 +79,7 @@ pub(super) fn wait_for_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 
 /// Makes one wait in the kernel. `until` is in real time.
 fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>) {
-    let Scheduler { tasks, time, driver, intake, heartbeat, .. } = scheduler;
+    let Scheduler { tasks, driver, intake, heartbeat, .. } = scheduler;
     let until = upkeep.wake_by(scheduler, until);
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
     if limit == Some(Duration::ZERO) {
@@ -103,11 +104,7 @@ fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>
     heartbeat.note_busy();
     finish_serving_descriptors(scheduler, 0);
     tasks.inbox.end_idle();
-    let now = now_if_timers(scheduler);
-    if driver.may_have_more() && now.is_some_and(|now| time.timers.is_any_due(now)) {
-        return poll_events(scheduler, upkeep);
-    }
-    serve_inbox_and_timers(scheduler, now);
+    serve_inbox_and_timers(scheduler, now_if_timers(scheduler));
 }
 
 /// Moves the virtual clock on to the next timer, unless a real event comes first. If the clock is held,

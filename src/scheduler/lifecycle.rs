@@ -34,7 +34,7 @@ pub struct SpawnOptions {
 }
 
 /// The part of a spawn that can fail. It gives a stack, and memory for a job of type `J`. Call [`spawn`] next.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub fn prepare_spawn<J>(options: &SpawnOptions) -> io::Result<(Reservation, NonNull<J>)> {
     let prepared = with_scheduler(|scheduler| {
@@ -60,7 +60,7 @@ pub unsafe fn free_job(memory: NonNull<u8>, layout: Layout) {
 /// Puts a new task at the back of the run list. Returns its slot and its id.
 ///
 /// The job is not complete until this has returned, so it must not unwind, pause or run user code.
-#[inline(always)]
+#[inline]
 pub fn spawn(
     job: Job,
     stack: Reservation,

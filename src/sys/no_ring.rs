@@ -18,10 +18,6 @@ impl Ring {
         match self {}
     }
 
-    pub fn may_have_more(&self) -> bool {
-        match *self {}
-    }
-
     pub fn has_queued(&mut self) -> bool {
         match *self {}
     }

@@ -144,7 +144,12 @@ impl Registrations {
 
     /// Gets a key in `poller`, with no interest yet.
     pub fn add(&self, poller: &Arc<Poller>) -> PollKey {
-        let entry = Entry { id: self.id, fd: self.fd, is_watched: false };
+        let entry = Entry {
+            id: self.id,
+            fd: self.fd,
+            is_blind_spot: self.is_blind_spot(),
+            is_watched: false,
+        };
         let key = PollKey(lock(&poller.table).insert(entry));
         let mut keys = lock(&self.keys);
         keys.retain(|(poller, _)| poller.strong_count() > 0);
@@ -180,6 +185,7 @@ impl Drop for Registrations {
 struct Entry {
     id: DescriptorId,
     fd: RawFd,
+    is_blind_spot: bool,
     /// Whether the selector holds the descriptor.
     is_watched: bool,
 }
@@ -226,7 +232,7 @@ impl Poller {
                 // SAFETY: its `Registrations` delete the descriptor before it closes.
                 let added = unsafe { self.selector.add(fd, event) };
                 entry.is_watched = added.is_ok();
-                added.or_else(|error| if is_blind_spot(entry.fd) { Ok(()) } else { Err(error) })
+                added.or_else(|error| if entry.is_blind_spot { Ok(()) } else { Err(error) })
             }
             (true, true) => self.selector.modify(fd, event),
             // A hang-up is reported whatever the interest, so an empty interest is not enough.
@@ -241,6 +247,11 @@ impl Poller {
     #[cfg(all(target_os = "linux", feature = "io-uring"))]
     pub(super) fn descriptor(&self) -> Option<RawFd> {
         self.selector.descriptor()
+    }
+
+    /// As [`Registrations::is_blind_spot`]. False if the descriptor has closed.
+    pub fn is_blind_spot(&self, key: PollKey) -> bool {
+        lock(&self.table).get(key.0).is_some_and(|entry| entry.is_blind_spot)
     }
 
     /// Asks the system about one descriptor, watched or not.
@@ -288,9 +299,14 @@ impl Poller {
 pub(crate) struct Events(Found);
 
 impl Events {
-    /// Each descriptor that is ready, and by direction whether it is.
+    /// Each direction of a descriptor that is ready. The poller's own descriptors may be among them, under keys that are
+    /// higher than any in its table.
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = (PollKey, [bool; 2])> {
-        self.0.events().map(|event| (PollKey(event.key), [event.readable, event.writable]))
+    pub fn ready_lines(&self) -> impl Iterator<Item = LineKey> {
+        self.0.events().flat_map(|event| {
+            let line = |direction| LineKey { descriptor: PollKey(event.key), direction };
+            let read = event.readable.then(|| line(Direction::Read));
+            read.into_iter().chain(event.writable.then(|| line(Direction::Write)))
+        })
     }
 }

@@ -61,7 +61,7 @@ impl Builder {
     /// # Panics
     ///
     /// Outside a task.
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     pub fn spawn<T: 'static>(
         self,

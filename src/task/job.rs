@@ -58,7 +58,7 @@ pub(crate) struct JobRef<'a, T> {
 /// # Safety
 ///
 /// The task must have ended before `'a` does.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(crate) unsafe fn spawn<'a, T: 'a, F: FnOnce() -> T + 'a>(
     work: F,
@@ -135,8 +135,7 @@ pub(super) unsafe fn finish<T, F>(
     let shared = unsafe { &(*allocation.as_ptr()).shared };
     let outcome = outcome.map_err(report_panic);
     drop_locals();
-    // What comes out is the first `None`, so forgetting it spares a test.
-    std::mem::forget(shared.outcome.replace(Some(outcome)));
+    shared.outcome.set(Some(outcome));
     shared.task.set(None);
     let has_handle = shared.has_handle.get();
     if let Some(awaiter) = scheduler::wake_joiners() {

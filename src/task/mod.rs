@@ -37,7 +37,7 @@ pub use crate::scheduler::Identity;
 /// # Panics
 ///
 /// Outside a task, and if no stack can be had. [`Builder::spawn`] returns that as an error.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub fn spawn<T: 'static>(work: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
     spawned(Builder::new().spawn(work))

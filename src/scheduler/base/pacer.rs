@@ -10,10 +10,6 @@ use crate::sys::ticks;
 /// Bounds the delay beside tasks that compute for long, and wake each other in turn.
 const TURNS_PER_READING: isize = 4;
 
-/// While no task awaits an event, a poll would only do upkeep. Skipping readings then saves 5% of a round trip
-/// over a channel.
-const MOST_READINGS_SKIPPED: u8 = 15;
-
 /// One poll in about 20 µs keeps a socket's latency low and takes a few per cent of the thread.
 const POLLS_PER_SECOND: u64 = 50_000;
 
@@ -31,8 +27,6 @@ pub struct Pacer {
     /// The tick of the last poll.
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
-    readings_skipped: Cell<u8>,
-    most_readings_skipped: u8,
     /// The budget that was left at the last [`Pacer::is_turn_long`], and the tick of that turn's first.
     computing: Cell<(u8, u64)>,
 }
@@ -51,11 +45,9 @@ impl Slice {
 impl Pacer {
     /// With `ignores_time`, a poll follows every round that has not been put off.
     pub fn new(ignores_time: bool) -> Pacer {
-        let (turns_per_reading, most_readings_skipped, ticks_per_poll) = match ignores_time {
-            true => (0, 0, 0),
-            false => {
-                (TURNS_PER_READING, MOST_READINGS_SKIPPED, ticks::per_second() / POLLS_PER_SECOND)
-            }
+        let (turns_per_reading, ticks_per_poll) = match ignores_time {
+            true => (0, 0),
+            false => (TURNS_PER_READING, ticks::per_second() / POLLS_PER_SECOND),
         };
         Pacer {
             turns_before_reading: Cell::new(turns_per_reading),
@@ -63,8 +55,6 @@ impl Pacer {
             put_off_until: Cell::new(0),
             last_poll: Cell::new(0),
             ticks_per_poll,
-            readings_skipped: Cell::new(0),
-            most_readings_skipped,
             computing: Cell::new((0, 0)),
         }
     }
@@ -117,27 +107,13 @@ impl Pacer {
         true
     }
 
+    /// `read_ticks` is called only if need be.
     #[inline]
-    pub fn is_poll_due(&self, turns_so_far: u64, is_event_awaited: impl FnOnce() -> bool) -> bool {
-        self.is_poll_due_by(turns_so_far, || {
-            (!self.skips_reading(is_event_awaited())).then(ticks::now)
-        })
-    }
-
-    #[inline]
-    fn skips_reading(&self, is_event_awaited: bool) -> bool {
-        let skipped = self.readings_skipped.get();
-        let skips = !is_event_awaited && skipped < self.most_readings_skipped;
-        self.readings_skipped.set(if skips { skipped + 1 } else { 0 });
-        skips
-    }
-
-    #[inline]
-    fn is_poll_due_by(&self, turns_so_far: u64, read_ticks: impl FnOnce() -> Option<u64>) -> bool {
+    pub fn is_poll_due(&self, turns_so_far: u64, read_ticks: impl FnOnce() -> u64) -> bool {
         if turns_so_far < self.put_off_until.get() {
             return false;
         }
-        let Some(now) = read_ticks() else { return false };
+        let now = read_ticks();
         let is_due = now.wrapping_sub(self.last_poll.get()) >= self.ticks_per_poll;
         if is_due {
             self.last_poll.set(now);
@@ -153,9 +129,9 @@ mod tests {
     /// Gives single turns that each take `ticks_per_turn`, and counts them up to the next poll.
     fn turns_until_poll(pacer: &Pacer, ticks_per_turn: u64) -> u64 {
         let start = pacer.last_poll.get();
-        let after = |turns: u64| move || Some(start.wrapping_add(turns * ticks_per_turn));
+        let after = |turns: u64| move || start.wrapping_add(turns * ticks_per_turn);
         (1..)
-            .find(|&turns| pacer.is_reading_due(1) && pacer.is_poll_due_by(turns, after(turns)))
+            .find(|&turns| pacer.is_reading_due(1) && pacer.is_poll_due(turns, after(turns)))
             .unwrap()
     }
 
@@ -183,16 +159,9 @@ mod tests {
     }
 
     #[test]
-    fn readings_are_skipped_only_while_no_event_is_awaited_and_never_for_long() {
-        let pacer = Pacer::new(false);
-        assert!(pacer.skips_reading(false) && !pacer.skips_reading(true));
-        assert_eq!((0..100).position(|_| !pacer.skips_reading(false)), Some(15));
-    }
-
-    #[test]
     fn ticks_that_jump_back_bring_a_poll_at_once() {
         let pacer = Pacer::new(false);
-        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due_by(4, || Some(now))));
+        assert!([1 << 40, 1 << 30].into_iter().all(|now| pacer.is_poll_due(4, || now)));
     }
 
     #[test]

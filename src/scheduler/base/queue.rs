@@ -56,7 +56,7 @@ impl<T> Queue<T> {
         self.occupied > 0 && self.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: T) -> Key {
         let index = self.occupy(value, self.last, NONE);
         match self.entries.get_mut(self.last as usize) {
@@ -68,7 +68,7 @@ impl<T> Queue<T> {
     }
 
     /// Puts `value` ahead of all who are in line.
-    #[inline]
+    #[inline(always)]
     pub fn push_front(&mut self, value: T) -> Key {
         let index = self.occupy(value, NONE, self.first);
         match self.entries.get_mut(self.first as usize) {
@@ -79,7 +79,7 @@ impl<T> Queue<T> {
         Key(index)
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupy(&mut self, value: T, previous: u32, next: u32) -> u32 {
         if self.vacant as usize >= self.entries.len() {
             self.add_vacancy();
@@ -87,8 +87,7 @@ impl<T> Queue<T> {
         let index = self.vacant;
         let entry = &mut self.entries[index as usize];
         (self.vacant, self.occupied) = (entry.next, self.occupied + 1);
-        // The old value is `None`. Forgetting it spares a test for a destructor.
-        mem::forget(mem::replace(entry, Entry { value: Some(value), previous, next }));
+        *entry = Entry { value: Some(value), previous, next };
         index
     }
 

@@ -52,34 +52,33 @@ impl<T> ShortQueue<T> {
         self.is_empty() && (self.inline.is_some() || others_were_served())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: T) -> Ticket {
         match self.is_vacant() {
             true => self.push_inline(value),
-            false => self.with_others(|others| Ticket(Some(others.push(value)))),
+            false => Ticket(Some(self.others().push(value))),
         }
     }
 
     /// Puts `value` ahead of all but an inline entry.
-    #[inline]
+    #[inline(always)]
     pub fn push_front(&mut self, value: T) -> Ticket {
         match self.inline {
             None => self.push_inline(value),
-            Some(_) => self.with_others(|others| Ticket(Some(others.push_front(value)))),
+            Some(_) => Ticket(Some(self.others().push_front(value))),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_inline(&mut self, value: T) -> Ticket {
         self.inline = Some(value);
         self.is_inline_in_line = true;
         Ticket(None)
     }
 
-    /// It is out of line, so that what the inline entry needs is small enough to be inlined.
-    #[inline(never)]
-    fn with_others<'a, R>(&'a mut self, work: impl FnOnce(&'a mut Queue<T>) -> R) -> R {
-        work(self.others.get_or_insert_default())
+    #[cold]
+    fn others(&mut self) -> &mut Queue<T> {
+        self.others.get_or_insert_default()
     }
 
     #[inline]
@@ -98,7 +97,7 @@ impl<T> ShortQueue<T> {
         {
             return self.inline.as_mut();
         }
-        self.has_others().then(|| self.with_others(|others| others.serve_until(is_wanted)))?
+        self.others.as_mut()?.serve_until(is_wanted)
     }
 
     /// Takes the longest waiter out of the line.
@@ -112,7 +111,7 @@ impl<T> ShortQueue<T> {
             self.is_inline_in_line = false;
             return self.inline.take().expect("an entry is removed once");
         };
-        self.with_others(|others| others.remove(key))
+        self.others().remove(key)
     }
 }
 

@@ -8,7 +8,6 @@ use std::mem::{self, ManuallyDrop};
 use std::time::{Duration, Instant};
 
 use crate::steps::{self, Progress};
-use crate::sys::prefetch;
 
 /// How late a timer in a crowd may be. Waking the thread costs as much as firing a hundred timers.
 const SLACK: Duration = Duration::from_millis(1);
@@ -262,9 +261,6 @@ impl<A> Heap<A> {
         if index < self.sorted {
             // That entry nearly always belongs at the bottom, so the gap is moved all the way down first.
             while let Some(left) = self.entries[..self.sorted].get(2 * index + 1) {
-                // Two of the eight entries three levels down will be compared. A ninth covers their last line.
-                let below = self.entries.as_ptr().wrapping_add(8 * index + 7);
-                prefetch::bytes(below.addr(), size_of::<[Entry; 9]>());
                 let right = self.entries[..self.sorted].get(2 * index + 2);
                 let child = 2 * index + 1 + usize::from(right.is_some_and(|r| r.precedes(left)));
                 self.put(index, self.entries[child]);

@@ -22,8 +22,7 @@ impl Descriptors {
     #[cold]
     pub fn back_off(&mut self, line: LineKey, pause: Duration) {
         self.retries.set(line, Instant::now() + pause);
-        let entry = &mut self.entries[line.descriptor.index()];
-        entry.narrow(&self.poller, line.descriptor, entry.interest.with(line.direction, false));
+        self.unwatch(line);
     }
 
     /// Shortens `limit`, if a retry comes sooner.
@@ -46,7 +45,7 @@ impl Descriptors {
         let is_any_ready = || with_tasks(|tasks| tasks.ready() > 0) == Some(true);
         if !mem::take(&mut self.has_retried_early) && !is_any_ready() {
             self.retry(None);
-            self.has_retried_early = is_any_ready() || !self.due_watchers.is_empty();
+            self.has_retried_early = is_any_ready() || self.watchers.has_due();
         }
     }
 
@@ -54,20 +53,20 @@ impl Descriptors {
     #[cold]
     fn retry(&mut self, now: Option<Instant>) {
         for key in Vec::from_iter(iter::from_fn(|| self.retries.pop_due(now))) {
-            let Some(entry) = self.entries.get_mut(key.descriptor.index()) else { continue };
-            if !entry.lines[key.direction as usize].needs_poller() {
+            if !self.is_awaited(key) {
                 continue;
             }
-            // The first waiter may leave and others stay, so the next retry is set here.
-            if entry.is_blind_spot {
-                self.retries.set(key, Instant::now() + BLIND_RETRY);
-            }
-            match entry.widen(&self.poller, key) {
+            let watched = self.watch(key);
+            match watched {
                 Ok(()) => self.line(key).wake_first(WokenBy::Poller),
-                // Each waiter then meets the refusal itself.
+                // Each waiter then meets the refusal itself, but those behind a call on the ring only at a later retry.
                 Err(_) => self.line(key).wake_all(),
             }
-            self.make_watcher_due(key);
+            self.watchers.make_due(key);
+            // The first waiter may leave and others stay, so the next retry is set here.
+            if watched.is_err() || self.poller.is_blind_spot(key.descriptor) {
+                self.retries.set(key, Instant::now() + BLIND_RETRY);
+            }
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The tasks that wait on descriptors, and how the poller's events wake them.
 //!
-//! Each direction of a descriptor has a [`Line`] of waiters. A task whose call would block joins it, by
-//! [`WaitingLine::enlist`], and parks. When the dispatcher is idle, and now and then while it is busy, it calls
-//! [`Descriptors::wait_for_events`]. That claims the token of the first waiter in each line that is ready, which puts its
-//! task on the run list. The task then leaves the line, by [`WaitingLine::delist`], and tries its call again.
+//! Each direction of a descriptor has a [`Line`] of waiters. A wait goes through this file in three steps:
+//!
+//! 1. A task whose call would block leaves its token in the line, by [`WaitingLine::enlist`], and parks.
+//! 2. The dispatcher calls [`Descriptors::wait_for_events`], through the `Driver`: whenever every task is parked, and now and
+//!    then while some are busy. That waits in the poller, which is epoll, kqueue or their like. For each line that is ready,
+//!    it claims the token of the first waiter. `claim` puts that task back on the run list.
+//! 3. At its next turn the task leaves the line, by [`WaitingLine::delist`], and tries its call again.
 //!
 //! If that call succeeds, the task wakes the next waiter, and so on until a call would block. So one event costs a few turns
 //! however many tasks wait, and the end of a stream still reaches them all. The poller reports a descriptor for as long as
@@ -13,17 +16,15 @@
 //! connection that reads in a loop therefore registers once.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use super::retries::Retries;
+use super::watchers::Watchers;
 use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::base::{ShortQueue, Ticket};
 use crate::scheduler::task::{Token, claim, in_task};
-use crate::scheduler::time::ClockHold;
 use crate::sys::Direction;
 use crate::sys::poller::{DescriptorId, Events, Interest, LineKey, PollKey, Poller, Registrations};
 
@@ -106,13 +107,11 @@ impl WaitingLine<'_> {
     /// Outside a task there is no line, so the caller is always first.
     #[inline]
     pub fn arrive(self) -> Arrival {
-        let arrive = |descriptors: &mut Descriptors| {
-            let key = descriptors.find(self)?;
-            let is_watched = descriptors.entry(key.descriptor).interest.has(self.direction);
-            let line = descriptors.line(key);
+        let arrive = move |descriptors: &mut Descriptors| {
+            let line = descriptors.find_line(self)?;
             Some(if line.waiters.is_empty() {
-                if is_watched { Arrival::FirstAndWatched } else { Arrival::First }
-            } else if line.last_call == LastCall::Peeked {
+                if line.is_watched { Arrival::FirstAndWatched } else { Arrival::First }
+            } else if line.last_call == LastCall::Peeked && !line.has_ring_call() {
                 line.last_call = LastCall::Took;
                 Arrival::First
             } else {
@@ -126,7 +125,7 @@ impl WaitingLine<'_> {
     /// descriptor.
     #[inline]
     pub fn enlist(self, token: Token, at_front: bool) -> io::Result<WaiterKey> {
-        let enlist = |descriptors: &mut Descriptors| {
+        let enlist = move |descriptors: &mut Descriptors| {
             let key = descriptors.listen(self)?;
             descriptors.waiters += 1;
             let line = descriptors.line(key);
@@ -145,7 +144,7 @@ impl WaitingLine<'_> {
     /// Leaves the line, once the wait has ended for whatever reason.
     #[inline]
     pub fn delist(self, place: WaiterKey) -> Departure {
-        let delist = |descriptors: &mut Descriptors| {
+        let delist = move |descriptors: &mut Descriptors| {
             descriptors.waiters -= 1;
             let was_backing_off = descriptors.retries.has(place.line);
             let line = descriptors.line(place.line);
@@ -176,11 +175,7 @@ impl WaitingLine<'_> {
     }
 
     fn with_line(self, work: impl FnOnce(&mut Line)) {
-        with_descriptors(|descriptors| {
-            if let Some(key) = descriptors.find(self) {
-                work(descriptors.line(key));
-            }
-        });
+        with_descriptors(|descriptors| descriptors.find_line(self).map(work));
     }
 }
 
@@ -191,31 +186,17 @@ pub(super) struct Descriptors {
     pub entries: Vec<Entry>,
     /// Kept between waits for its capacity.
     pub events: Option<Events>,
-    /// How many tasks and futures wait for the poller.
+    /// How many tasks wait for the poller.
     pub waiters: usize,
-    /// The futures whose event has come. Their wakers are user code, so the dispatcher calls them later.
-    pub due_watchers: VecDeque<Watcher>,
+    /// The futures that wait for it.
+    pub watchers: Watchers,
     /// When to wake the lines that the poller cannot be trusted with. See `back_off.rs`.
     pub retries: Retries<LineKey>,
     /// Whether the retries have been brought forward since a virtual clock last skipped.
     pub has_retried_early: bool,
-    /// Under `Idle::Spin` the poller watches nothing, and `spinning` lists the descriptors that may have waiters.
+    /// Under `Idle::Spin` the poller watches nothing, and `spinning` lists the lines that may have waiters.
     pub spins: bool,
-    pub spinning: Vec<PollKey>,
-}
-
-/// What is known of one descriptor. Waiters borrow their descriptor, so none is left when it closes and its key is reused.
-#[derive(Default)]
-#[repr(C)]
-pub(super) struct Entry {
-    pub id: DescriptorId,
-    /// What the poller watches it for.
-    pub interest: Interest,
-    pub is_blind_spot: bool,
-    /// Whether its key is in [`Descriptors::spinning`].
-    pub is_spinning: bool,
-    /// By direction.
-    pub lines: [Line; 2],
+    pub spinning: Vec<LineKey>,
 }
 
 impl Descriptors {
@@ -225,7 +206,7 @@ impl Descriptors {
             entries: Vec::new(),
             events: None,
             waiters: 0,
-            due_watchers: VecDeque::new(),
+            watchers: Watchers::default(),
             retries: Retries::default(),
             has_retried_early: false,
             spins,
@@ -236,88 +217,100 @@ impl Descriptors {
     /// Waits in the poller for at most `limit`, and wakes the first in each line that is ready. Returns whether there
     /// was any event.
     pub fn wait_for_events(&mut self, limit: Option<Duration>) -> bool {
-        self.stop_looking_at_unused();
+        // On Windows some descriptors have no events, and each wait must look at them. That is spared if nobody waits.
+        for descriptor in self.poller.watched_by_looking() {
+            for direction in Direction::BOTH {
+                self.is_awaited_or_unwatch(LineKey { descriptor, direction });
+            }
+        }
         let mut events = self.events.take().unwrap_or_default();
         self.poller.wait(&mut events, limit).expect("the poller's own descriptors work");
         let mut has_events = false;
-        for (key, is_ready) in events.iter() {
+        for key in events.ready_lines() {
             has_events = true;
-            self.serve_event(key, is_ready);
+            if self.is_awaited_or_unwatch(key) {
+                self.line(key).wake_first(WokenBy::Poller);
+                self.watchers.make_due(key);
+            }
         }
         self.events = Some(events);
         has_events
     }
 
-    /// `is_ready` is by direction.
+    /// Whether anyone waits for the poller to report the line. If not, the poller stops watching it.
     #[inline]
-    fn serve_event(&mut self, descriptor: PollKey, is_ready: [bool; 2]) {
-        // The poller's own descriptors have no entry.
-        let Some(entry) = self.entries.get(descriptor.index()) else { return };
-        let mut wanted = entry.interest;
-        for direction in Direction::BOTH {
-            let key = LineKey { descriptor, direction };
-            if !is_ready[direction as usize] {
-                continue;
-            }
-            if self.line(key).needs_poller() {
-                self.line(key).wake_first(WokenBy::Poller);
-                self.make_watcher_due(key);
-            } else {
-                wanted = wanted.with(direction, false);
-            }
+    fn is_awaited_or_unwatch(&mut self, key: LineKey) -> bool {
+        let is_awaited = self.is_awaited(key);
+        if !is_awaited {
+            self.unwatch(key);
         }
-        self.entries[descriptor.index()].narrow(&self.poller, descriptor, wanted);
+        is_awaited
     }
 
-    /// On Windows some descriptors have no events, and each wait must look at them. That is spared if nobody waits.
-    fn stop_looking_at_unused(&mut self) {
-        for key in self.poller.watched_by_looking() {
-            if let Some(entry) = self.entries.get_mut(key.index())
-                && !entry.lines.iter_mut().any(Line::needs_poller)
-            {
-                entry.narrow(&self.poller, key, Interest::default());
-            }
-        }
+    /// Whether a task or a future waits for the poller to report the line. The key may be old.
+    #[inline]
+    pub fn is_awaited(&mut self, key: LineKey) -> bool {
+        let Some(line) = self.existing_line(key) else { return false };
+        line.needs_poller() || self.watchers.get(key).is_some()
     }
 
     /// Makes sure that something will wake the line: the poller, a spin or a retry.
     #[inline]
-    pub fn listen(&mut self, line: WaitingLine<'_>) -> io::Result<LineKey> {
-        let key = self.find_or_add(line);
-        let entry = &mut self.entries[key.descriptor.index()];
+    pub fn listen(&mut self, waiting: WaitingLine<'_>) -> io::Result<LineKey> {
+        let key = self.find_or_add(waiting);
         if self.spins {
-            if !mem::replace(&mut entry.is_spinning, true) {
-                self.spinning.push(key.descriptor);
+            if !mem::replace(&mut self.line(key).is_spinning, true) {
+                self.spinning.push(key);
             }
             return Ok(key);
         }
-        if !entry.interest.has(line.direction) {
-            let has_waiters = !entry.lines[line.direction as usize].waiters.is_empty();
-            let is_backing_off = has_waiters && self.retries.has(key);
+        if !self.line(key).is_watched {
+            let is_backing_off = !self.line(key).waiters.is_empty() && self.retries.has(key);
             if !is_backing_off {
-                entry.widen(&self.poller, key)?;
+                self.watch(key)?;
             }
         }
-        if line.descriptor.is_blind_spot() && !self.retries.has(key) {
+        if waiting.descriptor.is_blind_spot() && !self.retries.has(key) {
             self.retries.set(key, Instant::now() + BLIND_RETRY);
         }
         Ok(key)
     }
 
+    /// Has the poller report the line from now on.
+    pub fn watch(&mut self, key: LineKey) -> io::Result<()> {
+        let entry = &self.entries[key.descriptor.index()];
+        self.poller.watch(key.descriptor, entry.id, entry.interest().with(key.direction, true))?;
+        self.line(key).is_watched = true;
+        Ok(())
+    }
+
+    pub fn unwatch(&mut self, key: LineKey) {
+        if self.existing_line(key).is_some_and(|line| mem::take(&mut line.is_watched)) {
+            let entry = &self.entries[key.descriptor.index()];
+            // A failure could only cause needless wake-ups.
+            let _ = self.poller.watch(key.descriptor, entry.id, entry.interest());
+        }
+    }
+
     /// `None` if no task of this scheduler has ever waited on the descriptor.
     #[inline]
-    pub fn find(&self, line: WaitingLine<'_>) -> Option<LineKey> {
-        let likely = line.descriptor.likely_key();
+    fn find(&self, WaitingLine { descriptor, direction }: WaitingLine<'_>) -> Option<LineKey> {
+        let likely = descriptor.likely_key();
         let descriptor = match self.entries.get(likely.index()) {
-            Some(entry) if entry.id == line.descriptor.id() => likely,
-            _ => line.descriptor.key_in(&self.poller)?,
+            Some(entry) if entry.id == descriptor.id() => likely,
+            _ => descriptor.key_in(&self.poller)?,
         };
-        Some(LineKey { descriptor, direction: line.direction })
+        Some(LineKey { descriptor, direction })
     }
 
     #[inline]
-    pub fn find_or_add(&mut self, line: WaitingLine<'_>) -> LineKey {
-        self.find(line).unwrap_or_else(|| self.add(line))
+    pub fn find_line(&mut self, waiting: WaitingLine<'_>) -> Option<&mut Line> {
+        self.existing_line(self.find(waiting)?)
+    }
+
+    #[inline]
+    pub fn find_or_add(&mut self, waiting: WaitingLine<'_>) -> LineKey {
+        self.find(waiting).unwrap_or_else(|| self.add(waiting))
     }
 
     #[cold]
@@ -326,56 +319,67 @@ impl Descriptors {
         if self.entries.len() <= key.index() {
             self.entries.resize_with(key.index() + 1, Entry::default);
         }
-        let entry = self.entry(key);
+        let entry = &mut self.entries[key.index()];
         entry.id = descriptor.id();
-        entry.interest = Interest::default();
-        entry.is_blind_spot = descriptor.is_blind_spot();
+        entry.lines().for_each(|line| line.is_watched = false);
         LineKey { descriptor: key, direction }
     }
 
-    pub fn make_watcher_due(&mut self, key: LineKey) {
-        if let Some(watcher) = self.line(key).watcher.take() {
-            self.waiters -= 1;
-            self.due_watchers.push_back(watcher);
-        }
-    }
-
+    /// `None` if nobody has ever waited in the line, or the key is not a descriptor's.
     #[inline]
-    pub fn entry(&mut self, key: PollKey) -> &mut Entry {
-        &mut self.entries[key.index()]
+    pub fn existing_line(&mut self, key: LineKey) -> Option<&mut Line> {
+        let entry = self.entries.get_mut(key.descriptor.index())?;
+        match key.direction {
+            Direction::Read => Some(&mut entry.read),
+            Direction::Write => entry.write.as_deref_mut(),
+        }
     }
 
     #[inline]
     pub fn line(&mut self, key: LineKey) -> &mut Line {
-        &mut self.entry(key.descriptor).lines[key.direction as usize]
-    }
-}
-
-impl Entry {
-    /// Has the poller watch one more direction.
-    pub fn widen(&mut self, poller: &Poller, line: LineKey) -> io::Result<()> {
-        let interest = self.interest.with(line.direction, true);
-        poller.watch(line.descriptor, self.id, interest)?;
-        self.interest = interest;
-        Ok(())
-    }
-
-    /// Has the poller watch no more than `interest`. A failure could only cause needless wake-ups.
-    #[inline]
-    pub fn narrow(&mut self, poller: &Poller, key: PollKey, interest: Interest) {
-        if mem::replace(&mut self.interest, interest) != interest {
-            let _ = poller.watch(key, self.id, interest);
+        let entry = &mut self.entries[key.descriptor.index()];
+        match key.direction {
+            Direction::Read => &mut entry.read,
+            Direction::Write => entry.write.get_or_insert_default(),
         }
     }
 }
 
-/// Those who wait on one direction of one descriptor.
+/// What is known of one descriptor. Waiters borrow their descriptor, so none is left when it closes and its key is reused.
+///
+/// It fills one cache line, which is for the benchmark row `serve-1500`. Few writes ever wait, so their line is kept apart.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Entry {
+    pub id: DescriptorId,
+    read: Line,
+    write: Option<Box<Line>>,
+}
+
+const _: () = assert!(size_of::<Entry>() == 64);
+
+impl Entry {
+    pub fn lines(&mut self) -> impl Iterator<Item = &mut Line> {
+        [Some(&mut self.read), self.write.as_deref_mut()].into_iter().flatten()
+    }
+
+    fn interest(&self) -> Interest {
+        let is_write_watched = self.write.as_ref().is_some_and(|line| line.is_watched);
+        Interest::default()
+            .with(Direction::Read, self.read.is_watched)
+            .with(Direction::Write, is_write_watched)
+    }
+}
+
+/// The tasks that wait on one direction of one descriptor, in order of arrival.
 #[derive(Default)]
 pub(super) struct Line {
     pub waiters: ShortQueue<Waiter>,
     pub last_call: LastCall,
-    /// A future does not queue with the tasks: it may never be polled again, and must then hold nobody up.
-    pub watcher: Option<Watcher>,
+    /// Whether the poller reports it.
+    is_watched: bool,
+    /// Whether it is in [`Descriptors::spinning`].
+    pub is_spinning: bool,
 }
 
 pub(super) struct Waiter {
@@ -392,23 +396,18 @@ pub(super) enum WaiterState {
     OnRing(Option<i32>),
 }
 
-/// The waker of a future that waits on a line. See `watch.rs`.
-pub(super) struct Watcher {
-    pub waker: Waker,
-    pub _hold: Option<ClockHold>,
-}
-
 impl Line {
     /// Wakes the first waiter whose wait is still open, unless that has been done.
     #[inline]
     pub fn wake_first(&mut self, by: WokenBy) {
         while let Some(waiter) = self.waiters.first()
-            && waiter.state == WaiterState::Parked
+            && matches!(waiter.state, WaiterState::Parked)
         {
             if claim(waiter.token) {
                 waiter.state = WaiterState::Woken(by);
                 return;
             }
+            // A timeout or a cancellation has woken that task already, so the event goes to the next.
             self.waiters.serve();
         }
     }
@@ -429,9 +428,9 @@ impl Line {
         self.waiters.first().is_some_and(|first| matches!(first.state, WaiterState::OnRing(_)))
     }
 
+    /// Every waiter does, but for a call on the ring.
     #[inline]
-    pub fn needs_poller(&mut self) -> bool {
-        let has_first = !self.waiters.is_empty() && !self.has_ring_call();
-        has_first || self.waiters.has_others() || self.watcher.is_some()
+    fn needs_poller(&mut self) -> bool {
+        if self.has_ring_call() { self.waiters.has_others() } else { !self.waiters.is_empty() }
     }
 }

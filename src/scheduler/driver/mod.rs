@@ -10,19 +10,20 @@ mod ring;
 mod ring_call;
 mod spin;
 mod watch;
+mod watchers;
 
 use std::cell::{Cell, RefCell};
-use std::io;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use super::base::Settings;
 use super::base::current::{self, Current};
 use crate::steps::{self, Progress};
 use crate::sys::poller::{LineKey, Poller};
+use descriptors::Descriptors;
 pub use descriptors::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
-use descriptors::{Descriptors, Entry};
 use peers::Peers;
 pub use peers::{Act, Conversation, is_virtual_time_in_use};
 use ring::RingCalls;
@@ -77,7 +78,8 @@ impl Driver {
     /// How many tasks and futures wait for the kernel.
     #[inline]
     pub fn waiters(&self) -> usize {
-        self.descriptors.borrow().waiters + self.ring.calls()
+        let descriptors = self.descriptors.borrow();
+        descriptors.waiters + descriptors.watchers.len() + self.ring.calls()
     }
 
     pub fn waits(&self) -> u64 {
@@ -96,7 +98,7 @@ impl Driver {
     pub fn poll(&self) {
         self.ring.poll();
         let descriptors = &mut *self.descriptors.borrow_mut();
-        if descriptors.waiters == 0 {
+        if descriptors.waiters + descriptors.watchers.len() == 0 {
             return;
         }
         if descriptors.spins {
@@ -119,11 +121,6 @@ impl Driver {
         self.descriptors.borrow_mut().retry_those_due();
     }
 
-    /// Whether the last wait may have left events behind, which a [`Driver::poll`] would find.
-    pub fn may_have_more(&self) -> bool {
-        self.ring.may_have_more()
-    }
-
     /// Call this before a virtual clock skips. See [`Descriptors::retry_early`].
     pub fn retry_early(&self) {
         self.descriptors.borrow_mut().retry_early();
@@ -131,14 +128,14 @@ impl Driver {
 
     /// The real time until which a virtual clock must stand still, because a real peer may yet answer.
     pub fn clock_held_until(&self) -> Option<Instant> {
-        self.peers.held_until(&self.descriptors.borrow())
+        self.peers.held_until(&mut self.descriptors.borrow_mut())
     }
 
     /// Gives `call` the waker of each future whose event has come, oldest first and with nothing borrowed.
     #[inline]
     pub fn serve_due_watchers(&self, mut call: impl FnMut(Waker)) {
         loop {
-            let Some(watcher) = self.descriptors.borrow_mut().due_watchers.pop_front() else {
+            let Some(watcher) = self.descriptors.borrow_mut().watchers.take_oldest_due() else {
                 return;
             };
             call(watcher.waker);
@@ -147,31 +144,26 @@ impl Driver {
 
     /// Takes the waker of the future that watches a line, if there is one.
     pub fn take_watcher(&self, line: LineKey) -> Option<Waker> {
-        Some(self.descriptors.borrow_mut().replace_watcher(line, None)?.waker)
+        Some(self.descriptors.borrow_mut().watchers.take(line)?.waker)
     }
 
     /// Takes the wakers of all futures that watch a line, as the run ends.
-    pub fn take_watchers(&self) -> Vec<Waker> {
-        let entries = &mut self.descriptors.borrow_mut().entries;
-        let lines = entries.iter_mut().flat_map(|entry| &mut entry.lines);
-        lines.filter_map(|line| Some(line.watcher.take()?.waker)).collect()
+    pub fn take_watchers(&self) -> impl Iterator<Item = Waker> + use<> {
+        mem::take(&mut self.descriptors.borrow_mut().watchers).into_wakers()
     }
 
     /// Frees some of the capacity that has been unused since a peak.
     pub fn shrink_some(&self) -> Progress {
         const ENTRIES_PER_STEP: usize = 1024;
-        let descriptors = &mut *self.descriptors.borrow_mut();
-        let (keys, entries) = (descriptors.poller.shrink(), &mut descriptors.entries);
-        let (before, least) =
-            (entries.len(), keys.max(entries.len().saturating_sub(ENTRIES_PER_STEP)));
-        // A watcher outlasts its descriptor if another thread has closed that.
-        let is_unwatched =
-            |entry: &mut Entry| entry.lines.iter().all(|line| line.watcher.is_none());
-        while entries.len() > least && entries.pop_if(is_unwatched).is_some() {}
-        if entries.len() < before {
-            descriptors.events = None;
+        let Descriptors { poller, entries, events, watchers, spinning, .. } =
+            &mut *self.descriptors.borrow_mut();
+        let keys = poller.shrink();
+        if entries.len() > keys {
+            entries.truncate(keys.max(entries.len().saturating_sub(ENTRIES_PER_STEP)));
+            spinning.retain(|line| line.descriptor.index() < entries.len());
+            *events = None;
             return Progress::More;
         }
-        steps::shrink(entries).then(|| steps::shrink(&mut descriptors.due_watchers))
+        steps::shrink(entries).then(|| watchers.shrink_some(keys))
     }
 }

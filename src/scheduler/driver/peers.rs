@@ -10,14 +10,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use super::descriptors::{Descriptors, Entry, WaitingLine, with_descriptors};
+use super::descriptors::{Descriptors, WaitingLine, with_descriptors};
 use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::base::later;
 use crate::scheduler::time::is_time_virtual;
-use crate::sys::poller::{DescriptorId, PollKey, Registrations};
+use crate::sys::poller::{DescriptorId, LineKey, PollKey, Registrations};
 use crate::sys::socket_name::SocketName;
 use crate::sys::{Direction, lock};
 
@@ -102,9 +102,8 @@ impl Conversation {
                 peers.introduce(self, state.name.as_ref());
             }
             with_descriptors(|descriptors| state.add_handle(handle, descriptors));
-            if state.follow(act, peers.hold_limit) && !std::mem::replace(&mut state.is_listed, true)
-            {
-                peers.expecting.borrow_mut().push(Arc::downgrade(self));
+            if state.follow(act, peers.hold_limit) {
+                peers.list(self, &mut state);
             }
             Some(())
         });
@@ -114,12 +113,27 @@ impl Conversation {
     }
 }
 
+/// The other end does not always see the close at once. If another thread is starting a process just then, that holds a
+/// duplicate of the socket until its `exec`. So from now on the other end expects something from outside.
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        let state = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        current::with(&PEERS, |peers| {
+            if let Some(name) = state.name.as_ref().filter(|_| state.run == Some(peers.run))
+                && let Some(peer) = peers.peer_of(name)
+            {
+                peers.just_closed.borrow_mut().push((Arc::downgrade(&peer), Instant::now()));
+            }
+        });
+    }
+}
+
 impl State {
     fn add_handle(&mut self, handle: &Registrations, descriptors: &mut Descriptors) {
         let line = WaitingLine { descriptor: handle, direction: Direction::Read };
         let handle = (descriptors.find_or_add(line).descriptor, handle.id());
         if !self.handles.contains(&handle) {
-            self.handles.retain(|&handle| entry_of(handle, descriptors).is_some());
+            self.handles.retain(|&handle| is_open(handle, descriptors));
             self.handles.push(handle);
         }
     }
@@ -151,9 +165,9 @@ impl State {
     }
 }
 
-/// `None` once the handle has closed and its key has gone to another descriptor.
-fn entry_of((key, id): (PollKey, DescriptorId), descriptors: &Descriptors) -> Option<&Entry> {
-    descriptors.entries.get(key.index()).filter(|entry| entry.id == id)
+/// False once the handle's key has gone to another descriptor.
+fn is_open((key, id): (PollKey, DescriptorId), descriptors: &Descriptors) -> bool {
+    descriptors.entries.get(key.index()).is_some_and(|entry| entry.id == id)
 }
 
 /// The sockets of one run.
@@ -165,6 +179,8 @@ pub struct Peers {
     /// The size of `by_key` at which closed sockets are next cleared out of it.
     next_clearing: Cell<usize>,
     expecting: RefCell<Vec<Weak<Conversation>>>,
+    /// The sockets whose other end the run has closed since the last skip, and when.
+    just_closed: RefCell<Vec<(Weak<Conversation>, Instant)>>,
 }
 
 impl Peers {
@@ -173,12 +189,30 @@ impl Peers {
         if is_virtual {
             HAS_BEEN_NEEDED.store(true, Relaxed);
         }
-        let (by_key, next_clearing, expecting) = Default::default();
-        Peers { run: RUNS.fetch_add(1, Relaxed), hold_limit, by_key, next_clearing, expecting }
+        let (by_key, next_clearing, expecting, just_closed) = Default::default();
+        Peers {
+            run: RUNS.fetch_add(1, Relaxed),
+            hold_limit,
+            by_key,
+            next_clearing,
+            expecting,
+            just_closed,
+        }
     }
 
     pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
         current::enter(&PEERS, self, work)
+    }
+
+    /// Notes that a socket expects something.
+    fn list(&self, socket: &Arc<Conversation>, state: &mut State) {
+        if !std::mem::replace(&mut state.is_listed, true) {
+            self.expecting.borrow_mut().push(Arc::downgrade(socket));
+        }
+    }
+
+    fn peer_of(&self, name: &SocketName) -> Option<Arc<Conversation>> {
+        name.keys_of_peer().find_map(|key| self.by_key.borrow().get(&key)?.upgrade())
     }
 
     fn introduce(&self, socket: &Arc<Conversation>, name: Option<&SocketName>) {
@@ -187,12 +221,20 @@ impl Peers {
             by_key.retain(|_, socket| socket.strong_count() > 0);
             self.next_clearing.set(2 * by_key.len() + 16);
             self.expecting.borrow_mut().retain(|socket| socket.strong_count() > 0);
+            self.just_closed.borrow_mut().retain(|(socket, _)| socket.strong_count() > 0);
         }
         by_key.extend(name.and_then(SocketName::key).map(|key| (key, Arc::downgrade(socket))));
     }
 
     /// The real time until which the virtual clock must stand still.
-    pub(super) fn held_until(&self, descriptors: &Descriptors) -> Option<Instant> {
+    pub(super) fn held_until(&self, descriptors: &mut Descriptors) -> Option<Instant> {
+        for (socket, closed_at) in self.just_closed.take() {
+            if let Some(socket) = socket.upgrade() {
+                let mut state = lock(&socket.0);
+                state.more_due = Some(closed_at + LIKELY_PIECE.min(self.hold_limit));
+                self.list(&socket, &mut state);
+            }
+        }
         let (now, mut held_until) = (Instant::now(), None);
         self.expecting.borrow_mut().retain(|socket| {
             let Some(socket) = socket.upgrade() else { return false };
@@ -200,11 +242,14 @@ impl Peers {
             if state.run != Some(self.run) {
                 return false;
             }
-            let waits = |direction: Direction| {
-                let entries =
-                    state.handles.iter().filter_map(|&handle| entry_of(handle, descriptors));
-                let mut lines = entries.map(|entry| &entry.lines[direction as usize]);
-                lines.any(|line| !line.waiters.is_empty() || line.watcher.is_some())
+            let mut waits = |direction| {
+                state.handles.iter().any(|&handle| {
+                    let key = LineKey { descriptor: handle.0, direction };
+                    let has_task =
+                        descriptors.existing_line(key).is_some_and(|it| !it.waiters.is_empty());
+                    is_open(handle, descriptors)
+                        && (has_task || descriptors.watchers.get(key).is_some())
+                })
             };
             let expected_until = state.answer_due.max(state.more_due);
             let until = match waits(Direction::Read) {
@@ -228,7 +273,7 @@ impl Peers {
 
     /// From when the other end counts as inside the run. `None` if it is outside.
     fn peer_inside_from(&self, name: &SocketName, now: Instant) -> Option<Instant> {
-        let peer = name.keys_of_peer().find_map(|key| self.by_key.borrow().get(&key)?.upgrade())?;
+        let peer = self.peer_of(name)?;
         let state = lock(&peer.0);
         (state.run == Some(self.run)).then(|| state.inside_from.unwrap_or(now))
     }

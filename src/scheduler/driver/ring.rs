@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::time::Duration;
 
-use super::descriptors::{Line, WaiterState, with_descriptors};
+use super::descriptors::{Entry, Line, WaiterState, with_descriptors};
 use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::task::{claim, in_task, with_tasks};
 use crate::sys::fork;
@@ -61,7 +61,7 @@ pub fn stop_ring_call(tag: u32) {
         calls.with_ring(|ring| {
             calls.make_room(ring);
             ring.cancel(tag);
-            calls.drain(ring);
+            calls.run(ring, Some(Duration::ZERO));
         })
     });
 }
@@ -104,7 +104,7 @@ impl RingCalls {
     fn give_up(&self) {
         self.close();
         with_descriptors(|descriptors| {
-            for line in descriptors.entries.iter_mut().flat_map(|entry| &mut entry.lines) {
+            for line in descriptors.entries.iter_mut().flat_map(Entry::lines) {
                 if is_pending(line) {
                     self.complete(line, INTERRUPTED);
                 }
@@ -119,28 +119,21 @@ impl RingCalls {
     /// Leaves the result in the call's place in line, and wakes its task.
     #[inline]
     fn complete(&self, line: &mut Line, result: i32) {
-        let call = line.waiters.first().expect("a call keeps its place until it has its result");
+        let call = line.waiters.first().filter(|call| call.state == WaiterState::OnRing(None));
+        let call = call.expect("a call keeps its place until it has its result");
         call.state = WaiterState::OnRing(Some(result));
         self.pending.update(|pending| pending - 1);
         self.completed.update(|completed| completed + 1);
         claim(call.token);
     }
 
-    /// Makes one system call, which may leave some results for the next.
+    /// Submits what is queued, waits at most `limit` for a result, and takes every one that there is.
     fn run(&self, ring: &mut Ring, limit: Option<Duration>) {
         with_descriptors(|descriptors| {
             ring.run(limit, |tag, result| {
                 self.complete(descriptors.line(LineKey::from_tag(tag)), result)
             });
         });
-    }
-
-    /// Submits what is queued, and takes every result that there is.
-    fn drain(&self, ring: &mut Ring) {
-        self.run(ring, Some(Duration::ZERO));
-        while ring.may_have_more() {
-            self.run(ring, Some(Duration::ZERO));
-        }
     }
 
     /// Makes room in the ring's queue for one more call.
@@ -176,14 +169,11 @@ impl RingCalls {
     #[inline]
     pub fn poll(&self) {
         if self.calls() > 0 {
-            self.with_ring(|ring| self.drain(ring));
+            self.with_ring(|ring| self.run(ring, Some(Duration::ZERO)));
         }
     }
 
     /// Submits what is queued, and waits at most `limit` for results. Returns whether the poller may have events.
-    ///
-    /// From Linux 6.13 that completes only twenty calls or so. Their tasks then run while the sockets and the buffers are still in
-    /// the cache.
     pub fn wait(&self, limit: Option<Duration>) -> bool {
         let wait = |ring: &mut Ring| {
             if limit != Some(Duration::ZERO) {
@@ -196,10 +186,5 @@ impl RingCalls {
             !ring.is_watching_poller()
         };
         self.with_ring(wait).unwrap_or(true)
-    }
-
-    /// Whether the last wait may have left results behind.
-    pub fn may_have_more(&self) -> bool {
-        self.ring.borrow().as_ref().is_some_and(Ring::may_have_more)
     }
 }

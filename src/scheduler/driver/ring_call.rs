@@ -9,7 +9,7 @@ use std::{io, mem};
 use super::descriptors::{
     LastCall, Line, Waiter, WaiterState, WaitingLine, WokenBy, with_descriptors,
 };
-use super::ring::{has_ring, stop_ring_call, with_ring_calls};
+use super::ring::{stop_ring_call, with_ring_calls};
 use crate::panics::AbortOnUnwind;
 use crate::scheduler::base::Ticket;
 use crate::scheduler::cancel::GaveUp;
@@ -23,14 +23,15 @@ impl WaitingLine<'_> {
     /// Whether a call could take the first place in this line, and keep it.
     #[inline]
     pub fn is_vacant(self) -> bool {
-        with_descriptors(|it| it.find(self).is_none_or(|key| it.line(key).waiters.is_vacant()))
+        with_descriptors(|it| it.find_line(self).is_none_or(|line| line.waiters.is_vacant()))
             == Some(true)
     }
 
-    /// Has the kernel carry out `request`, as the first in this line. If the call wins against a cancellation or the alarm, its
-    /// result stands.
+    /// Has the kernel carry out `request`. In this same turn, the task must have found that there is a ring and that this line
+    /// is vacant. If the call wins against a cancellation or the alarm, its result stands.
     ///
-    /// It gives `None` if nothing has been done: because there is no ring, or others are in line, or the call was interrupted.
+    /// It gives `None` if the ring has given the call back undone, as it does after a fork. The task is then still the first
+    /// in line, and must see to it that those behind are woken.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn call_on_ring(
@@ -39,11 +40,7 @@ impl WaitingLine<'_> {
         label: &'static str,
         alarm: Option<&mut Alarm>,
     ) -> Result<Option<io::Result<usize>>, GaveUp> {
-        let key = with_descriptors(|descriptors| {
-            let key = descriptors.find_or_add(self);
-            descriptors.line(key).waiters.is_vacant().then_some(key)
-        });
-        let Some(key) = key.flatten().filter(|_| has_ring()) else { return Ok(None) };
+        let key = with_descriptors(|it| it.find_or_add(self)).expect("only a task uses the ring");
         let completion = Completion { key, label };
         go_on_waiting(&mut RingCall { line: self, request, completion, in_kernel: None }, alarm)
     }
@@ -86,13 +83,15 @@ impl Event for RingCall<'_, '_> {
     fn enlist(&mut self, token: Token) {
         let (key, fd) = (self.completion.key, self.line.descriptor.fd().as_raw_fd());
         let ticket = with_line(key, |line| {
+            assert!(line.waiters.is_vacant(), "a line has one call on the ring, and that is first");
             line.last_call = LastCall::Nothing;
             line.waiters.push(Waiter { token, state: WaiterState::OnRing(None) })
         });
         self.in_kernel = Some((ticket, AbortOnUnwind("a call on the ring was abandoned")));
         with_task(|_, task| task.ring_call.set(Some(key.tag())));
         // SAFETY: `call_on_ring` borrows the descriptor and the request until it returns. Before that, `delist` has got
-        // the call's result, or `in_kernel` has aborted the process.
+        // the call's result, or `in_kernel` has aborted the process. The result is this call's, because the line was vacant
+        // and so no other call has its tag.
         with_ring_calls(|calls| {
             calls.submit(|ring| unsafe { ring.queue(fd, self.request, key.tag()) })
         });
@@ -105,15 +104,16 @@ impl Event for RingCall<'_, '_> {
         mem::forget(guard);
         with_task(|_, task| task.ring_call.set(None));
         with_ring_calls(|calls| calls.note_result_taken());
+        let outcome = outcome(result);
+        let is_given_back = outcome.is_none() && reason == Reason::EVENT;
         with_line(self.completion.key, |line| {
             line.waiters.remove(ticket);
-            line.last_call = LastCall::Took;
-            line.wake_first(WokenBy::OtherTask);
+            if !is_given_back && !line.waiters.is_empty() {
+                line.last_call = LastCall::Took;
+                line.wake_first(WokenBy::OtherTask);
+            }
         });
-        match outcome(result) {
-            None if reason != Reason::EVENT => None,
-            outcome => Some(outcome),
-        }
+        (outcome.is_some() || is_given_back).then_some(outcome)
     }
 }
 

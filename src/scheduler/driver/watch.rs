@@ -1,15 +1,12 @@
-//! A future's wait on one direction of one descriptor.
-//!
-//! The future leaves its waker in the line, as that line's one *watcher*. An event makes the watcher *due*, and the
-//! dispatcher calls it. A watcher may outlast its descriptor if another thread has closed that. It then gets a needless
-//! wake-up.
+//! A future's wait on one direction of one descriptor. It leaves its waker among the scheduler's watchers.
 
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::descriptors::{Descriptors, WaitingLine, Watcher, with_descriptors};
+use super::descriptors::{Descriptors, WaitingLine, with_descriptors};
+use super::watchers::Watcher;
 use crate::scheduler::task::{Inbox, Mail, needs_task, with_owner_of, with_tasks};
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::note_pending;
@@ -42,8 +39,7 @@ impl Watch {
         let Some((home, key)) = self.home.as_ref().filter(|_| self.is_set) else {
             return WatchState::Unset;
         };
-        let will_wake =
-            |it: &mut Descriptors| Some(it.line(*key).watcher.as_ref()?.waker.will_wake(waker));
+        let will_wake = |it: &mut Descriptors| Some(it.watchers.get(*key)?.waker.will_wake(waker));
         match at_home(home, will_wake) {
             Some(Some(true)) => {
                 note_pending(label, None);
@@ -92,7 +88,7 @@ impl Watch {
         self.is_set = true;
         note_pending(label, None);
         let watcher = Watcher { waker, _hold: holds_clock.then(ClockHold::new).flatten() };
-        with_descriptors(|descriptors| descriptors.replace_watcher(key, Some(watcher)));
+        with_descriptors(|descriptors| descriptors.watchers.insert(key, watcher));
         Ok(())
     }
 
@@ -101,7 +97,7 @@ impl Watch {
     pub fn unset(&mut self) {
         if std::mem::take(&mut self.is_set)
             && let Some((home, key)) = &self.home
-            && at_home(home, |descriptors| descriptors.replace_watcher(*key, None)).is_none()
+            && at_home(home, |descriptors| descriptors.watchers.take(*key)).is_none()
         {
             home.post(Mail::WakeWatcher(*key));
         }
@@ -118,16 +114,4 @@ impl Drop for Watch {
 #[inline]
 fn at_home<T>(inbox: &Inbox, work: impl FnOnce(&mut Descriptors) -> T) -> Option<T> {
     with_owner_of(inbox, |_| with_descriptors(work))?
-}
-
-impl Descriptors {
-    /// Returns the one that was there, for the caller to drop. The descriptor may have closed long ago.
-    #[inline]
-    pub fn replace_watcher(&mut self, key: LineKey, watcher: Option<Watcher>) -> Option<Watcher> {
-        let line = &mut self.entries.get_mut(key.descriptor.index())?.lines[key.direction as usize];
-        self.waiters += usize::from(watcher.is_some());
-        let old = std::mem::replace(&mut line.watcher, watcher);
-        self.waiters -= usize::from(old.is_some());
-        old
-    }
 }

@@ -77,11 +77,11 @@ impl Body {
         self.with_root(|root| root.has_yielded()) == Some(true)
     }
 
-    /// Begins to load the start of the task's job, or else so many `bytes` of its innermost frames.
+    /// Begins to load the start of the task's job, or else its stack, as [`Root::prefetch`] does.
     #[inline]
-    pub fn prefetch(&self, bytes: usize) {
+    pub fn prefetch(&self, below: usize, above: usize) {
         if self.with_job(|job| job.prefetch(SMALL_FUTURE)).is_none() {
-            self.with_root(|root| root.prefetch(bytes));
+            self.with_root(|root| root.prefetch(below, above));
         }
     }
 

@@ -21,9 +21,7 @@ thread_local! {
 
 #[inline]
 fn task() -> *const Task {
-    // SAFETY: only this thread writes to it, so a plain read races with nothing. Unlike atomic reads, the compiler can
-    // merge several.
-    TASK.with(|task| unsafe { task.as_ptr().read() })
+    TASK.with(|task| task.load(Relaxed))
 }
 
 #[inline]

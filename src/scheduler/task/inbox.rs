@@ -109,8 +109,7 @@ impl Inbox {
 
     #[inline]
     pub fn take(&self) -> Option<Mail> {
-        // There is nearly always none, and asking that is cheaper than a `pop`.
-        if self.mail.is_empty() { None } else { self.mail.pop() }
+        self.mail.pop()
     }
 
     /// How many times a sender has had to wake the dispatcher.

@@ -27,8 +27,7 @@ impl Table {
     /// The record in `slot`. It may be spare, or belong to a later task than the caller means.
     #[inline]
     pub fn get(&self, slot: Slot) -> Option<Rc<Task>> {
-        // An exclusive borrow is the cheaper kind, as it keeps no count.
-        self.records.borrow_mut().get(slot.index())?.clone()
+        self.records.borrow().get(slot.index())?.clone()
     }
 
     /// The record of a task that the caller knows to be alive.
@@ -40,13 +39,13 @@ impl Table {
     /// Begins to load the pointer to the record in `slot`.
     #[inline]
     pub fn prefetch_place(&self, slot: Slot) {
-        prefetch::bytes(self.records.borrow_mut().as_ptr().wrapping_add(slot.index()).addr(), 1);
+        prefetch::bytes(self.records.borrow().as_ptr().wrapping_add(slot.index()).addr(), 1);
     }
 
     /// Begins to load the record in `slot`. Unlike [`Table::get`], it does not wait for it.
     #[inline]
     pub fn prefetch_record(&self, slot: Slot) {
-        if let Some(Some(task)) = self.records.borrow_mut().get(slot.index()) {
+        if let Some(Some(task)) = self.records.borrow().get(slot.index()) {
             task.prefetch();
         }
     }

@@ -15,7 +15,6 @@ use super::token::{Reason, Token};
 use super::unwinding::Unwinding;
 use crate::scheduler::base::{Pacer, Random, Settings};
 use crate::steps::{self, Progress};
-use crate::sys::prefetch;
 use crate::sys::stack::Reservation;
 use crate::sys::stack::root::Job;
 
@@ -200,14 +199,6 @@ impl Tasks {
     #[inline]
     pub fn ready_at(&self, index: usize) -> Option<Rc<Task>> {
         self.run_list.borrow().get(index).cloned()
-    }
-
-    /// Begins to load the record of the task at `index` of the run list.
-    #[inline]
-    pub fn prefetch_at(&self, index: usize) {
-        if let Some(task) = self.run_list.borrow().get(index) {
-            prefetch::counted::<Task>(Rc::as_ptr(task).addr());
-        }
     }
 
     /// Makes the task at `index` of the run list the next to run.

@@ -30,7 +30,7 @@ impl<V> Waiters<V> {
         self.0.has_only_served()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, token: Token, value: V) -> Ticket {
         self.0.push((token, value))
     }

@@ -185,12 +185,11 @@ impl Root {
         self.last_report.paused_at().is_some()
     }
 
-    /// Begins to load a paused job's innermost frames, as far as so many `bytes`.
+    /// Begins to load a paused job's stack: so many bytes `below` the place where it has paused, and so many `above`.
     #[inline]
-    pub fn prefetch(&self, bytes: usize) {
+    pub fn prefetch(&self, below: usize, above: usize) {
         if let Some(address) = self.last_report.paused_at() {
-            // The switch has pushed a few words below that address.
-            prefetch::bytes(address - 32, bytes);
+            prefetch::bytes(address - below, below + above);
         }
     }
 

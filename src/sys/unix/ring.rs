@@ -46,7 +46,6 @@ pub(crate) struct Ring {
     poller: RawFd,
     is_watching_poller: bool,
     flags: EnterFlags,
-    may_have_more: bool,
 }
 
 impl Ring {
@@ -64,8 +63,7 @@ impl Ring {
         let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Otherwise `top` would count the rest of an idle server as time spent waiting for a disk.
         flags.set(EnterFlags::NO_IOWAIT, inner.params().is_feature_no_iowait());
-        let mut ring =
-            Ring { inner, poller, is_watching_poller: false, flags, may_have_more: false };
+        let mut ring = Ring { inner, poller, is_watching_poller: false, flags };
         // A filter may allow the setup and refuse this.
         ring.enter(Some(Duration::ZERO)).map(|()| ring)
     }
@@ -150,14 +148,14 @@ impl Ring {
         unsafe { self.inner.submission().push(call) }.expect("the caller has made room");
     }
 
-    /// Submits what is queued, waits at most `limit` for a completion, and hands results to `complete` with
-    /// their tags.
+    /// Submits what is queued, waits at most `limit` for a completion, and hands every result that there is to
+    /// `complete`, with its tag.
     #[inline]
     pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) {
         loop {
             self.enter_or_abort(limit);
             let completions = self.inner.completion();
-            self.may_have_more = completions.len() >= MAY_BE_CUT_SHORT;
+            let may_have_more = completions.len() >= MAY_BE_CUT_SHORT;
             for completion in completions {
                 match completion.user_data() {
                     POLLER => self.is_watching_poller = false,
@@ -166,16 +164,11 @@ impl Ring {
                 }
             }
             // A call that is done must not stay unread, or a forked child would make it again.
-            if !self.inner.submission().cq_overflow() {
+            if !may_have_more && !self.inner.submission().cq_overflow() {
                 return;
             }
             limit = Some(Duration::ZERO);
         }
-    }
-
-    /// Whether the last [`Ring::run`] may have left calls for the next to complete.
-    pub fn may_have_more(&self) -> bool {
-        self.may_have_more
     }
 
     /// Unwinding would free memory that the kernel may still write to.
