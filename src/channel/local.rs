@@ -2,6 +2,8 @@
 //!
 //! A value changes hands at the moment a waiter is claimed, so nobody can overtake a waiter.
 //! Receivers wait only while the buffer is empty, and senders only while it is full.
+//!
+//! The forced inlining is for the benchmark row `trip-plain`.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;

@@ -17,6 +17,7 @@ pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let (status, mut bytes) = (cache::status(&file), Vec::new());
     // Most files are small and cached. A read that asks for one byte more than the size, and gets exactly the size, has
     // the whole file.
+    // This is for the benchmark row `file-std`.
     if let Ok(size @ 1..CACHED_PIECE) = usize::try_from(status.size)
         && status.medium != Medium::Remote
     {

@@ -35,7 +35,7 @@ macro_rules! compound_calls {
     (Write) => {
         $crate::io::methods::compound_calls!(write_fmt(std::fmt::Arguments<'_>) -> (););
 
-        /// One write nearly always does it, and that needs no bookkeeping.
+        /// One write nearly always does it, and that needs no bookkeeping. This is for the benchmark row `serve-1500`.
         #[inline]
         #[track_caller]
         fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {

@@ -1,9 +1,11 @@
-//! The one retry loop for blocking calls on a descriptor: try the call, and if it would block, wait in the descriptor's line
-//! and try again.
+//! How every blocking call on a descriptor is retried: try the call, and if it would block, wait in the descriptor's line and
+//! try again. Futures have their own way, in `polled.rs`.
 //!
-//! An [`Operation`] is that loop's body, as an [`Event`]. The loop itself is in `scheduler/wait/park.rs`. It calls `attempt`, and
-//! if that fails, it calls `enlist`, parks the task until it is woken, calls `delist`, and starts over. The line is in
+//! An [`Operation`] is an [`Event`], so the loop in `scheduler/wait/park.rs` drives it. That calls `attempt`. If that fails, it
+//! calls `enlist`, parks the task until it is woken, calls `delist`, and starts over. The line is in
 //! `scheduler/driver/descriptors.rs`, which also does the waking.
+//!
+//! The way to the system call is inlined, because a return is mispredicted after one. That is for the benchmark row `serve-1500`.
 
 use std::io::{self, ErrorKind};
 use std::thread;
@@ -24,7 +26,8 @@ use crate::sys::pollable::KeepsDescriptor;
 pub(crate) enum Effect {
     /// It uses up data or room, so it queues behind those who came before.
     Takes,
-    /// As `Takes`, but it would most likely block, so it waits for the poller before its first try.
+    /// As `Takes`, but it would most likely block. So if the poller watches the descriptor already, it waits for an event
+    /// before its first try.
     TakesAfterEvent,
     /// It takes nothing, but its task will probably go on to take what it saw.
     Peeks,
@@ -93,9 +96,12 @@ pub(crate) struct Operation<'a, T, F> {
     direction: Direction,
     effect: Effect,
     call: F,
+    /// What a dump says that the task waits for.
     label: &'static str,
     state: State,
+    /// Keeps a virtual clock still during the wait, for the kinds of descriptor that ask for that.
     clock_hold: Option<ClockHold>,
+    /// Counts the wake-ups that have brought nothing, so that the wait can back off and never spins.
     spurious: SpuriousWakeUps,
 }
 

@@ -1,5 +1,5 @@
-//! Reading and writing by polling, as [`Io`](crate::future::Io) does: what a stream must offer, and the one retry loop
-//! for a descriptor.
+//! Reading and writing by polling, as [`Io`](crate::future::Io) does: what a stream must offer, and how a polled call on a
+//! descriptor is retried.
 
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll, ready};

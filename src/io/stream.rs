@@ -1,7 +1,14 @@
 //! Reading and writing a stream, such as a `TcpStream` or a pipe.
 //!
-//! A stream type has a field `source`, and gets its `Read` and `Write` from the two macros here. They pass each call on to
-//! the method of the same name on [`Source`], which hands it to the retry loop in `operation.rs`.
+//! A stream type has a field `source`, which holds its non-blocking descriptor. The two macros here give it `Read` and `Write`,
+//! and pass each call on to the method of the same name on [`Source`]. A read that has to wait then goes through four files:
+//!
+//! 1. Here, [`Source::read`] wraps the system call in a closure.
+//! 2. `io/operation.rs` tries that call, and if it would block, joins the descriptor's line of waiters.
+//! 3. `scheduler/wait/park.rs` parks the task, and has the operation try again once the task is woken.
+//! 4. `scheduler/driver/descriptors.rs` keeps the line, and wakes its first task when the poller reports data.
+//!
+//! The calls named `note` and `note_moved` only matter on virtual time, whose clock must know what sockets do.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::sync::atomic::Ordering::Relaxed;
@@ -76,13 +83,16 @@ impl<T: KeepsDescriptor> Source<T>
 where
     for<'a> &'a T: Read,
 {
-    /// After a short read the next would most likely find nothing, so it waits before it tries. That saves one system call
-    /// in three on the `serve` rows of `peers`.
+    /// After a short read the next would most likely find nothing, so it waits before it tries. That saves one system call in
+    /// three, and is for the benchmark row `serve-100`.
+    ///
+    /// It is never inlined, so that what it needs after a wait lies together in one small frame. That is for `serve-1500`.
     #[inline(never)]
     #[track_caller]
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let size = buffer.len();
         let seems_drained = size > 0 && self.seems_drained.load(Relaxed);
+        // Only a run that has asked for io_uring uses the ring.
         let result = if self.uses_ring(size) {
             self.perform_on_ring(Request::Receive(buffer), seems_drained)
         } else {
@@ -93,7 +103,7 @@ where
         result
     }
 
-    /// One system call, which fails with `WouldBlock` rather than wait.
+    /// One `recv` or `read` on the descriptor, which fails with `WouldBlock` rather than wait.
     #[inline]
     fn read_directly(&self, buffer: &mut [u8]) -> io::Result<usize> {
         buffer.fill_from(self.as_fd(), self.get(), self.kind().is_socket)
@@ -221,7 +231,7 @@ where
             );
         }
         // A small write joins a batch on the ring, and so shares its system call. Beside the copying of a large one, that
-        // would save nothing.
+        // would save nothing. This is for the benchmark row `serve-1500` on the ring.
         let joins_batch = bytes.len() < BULK && has_ring_batch();
         let result = self.perform_on_ring(Request::Send(bytes), joins_batch);
         self.note_moved(Direction::Write, &result);

@@ -88,6 +88,7 @@ pub struct TcpStream {
     source: Source<net::TcpStream>,
 }
 
+// `Read` and `Write` come with this. Their code is in `io/stream.rs`.
 stream_socket!(TcpStream, net::TcpStream);
 
 impl TcpStream {

@@ -62,9 +62,9 @@ impl Handle {
         self.send(SentTask { work, site: Location::caller() }).map(|()| task)
     }
 
-    pub(crate) fn send(&self, job: SentTask) -> io::Result<()> {
+    pub(crate) fn send(&self, task: SentTask) -> io::Result<()> {
         let refused = |_| io::Error::other("no task can be spawned: the runtime has shut down");
-        self.0.send(job).map_err(refused)
+        self.0.send(task).map_err(refused)
     }
 
     /// As [`inspect::stats`](crate::inspect::stats), from any thread.

@@ -20,6 +20,7 @@ use crate::task::{job, unjoined};
 const LABEL: &str = "a task to end";
 
 /// About what it costs a plain thread to block and be woken. A short task has ended by then.
+/// It is for the benchmark row `cores-spawn-one`.
 const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
 
 /// A task from [`Handle::spawn`](super::Handle::spawn). Dropping the handle lets the task run on.
@@ -66,7 +67,7 @@ impl<T: Send, F: FnOnce() -> T + Send> Work for Shared<T, Mutex<Option<F>>> {
         if let Stage::Queued { is_cancelled: true } = before {
             RemoteTask::current().cancel();
         }
-        let take_work = || lock(&self.work).take().expect("a job runs once");
+        let take_work = || lock(&self.work).take().expect("a task runs once");
         let outcome = job::conclude(catch(|| take_work()()));
         *lock(&self.stage) = Stage::Ended(Some(outcome));
         self.has_ended.set();

@@ -119,13 +119,13 @@ impl Runtime {
 
     /// Returns once the new scheduler has joined the backlog.
     fn add_thread(&mut self, builder: Builder, running: Arc<SetOnDrop>) -> io::Result<()> {
-        let (number, jobs) = (self.threads.len(), self.handle.0.clone());
+        let (number, sender) = (self.threads.len(), self.handle.0.clone());
         let (report, reports) = mpsc::channel();
         let run = move || {
             let _running = running;
             let main = || {
                 scheduler::start_watchdog_by_default();
-                jobs.join_as(number);
+                sender.join_as(number);
                 report.send(Ok(()))
             };
             match builder.run(main) {
@@ -172,12 +172,12 @@ impl Builder {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let jobs = &self.handle.0;
-        if jobs.is_inherited() {
+        let sender = &self.handle.0;
+        if sender.is_inherited() {
             return std::mem::forget(std::mem::take(&mut self.threads));
         }
-        jobs.shut_down();
-        if jobs.own_number().is_some() {
+        sender.shut_down();
+        if sender.own_number().is_some() {
             return;
         }
         self.warn_if_slow_to_end();

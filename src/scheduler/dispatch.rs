@@ -68,7 +68,7 @@ fn turn(scheduler: &Scheduler, task: Rc<Task>, budget: u8, is_in_spans: bool) {
     }
 }
 
-/// A round with a seed, `tracing` spans or prefetching. Keeping those out of a plain round is for the row `yield-100`.
+/// A round with a seed, `tracing` spans or prefetching. Keeping those out of a plain round is for the benchmark row `yield-100`.
 #[inline(never)]
 fn round_with_extras(scheduler: &Scheduler, turns: usize) {
     let Scheduler { tasks, warm_up, .. } = scheduler;

@@ -130,7 +130,7 @@ fn finish_serving_descriptors(scheduler: &Scheduler, before: usize) {
     scheduler.driver.serve_due_watchers(wake_ignoring_panic);
     if tasks.ready() > before {
         tasks.pacer.put_off_poll(tasks.ready(), tasks.turns());
-        scheduler.warm_up.note_batch(tasks.ready() - before);
+        scheduler.warm_up.note_woken(tasks, before);
     }
 }
 
@@ -145,7 +145,7 @@ fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
     if let Some(now) = now {
         let before = scheduler.tasks.ready();
         fire_timers(scheduler, now, wake_ignoring_panic);
-        scheduler.warm_up.note_batch(scheduler.tasks.ready() - before);
+        scheduler.warm_up.note_woken(&scheduler.tasks, before);
     }
 }
 

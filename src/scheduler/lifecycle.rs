@@ -105,6 +105,7 @@ pub fn spawn_sent(sent: SentTask, scope: Option<&Rc<ScopeState>>) {
     with_scheduler(|it| it.tasks.table().living(slot).replace_sent_work(Some(sent.work)));
 }
 
+/// The forced inlining is for the benchmark row `spawn-100`.
 #[inline(always)]
 fn admit(
     job: Job,

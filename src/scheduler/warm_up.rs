@@ -13,8 +13,9 @@ use super::wait::slot_of_waker;
 /// Fewer tasks than this gain nothing.
 const SMALLEST_BATCH: usize = 4;
 
-/// How many bytes of a paused task's stack to load: for the frames that it is in, and for the calls that it will make next.
-const INNERMOST_FRAMES: usize = 608;
+/// How many bytes of a paused task's stack to load: for the frames that it is in, which often hold the buffer of a read, and
+/// for the calls that it will make next.
+const INNERMOST_FRAMES: usize = 1120;
 const NEXT_FRAMES: usize = 224;
 
 #[derive(Default)]
@@ -24,10 +25,11 @@ pub(super) struct WarmUp {
 }
 
 impl WarmUp {
-    /// Notes that a poll or the timers have woken so many tasks.
-    pub fn note_batch(&self, woken: usize) {
-        if woken >= SMALLEST_BATCH {
-            self.cold_tasks.update(|cold| cold + woken);
+    /// Call this after a poll or the timers, with the number of tasks that were ready `before`. Those that have been woken
+    /// are at the back of the run list, so the whole list then counts as cold.
+    pub fn note_woken(&self, tasks: &Tasks, before: usize) {
+        if tasks.ready() >= before + SMALLEST_BATCH {
+            self.cold_tasks.set(tasks.ready());
         }
     }
 
@@ -46,7 +48,8 @@ impl WarmUp {
     }
 }
 
-/// Once a task has been taken for its turn, loads the record and the frames of the next. It is for the row `timers-1k`.
+/// Once a task has been taken for its turn, loads the record and the frames of the next. It is for the rows `timers-1k` and
+/// `serve-1500`.
 #[inline]
 pub(super) fn before_turn(tasks: &Tasks) {
     if let Some(task) = tasks.ready_at(0) {

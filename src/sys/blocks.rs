@@ -1,4 +1,5 @@
-//! Small blocks of the heap that are kept for reuse. Taking one costs a tenth of what the allocator does.
+//! Small blocks of the heap that are kept for reuse. Taking one costs a tenth of what the allocator does. It is for the
+//! benchmark row `spawn-100`.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;

@@ -1,4 +1,5 @@
-//! Putting a thread to sleep until another wakes it: one system call on each side, where a poller takes five.
+//! Putting a thread to sleep until another wakes it: one system call on each side, where a poller takes up to five. It is for the
+//! benchmark row `cores-spawn-one`.
 //!
 //! std's `thread::park` would do the same, but it would use up an `unpark` that is meant for the user's code.
 

@@ -125,7 +125,7 @@ impl Registrations {
         HAS_BLIND_SPOTS && self.is_blind_spot
     }
 
-    /// A guess that takes no lock. It may be the key in another thread's poller.
+    /// A guess that takes no lock. It may be the key in another thread's poller. It is for the benchmark row `serve-100`.
     #[inline]
     pub fn likely_key(&self) -> PollKey {
         PollKey(self.latest_key.load(Relaxed))

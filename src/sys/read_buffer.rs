@@ -1,4 +1,4 @@
-//! The buffers that a polled read can fill.
+//! The buffers that a read can fill: a slice, or tokio's `ReadBuf`.
 
 use std::io::{self, BufRead, Read};
 

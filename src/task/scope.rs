@@ -149,8 +149,8 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// As [`Scope::spawn`], for a child that has no handle, and waits for a stack if need be.
-    pub(crate) fn spawn_sent(&self, job: SentTask) {
-        scheduler::spawn_sent(job, Some(self.inner.state()));
+    pub(crate) fn spawn_sent(&self, task: SentTask) {
+        scheduler::spawn_sent(task, Some(self.inner.state()));
     }
 
     /// [Cancels](crate#cancellation) the children, present and future. The body is not cancelled,

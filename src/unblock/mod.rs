@@ -15,7 +15,7 @@ pub(crate) use pool::ThreadPool;
 pub use scoped::unblock_scoped;
 pub(crate) use scoped::{IfCancelled, lend_to};
 
-static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
+static THREADS: ThreadPool = ThreadPool::new("turnwise-unblock");
 
 /// Runs `work` on another thread, and parks the task until it is done.
 ///
@@ -40,7 +40,7 @@ static JOBS: ThreadPool = ThreadPool::new("turnwise-unblock");
 /// If `work` panics, the panic is passed on to the caller.
 #[track_caller]
 pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
-    run_on(&JOBS, "an unblock job", work)
+    run_on(&THREADS, "an unblock job", work)
 }
 
 /// Sets how many [`unblock`] calls the process runs at once. The default is 128.
@@ -58,7 +58,7 @@ pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
 #[track_caller]
 pub fn set_unblock_limit(threads: usize) {
     assert!(threads > 0, "`unblock` needs at least one thread");
-    JOBS.set_limit(threads);
+    THREADS.set_limit(threads);
 }
 
 /// As [`unblock`], on any pool. `label` is what the task waits for, in a dump.
@@ -85,6 +85,6 @@ pub(crate) fn run_on<T: Send + 'static>(
     let waited = wait_unless_done(&mut FlagSet::new(&flag, label), || flag.is_set());
     drop(hold);
     waited.inspect_err(|_| drop(pool.withdraw(ticket)))?;
-    let outcome = lock(&outcome).take().expect("the job has left it before it set the flag");
+    let outcome = lock(&outcome).take().expect("the call has left it before it set the flag");
     Ok(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
 }

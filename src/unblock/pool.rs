@@ -110,7 +110,7 @@ impl ThreadPool {
                 ignore_panic(call);
                 state = lock(shared);
             } else {
-                (state, is_needed) = wait_for_job(shared, state);
+                (state, is_needed) = wait_for_call(shared, state);
             }
         }
         state.threads -= 1;
@@ -122,7 +122,7 @@ impl ThreadPool {
 }
 
 /// Also returns whether the thread was woken, and did not time out.
-fn wait_for_job<'a>(
+fn wait_for_call<'a>(
     shared: &'a Mutex<State>,
     mut state: MutexGuard<'a, State>,
 ) -> (MutexGuard<'a, State>, bool) {

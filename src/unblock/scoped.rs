@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::{io, mem, panic};
 
-use super::JOBS;
+use super::THREADS;
 use super::pool::{ThreadPool, Ticket};
 use crate::panics::{AbortOnUnwind, catch};
 use crate::scheduler::{
@@ -70,7 +70,7 @@ pub fn unblock_scoped<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T>
     } else if !can_park() {
         return Err(GaveUp::Cancelled.into());
     }
-    lend_to(&JOBS, "an unblock job", IfCancelled::Fail, work)
+    lend_to(&THREADS, "an unblock job", IfCancelled::Fail, work)
 }
 
 /// What becomes of a call that has not started when its task is cancelled.
@@ -118,24 +118,24 @@ fn lend_and_wait(
     });
     let has_ended = Arc::new(WakeFlag::default());
     let flag = has_ended.clone();
-    let job = move || {
+    let borrowed_call = move || {
         let borrowed = borrowed;
         // SAFETY: a thread has taken the call, so the caller waits for the flag, and leaves `work` alone until then.
         unsafe { (*borrowed.0)() };
         flag.set();
     };
-    let guard = AbortOnUnwind("a task could not wait for a job that borrows from it");
+    let guard = AbortOnUnwind("a task could not wait for a call that borrows from it");
     // A pool that refuses the call has dropped it.
-    let waited = pool.submit(Box::new(job)).map(|ticket| {
+    let waited = pool.submit(Box::new(borrowed_call)).map(|ticket| {
         let (end, _hold) = (FlagSet::new(&has_ended, label), ClockHold::new());
-        wait_to_end(&mut JobEnd { end, pool, ticket, if_cancelled, is_withdrawn: false });
+        wait_to_end(&mut CallEnd { end, pool, ticket, if_cancelled, is_withdrawn: false });
     });
     mem::forget(guard);
     waited
 }
 
 /// The event of a call having ended, or having been taken out of the queue.
-struct JobEnd<'a> {
+struct CallEnd<'a> {
     end: FlagSet<'a>,
     pool: &'static ThreadPool,
     ticket: Ticket,
@@ -143,7 +143,7 @@ struct JobEnd<'a> {
     is_withdrawn: bool,
 }
 
-impl Event for JobEnd<'_> {
+impl Event for CallEnd<'_> {
     type Output = ();
 
     fn label(&self) -> &'static str {
@@ -163,7 +163,7 @@ impl Event for JobEnd<'_> {
     }
 }
 
-impl Stoppable for JobEnd<'_> {
+impl Stoppable for CallEnd<'_> {
     fn ask_to_stop(&mut self) {
         self.is_withdrawn =
             self.if_cancelled == IfCancelled::Fail && self.pool.withdraw(self.ticket).is_some();

@@ -153,6 +153,24 @@ fn a_peer_inside_the_run_holds_nothing() {
     });
 }
 
+/// A process that another thread is starting holds such a duplicate, until its `exec`.
+#[test]
+fn a_close_inside_the_run_is_waited_for_while_a_duplicate_delays_it() {
+    patiently(|| {
+        let (mut near, far) = tcp_pair()?;
+        let duplicate = socket2::SockRef::from(&far).try_clone()?;
+        let reader = spawn(move || timeout(2 * HOUR, || near.read(&mut [0])));
+        sleep(HOUR)?;
+        thread::spawn(move || {
+            thread::sleep(10 * MILLISECOND);
+            drop(duplicate);
+        });
+        drop(far);
+        assert_eq!(reader.join()??, 0);
+        Ok(())
+    });
+}
+
 #[test]
 fn our_own_sockets_are_outside_once_a_thread_has_them() {
     patiently(|| {

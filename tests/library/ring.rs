@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::process::Stdio;
+use std::rc::Rc;
 use std::time::Duration;
 
 use turnwise::net::{TcpListener, TcpStream, UnixStream};
@@ -348,6 +349,13 @@ fn a_child_that_goes_on_in_its_parents_place_finishes_the_pending_calls() {
         on_ring(|| {
             let (mut near, far) = UnixStream::pair()?;
             let reader = spawn(move || io::read_to_string(far));
+            let (sender, shared) = UnixStream::pair()?;
+            let read_byte = |stream: Rc<UnixStream>| {
+                let mut byte = [0];
+                (&*stream).read_exact(&mut byte).map(|()| byte)
+            };
+            let shared = Rc::new(shared);
+            let in_line = [shared.clone(), shared].map(|it| spawn(move || read_byte(it)));
             sleep(MILLISECOND)?;
             // SAFETY: the harness's other thread only waits, and the parent ends without using its run.
             unsafe {
@@ -359,6 +367,10 @@ fn a_child_that_goes_on_in_its_parents_place_finishes_the_pending_calls() {
             }
             near.write_all(b"word").and_then(|()| near.shutdown(std::net::Shutdown::Write))?;
             assert_eq!((&*reader.join()??, inspect::stats().io_uring), ("word", false));
+            // The call that the ring gave back has kept its place.
+            sleep(MILLISECOND)?;
+            (&sender).write_all(b"ab")?;
+            assert_eq!(in_line.map(|task| task.join().unwrap().unwrap()), [*b"a", *b"b"]);
             eprintln!("the child's body has finished");
             std::process::exit(0)
         });

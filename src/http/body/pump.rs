@@ -15,22 +15,22 @@ use crate::scheduler::{RemoteTask, labelled};
 use crate::sys::lock;
 
 /// The buffer starts at this size and doubles when a read fills it, so a stream of short messages holds little memory.
-const FIRST_ROOM: usize = 4 << 10;
-const MOST_ROOM: usize = 128 << 10;
+const FIRST_BUFFER: usize = 4 << 10;
+const LARGEST_BUFFER: usize = 128 << 10;
 
 pub(super) struct Reader {
     reader: Box<dyn Read + Send>,
     /// How many bytes are yet to come, if that is known.
     length: Option<u64>,
     /// Chunks are cut from this.
-    room: BytesMut,
-    next_room: usize,
+    buffer: BytesMut,
+    next_size: usize,
 }
 
 impl Reader {
     pub fn new(reader: impl Read + Send + 'static, length: Option<u64>) -> Reader {
-        let next_room = if length.is_some() { MOST_ROOM } else { FIRST_ROOM };
-        Reader { reader: Box::new(reader), length, room: BytesMut::new(), next_room }
+        let next_size = if length.is_some() { LARGEST_BUFFER } else { FIRST_BUFFER };
+        Reader { reader: Box::new(reader), length, buffer: BytesMut::new(), next_size }
     }
 
     pub fn length(&self) -> Option<u64> {
@@ -42,12 +42,12 @@ impl Reader {
         let most = self.length.map_or(usize::MAX, |it| it.try_into().unwrap_or(usize::MAX));
         if most == 0 {
             return Ok(Bytes::new());
-        } else if self.room.is_empty() {
-            self.room.resize(self.next_room.min(most), 0);
+        } else if self.buffer.is_empty() {
+            self.buffer.resize(self.next_size.min(most), 0);
         }
-        let count = self.reader.read(&mut self.room)?;
-        if count == self.next_room {
-            self.next_room = MOST_ROOM.min(2 * count);
+        let count = self.reader.read(&mut self.buffer)?;
+        if count == self.next_size {
+            self.next_size = LARGEST_BUFFER.min(2 * count);
         }
         match &mut self.length {
             Some(missing) if count == 0 => {
@@ -57,7 +57,7 @@ impl Reader {
             Some(missing) => *missing -= count as u64,
             None => {}
         }
-        Ok(self.room.split_to(count).freeze())
+        Ok(self.buffer.split_to(count).freeze())
     }
 }
 

@@ -121,9 +121,9 @@ impl AsyncRead for LentStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-        room: &mut ReadBuf<'_>,
+        buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        ready!(self.stream().poll_read(context, room))?;
+        ready!(self.stream().poll_read(context, buffer))?;
         self.traffic.has_read.store(true, Relaxed);
         Poll::Ready(Ok(()))
     }

@@ -1,4 +1,5 @@
-//! A non-blocking descriptor, with the options that make it behave as a blocking one. `operation.rs` has its retry loop.
+//! A non-blocking descriptor, with the options that make it behave as a blocking one. Its reads and writes are in
+//! `io/stream.rs`, and their retry loop is in `io/operation.rs`.
 
 mod notes;
 

@@ -1,4 +1,4 @@
-//! Telling a virtual clock what a socket does, so that it can hold for a real peer. See `scheduler/driver/peers.rs`.
+//! Telling a virtual clock what a socket does, so that it can hold for a real peer. See `scheduler/driver/real_peers.rs`.
 
 use std::io;
 

@@ -14,7 +14,7 @@ use crate::{is_cancelled, scope, sleep, task};
 
 /// The pause after an accept has failed for lack of descriptors or memory, or for an unknown cause. Clients stay in the
 /// listener's queue meanwhile.
-const BACK_OFF: Duration = Duration::from_millis(100);
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
 /// The most queued clients that are accepted after a stop. It is the longest queue that Linux allows by default.
 /// Without a limit, a flood of clients could put off a stop for ever.
@@ -85,7 +85,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
                     if !std::mem::replace(&mut has_complained, true) {
                         log_or_print(format_args!("the server cannot accept for now: {error}"));
                     }
-                    sleep(BACK_OFF)?;
+                    sleep(SHORTAGE_PAUSE)?;
                 }
             }
         }

@@ -39,7 +39,7 @@ impl<'a, S> Connection<'a, S> {
 impl<S: Send> Work for Connection<'_, S> {
     /// All the task's user code runs in here, so that no panic reaches the server's scope.
     fn run(self: Arc<Self>) {
-        let take_stream = || lock(&self.stream).take().expect("a job runs once");
+        let take_stream = || lock(&self.stream).take().expect("a task runs once");
         report_end(self.peer, catch(|| (self.handler)(take_stream())));
     }
 }

@@ -25,7 +25,7 @@ pub(super) struct WorkQueue<T> {
     is_draining: Apart<AtomicBool>,
 }
 
-/// Keeps what every task's end reads out of the cache lines that every task writes.
+/// Gives a value cache lines of its own, away from those that every push writes. It is for the benchmark row `cores-spawn-1k`.
 #[derive(Default)]
 #[repr(align(128))]
 struct Apart<T>(T);

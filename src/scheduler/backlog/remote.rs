@@ -14,7 +14,7 @@ use crate::sys::lock;
 /// A dump is wanted most when something is stuck, so it does without a scheduler that has not answered for this long.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// It has cache lines of its own, as its scheduler writes to it all the time.
+/// It has cache lines of its own, as its scheduler writes to it all the time. That is for the benchmark row `cores-spawn-1k`.
 #[repr(align(128))]
 pub(super) struct RemoteScheduler {
     inbox: OnceLock<Arc<Inbox>>,

@@ -1,7 +1,7 @@
 //! A [`Queue`] for places that seldom have more than one waiter.
 //!
 //! A waiter who finds nobody in line is kept inline, ahead of the others. That takes no links and no second cache line.
-//! With a plain `Queue` instead, `trip-plain` in `peers` is slower.
+//! It is for the benchmark row `trip-plain`, and so is the forced inlining here and in `Queue`.
 
 use super::queue::{Key, Queue};
 

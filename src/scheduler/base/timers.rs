@@ -1,7 +1,8 @@
 //! Timers in a binary heap that knows where each one sits, so a removed timer leaves nothing behind.
 //!
-//! Timers with equal times fire in the order in which they were set. Most are removed long before their time.
-//! So a new timer waits unsorted behind the heap, until one of those that wait there is nearly due.
+//! Timers with equal times fire in the order in which they were set. Most are removed long before their time. So a new timer
+//! waits unsorted behind the heap, until one of those that wait there is nearly due. That is for the benchmark row
+//! `trip-timeout`, and so is the care not to copy an action.
 
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
@@ -9,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use crate::steps::{self, Progress};
 
-/// How late a timer in a crowd may be. Waking the thread costs as much as firing a hundred timers.
+/// How late a timer in a crowd may be. Waking the thread costs as much as firing a hundred timers, so this is for the
+/// row `timers-1k`.
 const SLACK: Duration = Duration::from_millis(1);
 
 /// The thread may wake in vain for an unsorted timer that has gone, but only after being idle for this long.

@@ -19,7 +19,7 @@ thread_local! {
 }
 
 pub struct Cancellation {
-    /// Nodes that have left the tree, kept for reuse.
+    /// Nodes that have left the tree, kept for reuse. That is for the benchmark row "a scope with one child".
     spare_nodes: RefCell<Vec<Rc<Node>>>,
     /// Takes the tag of a cancelled task's call on the ring. That call must be stopped at once, or it could take bytes that
     /// come after the cancellation.

@@ -2,7 +2,8 @@
 //!
 //! Most never expire and hold nothing but plain calls. So a timeout begins *lazy*: it is only a timer, noted in its
 //! task's position. It gets its node when the timer fires, or when the task needs its innermost node for something
-//! else. Only a task's innermost timeout can be lazy. Without this, `trip-timeout` in `peers` is slower.
+//! else. Only a task's innermost timeout can be lazy.
+//! This and the forced inlining are for the benchmark row `trip-timeout`.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};

@@ -26,7 +26,7 @@ use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::base::{ShortQueue, Ticket};
 use crate::scheduler::task::{Token, claim, in_task};
 use crate::sys::Direction;
-use crate::sys::poller::{DescriptorId, Events, Interest, LineKey, PollKey, Poller, Registrations};
+use crate::sys::poller::{DescriptorId, Events, Interest, LineKey, Poller, Registrations};
 
 /// How often to try a descriptor whose events the poller may miss, as it does for some on macOS.
 pub(super) const BLIND_RETRY: Duration = Duration::from_millis(20);

@@ -4,7 +4,7 @@
 
 mod back_off;
 mod descriptors;
-mod peers;
+mod real_peers;
 mod retries;
 mod ring;
 mod ring_call;
@@ -24,8 +24,8 @@ use crate::steps::{self, Progress};
 use crate::sys::poller::{LineKey, Poller};
 use descriptors::Descriptors;
 pub use descriptors::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
-use peers::Peers;
-pub use peers::{Act, Conversation, is_virtual_time_in_use};
+use real_peers::Peers;
+pub use real_peers::{Act, Conversation, is_virtual_time_in_use};
 use ring::RingCalls;
 pub use ring::{has_ring, has_ring_batch, stop_ring_call};
 pub use watch::{Watch, WatchState};

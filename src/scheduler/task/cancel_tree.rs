@@ -69,7 +69,8 @@ impl Link {
     #[inline]
     pub fn get(&self) -> Option<Rc<Node>> {
         let node = self.0.take();
-        // What comes out is the `None` that `take` left, so forgetting it spares a test.
+        // What comes out is the `None` that `take` left, so forgetting it spares a test. That is for the benchmark row
+        // "coroutine resume".
         std::mem::forget(self.0.replace(node.clone()));
         node
     }

@@ -36,7 +36,8 @@ pub struct Task {
     pub ring_call: Cell<Option<u32>>,
     /// The only part that another thread may read.
     pub origin: Origin,
-    /// The task that has waited longest for this one to end. Any others are among the extras.
+    /// The task that has waited longest for this one to end. Any others are among the extras. Keeping one here is for the
+    /// benchmark row `spawn-one`.
     first_joiner: TokenCell,
     extras: OnceCell<Box<Extras>>,
 }

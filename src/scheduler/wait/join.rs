@@ -1,4 +1,4 @@
-//! Waiting for a task to end.
+//! Waiting for a task to end. The forced inlining is for the benchmark row `spawn-one`.
 
 use std::cell::Cell;
 use std::task::{Context, Poll};

@@ -7,7 +7,8 @@
 //!
 //! [`wait`] gives up when its task is cancelled. [`wait_to_end`] does not.
 //!
-//! An event's methods are called with no part of the scheduler borrowed.
+//! An event's methods are called with no part of the scheduler borrowed. All that leads to the switch is inlined, because a
+//! function that returns after a switch of stacks misleads the processor, and that costs more than the switch.
 
 use std::panic::Location;
 use std::thread;
@@ -42,11 +43,12 @@ pub fn wait_unless_done<E: Event<Output = ()>>(
 #[inline(always)]
 #[track_caller]
 pub fn wait_within<E: Event>(event: &mut E, limit: Option<Duration>) -> Result<E::Output, GaveUp> {
+    // This yields if the task has spent its turn's budget, and fails if it is cancelled.
     checkpoint(event.cost())?;
     go_on_waiting(event, limit.map(Alarm::after).as_mut())
 }
 
-/// The rest of a wait, for a call that has passed its [`checkpoint`].
+/// The loop of a wait, for a call that has passed its [`checkpoint`]. It gives up at `alarm`, if there is one.
 ///
 /// The alarm comes by reference, because the compiler then leaves no trace of it in a plain wait.
 #[inline(always)]
@@ -62,6 +64,7 @@ pub fn go_on_waiting<E: Event + ?Sized>(
         if alarm.as_mut().is_some_and(|alarm| alarm.attempt().is_some()) {
             return Err(time_out(event));
         }
+        // Outside a task there is nothing to park, so the event blocks the thread instead.
         let Some(token) = open_wait(event.label(), Location::caller()) else {
             match event.block_thread(alarm.as_deref_mut().map(Alarm::deadline)) {
                 Some(output) => return Ok(output),
@@ -110,7 +113,8 @@ pub fn wait_to_end<E: Stoppable>(event: &mut E) -> E::Output {
     }
 }
 
-/// Begins a wait of the running task, unless it may not park. `None` outside a task.
+/// Marks the running task as waiting, and gives the token that ends this wait. It fails if the task may not park.
+/// `None` outside a task.
 #[inline]
 fn open_wait(label: &'static str, site: Site) -> Option<Result<Token, GaveUp>> {
     with_task(|tasks, task| {
@@ -135,6 +139,7 @@ fn park<E: Event + ?Sized>(
     if let Some(alarm) = &mut alarm {
         alarm.enlist(token.because(Reason::TIMED_OUT));
     }
+    // This switches to the dispatcher's stack. It returns at the task's next turn, which comes once the token is claimed.
     root::pause(Pause::Parked);
     let reason = with_task(|_, task| task.wait.reason()).expect("only a task parks");
     if let Some(alarm) = alarm {

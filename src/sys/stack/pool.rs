@@ -37,7 +37,8 @@ impl Reservation {
     }
 }
 
-/// Reservations of one size that their tasks did not need. Using one again spares a search of the pool.
+/// Reservations of one size that their tasks did not need. Using one again spares a search of the pool, which is for the
+/// benchmark row `spawn-100`.
 #[derive(Default)]
 pub(crate) struct SpareReservations {
     /// That of the first reservation.

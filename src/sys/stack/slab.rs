@@ -27,6 +27,7 @@ use crate::sys::system::guard::{self, Guard};
 
 /// The tops of stacks are offset by up to this many cache lines. Were they all at a page's end, they
 /// would compete for the same few cache sets. Half a page leaves a shallow task within one page.
+/// It is for the benchmark row `yield-10k`.
 const OFFSET_LINES: usize = 32;
 const CACHE_LINE: usize = 64;
 

@@ -1,4 +1,4 @@
-//! A cheaper wait on the epoll that `polling` keeps.
+//! A cheaper wait on the epoll that `polling` keeps. It is for the benchmark row "a socket's round trip".
 //!
 //! A wait in `polling` takes three system calls, or five with a limit, because it sets its timer and its notifier
 //! each time. So it is used only where that precise timer matters, and any other wait is one `epoll_wait`. That

@@ -121,18 +121,18 @@ pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
 
 #[inline]
 pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
-    let room = buffer.len().min(MOST_BYTES);
-    Ok(rustix::net::recv(socket, &mut buffer[..room], RecvFlags::empty())?.0)
+    let size = buffer.len().min(MOST_BYTES);
+    Ok(rustix::net::recv(socket, &mut buffer[..size], RecvFlags::empty())?.0)
 }
 
-/// Writes as many bytes at the start of `room` as it returns.
+/// Writes as many bytes at the start of `buffer` as it returns.
 #[inline]
 pub(crate) fn receive_uninitialised(
     socket: impl AsFd,
-    room: &mut [MaybeUninit<u8>],
+    buffer: &mut [MaybeUninit<u8>],
 ) -> io::Result<usize> {
-    let size = room.len().min(MOST_BYTES);
-    let ((filled, _), _) = rustix::net::recv(socket, &mut room[..size], RecvFlags::empty())?;
+    let size = buffer.len().min(MOST_BYTES);
+    let ((filled, _), _) = rustix::net::recv(socket, &mut buffer[..size], RecvFlags::empty())?;
     Ok(filled.len())
 }
 

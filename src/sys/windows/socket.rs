@@ -101,12 +101,12 @@ pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize>
     on(socket, |mut it| io::Read::read(&mut it, buffer))
 }
 
-/// Writes as many bytes at the start of `room` as it returns.
+/// Writes as many bytes at the start of `buffer` as it returns.
 pub(crate) fn receive_uninitialised(
     socket: impl AsFd,
-    room: &mut [MaybeUninit<u8>],
+    buffer: &mut [MaybeUninit<u8>],
 ) -> io::Result<usize> {
-    on(socket, |it| it.recv(room))
+    on(socket, |it| it.recv(buffer))
 }
 
 pub(crate) fn send_vectored(socket: &impl AsFd, slices: &[IoSlice<'_>]) -> io::Result<usize> {

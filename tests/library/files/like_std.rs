@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::panic::Location;
 use std::path::Path;
 
-use super::{each_way, on_each_medium};
+use super::on_each_medium;
 use crate::support::*;
 
 mod stds {
@@ -61,10 +61,9 @@ fn compare_in(folder: &Path, stds: Story, ours: Story) -> String {
         notes.0
     };
     let expected = tell(stds);
-    let in_tasks = each_way().into_iter().map(|builder| builder.run(|| tell(ours)).unwrap());
-    for (way, notes) in in_tasks.chain([tell(ours)]).enumerate() {
+    for (way, notes) in [("in a task", turnwise::run(|| tell(ours))), ("outside", tell(ours))] {
         for (ours, stds) in notes.iter().zip(&expected) {
-            assert_eq!(ours, stds, "way {way}, in {folder:?}");
+            assert_eq!(ours, stds, "{way}, in {folder:?}");
         }
         assert_eq!(notes.len(), expected.len());
     }

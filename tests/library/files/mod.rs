@@ -28,20 +28,10 @@ fn on_each_medium() -> Vec<TempDir> {
     [on_disk()].into_iter().chain(in_memory).collect()
 }
 
-fn each_way() -> Vec<Builder> {
-    vec![
-        Builder::new(),
-        #[cfg(feature = "io-uring")]
-        Builder::new().prefer_io_uring(),
-    ]
-}
-
-/// Runs `test` in a new folder on disk, with the pool and with the ring.
+/// Runs `test` in a new folder on disk.
 #[track_caller]
 fn in_a_folder(test: impl Fn(&Path) -> io::Result<()>) {
-    for builder in each_way() {
-        check(builder, || test(on_disk().path()));
-    }
+    check(Builder::new(), || test(on_disk().path()));
 }
 
 #[cfg(unix)]

@@ -7,9 +7,9 @@ use std::{env, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use turnwise::fs::{self, File};
-use turnwise::{scope, sleep};
+use turnwise::{Builder, scope, sleep};
 
-use super::each_way;
+use super::on_disk;
 use crate::support::*;
 
 #[test]
@@ -17,7 +17,12 @@ use crate::support::*;
 fn only_the_callers_wait_and_no_call_outlives_a_cancellation() {
     let here = PathBuf::from(env::var_os("FUSE_FOLDER").unwrap());
     let server = Pid::from_raw(env::var("FUSE_SERVER").unwrap().parse().unwrap()).unwrap();
-    for builder in each_way() {
+    let builders = [
+        Builder::new(),
+        #[cfg(feature = "io-uring")]
+        Builder::new().prefer_io_uring(),
+    ];
+    for builder in builders {
         check(builder, || {
             let (path, at) = (&here.join("file"), |name| here.join(name));
             fs::write(path, "text").and_then(|()| fs::read(path))?;
@@ -43,7 +48,11 @@ fn only_the_callers_wait_and_no_call_outlives_a_cancellation() {
             sleep(100 * MILLISECOND)?;
             scope(|scope| {
                 let tasks = calls.map(|call| scope.spawn(call));
-                sleep(SECOND).map(|()| scope.cancel())?;
+                sleep(SECOND)?;
+                // The eight calls that are stuck hold up none on another file system.
+                let local = on_disk();
+                fs::write(local.path().join("file"), "soon")?;
+                scope.cancel();
                 sleep(200 * MILLISECOND)?;
                 assert_eq!(tasks.each_ref().map(|task| task.is_finished()), [false; _]);
                 drop(go_on);
