@@ -59,9 +59,8 @@ impl Builder {
         Builder(Settings { idle, ..self.0 })
     }
 
-    /// Sends the reads and writes of stream sockets through io_uring, and waits there for their accepts and
-    /// connects. A server with many busy connections then spends less on each request. Its code stays the same.
-    /// The commonest [file](crate::fs) calls go there too, in place of a thread.
+    /// Sends the reads and writes of stream sockets through io_uring. A server with many busy connections then spends
+    /// less on each request. Its code stays the same.
     ///
     /// It takes Linux 6.1. Elsewhere, or if the kernel refuses, as under Docker's default profile, the run
     /// polls its sockets as usual. The log and [`Stats::io_uring`](crate::inspect::Stats::io_uring) say which.

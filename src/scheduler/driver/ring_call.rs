@@ -89,10 +89,10 @@ impl Event for RingCall<'_, '_> {
         });
         self.in_kernel = Some((ticket, AbortOnUnwind("a call on the ring was abandoned")));
         with_task(|_, task| task.ring_call.set(Some(key.tag())));
-        // SAFETY: `call_on_ring` borrows the descriptor and the request until it returns. Before that, `delist` has got
-        // the call's result, or `in_kernel` has aborted the process. The result is this call's, because the line was vacant
-        // and so no other call has its tag.
         with_ring_calls(|calls| {
+            // SAFETY: `call_on_ring` borrows the descriptor and the request until it returns. Before that, `delist` has got
+            // the call's result, or `in_kernel` has aborted the process. The result is this call's, because the line was vacant
+            // and so no other call has its tag.
             calls.submit(|ring| unsafe { ring.queue(fd, self.request, key.tag()) })
         });
     }
