@@ -33,7 +33,7 @@ pub(crate) struct SpareBlocks {
 }
 
 impl SpareBlocks {
-    /// Room for a `T`, to be given to [`free`].
+    /// Allocates memory for a `T`, to be given to [`free`].
     #[inline]
     pub fn allocate<T>(&self) -> NonNull<T> {
         let layout = Layout::new::<T>();
@@ -105,11 +105,11 @@ pub(crate) unsafe fn free(memory: NonNull<u8>, layout: Layout, spares: Option<&S
 mod tests {
     use super::*;
 
-    /// Fills room for a `T`, frees it, and returns where it was.
+    /// Fills an allocation for a `T`, frees it, and returns where it was.
     fn cycle<T>(spares: &SpareBlocks) -> usize {
         let memory = spares.allocate::<T>();
         assert!(memory.is_aligned());
-        // SAFETY: it is room for a `T`, and is not used after the call that frees it.
+        // SAFETY: it is an allocation for a `T`, and is not used after the call that frees it.
         unsafe {
             memory.write_bytes(0xff, 1);
             free(memory.cast(), Layout::new::<T>(), Some(spares));

@@ -78,7 +78,7 @@ impl LineKey {
     }
 }
 
-/// Tells a descriptor from every other that the process has had. The default is no descriptor's.
+/// Tells a descriptor from every other that the process has had. No descriptor has the default value.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct DescriptorId(u64);
 

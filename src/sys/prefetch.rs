@@ -21,6 +21,6 @@ pub(crate) fn bytes(start: usize, len: usize) {
 pub(crate) fn counted<T>(address: usize) {
     let counts = size_of::<[usize; 2]>();
     bytes(address.wrapping_sub(counts), counts + size_of::<T>());
-    // Unless it begins with a line, it may reach into one more.
+    // Unless the value starts on a cache line, it may reach into one more.
     bytes(address.wrapping_add(size_of::<T>() - 1), 1);
 }

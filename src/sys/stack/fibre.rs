@@ -46,7 +46,7 @@ impl<In: 'static, Out: 'static, Ret: 'static> Fibre<In, Out, Ret> {
             let ((span, body), lease) = (body.into_inner(), Rc::new(()));
             let suspender = Suspender { yielder, span, _lease: lease.clone() };
             let mut value = ManuallyDrop::new(body(suspender, first));
-            // The next fibre on this stack could otherwise use it, and pass for this one.
+            // The next fibre on this stack could otherwise use the suspender, and pass for this fibre.
             if Rc::into_inner(lease).is_none() {
                 abort("a fibre's suspender has outlived it");
             }

@@ -5,8 +5,9 @@ use std::io;
 
 use super::slab::{Bounds, Owner};
 
-/// If `address` lies in the guard of a stack that is in use, says whose that is and aborts. If the system `has_told` of an
-/// overflow, any address in the stack will do. This neither allocates nor locks, and `write` must reach standard error without std's lock, which the faulting code may hold.
+/// If `address` lies in the guard of a stack that is in use, says whose that is and aborts. With `has_told`, the system
+/// has reported an overflow, so any address in the stack will do. This neither allocates nor locks, and `write` must
+/// reach standard error without std's lock, which the faulting code may hold.
 ///
 /// # Safety
 ///

@@ -41,7 +41,7 @@ impl Reservation {
 /// benchmark row `spawn-100`.
 #[derive(Default)]
 pub(crate) struct SpareReservations {
-    /// That of the first reservation.
+    /// The size class of these reservations, known from the first one.
     class: Cell<Option<ClassIndex>>,
     count: Cell<usize>,
 }

@@ -111,7 +111,7 @@ thread_local! {
     static BACKTRACE: ManuallyDrop<Cell<Option<Backtrace>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
-/// It may resume other fibres, but never another root.
+/// A root may resume other fibres, but never another root.
 pub(crate) struct Root {
     coroutine: ManuallyDrop<Coroutine<Request, Report, Infallible, Stack>>,
     last_report: Report,

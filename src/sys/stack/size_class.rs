@@ -172,7 +172,7 @@ impl SizeClass {
         self.warm.pop_front().expect("the caller has counted the warm stacks")
     }
 
-    /// Frees some of what has been retired, and then the room that it took in the lists.
+    /// Frees some of what has been retired, and then the lists' unused capacity.
     pub fn free_some(&mut self) -> Progress {
         match self.slabs.iter().position(|slab| slab.has_retired() || !slab.is_in_use()) {
             Some(index) if self.slabs[index].has_retired() => self.slabs[index].free_some_retired(),

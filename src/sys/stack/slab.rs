@@ -90,7 +90,8 @@ pub(super) struct StackSlab {
     first_blank: Cell<usize>,
     /// How many strides are promised or cut.
     cut: Cell<usize>,
-    /// Whether the latest guard was a marker. Those count against no limit, so the next can be put off.
+    /// Whether the latest guard was a marker in the page tables. Markers count against no limit, so making the next
+    /// guard can be put off.
     has_markers: Cell<bool>,
     retired: Cell<usize>,
     mapping: Mapping,
@@ -98,7 +99,7 @@ pub(super) struct StackSlab {
 }
 
 impl StackSlab {
-    /// Maps room for `count` stacks. `size` is a multiple of the page size.
+    /// Maps a slab of `count` stacks. `size` is a multiple of the page size.
     pub fn new(class: ClassIndex, size: usize, count: usize) -> io::Result<Rc<StackSlab>> {
         let len = size.checked_add(guard::SIZE).and_then(|stride| stride.checked_mul(count));
         let slab = Rc::new(StackSlab {
@@ -290,7 +291,7 @@ impl Bounds {
         }
     }
 
-    /// Says whether the stack's peak is being measured, and returns whether it was.
+    /// Sets whether the stack's peak is being measured, and returns whether it was.
     ///
     /// # Safety
     ///

@@ -1,7 +1,8 @@
 //! Descriptors that macOS's kqueue and `poll` do not report in full.
 //!
 //! Neither tells that a named pipe's last writer has gone, and both refuse some devices, such as /dev/tty.
-//! `select` knows of both. So it answers for these, and a task that waits on one also tries now and then.
+//! `select` handles both cases. So it is used for these *blind spots*, and a task that waits on one also tries now and
+//! then.
 
 use std::os::fd::RawFd;
 use std::time::Duration;

@@ -28,12 +28,12 @@ fn open_if_cached(path: &Path, flags: OFlags) -> Result<File, Errno> {
     openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED).map(File::from)
 }
 
-/// Only "no such file" is sure to be what std's call would say.
+/// `None` for any error but "no such file", the only one that std's call is sure to give too.
 fn answer<T>(result: Result<T, Errno>) -> Option<io::Result<T>> {
     matches!(result, Ok(_) | Err(Errno::NOENT)).then(|| Ok(result?))
 }
 
-/// A handle that only names the file. Its file system hears nothing of that. `None` if the file is remote.
+/// A handle that only names the file. Opening it makes no call to the file system. `None` if the file is remote.
 fn find(path: &Path, flags: OFlags) -> Option<io::Result<File>> {
     let found = answer(is_usable().then(|| open_if_cached(path, flags | OFlags::PATH))?)?;
     (!found.as_ref().is_ok_and(|file| status(file).medium == Medium::Remote)).then_some(found)
@@ -63,7 +63,7 @@ pub(crate) fn status(file: &File) -> Status {
         .or_else(|_| rustix::fs::fstat(file).map(|it| (it.st_mode, it.st_dev, it.st_size as u64)));
     match found {
         Ok((mode, ..)) if is_stream(mode) => Status { medium: Medium::Stream, size: 0 },
-        // Its name lies in memory, but its bytes do not.
+        // A block device's name lies in memory, but its bytes do not.
         Ok((mode, ..)) if mode & libc::S_IFMT == libc::S_IFBLK => {
             Status { medium: Medium::Disk, size: 0 }
         }

@@ -151,7 +151,7 @@ fn is_group_running(id: u32) -> bool {
         // SAFETY: the call takes no pointer.
         (unsafe { libc::getpgid(pid) }) == id as libc::pid_t && runs(state())
     };
-    // With no way to tell, the group gets its whole grace.
+    // With no way to tell, the group gets its whole grace period.
     let Ok(entries) = std::fs::read_dir("/proc") else { return true };
     entries
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())

@@ -33,7 +33,7 @@ pub(crate) fn find_chosen_streams(command: &mut Command) -> io::Result<[Option<b
         move || if is_on_in_child.load(Relaxed) { tell_streams(pipe, pipe_id) } else { Ok(()) };
     // SAFETY: the hook reads an atomic, and calls `fstat`, `write` and `_exit`. It neither allocates nor locks.
     unsafe { command.pre_exec(hook) };
-    // If one cannot start, nor can the real child, which then gives the error.
+    // If these cannot start, nor can the real child, which then gives the error.
     let _ = (command.spawn().and_then(|mut child| child.wait()), command.output());
     is_on.store(false, Relaxed);
 

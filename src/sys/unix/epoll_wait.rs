@@ -52,7 +52,7 @@ impl Found {
         }
     }
 
-    /// The notifier and `polling`'s timer may be among them, under keys that no descriptor has.
+    /// The notifier and `polling`'s timer may be among the events, under keys that no descriptor has.
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = Event> {
         let direct = self.direct.iter().map(|&epoll::Event { flags, data }| {

@@ -30,7 +30,7 @@ impl SystemSettings {
 }
 
 impl OpenSettings {
-    /// A file that is made gets no more than these.
+    /// A new file gets at most these permissions.
     pub fn with_permissions(mut self, permissions: &Permissions) -> OpenSettings {
         self.system.mode = permissions.mode();
         self

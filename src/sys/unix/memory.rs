@@ -1,4 +1,4 @@
-//! Anonymous memory, which takes no room until it is touched.
+//! Anonymous memory, whose pages cost nothing until they are touched.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -114,7 +114,7 @@ pub(in crate::sys) unsafe fn discard(range: Range<usize>) {
     let _ = unsafe { map(pages.start, pages.len(), libc::MAP_FIXED) };
 }
 
-/// For the stack that the caller runs on.
+/// Zeroes part of the stack that the caller runs on.
 pub(in crate::sys) use discard as zero;
 
 pub(crate) fn page_size() -> usize {

@@ -15,8 +15,8 @@ use super::poller::Poller;
 use super::request::Request;
 use crate::panics::abort;
 
-/// When the queue of calls is full it is submitted early, and the kernel keeps the completions that do not fit
-/// in theirs. So these limit nothing.
+/// The sizes of the two queues. They limit nothing: a full queue of calls is submitted early, and the kernel keeps any
+/// completions that do not fit.
 const CALLS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
 
@@ -61,10 +61,10 @@ impl Ring {
         builder.setup_single_issuer().setup_defer_taskrun().setup_submit_all();
         let inner = builder.setup_cqsize(completions).build(calls)?;
         let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
-        // Otherwise `top` would count the rest of an idle server as time spent waiting for a disk.
+        // Otherwise `top` would count a server's idle time as time spent waiting for a disk.
         flags.set(EnterFlags::NO_IOWAIT, inner.params().is_feature_no_iowait());
         let mut ring = Ring { inner, poller, is_watching_poller: false, flags };
-        // A filter may allow the setup and refuse this.
+        // A filter may allow the setup and refuse `enter`.
         ring.enter(Some(Duration::ZERO)).map(|()| ring)
     }
 
@@ -125,7 +125,7 @@ impl Ring {
         unsafe { self.push(&opcode::AsyncCancel::new(tag.into()).build().user_data(CANCEL)) };
     }
 
-    /// Queues a request that ends a wait once the poller has events, unless there is one.
+    /// Queues a request that ends a wait once the poller has events, unless one is pending.
     pub fn watch_poller(&mut self) {
         if !mem::replace(&mut self.is_watching_poller, true) {
             let call = opcode::PollAdd::new(Fd(self.poller), libc::POLLIN as u32).build();

@@ -19,7 +19,7 @@ cfg_if::cfg_if! {
 }
 
 pub(crate) const HAS_BLIND_SPOTS: bool = cfg!(target_os = "macos");
-/// So nothing need be kept of a shutdown here.
+/// The system reports a socket's shutdown, so it need not be recorded here.
 pub(crate) const REPORTS_SHUTDOWN: bool = true;
 
 pub(crate) fn note_shutdown(_: descriptor::RawFd, _: std::net::Shutdown) {}

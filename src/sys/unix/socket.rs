@@ -87,8 +87,8 @@ pub(crate) fn connect_outcome(stream: &TcpStream) -> io::Result<()> {
     if stream.peer_addr().is_ok() {
         return Ok(());
     }
-    // The peer may have answered, spoken and reset the connection since the caller's last turn. A peek then
-    // finds its words, and leaves the reset for the read after them. Otherwise it gives the socket's error.
+    // The peer may have accepted, sent data and reset the connection since the caller's last turn. A peek then finds
+    // the data, and leaves the reset for a later read. Otherwise it gives the socket's error.
     match peek(stream, &mut [0]) {
         Err(error) if error.kind() == io::ErrorKind::NotConnected => {
             Err(stream.take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
@@ -111,7 +111,7 @@ pub(crate) fn unix_address(address: &SocketAddr) -> io::Result<SockAddr> {
     SockAddr::unix(address.as_pathname().unwrap_or(OsStr::from_bytes(b"").as_ref()))
 }
 
-/// This and [`receive`] go through rustix, which on Linux puts the system call in line. The way through std and
+/// This and [`receive`] go through rustix, which on Linux inlines the system call. The way through std and
 /// libc has several calls, each on another page of code.
 #[inline]
 pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {

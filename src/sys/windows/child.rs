@@ -1,4 +1,4 @@
-//! Starting a child in a job, killing all of that, and learning that a child has exited.
+//! Starting a child in a job object, killing all its processes, and learning that a child has exited.
 
 use std::os::windows::io::{AsHandle, AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
@@ -35,12 +35,12 @@ impl Placement {
     }
 }
 
-/// A child, and all that it starts: a job.
+/// A child, and all that it starts: a job object.
 #[derive(Clone)]
 pub(crate) struct Group(Arc<OwnedHandle>);
 
 impl Group {
-    /// The child is held until it is in the job, so that none of its own children can miss that.
+    /// The child is suspended until it is in the job object, so that its own children are in it too.
     pub fn start(command: &mut Command, placement: Placement) -> io::Result<(Child, Group)> {
         // SAFETY: the call is given no pointer, and a handle that it gives has no other owner.
         let job = unsafe {
@@ -68,7 +68,7 @@ impl Group {
         check(unsafe { TerminateJobObject(self.0.as_raw_handle(), 1) })
     }
 
-    /// Whether any process of the group has yet to exit. With no way to tell, the group gets its whole grace.
+    /// Whether any process of the group has yet to exit. With no way to tell, the group gets its whole grace period.
     pub fn is_running(&self) -> bool {
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         let (job, size) = (self.0.as_raw_handle(), size_of_val(&counts) as u32);
@@ -91,8 +91,8 @@ fn enter(job: &OwnedHandle, child: &Child, resumes: bool) -> io::Result<()> {
     }
 }
 
-/// Whether stdin, stdout and stderr were chosen. Nothing tells here, so the input is left alone, and the outputs count as
-/// not chosen.
+/// Whether stdin, stdout and stderr were chosen. Windows cannot tell, so the input is left alone, and the outputs count
+/// as not chosen.
 pub(crate) fn find_chosen_streams(_: &mut Command) -> io::Result<[Option<bool>; 3]> {
     Ok([None, Some(false), Some(false)])
 }

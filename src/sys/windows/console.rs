@@ -13,7 +13,7 @@ use crate::sys::lock;
 enum State {
     Idle,
     Reading,
-    /// No bytes mean the end, which is given once.
+    /// An empty result means the end of the input, which is given once.
     Done(io::Result<VecDeque<u8>>),
 }
 

@@ -15,7 +15,7 @@ use super::write_behind::WriteBehind;
 use super::{console, pipe, socket};
 pub(crate) use crate::sys::Direction;
 
-/// It and the next two are `pub` for the sake of sealed traits, but users have no path to them.
+/// This type and the next two are `pub` for the sake of sealed traits, but users have no path to them.
 #[derive(Clone, Copy, Debug)]
 pub enum RawFd {
     Socket(RawSocket),

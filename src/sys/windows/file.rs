@@ -35,7 +35,7 @@ impl SystemSettings {
 }
 
 impl OpenSettings {
-    /// A new file has its folder's.
+    /// A new file gets its folder's permissions.
     pub fn with_permissions(self, _: &Permissions) -> OpenSettings {
         self
     }
@@ -57,7 +57,7 @@ pub(crate) fn would_open_wait(_: &Path, _: &io::Error) -> bool {
     false
 }
 
-/// No call here depends on them.
+/// No call on Windows depends on the flags.
 pub(crate) fn settle_flags(_: &File, _: bool) -> Flags {
     Flags::default()
 }

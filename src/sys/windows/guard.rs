@@ -26,7 +26,8 @@ const FOR_HANDLER: usize = 20 << 10;
 
 const GUARD_PAGES: usize = 2 * PAGE + FOR_HANDLER;
 
-/// It holds the header and the first frames, which are written before Windows knows of the stack.
+/// How much is committed at first. It holds the header and the first frames, which are written before Windows knows of
+/// the stack.
 const AT_FIRST: usize = 2 * PAGE;
 
 pub(crate) struct Guard;

@@ -13,7 +13,8 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 use super::standard::write_error;
 use crate::sys::stack::overflow::abort_if_overflowed;
 
-/// The handler needs none. It runs on the stack that has overflowed, in the pages that its guard has kept.
+/// The handler needs no stack of its own. It runs on the stack that has overflowed, in the pages that its guard has
+/// kept.
 pub(crate) struct HandlerStack;
 
 /// Installs the handler, once for the process. It comes before std's, which would blame the thread.

@@ -18,7 +18,7 @@ use crate::sys::{lock, plain_wait};
 pub(crate) const HAS_BLIND_SPOTS: bool = false;
 pub(crate) const REPORTS_SHUTDOWN: bool = false;
 
-/// For so long after any news the thread only yields, as the shortest sleep may take 16 ms.
+/// For this long after any event the thread only yields, as the shortest sleep may take 16 ms.
 const EAGER: Duration = Duration::from_micros(200);
 
 /// Every pipe is served in this way, so it must not wait as long as the back-off would.
@@ -160,7 +160,7 @@ impl Selector {
         Ok(())
     }
 
-    /// Adds those of the others that are ready. Returns when to look again, if there are any.
+    /// Adds the ready ones among `others` to `ready`. Returns when to look again, if there is a need to.
     fn look(&self, ready: &mut Vec<Event>) -> Option<Duration> {
         let mut others = lock(&self.others);
         for (&key, &(fd, wanted)) in &others.watched {
@@ -213,6 +213,6 @@ impl Drop for Selector {
 
 pub(super) fn as_socket(fd: BorrowedFd<'_>) -> Option<BorrowedSocket<'_>> {
     let RawFd::Socket(socket) = fd.as_raw_fd() else { return None };
-    // SAFETY: it is borrowed for as long.
+    // SAFETY: the result is borrowed for as long as `fd` is.
     Some(unsafe { BorrowedSocket::borrow_raw(socket) })
 }

@@ -20,7 +20,7 @@ pub(crate) const SIGINT: c_int = CTRL_C_EVENT as c_int;
 pub(crate) const SIGQUIT: c_int = CTRL_BREAK_EVENT as c_int;
 pub(crate) const SIGTERM: c_int = CTRL_CLOSE_EVENT as c_int;
 
-/// Two sockets that are connected to each other. Any other program that calls in the meantime is turned away.
+/// Two sockets that are connected to each other. Any other program that connects in the meantime is turned away.
 pub(crate) fn stream_pair() -> io::Result<(Stream, Stream)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let near = Stream::connect(listener.local_addr()?)?;
@@ -53,7 +53,7 @@ extern "system" fn handle(event: u32) -> BOOL {
         return false.into();
     };
     actions.iter().filter_map(Weak::upgrade).for_each(|action| action());
-    // After these the process ends as soon as the handler returns, or else some seconds later.
+    // After a close or a shutdown, the process ends as soon as the handler returns, or else some seconds later.
     if signal == SIGTERM {
         thread::sleep(Duration::MAX);
     }

@@ -82,7 +82,8 @@ pub(crate) fn connect_outcome(stream: &TcpStream) -> io::Result<()> {
     }
 }
 
-/// Windows lets a listener have such a port anyway. Its SO_REUSEADDR would let one take a port that is in use.
+/// Windows lets a listener have a port that old connections linger on anyway. Its SO_REUSEADDR would let one take a
+/// port that is in use.
 pub(crate) fn allow_rebinding(_: &Socket) -> io::Result<()> {
     Ok(())
 }
@@ -162,7 +163,7 @@ fn only(socket: RawSocket) -> FD_SET {
 
 /// Leaves in the sets those that can be read, that can be written, and that have failed to connect or have urgent data.
 fn select_among(sets: [Option<&mut FD_SET>; 3], limit: Option<Duration>) -> io::Result<bool> {
-    // The caller asks again.
+    // A wait lasts a day at most. The caller then asks again.
     let limit = limit.unwrap_or(Duration::MAX).min(Duration::from_secs(24 * 60 * 60));
     let micros = limit.as_nanos().div_ceil(1000);
     let limit =

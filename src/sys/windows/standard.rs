@@ -20,7 +20,7 @@ pub(crate) const WRITES_BEHIND: bool = true;
 enum Kind {
     Console,
     Pipe(OwnedHandle),
-    /// NUL is one too.
+    /// NUL counts as a file.
     File(File),
     Closed,
 }
