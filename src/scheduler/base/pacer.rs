@@ -27,7 +27,7 @@ pub struct Pacer {
     /// The tick of the last poll.
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
-    /// The budget that was left at the last [`Pacer::is_turn_long`], and the tick of that turn's first.
+    /// The budget left at the last call of [`Pacer::is_turn_long`], and the tick of the first call in that turn.
     computing: Cell<(u8, u64)>,
 }
 

@@ -14,7 +14,7 @@ const NONE: u32 = u32::MAX;
 /// Stands in `previous` once an entry has been served.
 const SERVED: u32 = u32::MAX - 1;
 
-/// A queue that has had more entries than this frees their room when its last one is removed.
+/// A queue that has had more entries than this frees their memory when its last one is removed.
 const KEPT: usize = 256;
 
 struct Entry<T> {
@@ -102,7 +102,7 @@ impl<T> Queue<T> {
         self.entries.get_mut(self.first as usize)?.value.as_mut()
     }
 
-    /// Those in line, longest first.
+    /// The entries in line, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         let at = |index: u32| self.entries.get(index as usize);
         std::iter::successors(at(self.first), move |entry| at(entry.next))

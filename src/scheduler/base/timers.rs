@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use crate::steps::{self, Progress};
 
-/// How late a timer in a crowd may be. Waking the thread costs as much as firing a hundred timers, so this is for the
-/// row `timers-1k`.
+/// How late a timer may be when several are due close together. Waking the thread costs as much as firing a hundred
+/// timers, so this is for the row `timers-1k`.
 const SLACK: Duration = Duration::from_millis(1);
 
 /// The thread may wake in vain for an unsorted timer that has gone, but only after being idle for this long.
@@ -29,7 +29,7 @@ pub fn later(start: Instant, duration: Duration) -> Instant {
     start.checked_add(duration.min(LONGEST)).unwrap_or(start)
 }
 
-/// Names one timer, and none that is set soon after it has gone.
+/// Names one timer. It does not match a timer that takes the same place soon afterwards.
 #[derive(Clone, Copy)]
 pub struct TimerKey {
     place: u32,
@@ -59,7 +59,7 @@ struct Heap<A> {
     entries: Vec<Entry>,
     /// How many entries at the front are in heap order.
     sorted: usize,
-    /// None of the others is earlier than this.
+    /// No unsorted entry is earlier than this.
     unsorted_from: Instant,
     /// A `Slab` would do, but it copies each action through memory, which stalls the processor.
     places: Vec<Place<A>>,
@@ -125,7 +125,7 @@ impl<A> Timers<A> {
         let (place, index, serial) = (heap.vacant, heap.entries.len(), heap.last_serial + 1);
         heap.last_serial = serial;
         heap.vacant = mem::replace(&mut heap.places[place].index, index);
-        // What comes out is `None`, so forgetting it spares a test.
+        // The old action is `None`, so forgetting it saves the check that a drop makes.
         mem::forget(heap.places[place].action.replace(ManuallyDrop::into_inner(action)));
         if index == heap.sorted || at < heap.unsorted_from {
             heap.unsorted_from = at;

@@ -42,7 +42,7 @@ pub struct Search {
     number: u32,
     /// The numbers of the waits that began since the last search. A cycle of older ones has been logged.
     new_waits: RangeInclusive<u64>,
-    /// By slot. Groups keep their own marks.
+    /// The tasks' marks, by slot. Groups keep their own marks.
     marks: Vec<u32>,
     /// The slot to start from when the path is empty.
     next_start: usize,
@@ -55,7 +55,7 @@ pub struct Search {
 impl Search {
     pub fn new(new_waits: RangeInclusive<u64>, table: &Table) -> Search {
         static SEARCHES: AtomicU32 = AtomicU32::new(0);
-        // Zero is the number on what no search has marked.
+        // Zero is kept for groups that no search has marked.
         let number = SEARCHES.fetch_add(1, Relaxed).wrapping_add(1).max(1);
         let marks = vec![UNSEEN; table.slots()];
         Search {

@@ -18,7 +18,7 @@ pub(super) const LISTED: usize = 4;
 pub struct Dump {
     /// By scheduler, and then in order of spawning.
     pub tasks: Vec<TaskDump>,
-    /// One for a plain run.
+    /// The schedulers that the dump covers. A plain run has one.
     pub schedulers: Vec<SchedulerDump>,
     /// As [`Stats::queued`](crate::inspect::Stats::queued).
     pub queued: usize,
@@ -77,7 +77,7 @@ pub struct TaskDump {
 pub struct ScopeDump {
     /// The task that called [`scope`](crate::scope).
     pub owner: Identity,
-    /// That call.
+    /// Where it made that call.
     pub opened_at: &'static Location<'static>,
 }
 

@@ -33,7 +33,7 @@ pub struct Stats {
     pub io_uring: bool,
     /// How many schedulers have been counted.
     pub schedulers: usize,
-    /// Work from [`Handle::spawn`](crate::runtime::Handle::spawn) that is not a task yet.
+    /// Tasks sent by [`Handle::spawn`](crate::runtime::Handle::spawn) that no scheduler has taken yet.
     pub queued: usize,
 }
 

@@ -15,8 +15,8 @@ const SMALL_FUTURE: usize = 192;
 #[derive(Default)]
 #[repr(C)]
 pub struct Body {
-    /// A task that never pauses on a stack keeps no room for one. Once made, the room stays with the record.
-    /// It is borrowed while the root runs.
+    /// The box is allocated when the task first pauses on a stack, and then stays with the record. The cell is borrowed
+    /// while the root runs.
     root: OnceCell<Box<RefCell<Option<Root>>>>,
     job: Cell<Option<Job>>,
     /// A closure is sure to get its stack. A future's poll asks for one when its turn comes.
@@ -67,7 +67,7 @@ impl Body {
         self.root.get()?.try_borrow_mut().ok()?.as_mut().map(work)
     }
 
-    /// Of a living task: whether it is having its turn.
+    /// Whether the task, which must be alive, is having its turn.
     pub fn is_running(&self) -> bool {
         !self.has_job() && self.with_root(|_| ()).is_none()
     }

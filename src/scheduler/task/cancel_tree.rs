@@ -25,7 +25,7 @@ pub enum NodeKind {
     Coroutine,
     /// It has a timer until it expires.
     Timeout,
-    /// A witness, or a shield that no longer holds.
+    /// A node with no rule of its own: that of `Region::witness`, or a shield that no longer holds.
     #[default]
     Plain,
 }
@@ -69,8 +69,8 @@ impl Link {
     #[inline]
     pub fn get(&self) -> Option<Rc<Node>> {
         let node = self.0.take();
-        // What comes out is the `None` that `take` left, so forgetting it spares a test. That is for the benchmark row
-        // "coroutine resume".
+        // The old value is the `None` that `take` left, so forgetting it saves a drop's check. That is for the
+        // benchmark row "coroutine resume".
         std::mem::forget(self.0.replace(node.clone()));
         node
     }

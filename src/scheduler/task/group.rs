@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 use super::identity::Slot;
 use crate::scheduler::base::{Key, Queue};
 
-/// The task that took a lock may end while its guard lives on, and its slot may be reused. The id tells.
+/// The task that took a lock may end while its guard lives on, and its slot may be reused. The id tells the two tasks
+/// apart.
 #[derive(Clone, Copy)]
 pub struct Member {
     pub slot: Slot,

@@ -19,11 +19,14 @@ use crate::sys::sync::atomic::{AtomicU8, AtomicU64, Ordering, fence};
 /// What another thread can ask of a scheduler. The dispatcher carries it out, on its own thread.
 pub enum Mail {
     Wake(Token),
-    /// A future has let go of this timer elsewhere. If it was reset there, someone still waits, so the waker is called.
+    /// A future has let go of this timer on another thread. If it was reset there, someone still waits, so the waker is
+    /// called.
     FireTimer(TimerKey, Instant),
-    /// A future no longer watches this line here. By now another may, so the waker is called and not just dropped.
+    /// A future no longer watches this line here. Another future may watch it by now, so the waker is called and not
+    /// just dropped.
     WakeWatcher(LineKey),
-    /// Something in the backlog has changed. The dispatcher looks there whenever it has read its mail.
+    /// Something has changed in the backlog, where sent tasks wait. The dispatcher looks there whenever it has read its
+    /// mail.
     Look,
     Cancel(Member),
     ShutDown,

@@ -50,7 +50,7 @@ struct Extras {
     joiners: RefCell<Queue<Token>>,
     /// The waker of the future that the task's handle has become.
     awaiter: Cell<Option<KeptWaker>>,
-    /// For a future, unless it is the default.
+    /// The stack size of a future's polls, unless it is the default.
     stack_size: Cell<Option<usize>>,
     membership: RefCell<Option<Membership>>,
     locals: RefCell<Vec<Local>>,

@@ -20,7 +20,7 @@ pub struct ScopeState {
     groups: [Rc<Group>; 2],
     /// The owner's token, while it waits for a group to become empty.
     waiter: Cell<Option<Token>>,
-    /// In the order in which they were caught.
+    /// The panics, in the order in which they were caught.
     panics: RefCell<Vec<CaughtPanic>>,
     owner: Identity,
     is_owner_daemon: bool,

@@ -92,7 +92,7 @@ impl Stacks {
         self.spare_root.try_borrow().is_ok_and(|root| root.is_some())
     }
 
-    /// Notes that no stack could be had, and returns whether that is news.
+    /// Notes that no stack could be had, and returns whether this is the first time.
     pub fn is_first_shortage(&self) -> bool {
         !self.has_been_short.replace(true)
     }

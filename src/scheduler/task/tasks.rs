@@ -206,7 +206,7 @@ impl Tasks {
         self.run_list.borrow_mut().swap(0, index);
     }
 
-    /// Lets the tasks from index `woken` of the run list on go before any that has yielded among the `recent` ones ahead.
+    /// Moves the tasks from index `woken` onwards ahead of any that has yielded among the `recent` tasks before them.
     /// No task is overtaken twice before its turn.
     pub fn overtake_yielded(&self, woken: usize, recent: usize) {
         let has_yielded =

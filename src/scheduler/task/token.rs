@@ -37,7 +37,7 @@ impl Reason {
     pub const TIMED_OUT: Reason = Reason(u32::MAX - 2);
     pub const CANCELLED: Reason = Reason(u32::MAX - 3);
 
-    /// With any more, a member's reason could equal one of those above.
+    /// With more members than this, a member's reason could equal one of the constants above.
     pub(in crate::scheduler) const MOST_MEMBERS: usize = (!IN_LIST >> ARM_BITS) as usize;
 
     #[inline]
@@ -82,7 +82,7 @@ impl Token {
         Token { number, slot_and_reason: slot.index() as u64 | u64::from(reason.0) << 32 }
     }
 
-    /// For whoever has been told the wait's number in place of a token.
+    /// Makes a token from a wait's number, for a caller that has only the number.
     #[inline]
     pub(in crate::scheduler) fn of_wait(number: u64, slot: Slot) -> Token {
         Token::new(number, slot, Reason::EVENT)

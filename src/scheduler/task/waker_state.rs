@@ -38,13 +38,13 @@ impl WakerFlag {
         self.0.load(Relaxed) != 0 && self.0.swap(0, Acquire) == SET
     }
 
-    /// False if it is set already.
+    /// Stores the number of the owner's wait. False if the flag is set already.
     #[inline]
     pub fn begin_wait(&self, wait: u64) -> bool {
         self.0.compare_exchange(0, wait << 1, AcqRel, Acquire).is_ok()
     }
 
-    /// If it is set, it stays so.
+    /// Clears the wait's number. A flag that is set stays set.
     #[inline]
     pub fn end_wait(&self) {
         if self.0.load(Relaxed) > SET {

@@ -1,4 +1,4 @@
-//! The watchdog's thread, and how a scheduler shows it that it is not stuck.
+//! The watchdog's thread, and how a scheduler signals that it is not stuck.
 
 use std::cell::{Cell, OnceCell};
 use std::io;
@@ -22,7 +22,8 @@ static WATCHDOG: Mutex<Watchdog> =
 struct Watchdog {
     thread: Option<Thread>,
     watched: Vec<Watched>,
-    /// The count of forks when the others were last used. A forked child has neither the thread nor the schedulers.
+    /// The count of forks when the other fields were last used. A forked child has neither the thread nor the
+    /// schedulers.
     forks: u32,
 }
 
@@ -47,7 +48,7 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// Has a new scheduler watched, if `watching` says so. Its run must call [`Heartbeat::end`].
+    /// Starts watching a new scheduler, if `watching` says so. Its run must call [`Heartbeat::end`].
     pub fn start(&self, watching: &Watching, table: &Table) -> io::Result<()> {
         match *watching {
             Watching::After(threshold) => return self.watch(threshold, watching, table),
@@ -58,8 +59,8 @@ impl Heartbeat {
         Ok(())
     }
 
-    /// Has the scheduler watched from now on, unless `watching` says otherwise. Nobody has asked for that, so it is no
-    /// error if there is no thread for it.
+    /// Starts watching the scheduler, unless `watching` says otherwise. The user has not asked for this, so it is no
+    /// error if the thread cannot start.
     pub fn start_by_default(&self, watching: &Watching, table: &Table) {
         if *watching == Watching::ByDefault && self.signs.get().is_none() {
             let _ = self.watch(DEFAULT_THRESHOLD, watching, table);
@@ -158,7 +159,8 @@ fn keep_watch() {
         let is_needed = with_watchdog(|watchdog| {
             for watched in watchdog.watched.iter_mut().filter(|watched| !watched.forget_if_idle()) {
                 #[allow(unsafe_code)]
-                // SAFETY: the scheduler is still listed, so it has not called `end`. That and `unseen` wait for the lock.
+                // SAFETY: the scheduler is still listed, so it has not called `end`. Both `end` and `unseen` wait for
+                // the lock.
                 reports.extend(unsafe { watched.look() });
                 pause = pause.into_iter().chain([watched.period()]).min();
             }

@@ -54,7 +54,7 @@ impl Look {
     }
 }
 
-/// Looks that have all found the same pulse and the same task.
+/// A series of looks that have all found the same pulse and the same task.
 struct Stall {
     first: Look,
     last: Look,
