@@ -4,10 +4,10 @@ use std::time::Duration;
 
 const SHORTEST: Duration = Duration::from_micros(200);
 
-/// This is also the most that news can be noticed late.
+/// A change is noticed at most this late.
 const LONGEST: Duration = Duration::from_millis(50);
 
-/// The next pause of someone who has been trying for so long. So the pauses grow by half each time.
+/// The next pause, after trying for `waited`. The pauses grow by half each time.
 pub(crate) fn pause_after(waited: Duration) -> Duration {
     (waited / 2).clamp(SHORTEST, LONGEST)
 }

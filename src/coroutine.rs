@@ -239,8 +239,8 @@ impl<In, Out> Yielder<In, Out> {
     /// # Errors
     ///
     /// [Cancellation](crate#cancellation) once the coroutine has been dropped, even in a shield, and
-    /// while the body unwinds. If it was resumed during another panic, its own cannot be told from that
-    /// one: it then suspends, and the thread counts as panicking until it has unwound.
+    /// while the body unwinds. If the coroutine was resumed during another panic, a panic of its own cannot be told
+    /// from that one. It then suspends, and the thread counts as panicking until it has unwound.
     ///
     /// # Panics
     ///

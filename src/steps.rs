@@ -29,7 +29,7 @@ impl Progress {
     }
 }
 
-/// Room that a list may keep however empty it is, in bytes. Ordinary use then allocates nothing.
+/// Capacity that a list may keep however empty it is, in bytes. Ordinary use then allocates nothing.
 const KEPT: usize = 16 << 10;
 
 /// The most bytes that one step frees. The system takes a fraction of a millisecond for them.
@@ -75,7 +75,7 @@ fn is_sparse<L: List>(list: &L) -> bool {
         && list.len() < list.capacity() / 4
 }
 
-/// Frees a little of the room in a sparse list.
+/// Frees a little of a sparse list's capacity.
 pub(crate) fn shrink<L: List>(list: &mut L) -> Progress {
     if !is_sparse(list) {
         return Progress::Done;
@@ -85,7 +85,7 @@ pub(crate) fn shrink<L: List>(list: &mut L) -> Progress {
     Progress::More
 }
 
-/// Call this after each removal from a list that no upkeep visits. Its room then follows its length,
+/// Call this after each removal from a list that no upkeep visits. Its capacity then follows its length,
 /// at a constant cost for each item on average.
 #[inline]
 pub(crate) fn halve_if_sparse(list: &mut impl List) {

@@ -20,9 +20,9 @@ struct State<T> {
     capacity: usize,
     /// How many ends each side has.
     ends: [usize; 2],
-    /// Each with the value that it offers.
+    /// Waiting senders, each with the value that it offers.
     senders: Waiters<Option<T>>,
-    /// Each with room for a value.
+    /// Waiting receivers, each with a place for a value.
     receivers: Waiters<Option<T>>,
 }
 

@@ -46,11 +46,10 @@ impl Side {
     }
 }
 
-/// For a waiter that has been served and runs again, while others on its side have been served too but are
-/// yet to run, and its next call would succeed.
+/// Makes a waiter that has just been served yield before its next call.
 ///
-/// It lets them go before its next call. Otherwise the same task would be the first to run after every
-/// wait, and would use the whole buffer each time.
+/// Call this if that call would succeed, while others on its side have been served but have not run yet. Otherwise the
+/// same task would be the first to run after every wait, and would use the whole buffer each time.
 fn let_others_go_first() {
     crate::scheduler::yield_at_next_call();
 }

@@ -76,14 +76,14 @@ impl<S> Io<S> {
     }
 }
 
-/// Takes its waker back when it is dropped. One that stayed would count as a wait, and so hide a deadlock.
+/// Takes its waker back when it is dropped. A waker that stayed would count as a wait, and so hide a deadlock.
 struct Call<'a, S> {
     io: &'a mut Io<S>,
     direction: Direction,
 }
 
 impl<S> Call<'_, S> {
-    /// A closure that named the field would capture only that.
+    /// Makes a closure capture the whole `Call`. Naming the field would capture only the field.
     fn io(&mut self) -> &mut Io<S> {
         self.io
     }

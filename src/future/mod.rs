@@ -1,4 +1,4 @@
-//! Async code as a guest of the dispatcher: futures as tasks, with our timers and our streams.
+//! Async code on this scheduler: futures as tasks, with our timers and our streams.
 //!
 //! ```
 //! use std::time::Duration;

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 use crate::sys::lock;
 use crate::task;
 
-/// At most one call at a time. Dropping this lets the call run on, and drops its result.
+/// Holds at most one call at a time. Dropping this lets the call run on, and drops its result.
 pub(super) struct HelperCall<T>(Option<Arc<Mutex<State<T>>>>);
 
 enum State<T> {

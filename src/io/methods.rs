@@ -35,7 +35,8 @@ macro_rules! compound_calls {
     (Write) => {
         $crate::io::methods::compound_calls!(write_fmt(std::fmt::Arguments<'_>) -> (););
 
-        /// One write nearly always does it, and that needs no bookkeeping. This is for the benchmark row `serve-1500`.
+        /// One write is nearly always enough, and needs no record of the caller's line. This is for the benchmark row
+        /// `serve-1500`.
         #[inline]
         #[track_caller]
         fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
@@ -104,8 +105,8 @@ macro_rules! standard_stream {
     };
 }
 
-/// `Debug` and the descriptor traits of the std type inside, which is a `Socket` or has a `Handle`. It expects the two
-/// `From`s of the owned descriptor.
+/// Forwards `Debug` and the descriptor traits to the std type inside. `$family` is `Socket` or `Handle`. The type must
+/// convert to and from the owned descriptor.
 macro_rules! descriptor_traits {
     ($name:ident, $family:ident) => {
         $crate::sys::descriptor::lent_traits!($family, $name, |this| this.source.get());

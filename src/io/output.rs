@@ -33,7 +33,7 @@ pub(super) struct Output {
     one_call: shared::Mutex<()>,
 }
 
-/// Whose a lock is.
+/// The task or thread that owns a lock.
 #[derive(Clone, Copy)]
 pub(super) struct Writer {
     thread: usize,
@@ -45,7 +45,7 @@ impl Writer {
         Writer { thread: thread_address(), task: scheduler::task_identity().map(|task| task.id) }
     }
 
-    /// A thread and its tasks cannot wait for each other, so they share.
+    /// A thread and its tasks cannot wait for each other, so they share a lock.
     fn shares_with(self, other: Writer) -> bool {
         self.thread == other.thread && self.task.zip(other.task).is_none_or(|(one, two)| one == two)
     }

@@ -97,7 +97,8 @@ impl Waits {
 
     /// Tries `call`, and if it would block, has the task woken when the line is ready.
     ///
-    /// With `would_block`, a line that the poller watches already is left to it with no try, but only once.
+    /// `would_block` predicts that the try would fail. If the poller watches the line already, the try is then skipped,
+    /// but only once.
     #[inline]
     pub(super) fn poll_call<R>(
         &mut self,

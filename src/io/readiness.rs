@@ -1,4 +1,4 @@
-//! Waits on a descriptor that are no plain read or write: for being ready, and for a call that someone else has written.
+//! Waiting for a descriptor to be ready, and retrying a call that the user or a layer such as TLS supplies.
 
 use std::io;
 

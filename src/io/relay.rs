@@ -112,7 +112,7 @@ impl Relay {
         }
     }
 
-    /// No bytes stand for the end.
+    /// Writes all of `bytes`. An empty slice means the end, and half-closes `to`.
     fn deliver<'a, To: HalfClose>(&self, mut bytes: &[u8], mut to: &'a To) -> io::Result<()>
     where
         &'a To: Write,
@@ -129,7 +129,7 @@ impl Relay {
         self.unless_idle(|| to.flush())
     }
 
-    /// The last one to end fails if a write has, which stops a direction that only discards.
+    /// If a write has failed, the last direction to end fails too. That cancels a direction that is only discarding.
     fn end_direction(&self) -> io::Result<()> {
         self.running.update(|running| running - 1);
         let is_over = self.running.get() == 0 && self.failed_write.borrow().is_some();

@@ -91,7 +91,7 @@ fn readers() -> &'static shared::Mutex<()> {
     READERS.get(|| shared::Mutex::new(()))
 }
 
-/// The turn of one reader.
+/// The readers' lock and the unread input, held by one reader.
 struct Held {
     unread: Unread,
     _guard: shared::MutexGuard<'static, ()>,

@@ -17,7 +17,7 @@ use crate::{shield, task};
 /// How much one polled write takes. It is what a pipe holds on Linux.
 const MOST_COPIED: usize = 64 << 10;
 
-/// A run that is ending cancels each new task. A helper that a shielded caller starts then must write all the same.
+/// A run that is ending cancels each new task. This shields the helper's write if its caller was not cancelled.
 fn despite_shutdown<T>(write: impl FnOnce() -> T) -> impl FnOnce() -> T {
     let is_wanted = !is_caller_cancelled();
     move || if is_wanted && is_caller_cancelled() { shield(write) } else { write() }

@@ -48,7 +48,7 @@ impl Spans {
             while let Some(Floor(Some((id, _)))) = &current() {
                 let is_repeat = ids.last() == Some(id);
                 ids.push(subscriber.clone_span(id));
-                // After a panic, a span that is still current may never be left. So it is tried only twice.
+                // After a panic, a span that is still current may never be left. So leaving it is tried only twice.
                 match is_repeat {
                     true => subscriber.exit(id),
                     false => ignore_panic(|| subscriber.exit(id)),

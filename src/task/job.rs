@@ -43,7 +43,7 @@ pub(crate) struct SharedJob<T> {
     id: Cell<u64>,
     name: Option<Arc<str>>,
     site: Site,
-    /// That of the whole allocation.
+    /// The layout of the whole allocation.
     layout: &'static Layout,
 }
 
@@ -148,7 +148,7 @@ pub(super) unsafe fn finish<T, F>(
     }
 }
 
-/// Ends the work of a task that has no job of this kind, and gives what a join of it would.
+/// Ends a sent task, which has no such allocation, and gives what a join of it would.
 pub(crate) fn conclude<T>(outcome: Result<T, Payload>) -> Result<T, JoinError> {
     let outcome = outcome.map_err(|payload| {
         let (task, payload) = report_panic(payload).take().expect("it has no scope");

@@ -14,7 +14,7 @@ use crate::scheduler::PollBudget;
 #[must_use = "a future does nothing until it is awaited"]
 pub struct Join<'scope, T>(JobRef<'scope, T>, PollBudget);
 
-/// The result is not kept in it.
+/// The result lies in the task's allocation, so nothing here is pinned.
 impl<T> Unpin for Join<'_, T> {}
 
 impl<T> Join<'_, T> {

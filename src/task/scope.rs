@@ -68,7 +68,7 @@ use crate::scheduler::{self, SentTask, needs_task};
 ///
 /// # Not for an accept loop
 ///
-/// A scope treats its children as parts of one job, so one panic cancels them all. A loop in the body that spawns a
+/// A scope treats its children as parts of one whole, so one panic cancels them all. A loop in the body that spawns a
 /// child for each client is not cancelled, and never returns. So after one handler has panicked, the process stays up and
 /// goes on accepting, but every later handler starts cancelled. Use [`net::Server`](crate::net::Server), which keeps
 /// a failure to its connection.

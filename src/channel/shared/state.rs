@@ -61,7 +61,7 @@ struct Waiter<T> {
     value: Option<T>,
 }
 
-/// By [`Side`].
+/// The waiters, indexed by [`Side`].
 type Lines<T> = [Queue<Waiter<T>>; 2];
 
 /// What a waiter learns as it leaves its line.
@@ -152,7 +152,7 @@ impl<T> Channel<T> {
         Some(value)
     }
 
-    /// Whether `side` has a line even when all who can be served have been.
+    /// Serves the waiters that can be served, and returns whether `side` still has any.
     #[inline]
     fn is_behind_others(&self, side: Side) -> bool {
         self.has_line[side as usize].load(Relaxed) && self.serve(lock(&self.lines), side)
