@@ -107,8 +107,8 @@ pub fn timeout_at<T, E: TimeoutError>(
 #[inline]
 #[track_caller]
 pub fn within<T>(limit: Duration, work: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    let (value, has_struck) = scheduler::cancel_at(later(now(), limit), work);
-    if has_struck { Err(Elapsed(())) } else { Ok(value) }
+    let (value, has_expired) = scheduler::cancel_at(later(now(), limit), work);
+    if has_expired { Err(Elapsed(())) } else { Ok(value) }
 }
 
 /// The time until the nearest deadline that can cancel the caller, for passing on to a server or a library.

@@ -223,6 +223,7 @@ impl<'a, T: KeepsDescriptor, R, F: FnMut(&T) -> io::Result<R>> Operation<'a, T, 
             State::Woken(Departure { woken_by, others_wait: true, may_have_missed_data: false });
     }
 
+    /// The line of waiters for this descriptor and direction.
     #[inline]
     fn line(&self) -> WaitingLine<'a> {
         self.source.line(self.direction)

@@ -29,7 +29,8 @@ impl<T: KeepsDescriptor> Source<T> {
         let (direction, fd) = (request.direction(), self.as_fd());
         let (line, label) = (self.line(direction), self.kind().labels[direction as usize]);
         let mut alarm = self.timeout(direction).map(Alarm::after);
-        let is_first = line.is_vacant() && scheduler::can_park();
+        // The checkpoint may have yielded, and another task may have forked, so the ring is looked for again.
+        let is_first = scheduler::has_ring() && line.is_vacant() && scheduler::can_park();
         if is_first {
             if !skips_try && let Some(result) = try_call(|| request.make_directly(fd)) {
                 return result;

@@ -88,7 +88,7 @@ pub struct TcpStream {
     source: Source<net::TcpStream>,
 }
 
-// `Read` and `Write` come with this. Their code is in `io/stream.rs`.
+// `Read` and `Write` come with this, by way of `reading_half!` and `writing_half!` in `io/stream.rs`.
 stream_socket!(TcpStream, net::TcpStream);
 
 impl TcpStream {

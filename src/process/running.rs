@@ -96,7 +96,9 @@ impl Drop for Running {
             if self.kills_on_drop {
                 let _ = self.kill();
             }
-            self.inner.take().into_iter().for_each(reaper::reap);
+            if let Some(child) = self.inner.take() {
+                reaper::reap(child);
+            }
         }
     }
 }

@@ -44,7 +44,7 @@ impl DeadPages {
         }
     }
 
-    /// It takes a system call.
+    /// Looks for those signs, which takes a system call.
     pub fn check(&mut self, scheduler: &Scheduler) {
         if !self.is_suspected && scheduler.tasks.turns() != self.turns_then {
             // A forked child starts to count from zero again.
@@ -83,9 +83,7 @@ enum Stage {
     /// Discards the dead pages of the task in this slot.
     TrimTask(usize),
     FreeSpareNodesAndBlocks,
-    ReleaseSpareRecords,
-    /// Frees the released records below this slot.
-    FreeRecords(usize),
+    FreeSpareRecords,
     ShrinkLists,
 }
 
@@ -157,17 +155,15 @@ impl Reclaim {
                     .cancellation
                     .free_some_spare_nodes()
                     .then(|| scheduler.spare_blocks.free_some());
-                repeat_or(progress, Stage::ReleaseSpareRecords)
+                repeat_or(progress, Stage::FreeSpareRecords)
             }
-            Stage::ReleaseSpareRecords => {
-                repeat_or(table.release_some_spares(), Stage::FreeRecords(table.slots()))
-            }
-            Stage::FreeRecords(0) => Stage::ShrinkLists,
-            Stage::FreeRecords(below) => {
-                Stage::FreeRecords(scheduler.heartbeat.unseen(|| table.free_some_released(below)))
-            }
+            Stage::FreeSpareRecords => repeat_or(
+                scheduler.heartbeat.unseen(|| table.free_some_spares()),
+                Stage::ShrinkLists,
+            ),
             Stage::ShrinkLists => {
-                return (tasks.shrink_some())
+                return tasks
+                    .shrink_some()
                     .then(|| scheduler.time.timers.shrink_some())
                     .then(|| scheduler.driver.shrink_some());
             }

@@ -22,7 +22,7 @@ thread_local! {
 
 #[derive(Default)]
 pub struct Stops {
-    /// Each with the time at which it is late.
+    /// The stops that are under way, each with the time at which it is late.
     pending: RefCell<Vec<(Instant, Stop)>>,
     /// The earliest of those times.
     next_due: Cell<Option<Instant>>,

@@ -59,7 +59,7 @@ impl Upkeep {
         }
     }
 
-    /// For a busy dispatcher, at each poll.
+    /// A busy dispatcher calls this at each poll.
     #[inline]
     pub fn work_now_and_then(&mut self, scheduler: &Scheduler) {
         if self.is_check_due(scheduler) {
@@ -67,7 +67,8 @@ impl Upkeep {
         }
     }
 
-    /// For a dispatcher that is about to wait `until` some time: when it should wake instead, to call [`Upkeep::work`].
+    /// A dispatcher that is about to wait `until` some time calls this. It returns when to wake instead, so as to call
+    /// [`Upkeep::work`].
     #[inline]
     pub fn wake_by(&mut self, scheduler: &Scheduler, until: Option<Instant>) -> Option<Instant> {
         self.is_check_due(scheduler);

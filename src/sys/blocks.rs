@@ -16,7 +16,7 @@ const FREED_PER_STEP: usize = 256;
 struct Block {
     /// While it is spare, the next spare one.
     next: Option<NonNull<Block>>,
-    _room: [u8; 112],
+    _payload: [u8; 112],
 }
 
 const BLOCK: Layout = Layout::new::<Block>();

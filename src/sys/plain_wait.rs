@@ -15,15 +15,15 @@ impl Found {
         self.0.clear();
     }
 
-    /// Waits at most `limit`, with `room` for so many events.
+    /// Waits at most `limit`, with a buffer for `capacity` events.
     pub fn wait(
         &mut self,
         poller: &Poller,
-        room: usize,
+        capacity: usize,
         limit: Option<Duration>,
     ) -> io::Result<()> {
-        if self.0.capacity().get() < room {
-            self.0 = polling::Events::with_capacity(NonZeroUsize::MIN.saturating_add(2 * room));
+        if self.0.capacity().get() < capacity {
+            self.0 = polling::Events::with_capacity(NonZeroUsize::MIN.saturating_add(2 * capacity));
         }
         self.clear();
         poller.wait(&mut self.0, limit).map(drop)

@@ -163,7 +163,9 @@ impl Registrations {
         if !REPORTS_SHUTDOWN {
             note_shutdown(self.fd, how);
             for (poller, _) in lock(&self.keys).iter() {
-                poller.upgrade().inspect(|poller| poller.selector.report_shutdown(self.fd));
+                if let Some(poller) = poller.upgrade() {
+                    poller.selector.report_shutdown(self.fd);
+                }
             }
         }
     }
@@ -270,10 +272,10 @@ impl Poller {
     pub fn wait(&self, events: &mut Events, limit: Option<Duration>) -> io::Result<()> {
         // There is room for every event at once, so that no ready descriptor loses to a deadline.
         // kqueue reports each direction apart, and up to three descriptors are the poller's own.
-        let room = 2 * lock(&self.table).len() + 3;
+        let capacity = 2 * lock(&self.table).len() + 3;
         // Some back ends refuse a limit of years.
         let limit = limit.map(|limit| limit.min(Duration::from_secs(24 * 60 * 60)));
-        self.selector.wait(&mut events.0, room, limit)
+        self.selector.wait(&mut events.0, capacity, limit)
     }
 
     /// Ends the current or the next wait, from any thread.

@@ -92,10 +92,13 @@ impl SocketName {
         (!is_nameless).then(|| SocketName { peer, ..self.clone() })
     }
 
-    /// The keys that the other end may have: that of a connected socket, and that of a listener or a datagram socket.
-    pub fn keys_of_peer(&self) -> impl Iterator<Item = SocketName> {
-        let key =
-            |peer| Some(SocketName { is_stream: self.is_stream, local: self.peer.clone()?, peer });
-        [Some(self.local.clone()), None].into_iter().filter_map(key)
+    /// The key of the other end of a connected stream.
+    pub fn key_of_connected_peer(&self) -> Option<SocketName> {
+        Some(SocketName { peer: Some(self.local.clone()), ..self.key_of_unconnected_peer()? })
+    }
+
+    /// The key of the other end, if that is a listener or a datagram socket.
+    pub fn key_of_unconnected_peer(&self) -> Option<SocketName> {
+        Some(SocketName { is_stream: self.is_stream, local: self.peer.clone()?, peer: None })
     }
 }

@@ -71,7 +71,9 @@ impl ThreadPool {
         let ticket = state.next_ticket();
         state.queue.insert(ticket, call);
         drop(state);
-        idle.inspect(|(_, thread)| thread.unpark());
+        if let Some((_, thread)) = idle {
+            thread.unpark();
+        }
         Ok(ticket)
     }
 
@@ -116,7 +118,9 @@ impl ThreadPool {
         state.threads -= 1;
         // A thread that is over the limit may have been woken for a call.
         if !state.queue.is_empty() {
-            state.idle.pop_last().inspect(|(_, thread)| thread.unpark());
+            if let Some((_, thread)) = state.idle.pop_last() {
+                thread.unpark();
+            }
         }
     }
 }

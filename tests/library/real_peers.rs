@@ -157,7 +157,8 @@ fn a_peer_inside_the_run_holds_nothing() {
 #[test]
 fn a_close_inside_the_run_is_waited_for_while_a_duplicate_delays_it() {
     patiently(|| {
-        let (mut near, far) = tcp_pair()?;
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let (mut near, far) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0);
         let duplicate = socket2::SockRef::from(&far).try_clone()?;
         let reader = spawn(move || timeout(2 * HOUR, || near.read(&mut [0])));
         sleep(HOUR)?;

@@ -357,6 +357,14 @@ fn a_child_that_goes_on_in_its_parents_place_finishes_the_pending_calls() {
             let shared = Rc::new(shared);
             let in_line = [shared.clone(), shared].map(|it| spawn(move || read_byte(it)));
             sleep(MILLISECOND)?;
+            // This task's budget runs out as its read begins, so it has yielded there at the fork.
+            let ((mut waker, mut late), (spender, _spent)) =
+                (UnixStream::pair()?, turnwise::channel::unbounded());
+            let late = spawn(move || {
+                (0..125).try_for_each(|_| spender.send(()))?;
+                late.read(&mut [0])
+            });
+            yield_now()?;
             // SAFETY: the harness's other thread only waits, and the parent ends without using its run.
             unsafe {
                 if let child @ 1.. = libc::fork() {
@@ -371,6 +379,8 @@ fn a_child_that_goes_on_in_its_parents_place_finishes_the_pending_calls() {
             sleep(MILLISECOND)?;
             (&sender).write_all(b"ab")?;
             assert_eq!(in_line.map(|task| task.join().unwrap().unwrap()), [*b"a", *b"b"]);
+            waker.write_all(b"x")?;
+            assert_eq!(late.join()??, 1);
             eprintln!("the child's body has finished");
             std::process::exit(0)
         });

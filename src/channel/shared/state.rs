@@ -222,7 +222,9 @@ impl<T> Channel<T> {
         });
         lines[side as usize].serve();
         drop(lines);
-        sleeper.into_iter().for_each(Sleeper::wake);
+        if let Some(sleeper) = sleeper {
+            sleeper.wake();
+        }
         value
     }
 
@@ -241,7 +243,9 @@ impl<T> Channel<T> {
         }
         let mut lines = lock(&self.lines);
         while let Some(waiter) = lines[side.opposite() as usize].serve() {
-            waiter.sleeper.take().into_iter().for_each(Sleeper::wake);
+            if let Some(sleeper) = waiter.sleeper.take() {
+                sleeper.wake();
+            }
         }
         self.update_flag(&lines, side.opposite());
         drop(lines);

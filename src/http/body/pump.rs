@@ -140,6 +140,8 @@ impl Drop for Outlet {
         // A pump that has not begun will find the channel closed.
         self.chunks.close();
         let task = lock(&self.task).take();
-        task.inspect(|task| task.cancel());
+        if let Some(task) = task {
+            task.cancel();
+        }
     }
 }

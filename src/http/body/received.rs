@@ -71,7 +71,9 @@ impl<F: FnOnce(Left)> Report<F> {
 
 impl<F: FnOnce(Left)> Drop for Report<F> {
     fn drop(&mut self) {
-        self.1.take().into_iter().for_each(|then| then(self.0));
+        if let Some(then) = self.1.take() {
+            then(self.0);
+        }
     }
 }
 

@@ -141,7 +141,9 @@ impl Read for Wire {
         let mut first = ReadBuf::new(&mut bytes);
         ready!(Pin::new(&mut self.stream).poll_read(context, first.unfilled()))?;
         room.put_slice(first.filled());
-        self.first_attempt.take().inspect(|it| it.note_settings(first.filled()));
+        if let Some(attempt) = self.first_attempt.take() {
+            attempt.note_settings(first.filled());
+        }
         Poll::Ready(Ok(()))
     }
 }

@@ -95,6 +95,8 @@ impl FirstAttempt {
 impl Drop for FirstAttempt {
     fn drop(&mut self) {
         let latch = lock(&self.0.under_way).take();
-        latch.inspect(Latch::set);
+        if let Some(latch) = latch {
+            latch.set();
+        }
     }
 }

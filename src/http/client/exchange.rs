@@ -97,10 +97,16 @@ fn accept(
     lease: Lease,
     mut upload: Option<UploadWatch>,
 ) -> Response<Body> {
-    response.extensions_mut().remove::<History>().inspect(History::note_response);
+    if let Some(history) = response.extensions_mut().remove::<History>() {
+        history.note_response();
+    }
     upload.iter_mut().for_each(|it| it.has_response = true);
     let then = move |left| match left {
-        Left::AtEnd => upload.into_iter().for_each(UploadWatch::let_finish),
+        Left::AtEnd => {
+            if let Some(upload) = upload {
+                upload.let_finish();
+            }
+        }
         Left::Early => {}
         Left::Waiting => lease.give_up_waiting(),
     };

@@ -88,13 +88,17 @@ impl Drop for UploadWatch {
                 .map(|(_, task)| task)
                 .inspect(|_| connection.poison()),
         };
-        task.inspect(RemoteTask::cancel);
+        if let Some(task) = task {
+            task.cancel();
+        }
     }
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        self.outcome.iter().for_each(|it| lock(it).has_ended = true);
+        if let Some(outcome) = &self.outcome {
+            lock(outcome).has_ended = true;
+        }
     }
 }
 
@@ -118,7 +122,9 @@ impl hyper::body::Body for Upload {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        self.outcome.iter().for_each(|it| lock(it).note_poll());
+        if let Some(outcome) = &self.outcome {
+            lock(outcome).note_poll();
+        }
         Pin::new(&mut self.body).poll_frame(context).map_err(|error| {
             self.outcome.as_ref().map(|it| lock(it).failure.replace(error));
             "the request's body failed"

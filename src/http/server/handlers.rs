@@ -55,7 +55,9 @@ impl<B> Future for OwnTask<'_, Outcome<B>> {
 
 impl<T> Drop for OwnTask<'_, T> {
     fn drop(&mut self) {
-        self.0.iter().for_each(Join::cancel);
+        if let Ok(task) = &self.0 {
+            task.cancel();
+        }
     }
 }
 

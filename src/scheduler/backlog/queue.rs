@@ -32,9 +32,9 @@ struct Apart<T>(T);
 
 struct State<T> {
     queued: VecDeque<T>,
-    /// Those that have not been notified, in the order in which they became idle.
+    /// The idle schedulers that have not been notified, in the order in which they became idle.
     idle: Vec<Load>,
-    /// Those that have been notified, and have yet to answer.
+    /// The schedulers that have been notified, and have yet to answer.
     notified: Vec<Load>,
     finished: Vec<usize>,
     is_closed: bool,
@@ -87,7 +87,7 @@ pub(super) enum ToWake {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {
     None,
-    /// Those that no other has been notified for.
+    /// Only the tasks that no other scheduler has been notified for.
     Unclaimed,
     Any,
 }
@@ -109,7 +109,7 @@ impl<T> WorkQueue<T> {
         self.len.load(Acquire)
     }
 
-    /// It stays so once it is closed.
+    /// A queue that is closed counts as draining too.
     pub fn is_draining(&self) -> bool {
         self.is_draining.0.load(Acquire)
     }

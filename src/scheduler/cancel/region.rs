@@ -51,12 +51,12 @@ impl Region {
         self.node().is_blamed()
     }
 
-    /// For a scope's children. They inherit the caller's cancellation, but the caller stays outside.
+    /// The region of a scope's children. They inherit the caller's cancellation, but the caller stays outside.
     pub(in crate::scheduler) fn for_scope() -> Region {
         Region::new(new_node(NodeKind::Scope, innermost()), false)
     }
 
-    /// For a coroutine. It is part of the tree only during [`Region::resume_inside`].
+    /// The region of a coroutine. It is part of the tree only during [`Region::resume_inside`].
     pub fn for_coroutine() -> Region {
         let node = new_node(NodeKind::Coroutine, None);
         Region { suspended_in: Some(node.clone()), node: Some(node), is_entered: false }

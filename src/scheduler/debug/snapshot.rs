@@ -141,11 +141,15 @@ fn write_group(
         write!(f, "\n\n{} tasks (spawned at {}):", group.len(), first.identity.spawned_at)?;
         for (index, TaskDump { identity, .. }) in group.iter().take(LISTED).enumerate() {
             write!(f, "{} {}", if index == 0 { "" } else { "," }, identity.id)?;
-            identity.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
+            if let Some(name) = &identity.name {
+                write!(f, " {name:?}")?;
+            }
         }
         f.write_str(if group.len() > LISTED { ", ..." } else { "" })?;
     }
-    on.iter().try_for_each(|scheduler| write!(f, " [on {scheduler}]"))?;
+    if let Some(scheduler) = on {
+        write!(f, " [on {scheduler}]")?;
+    }
     f.write_str(if first.daemon { " [daemon]" } else { "" })?;
     f.write_str(if first.cancelled { " [cancelled]" } else { "" })?;
     if let Some(scope) = &first.scope {

@@ -48,7 +48,7 @@ pub fn is_virtual_time_in_use() -> bool {
 /// What a socket has done.
 #[derive(Clone, Copy)]
 pub enum Act {
-    /// It has been made by the caller, and may yet be handed to another thread.
+    /// The caller has made the socket, and may yet be handed to another thread.
     Made,
     Connected,
     /// A call on it begins.
@@ -102,8 +102,9 @@ impl Conversation {
                 peers.introduce(self, state.name.as_ref());
             }
             with_descriptors(|descriptors| state.add_handle(handle, descriptors));
-            if state.follow(act, peers.hold_limit) {
-                peers.list(self, &mut state);
+            if state.follow(act, peers.hold_limit) && !std::mem::replace(&mut state.is_listed, true)
+            {
+                peers.expecting.borrow_mut().push(Arc::downgrade(self));
             }
             Some(())
         });
@@ -114,21 +115,32 @@ impl Conversation {
 }
 
 /// The other end does not always see the close at once. If another thread is starting a process just then, that holds a
-/// duplicate of the socket until its `exec`. So from now on the other end expects something from outside.
+/// duplicate of the socket until its `exec`. So the clock holds for a moment, while that end waits to read.
 impl Drop for Conversation {
     fn drop(&mut self) {
         let state = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
         current::with(&PEERS, |peers| {
             if let Some(name) = state.name.as_ref().filter(|_| state.run == Some(peers.run))
-                && let Some(peer) = peers.peer_of(name)
+                && let Some(peer) = peers.find(name.key_of_connected_peer())
             {
-                peers.just_closed.borrow_mut().push((Arc::downgrade(&peer), Instant::now()));
+                let until = Instant::now() + LIKELY_PIECE.min(peers.hold_limit);
+                peers.just_closed.borrow_mut().push((Arc::downgrade(&peer), until));
             }
         });
     }
 }
 
 impl State {
+    /// Whether a task or a future waits on any of the socket's handles.
+    fn is_awaited(&self, direction: Direction, descriptors: &mut Descriptors) -> bool {
+        self.handles.iter().any(|&handle| {
+            let key = LineKey { descriptor: handle.0, direction };
+            let has_task =
+                descriptors.existing_line(key).is_some_and(|line| !line.waiters.is_empty());
+            is_open(handle, descriptors) && (has_task || descriptors.watchers.get(key).is_some())
+        })
+    }
+
     fn add_handle(&mut self, handle: &Registrations, descriptors: &mut Descriptors) {
         let line = WaitingLine { descriptor: handle, direction: Direction::Read };
         let handle = (descriptors.find_or_add(line).descriptor, handle.id());
@@ -179,7 +191,7 @@ pub struct Peers {
     /// The size of `by_key` at which closed sockets are next cleared out of it.
     next_clearing: Cell<usize>,
     expecting: RefCell<Vec<Weak<Conversation>>>,
-    /// The sockets whose other end the run has closed since the last skip, and when.
+    /// The sockets whose other end the run has just closed, each with the real time until which it may hold the clock.
     just_closed: RefCell<Vec<(Weak<Conversation>, Instant)>>,
 }
 
@@ -204,15 +216,8 @@ impl Peers {
         current::enter(&PEERS, self, work)
     }
 
-    /// Notes that a socket expects something.
-    fn list(&self, socket: &Arc<Conversation>, state: &mut State) {
-        if !std::mem::replace(&mut state.is_listed, true) {
-            self.expecting.borrow_mut().push(Arc::downgrade(socket));
-        }
-    }
-
-    fn peer_of(&self, name: &SocketName) -> Option<Arc<Conversation>> {
-        name.keys_of_peer().find_map(|key| self.by_key.borrow().get(&key)?.upgrade())
+    fn find(&self, key: Option<SocketName>) -> Option<Arc<Conversation>> {
+        self.by_key.borrow().get(&key?)?.upgrade()
     }
 
     fn introduce(&self, socket: &Arc<Conversation>, name: Option<&SocketName>) {
@@ -228,33 +233,26 @@ impl Peers {
 
     /// The real time until which the virtual clock must stand still.
     pub(super) fn held_until(&self, descriptors: &mut Descriptors) -> Option<Instant> {
-        for (socket, closed_at) in self.just_closed.take() {
-            if let Some(socket) = socket.upgrade() {
-                let mut state = lock(&socket.0);
-                state.more_due = Some(closed_at + LIKELY_PIECE.min(self.hold_limit));
-                self.list(&socket, &mut state);
-            }
-        }
         let (now, mut held_until) = (Instant::now(), None);
+        // The list is not borrowed meanwhile, because dropping a socket here would add to it.
+        for (weak, until) in self.just_closed.take() {
+            let Some(socket) = weak.upgrade().filter(|_| until > now) else { continue };
+            let state = lock(&socket.0);
+            if state.run == Some(self.run) && state.is_awaited(Direction::Read, descriptors) {
+                held_until = held_until.max(Some(until));
+            }
+            self.just_closed.borrow_mut().push((weak, until));
+        }
         self.expecting.borrow_mut().retain(|socket| {
             let Some(socket) = socket.upgrade() else { return false };
             let state = lock(&socket.0);
             if state.run != Some(self.run) {
                 return false;
             }
-            let mut waits = |direction| {
-                state.handles.iter().any(|&handle| {
-                    let key = LineKey { descriptor: handle.0, direction };
-                    let has_task =
-                        descriptors.existing_line(key).is_some_and(|it| !it.waiters.is_empty());
-                    is_open(handle, descriptors)
-                        && (has_task || descriptors.watchers.get(key).is_some())
-                })
-            };
             let expected_until = state.answer_due.max(state.more_due);
-            let until = match waits(Direction::Read) {
+            let until = match state.is_awaited(Direction::Read, descriptors) {
                 true => expected_until,
-                false => state.more_due.filter(|_| waits(Direction::Write)),
+                false => state.more_due.filter(|_| state.is_awaited(Direction::Write, descriptors)),
             };
             // The other end has a lock too, and a socket can be its own other end.
             let name = state.name.clone();
@@ -273,7 +271,8 @@ impl Peers {
 
     /// From when the other end counts as inside the run. `None` if it is outside.
     fn peer_inside_from(&self, name: &SocketName, now: Instant) -> Option<Instant> {
-        let peer = self.peer_of(name)?;
+        let connected = self.find(name.key_of_connected_peer());
+        let peer = connected.or_else(|| self.find(name.key_of_unconnected_peer()))?;
         let state = lock(&peer.0);
         (state.run == Some(self.run)).then(|| state.inside_from.unwrap_or(now))
     }

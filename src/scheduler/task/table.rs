@@ -10,8 +10,8 @@ use super::record::Task;
 use crate::steps::{self, Progress};
 use crate::sys::prefetch;
 
-/// How many slots one step of upkeep visits.
-const SLOTS_PER_STEP: usize = 256;
+/// How many records one step of upkeep frees.
+const RECORDS_PER_STEP: usize = 256;
 
 #[derive(Default)]
 pub struct Table {
@@ -101,29 +101,16 @@ impl Table {
         self.spare.borrow_mut().push(task);
     }
 
-    /// Releases some spare records: they leave the spare list, but keep their slots until
-    /// [`Table::free_some_released`] comes by.
-    pub fn release_some_spares(&self) -> Progress {
-        let mut spare = self.spare.borrow_mut();
-        let left = spare.len().saturating_sub(SLOTS_PER_STEP);
-        spare.truncate(left);
-        Progress::done_if(left == 0)
-    }
-
-    /// Frees the released records in some of the slots below `end`. Returns the slot to go on from.
-    ///
-    /// Going by slot frees them about in order of address, so the allocator can merge them as they come. The
-    /// watchdog must be kept from looking meanwhile.
-    pub fn free_some_released(&self, end: usize) -> usize {
-        let mut records = self.records.borrow_mut();
-        let start = end.saturating_sub(SLOTS_PER_STEP);
-        let is_released = |task: &mut Rc<Task>| !task.is_alive() && Rc::strong_count(task) == 1;
-        for record in records.iter_mut().take(end).skip(start) {
-            record.take_if(is_released);
+    /// Frees some of the spare records. The watchdog must be kept from looking meanwhile.
+    pub fn free_some_spares(&self) -> Progress {
+        let (mut records, mut spare) = (self.records.borrow_mut(), self.spare.borrow_mut());
+        let left = spare.len().saturating_sub(RECORDS_PER_STEP);
+        for task in spare.drain(left..) {
+            records[task.slot().index()] = None;
+            self.first_gap.update(|first| first.min(task.slot().index()));
         }
-        while records.len() > start && records.pop_if(|record| record.is_none()).is_some() {}
-        self.first_gap.update(|first| first.min(start));
-        start
+        while records.pop_if(|record| record.is_none()).is_some() {}
+        Progress::done_if(left == 0)
     }
 
     pub(super) fn shrink_some(&self) -> Progress {

@@ -147,7 +147,9 @@ impl TokenCell {
 
     #[inline]
     pub fn take(&self) -> Option<Token> {
-        self.get().inspect(|_| self.set(None))
+        let token = self.get()?;
+        self.set(None);
+        Some(token)
     }
 }
 

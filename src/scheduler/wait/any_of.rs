@@ -6,7 +6,7 @@ use crate::scheduler::task::{Reason, Token};
 
 /// It works only as an arm of a [`Select`](super::select::Select), and its events must run no user code.
 pub struct AnyOf<E> {
-    /// In the order of their attempts, each with its index in the user's list.
+    /// The events in the order of their attempts, each with its index in the user's list.
     members: Vec<(usize, E)>,
     /// The member that woke the task. It gets the first attempt, as others may be waiting behind it.
     woken_by: Option<usize>,

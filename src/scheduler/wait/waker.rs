@@ -56,7 +56,7 @@ static VTABLE: RawWakerVTable = RawWakerVTable::new(
 pub struct OwnWaker(Arc<WakerState>);
 
 impl OwnWaker {
-    /// For the running task or, outside one, for this thread.
+    /// Makes a waker for the running task or, outside one, for this thread.
     pub fn for_caller() -> OwnWaker {
         match with_task(|_, task| task.slot()) {
             Some(slot) => OwnWaker::for_task(slot),
@@ -64,7 +64,7 @@ impl OwnWaker {
         }
     }
 
-    /// For a task of the current scheduler.
+    /// Makes a waker for a task of the current scheduler.
     #[inline]
     pub fn for_task(slot: Slot) -> OwnWaker {
         let inbox = with_tasks(|tasks| tasks.inbox.clone()).expect("a task has a scheduler");

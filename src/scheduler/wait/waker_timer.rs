@@ -9,7 +9,7 @@ use crate::scheduler::base::TimerKey;
 use crate::scheduler::task::{Inbox, Mail, with_owner_of, with_tasks};
 use crate::scheduler::time::{Action, Time, with_time};
 
-/// It is set in one scheduler, and may be dropped on any thread.
+/// The timer is set in one scheduler, and may be dropped on any thread.
 pub struct WakerTimer {
     deadline: Instant,
     key: TimerKey,

@@ -14,7 +14,7 @@ use crate::scheduler::task::{Reason, Slot, Token, claim, with_task};
 /// What a poll was seen to wait for. Only this crate's own futures say.
 #[derive(Clone, Copy)]
 struct Awaited {
-    /// That of the first one.
+    /// The label of the first future that was pending.
     label: &'static str,
     /// A task whose end was the only thing seen.
     joins: Option<Slot>,

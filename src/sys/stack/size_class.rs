@@ -151,7 +151,9 @@ impl SizeClass {
     pub fn retire_some(&mut self) -> Progress {
         for _ in 0..RETIRED_PER_STEP {
             if self.has_cold_surplus() {
-                self.cold.pop().into_iter().for_each(Cold::retire);
+                if let Some(cold) = self.cold.pop() {
+                    cold.retire();
+                }
             } else if self.unused == 0 || self.warm.len() <= KEPT_WARM {
                 return Progress::Done;
             } else if self.has_spare() {

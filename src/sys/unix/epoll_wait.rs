@@ -28,24 +28,24 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// Waits at most `limit`, with `room` for so many events.
+    /// Waits at most `limit`, with a buffer for `capacity` events.
     pub fn wait(
         &mut self,
         poller: &Poller,
-        room: usize,
+        capacity: usize,
         limit: Option<Duration>,
     ) -> io::Result<()> {
         self.direct.clear();
         let limit = match limit {
             None => None,
             Some(Duration::ZERO) => Some(Timespec::default()),
-            Some(limit) if limit <= LONG => return self.plain.wait(poller, room, Some(limit)),
+            Some(limit) if limit <= LONG => return self.plain.wait(poller, capacity, Some(limit)),
             Some(limit) => {
                 Some(Timespec { tv_sec: (limit - limit / 100).as_secs() as _, tv_nsec: 0 })
             }
         };
         self.plain.clear();
-        self.direct.reserve(room);
+        self.direct.reserve(capacity);
         match epoll::wait(poller, spare_capacity(&mut self.direct), limit.as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),

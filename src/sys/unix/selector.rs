@@ -64,10 +64,15 @@ impl Selector {
         self.inner.delete(fd)
     }
 
-    /// Waits at most `limit`, with `room` for so many events.
+    /// Waits at most `limit`, with a buffer for `capacity` events.
     #[inline]
-    pub fn wait(&self, found: &mut Found, room: usize, limit: Option<Duration>) -> io::Result<()> {
-        found.wait(&self.inner, room, limit)
+    pub fn wait(
+        &self,
+        found: &mut Found,
+        capacity: usize,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
+        found.wait(&self.inner, capacity, limit)
     }
 
     #[inline]

@@ -146,12 +146,17 @@ impl Selector {
         Ok(())
     }
 
-    /// Waits at most `limit`, with `room` for so many events.
-    pub fn wait(&self, found: &mut Found, room: usize, limit: Option<Duration>) -> io::Result<()> {
+    /// Waits at most `limit`, with a buffer for `capacity` events.
+    pub fn wait(
+        &self,
+        found: &mut Found,
+        capacity: usize,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
         found.others.clear();
         let pause = self.look(&mut found.others);
         let slice = limit.into_iter().chain(pause).min();
-        found.sockets.wait(&self.port, room, slice)?;
+        found.sockets.wait(&self.port, capacity, slice)?;
         if pause.is_some() && found.others.is_empty() && limit != Some(Duration::ZERO) {
             thread::yield_now();
             // What has come meanwhile must not lose to a deadline.
