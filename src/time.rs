@@ -53,7 +53,7 @@ pub fn sleep_until(deadline: Instant) -> io::Result<()> {
 /// deadline. The new error replaces the old one whole, so add context outside.
 ///
 /// ```
-/// use std::{io, scheduler::Duration};
+/// use std::{io, time::Duration};
 /// use turnwise::{sleep, timeout};
 ///
 /// let result = turnwise::run(|| timeout(Duration::from_millis(1), || sleep(Duration::MAX)));
@@ -93,7 +93,7 @@ pub fn timeout_at<T, E: TimeoutError>(
 /// use turnwise::{sleep, time};
 ///
 /// let ask = || sleep(Duration::MAX).map_err(|_| "a library's error");
-/// assert!(turnwise::run(|| scheduler::within(Duration::from_millis(1), ask)).is_err());
+/// assert!(turnwise::run(|| time::within(Duration::from_millis(1), ask)).is_err());
 /// ```
 ///
 /// # Errors
@@ -121,7 +121,7 @@ pub fn within<T>(limit: Duration, work: impl FnOnce() -> T) -> Result<T, Elapsed
 /// use turnwise::{Builder, time};
 ///
 /// let limit = Duration::from_secs(5);
-/// let left = Builder::new().virtual_time().run(|| scheduler::within(limit, scheduler::time_until_timeout))?;
+/// let left = Builder::new().virtual_time().run(|| time::within(limit, time::remaining))?;
 /// assert_eq!(left?, Some(limit));
 /// # Ok::<(), std::io::Error>(())
 /// ```

@@ -87,7 +87,7 @@ fn yield_thread() -> Result<(), scheduler::GaveUp> {
 /// use std::{io, time::Duration};
 /// use turnwise::{task, timeout};
 ///
-/// let search = || (0_u64..).try_for_each(|_| scheduler::checkpoint());
+/// let search = || (0_u64..).try_for_each(|_| task::checkpoint());
 /// let outcome = turnwise::run(|| timeout(Duration::from_millis(1), search));
 /// assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::TimedOut);
 /// ```

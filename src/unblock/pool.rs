@@ -117,10 +117,10 @@ impl ThreadPool {
         }
         state.threads -= 1;
         // A thread that is over the limit may have been woken for a call.
-        if !state.queue.is_empty() {
-            if let Some((_, thread)) = state.idle.pop_last() {
-                thread.unpark();
-            }
+        if !state.queue.is_empty()
+            && let Some((_, thread)) = state.idle.pop_last()
+        {
+            thread.unpark();
         }
     }
 }
