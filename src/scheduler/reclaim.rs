@@ -1,4 +1,4 @@
-//! Giving back the memory that tasks no longer use. No step takes more than a few milliseconds.
+//! Giving back the memory that tasks no longer use. Each step is short, though the allocator may take long over one of them.
 
 use std::time::{Duration, Instant};
 
