@@ -105,7 +105,7 @@ where
 
     /// One `recv` or `read` on the descriptor, which fails with `WouldBlock` rather than wait.
     #[inline]
-    fn read_directly(&self, buffer: &mut [u8]) -> io::Result<usize> {
+    fn read_directly(&self, buffer: &mut (impl ReadBuffer + ?Sized)) -> io::Result<usize> {
         buffer.fill_from(self.as_fd(), self.get(), self.kind().is_socket)
     }
 
@@ -144,7 +144,7 @@ where
             return Poll::Ready(Ok(0));
         }
         self.note(Act::Used);
-        let read = || buffer.fill_from(self.as_fd(), self.get(), self.kind().is_socket);
+        let read = || self.read_directly(buffer);
         let line = self.line(Direction::Read);
         let result = ready!(waits.poll_call(context, (line, self.kind()), seems_drained, read));
         self.note_read(&result, size);
