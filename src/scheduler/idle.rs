@@ -104,7 +104,12 @@ fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>
     heartbeat.note_busy();
     finish_serving_descriptors(scheduler, 0);
     tasks.inbox.end_idle();
-    serve_inbox_and_timers(scheduler, now_if_timers(scheduler));
+    let now = now_if_timers(scheduler);
+    // A wait on the ring may leave results behind, and those must beat the timers.
+    if driver.has_ring() && now.is_some_and(|now| scheduler.time.timers.is_any_due(now)) {
+        return poll_events(scheduler, upkeep);
+    }
+    serve_inbox_and_timers(scheduler, now);
 }
 
 /// Moves the virtual clock on to the next timer, unless a real event comes first. If the clock is held,

@@ -15,8 +15,8 @@ const SMALLEST_BATCH: usize = 4;
 
 /// How many bytes of a paused task's stack to load: for the frames that it is in, which often hold the buffer of a read, and
 /// for the calls that it will make next.
-const INNERMOST_FRAMES: usize = 1120;
-const NEXT_FRAMES: usize = 224;
+const INNERMOST_FRAMES: usize = 800;
+const NEXT_FRAMES: usize = 160;
 
 #[derive(Default)]
 pub(super) struct WarmUp {

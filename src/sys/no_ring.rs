@@ -45,7 +45,7 @@ impl Ring {
         match *self {}
     }
 
-    pub fn run(&mut self, _: Option<Duration>, _: impl FnMut(u32, i32)) {
+    pub fn run(&mut self, _: Option<Duration>, _: impl FnMut(u32, i32)) -> bool {
         match *self {}
     }
 }

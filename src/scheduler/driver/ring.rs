@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::time::Duration;
 
-use super::descriptors::{Entry, Line, WaiterState, with_descriptors};
+use super::descriptors::{Descriptors, Entry, Line, WaiterState, with_descriptors};
 use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::task::{claim, in_task, with_tasks};
 use crate::sys::fork;
@@ -61,7 +61,7 @@ pub fn stop_ring_call(tag: u32) {
         calls.with_ring(|ring| {
             calls.make_room(ring);
             ring.cancel(tag);
-            calls.run(ring, Some(Duration::ZERO));
+            calls.drain(ring);
         })
     });
 }
@@ -127,13 +127,19 @@ impl RingCalls {
         claim(call.token);
     }
 
-    /// Submits what is queued, waits at most `limit` for a result, and takes every one that there is.
-    fn run(&self, ring: &mut Ring, limit: Option<Duration>) {
-        with_descriptors(|descriptors| {
+    /// As [`Ring::run`].
+    fn run(&self, ring: &mut Ring, limit: Option<Duration>) -> bool {
+        let run = |descriptors: &mut Descriptors| {
             ring.run(limit, |tag, result| {
                 self.complete(descriptors.line(LineKey::from_tag(tag)), result)
-            });
-        });
+            })
+        };
+        with_descriptors(run) == Some(true)
+    }
+
+    /// Submits what is queued, and takes every result that there is.
+    fn drain(&self, ring: &mut Ring) {
+        while self.run(ring, Some(Duration::ZERO)) {}
     }
 
     /// Makes room in the ring's queue for one more call.
@@ -169,11 +175,14 @@ impl RingCalls {
     #[inline]
     pub fn poll(&self) {
         if self.calls() > 0 {
-            self.with_ring(|ring| self.run(ring, Some(Duration::ZERO)));
+            self.with_ring(|ring| self.drain(ring));
         }
     }
 
     /// Submits what is queued, and waits at most `limit` for results. Returns whether the poller may have events.
+    ///
+    /// It takes only the twenty results or so that one system call gives, so their tasks run while the sockets are still in
+    /// the cache. That is for the benchmark row `serve-1500` on the ring. [`RingCalls::poll`] takes the rest.
     pub fn wait(&self, limit: Option<Duration>) -> bool {
         let wait = |ring: &mut Ring| {
             if limit != Some(Duration::ZERO) {

@@ -185,11 +185,14 @@ impl Root {
         self.last_report.paused_at().is_some()
     }
 
-    /// Begins to load a paused job's stack: so many bytes `below` the place where it has paused, and so many `above`.
+    /// Begins to load a paused job's stack: so many bytes `below` the place where it has paused, so many `above`, and
+    /// its very top.
     #[inline]
     pub fn prefetch(&self, below: usize, above: usize) {
         if let Some(address) = self.last_report.paused_at() {
             prefetch::bytes(address - below, below + above);
+            // corosensei's `resume` writes the caller's stack pointer there.
+            prefetch::bytes(self.header.top() - size_of::<[usize; 2]>(), 1);
         }
     }
 

@@ -393,6 +393,12 @@ impl Stack {
 pub(super) struct HeaderPointer(*mut Header);
 
 impl HeaderPointer {
+    /// The address just above the stack's frames.
+    #[inline]
+    pub fn top(self) -> usize {
+        self.0.addr()
+    }
+
     /// An owner that was not cleared is leaked.
     ///
     /// # Safety

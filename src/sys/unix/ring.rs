@@ -148,10 +148,10 @@ impl Ring {
         unsafe { self.inner.submission().push(call) }.expect("the caller has made room");
     }
 
-    /// Submits what is queued, waits at most `limit` for a completion, and hands every result that there is to
-    /// `complete`, with its tag.
+    /// Submits what is queued, waits at most `limit` for a completion, and hands each result to `complete`, with its tag.
+    /// Returns whether the kernel may have left some work for the next call.
     #[inline]
-    pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) {
+    pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) -> bool {
         loop {
             self.enter_or_abort(limit);
             let completions = self.inner.completion();
@@ -164,8 +164,8 @@ impl Ring {
                 }
             }
             // A call that is done must not stay unread, or a forked child would make it again.
-            if !may_have_more && !self.inner.submission().cq_overflow() {
-                return;
+            if !self.inner.submission().cq_overflow() {
+                return may_have_more;
             }
             limit = Some(Duration::ZERO);
         }
