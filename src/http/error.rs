@@ -31,7 +31,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Step {
-    /// Making sense of the URL.
+    /// Making sense of the URL and the headers.
     Request,
     /// Looking up the name of the server or of the proxy.
     Lookup,
@@ -101,6 +101,12 @@ impl Step {
         let (kind, what) = (cause.kind(), what.to_string());
         io::Error::new(kind, Error { step: self, what, cause, proxy_status })
     }
+
+    /// For the two steps that read a body.
+    pub(super) fn body_failed(self, cause: io::Error) -> io::Error {
+        let whose = if self == Step::RequestBody { "request" } else { "response" };
+        self.failed(format_args!("cannot read the {whose}'s body"), cause)
+    }
 }
 
 pub(super) fn invalid(cause: impl Into<AnyError>) -> io::Error {
@@ -118,7 +124,11 @@ pub(super) fn find<'a, E: error::Error + 'static>(
 /// message mostly names only a category.
 pub(super) fn flatten(error: &(dyn error::Error + 'static)) -> io::Error {
     use ErrorKind::*;
-    if let Some(cause) = find::<io::Error>(error).or_else(|| find::<h2::Error>(error)?.get_io()) {
+    if let Some(ours) = find::<io::Error>(error).and_then(Error::inside) {
+        return ours.step.failed(&ours.what, flatten(&ours.cause));
+    } else if let Some(cause) =
+        find::<io::Error>(error).or_else(|| find::<h2::Error>(error)?.get_io())
+    {
         return match cause.raw_os_error() {
             Some(code) => io::Error::from_raw_os_error(code),
             None => io::Error::new(cause.kind(), cause.to_string()),

@@ -27,7 +27,11 @@
 mod body;
 mod client;
 mod error;
+mod http2;
+mod length;
 mod server;
+mod stream;
+mod tunnel;
 mod upgrade;
 
 pub use body::Body;
@@ -40,25 +44,10 @@ pub use hyper::http::{HeaderMap, Method, Request, Response, StatusCode, Uri, Ver
 pub use server::Server;
 pub use upgrade::Upgraded;
 
-/// Any of our streams in an [`Io`](crate::future::Io). As a trait object, it lets hyper be compiled once for all of
-/// them.
-trait Stream: std::any::Any + tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin {}
-
-impl<S: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static> Stream for S {}
-
-#[cfg(feature = "tls")]
-use crate::tls::Transport;
-
-/// Without TLS, a stream needs only to be polled.
-#[cfg(not(feature = "tls"))]
-trait Transport: crate::future::Readable + crate::future::Writable {}
-
-#[cfg(not(feature = "tls"))]
-impl<S: crate::future::Readable + crate::future::Writable> Transport for S {}
-
-/// The names of the two versions in ALPN.
+/// The names of the versions in ALPN.
 #[cfg(feature = "tls")]
 mod alpn {
+    pub const HTTP1_0: &[u8] = b"http/1.0";
     pub const HTTP1: &[u8] = b"http/1.1";
     pub const HTTP2: &[u8] = b"h2";
 }

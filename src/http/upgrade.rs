@@ -4,13 +4,15 @@ use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
 use std::pin::Pin;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use hyper::rt::{Read as _, ReadBuf, Write as _};
 use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::error::flatten;
+use super::tunnel::Entrance;
 use super::{Body, Response};
 use crate::block_on;
 use crate::io::HalfClose;
@@ -23,23 +25,38 @@ use crate::sys::lock;
 /// `Write` too, so one task can read while another writes. It must be used inside a run.
 pub struct Upgraded {
     /// This is never locked across a wait.
-    stream: Mutex<hyper::upgrade::Upgraded>,
+    stream: Mutex<Box<dyn Duplex>>,
     /// The stream keeps one waker for each direction, so readers take turns, and so do writers.
     reader: shared::Mutex<()>,
     writer: shared::Mutex<()>,
 }
 
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Duplex for S {}
+
+/// An extension of the response that has accepted a CONNECT over HTTP/2.
+#[derive(Clone)]
+pub(super) struct AcceptedTunnel(pub Arc<Mutex<Option<Entrance>>>);
+
 impl Upgraded {
     /// The connection that `response` came on. It fails unless the server has agreed to an upgrade.
     #[track_caller]
     pub fn from_response(response: Response<Body>) -> io::Result<Upgraded> {
-        Upgraded::wait_for(hyper::upgrade::on(response))
+        match response.extensions().get().and_then(|AcceptedTunnel(it)| lock(it).take()) {
+            Some(entrance) => Ok(entrance.open(response.into_body())),
+            None => Upgraded::wait_for(hyper::upgrade::on(response)),
+        }
     }
 
     #[track_caller]
     pub(super) fn wait_for(upgrade: OnUpgrade) -> io::Result<Upgraded> {
-        let stream = Mutex::new(block_on(upgrade)?.map_err(|error| flatten(&error))?);
-        Ok(Upgraded { stream, reader: shared::Mutex::new(()), writer: shared::Mutex::new(()) })
+        Ok(Upgraded::new(TokioIo::new(block_on(upgrade)?.map_err(|error| flatten(&error))?)))
+    }
+
+    pub(super) fn new(stream: impl Duplex) -> Upgraded {
+        let (reader, writer) = (shared::Mutex::new(()), shared::Mutex::new(()));
+        Upgraded { stream: Mutex::new(Box::new(stream)), reader, writer }
     }
 
     /// Half-closes: tells the peer that no more will be written. Reading goes on.
@@ -52,13 +69,10 @@ impl Upgraded {
     fn call<T>(
         &self,
         turn: &shared::Mutex<()>,
-        mut poll: impl FnMut(
-            Pin<&mut hyper::upgrade::Upgraded>,
-            &mut Context<'_>,
-        ) -> Poll<io::Result<T>>,
+        mut poll: impl FnMut(Pin<&mut dyn Duplex>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> io::Result<T> {
         let _turn = turn.lock()?;
-        block_on(poll_fn(|context| poll(Pin::new(&mut lock(&self.stream)), context)))?
+        block_on(poll_fn(|context| poll(Pin::new(&mut **lock(&self.stream)), context)))?
     }
 }
 
@@ -68,9 +82,7 @@ macro_rules! read_and_write {
             #[track_caller]
             fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
                 let mut room = ReadBuf::new(buffer);
-                self.call(&self.reader, |stream, context| {
-                    stream.poll_read(context, room.unfilled())
-                })?;
+                self.call(&self.reader, |stream, context| stream.poll_read(context, &mut room))?;
                 Ok(room.filled().len())
             }
         }

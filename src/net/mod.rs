@@ -29,6 +29,7 @@ mod connect;
 mod datagram;
 #[cfg(unix)]
 mod full_peer;
+pub(crate) mod keep_alive;
 mod methods;
 mod server;
 mod tcp;

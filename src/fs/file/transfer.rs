@@ -21,6 +21,12 @@ impl File {
         }
     }
 
+    /// `read_at` on Unix, and `seek_read` on Windows.
+    #[track_caller]
+    pub(crate) fn read_at_offset(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.read_from(buffer, Place::At(offset))
+    }
+
     #[track_caller]
     fn write_to(&self, bytes: &[u8], place: Place) -> io::Result<usize> {
         match (&self.0, place) {
@@ -128,7 +134,7 @@ read_write_and_seek!(&File);
 impl std::os::unix::fs::FileExt for File {
     #[track_caller]
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.read_from(buffer, Place::At(offset))
+        self.read_at_offset(buffer, offset)
     }
 
     #[track_caller]
@@ -141,7 +147,7 @@ impl std::os::unix::fs::FileExt for File {
 impl std::os::windows::fs::FileExt for File {
     #[track_caller]
     fn seek_read(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.read_from(buffer, Place::At(offset))
+        self.read_at_offset(buffer, offset)
     }
 
     #[track_caller]

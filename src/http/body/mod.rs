@@ -1,30 +1,34 @@
 //! The body of a request or a response: read in blocking style, or polled by hyper.
 
+mod conversions;
+mod foreign;
+mod limit;
 mod pump;
-mod received;
+mod reader;
 
 use std::future::poll_fn;
-use std::io::{self, BufRead, ErrorKind, Read, Seek};
+use std::io::{self, BufRead, ErrorKind, Read};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use bytes::{Buf, Bytes};
-use hyper::body::{Frame, SizeHint};
+use hyper::body::{Frame, Incoming, SizeHint};
 
 use super::Upgraded;
 use super::error::AnyError;
-use crate::scheduler::labelled;
-use crate::{block_on, fs, task};
-use pump::{Pump, Reader};
-use received::Foreign;
-pub(super) use received::Left;
+use crate::block_on;
+use crate::scheduler::{labelled, on_behalf_of_caller};
+use foreign::Foreign;
+pub(super) use limit::Limit;
+use pump::Pump;
+use reader::Reader;
 
 /// The bytes of a request or a response, as a stream.
 ///
-/// Make one from bytes, text, a [`File`](fs::File) or [any reader](Body::from_reader), and read one as `Read` or
-/// `BufRead`. Nothing is read far ahead, so a slow reader slows the sender down. Bound what a peer may send
-/// with `Read::take`. It is also an `http_body::Body`, which `axum::body::Body::new` takes.
+/// Make one from bytes, text, a [`File`](crate::fs::File) or [any reader](Body::from_reader), and read one as `Read` or
+/// `BufRead`. Nothing is read far ahead, so a slow reader slows the sender down. Reading a peer's body into
+/// memory has a [limit](Body::limit). It is also an `http_body::Body`, which `axum::body::Body::new` takes.
 ///
 /// ```
 /// use std::io::{self, Read};
@@ -45,7 +49,10 @@ pub struct Body {
     /// What has been taken from the source, and not yet read.
     chunk: Bytes,
     source: Source,
+    limit: Limit,
 }
+
+pub(super) type Polled = Poll<Option<io::Result<Frame<Bytes>>>>;
 
 type Frames = Pin<Box<dyn hyper::body::Body<Data = Bytes, Error = io::Error> + Send>>;
 
@@ -55,7 +62,7 @@ pub(super) type AfterUpgrade = Box<dyn FnOnce(Upgraded) -> io::Result<()> + Send
 enum Source {
     #[default]
     Ended,
-    Reader(Reader),
+    Reader(Box<Reader>),
     Frames(Frames),
     /// The source has failed. It is not polled again, as hyper would then report a clean end. This holds the error
     /// until it has been reported.
@@ -70,7 +77,8 @@ impl Body {
     }
 
     /// A body of all that `reader` gives. While the body is sent, `reader` runs in a task of its own, so it may wait as
-    /// long as it likes, and what it has given goes out at once. That task is cancelled if the peer leaves.
+    /// long as it likes, and what it has given goes out at once. That task is cancelled if the peer leaves. A plain thread
+    /// that sends a request runs the reader itself.
     pub fn from_reader(reader: impl Read + Send + 'static) -> Body {
         Body::of(Source::Reader(Reader::new(reader, None)))
     }
@@ -81,12 +89,13 @@ impl Body {
         Body::of(Source::Reader(Reader::new(reader, Some(length))))
     }
 
-    /// Makes any `http_body::Body`, such as axum's, one that blocking code can read.
+    /// Makes any `http_body::Body`, such as axum's, one that blocking code can read. It has the [limit](Body::limit) of a
+    /// request.
     pub fn from_async<B>(body: B) -> Body
     where
         B: hyper::body::Body<Data = Bytes, Error: Into<AnyError>> + Send + 'static,
     {
-        Body::of_frames(Foreign(Box::pin(body)))
+        Body::of_peer(Foreign { body }, Limit::REQUEST)
     }
 
     /// The body of a handler's response that switches protocols, or accepts a CONNECT. Once the head has been sent,
@@ -106,6 +115,30 @@ impl Body {
         rest.checked_add(self.chunk.len() as u64)
     }
 
+    /// Makes it an error if more than `bytes` are left to read, in whatever way they are read.
+    ///
+    /// Otherwise a stream may be of any length, and only the calls that gather it in memory have a limit: `read_to_end`,
+    /// `read_to_string`, `read_until` and `read_line`. That is 16 MiB for a request, and 1 GiB for a response.
+    ///
+    /// The error has the kind `FileTooLarge`, and a handler that returns it for its request answers 413. A stated length
+    /// past the limit fails before anything is read.
+    ///
+    /// ```
+    /// use std::io::{self, ErrorKind};
+    /// use turnwise::http::Body;
+    ///
+    /// let endless = Body::from_reader(io::repeat(b'x')).limit(1 << 20);
+    /// assert_eq!(io::read_to_string(endless).unwrap_err().kind(), ErrorKind::FileTooLarge);
+    /// ```
+    #[must_use]
+    pub fn limit(mut self, bytes: u64) -> Body {
+        self.limit = self.limit.changed_to(bytes);
+        if let Err(error) = self.limit.spend(self.chunk.len()) {
+            self.fail(error);
+        }
+        self
+    }
+
     /// Takes the next piece as it has come, with no copy. The piece is empty at the end of the body.
     #[track_caller]
     pub fn read_chunk(&mut self) -> io::Result<Bytes> {
@@ -117,7 +150,18 @@ impl Body {
         Body { source, ..Body::default() }
     }
 
-    fn of_frames(
+    pub(super) fn of_hyper(body: Incoming) -> Body {
+        Body::of_frames(Foreign { body })
+    }
+
+    pub(super) fn of_peer(
+        frames: impl hyper::body::Body<Data = Bytes, Error = io::Error> + Send + 'static,
+        limit: Limit,
+    ) -> Body {
+        Body { limit, ..Body::of_frames(frames) }
+    }
+
+    pub(super) fn of_frames(
         frames: impl hyper::body::Body<Data = Bytes, Error = io::Error> + Send + 'static,
     ) -> Body {
         if frames.is_end_stream() {
@@ -127,9 +171,14 @@ impl Body {
         }
     }
 
-    /// A copy, if all of it lies in memory.
+    /// A copy, if all of it lies in memory or in a regular file.
     pub(super) fn copy(&self) -> Option<Body> {
-        matches!(self.source, Source::Ended).then(|| Body::from(self.chunk.clone()))
+        let source = match &self.source {
+            Source::Ended => Source::Ended,
+            Source::Reader(reader) => Source::Reader(reader.copy()?),
+            _ => return None,
+        };
+        Some(Body { chunk: self.chunk.clone(), source, limit: self.limit })
     }
 
     pub(super) fn take_upgrade(&mut self) -> Option<AfterUpgrade> {
@@ -154,15 +203,36 @@ impl Body {
         None
     }
 
-    /// The next frame of the source. An error is left for [`Body::take_error`].
+    /// Up to `most` of the next bytes, and none at the end. A reader must have its pump already.
+    pub(super) fn poll_piece(
+        &mut self,
+        context: &mut Context<'_>,
+        most: usize,
+    ) -> Poll<io::Result<Bytes>> {
+        ready!(self.poll_chunk(context));
+        self.require_no_failure()?;
+        Poll::Ready(Ok(self.chunk.split_to(most.min(self.chunk.len()))))
+    }
+
+    fn fail(&mut self, error: io::Error) {
+        (self.chunk, self.source) = (Bytes::new(), Source::Failed(Some(error)));
+    }
+
+    /// The next frame of the source. An error is left for [`Body::require_no_failure`].
     fn poll_source(&mut self, context: &mut Context<'_>) -> Poll<Option<Frame<Bytes>>> {
         let Source::Frames(frames) = &mut self.source else { return Poll::Ready(None) };
-        let frame = ready!(frames.as_mut().poll_frame(context)).transpose();
+        let mut frame = match self.limit.check(|| frames.size_hint().exact()) {
+            Ok(()) => ready!(frames.as_mut().poll_frame(context)).transpose(),
+            Err(error) => Err(error),
+        };
+        if let Ok(Some(next)) = &frame {
+            frame = self.limit.spend(next.data_ref().map_or(0, Bytes::len)).and(frame);
+        }
         if matches!(frame, Ok(None)) || frames.is_end_stream() {
             self.source = Source::Ended;
         }
         Poll::Ready(frame.unwrap_or_else(|error| {
-            self.source = Source::Failed(Some(error));
+            self.fail(error);
             None
         }))
     }
@@ -177,16 +247,22 @@ impl Body {
         Poll::Ready(())
     }
 
-    fn take_error(&mut self) -> Option<io::Error> {
-        let Source::Failed(first) = &mut self.source else { return None };
+    fn require_no_failure(&mut self) -> io::Result<()> {
+        let Source::Failed(first) = &mut self.source else { return Ok(()) };
         let again = || io::Error::new(ErrorKind::UnexpectedEof, "the body has been cut short");
-        Some(first.take().unwrap_or_else(again))
+        Err(first.take().unwrap_or_else(again))
     }
 
     #[track_caller]
     fn refill(&mut self) -> io::Result<()> {
         match &mut self.source {
-            Source::Reader(reader) => self.chunk = reader.read_chunk()?,
+            Source::Reader(reader) => {
+                self.limit.check(|| reader.length())?;
+                self.chunk = reader.read_chunk()?;
+                if let Err(error) = self.limit.spend(self.chunk.len()) {
+                    self.fail(error);
+                }
+            }
             Source::Frames(_) => {
                 let next =
                     labelled("more of an HTTP body", poll_fn(|context| self.poll_chunk(context)));
@@ -194,7 +270,30 @@ impl Body {
             }
             _ => {}
         }
-        self.chunk.is_empty().then(|| self.take_error()).flatten().map_or(Ok(()), Err)
+        self.require_no_failure()
+    }
+
+    /// Makes a call that gathers bytes in memory, and fails if it would gather more than the limit.
+    #[track_caller]
+    fn gather(
+        &mut self,
+        call: impl FnOnce(&mut io::Take<&mut Body>) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let most = self.limit.bytes;
+        let mut allowed = self.by_ref().take(most.saturating_add(1));
+        let result = on_behalf_of_caller(|| call(&mut allowed));
+        if allowed.limit() > 0 {
+            return result;
+        }
+        self.fail(self.limit.error());
+        self.require_no_failure().and(result)
+    }
+
+    fn require_length_within_limit(&self) -> io::Result<()> {
+        match self.length() {
+            Some(length) if length > self.limit.bytes => Err(self.limit.error()),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -214,6 +313,18 @@ impl Read for Body {
         }
         Ok(filled)
     }
+
+    #[track_caller]
+    fn read_to_end(&mut self, bytes: &mut Vec<u8>) -> io::Result<usize> {
+        self.require_length_within_limit()?;
+        self.gather(|body| body.read_to_end(bytes))
+    }
+
+    #[track_caller]
+    fn read_to_string(&mut self, text: &mut String) -> io::Result<usize> {
+        self.require_length_within_limit()?;
+        self.gather(|body| body.read_to_string(text))
+    }
 }
 
 impl BufRead for Body {
@@ -232,26 +343,33 @@ impl BufRead for Body {
             false => self.chunk = Bytes::new(),
         }
     }
+
+    #[track_caller]
+    fn read_until(&mut self, end: u8, bytes: &mut Vec<u8>) -> io::Result<usize> {
+        self.gather(|body| body.read_until(end, bytes))
+    }
+
+    #[track_caller]
+    fn read_line(&mut self, line: &mut String) -> io::Result<usize> {
+        self.gather(|body| body.read_line(line))
+    }
 }
 
 impl hyper::body::Body for Body {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
         let body = self.get_mut();
         if !body.chunk.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut body.chunk)))));
         } else if let Some(pump) = body.take_pump()
-            && let Err(error) = task::Builder::new().daemon(true).spawn(|| pump.run())
+            && let Err(error) = pump.spawn()
         {
-            body.source = Source::Failed(Some(error));
+            body.fail(error);
         }
         let frame = ready!(body.poll_source(context));
-        Poll::Ready(frame.map(Ok).or_else(|| body.take_error().map(Err)))
+        Poll::Ready(body.require_no_failure().map(|()| frame).transpose())
     }
 
     fn is_end_stream(&self) -> bool {
@@ -263,53 +381,6 @@ impl hyper::body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         self.length().map_or_else(SizeHint::new, SizeHint::with_exact)
-    }
-}
-
-macro_rules! from_memory {
-    ($($type:ty),+) => {$(
-        impl From<$type> for Body {
-            fn from(bytes: $type) -> Body {
-                Body { chunk: bytes.into(), ..Body::default() }
-            }
-        }
-    )+};
-}
-
-from_memory!(Bytes, Vec<u8>, String);
-
-/// Copies the bytes. `Bytes::from_static` avoids the copy.
-impl From<&[u8]> for Body {
-    fn from(bytes: &[u8]) -> Body {
-        Bytes::copy_from_slice(bytes).into()
-    }
-}
-
-impl<const N: usize> From<&[u8; N]> for Body {
-    fn from(bytes: &[u8; N]) -> Body {
-        bytes.as_slice().into()
-    }
-}
-
-impl From<&str> for Body {
-    fn from(text: &str) -> Body {
-        text.as_bytes().into()
-    }
-}
-
-impl From<()> for Body {
-    fn from((): ()) -> Body {
-        Body::empty()
-    }
-}
-
-/// The file from its position on. A regular file gives its length, unless it claims to be empty as those in /proc do.
-impl From<fs::File> for Body {
-    fn from(mut file: fs::File) -> Body {
-        let size = file.metadata().ok().filter(|it| it.is_file() && it.len() > 0);
-        let length =
-            size.and_then(|it| Some(it.len().saturating_sub(file.stream_position().ok()?)));
-        Body::of(Source::Reader(Reader::new(file, length)))
     }
 }
 

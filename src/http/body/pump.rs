@@ -1,111 +1,106 @@
-//! A reader as the source of a body, and the task that reads it while the body is sent.
+//! Running a body's reader while the body is sent. The reader is read only when the sender asks for a chunk.
 
-use std::io::{self, ErrorKind, Read};
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
+use std::thread;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::block_on;
+use super::Polled;
+use super::reader::Reader;
 use crate::panics::{catch, ignore_panic};
 use crate::scheduler::{RemoteTask, labelled};
 use crate::sys::lock;
+use crate::{block_on, task};
 
-/// The buffer starts at this size and doubles when a read fills it, so a stream of short messages holds little memory.
-const FIRST_BUFFER: usize = 4 << 10;
-const LARGEST_BUFFER: usize = 128 << 10;
+/// A request for one chunk. An empty chunk marks the end.
+type Order = oneshot::Sender<io::Result<Bytes>>;
 
-pub(super) struct Reader {
-    reader: Box<dyn Read + Send>,
-    /// How many bytes are yet to come, if that is known.
-    length: Option<u64>,
-    /// Chunks are cut from this.
-    buffer: BytesMut,
-    next_size: usize,
-}
-
-impl Reader {
-    pub fn new(reader: impl Read + Send + 'static, length: Option<u64>) -> Reader {
-        let next_size = if length.is_some() { LARGEST_BUFFER } else { FIRST_BUFFER };
-        Reader { reader: Box::new(reader), length, buffer: BytesMut::new(), next_size }
-    }
-
-    pub fn length(&self) -> Option<u64> {
-        self.length
-    }
-
-    /// The chunk is empty at the end of the body.
-    pub fn read_chunk(&mut self) -> io::Result<Bytes> {
-        let most = self.length.map_or(usize::MAX, |it| it.try_into().unwrap_or(usize::MAX));
-        if most == 0 {
-            return Ok(Bytes::new());
-        } else if self.buffer.is_empty() {
-            self.buffer.resize(self.next_size.min(most), 0);
-        }
-        let count = self.reader.read(&mut self.buffer)?;
-        if count == self.next_size {
-            self.next_size = LARGEST_BUFFER.min(2 * count);
-        }
-        match &mut self.length {
-            Some(missing) if count == 0 => {
-                let cause = format!("the body's reader has ended {missing} bytes early");
-                return Err(io::Error::new(ErrorKind::UnexpectedEof, cause));
-            }
-            Some(missing) => *missing -= count as u64,
-            None => {}
-        }
-        Ok(self.buffer.split_to(count).freeze())
-    }
-}
-
-/// The pump's task, while it is reading.
+/// The pump's task, while it runs.
 type SharedTask = Arc<Mutex<Option<RemoteTask>>>;
 
-/// Passes a reader's chunks to an [`Outlet`]. An empty chunk marks the end, so it is an error if the channel closes
-/// without one.
+/// Passes a reader's chunks to an [`Outlet`].
 pub(in crate::http) struct Pump {
-    reader: Reader,
-    chunks: mpsc::Sender<io::Result<Bytes>>,
+    reader: Box<Reader>,
+    orders: mpsc::UnboundedReceiver<Order>,
     task: SharedTask,
 }
 
 /// The body that receives a pump's chunks. Dropping it cancels the pump.
 pub(super) struct Outlet {
-    chunks: mpsc::Receiver<io::Result<Bytes>>,
+    /// Only the drop takes it.
+    orders: Option<mpsc::UnboundedSender<Order>>,
+    ordered: Option<oneshot::Receiver<io::Result<Bytes>>>,
     length: Option<u64>,
     task: SharedTask,
 }
 
 impl Pump {
-    pub(super) fn new(reader: Reader) -> (Pump, Outlet) {
-        let ((sender, chunks), task) = (mpsc::channel(1), SharedTask::default());
-        let outlet = Outlet { chunks, length: reader.length, task: task.clone() };
-        (Pump { reader, chunks: sender, task }, outlet)
+    pub(super) fn new(reader: Box<Reader>) -> (Pump, Outlet) {
+        let ((sender, orders), task) = (mpsc::unbounded_channel(), SharedTask::default());
+        let length = reader.length();
+        let outlet = Outlet { orders: Some(sender), ordered: None, length, task: task.clone() };
+        (Pump { reader, orders, task }, outlet)
     }
 
+    /// Runs it in a daemon.
+    pub fn spawn(self) -> io::Result<()> {
+        task::Builder::new().daemon(true).spawn(|| self.run()).map(drop)
+    }
+
+    /// Runs it in the calling task.
     pub fn run(mut self) {
         *lock(&self.task) = Some(RemoteTask::current());
-        while let Ok(Ok(place)) =
-            block_on(labelled("room to send an HTTP body", self.chunks.reserve()))
-        {
-            let chunk = catch(|| self.reader.read_chunk()).unwrap_or_else(|payload| {
-                ignore_panic(|| drop(payload));
-                Err(io::Error::other("the body's reader has panicked"))
-            });
-            let is_last = match &chunk {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(_) => true,
-                Ok(chunk) => chunk.is_empty() || self.reader.length == Some(0),
-            };
-            place.send(chunk);
-            if is_last {
-                break;
-            }
-        }
+        while let Ok(Some(order)) =
+            block_on(labelled("room to send an HTTP body", self.orders.recv()))
+            && self.fill(order)
+        {}
         *lock(&self.task) = None;
+    }
+
+    /// Runs it on the calling plain thread until `end` is ready. If the body goes on after that, it gets a thread.
+    pub fn run_until<F: Future>(mut self, end: F) -> io::Result<F::Output> {
+        let mut end = pin!(end);
+        let output = loop {
+            let next = block_on(poll_fn(|context| match end.as_mut().poll(context) {
+                Poll::Ready(output) => Poll::Ready(Err(output)),
+                Poll::Pending => self.orders.poll_recv(context).map(Ok),
+            }));
+            match next? {
+                Err(output) => break output,
+                Ok(Some(order)) => _ = self.fill(order),
+                Ok(None) => return block_on(end),
+            }
+        };
+        if !self.orders.is_closed() {
+            let thread = thread::Builder::new().name("turnwise-upload".into());
+            thread.spawn(|| crate::run(|| self.run()))?;
+        }
+        Ok(output)
+    }
+
+    /// Returns whether more may follow.
+    fn fill(&mut self, order: Order) -> bool {
+        let chunk = loop {
+            if order.is_closed() {
+                return false;
+            }
+            match catch(|| self.reader.read_chunk()) {
+                Ok(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
+                Ok(chunk) => break chunk,
+                Err(payload) => {
+                    ignore_panic(|| drop(payload));
+                    break Err(io::Error::other("the body's reader has panicked"));
+                }
+            }
+        };
+        let has_bytes = chunk.as_ref().is_ok_and(|chunk| !chunk.is_empty());
+        order.send(chunk).is_ok() && has_bytes && self.reader.length() != Some(0)
     }
 }
 
@@ -113,16 +108,22 @@ impl hyper::body::Body for Outlet {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        if self.is_end_stream() {
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        let Outlet { orders, ordered, length, .. } = self.get_mut();
+        let Some(orders) = orders.as_ref().filter(|_| *length != Some(0)) else {
             return Poll::Ready(None);
-        }
-        let gone = || io::Error::new(ErrorKind::ConnectionAborted, "the body's reader was stopped");
-        let chunk = ready!(self.chunks.poll_recv(context)).unwrap_or_else(|| Err(gone()))?;
-        self.length = self.length.map(|length| length - chunk.len() as u64);
+        };
+        let answer = ordered.get_or_insert_with(|| {
+            let (order, answer) = oneshot::channel();
+            let _ = orders.send(order);
+            answer
+        });
+        let answer = ready!(Pin::new(answer).poll(context));
+        *ordered = None;
+        let gone =
+            |_| io::Error::new(ErrorKind::ConnectionAborted, "the body's reader was stopped");
+        let chunk = answer.map_err(gone)??;
+        *length = length.map(|length| length - chunk.len() as u64);
         Poll::Ready((!chunk.is_empty()).then(|| Ok(Frame::data(chunk))))
     }
 
@@ -137,8 +138,8 @@ impl hyper::body::Body for Outlet {
 
 impl Drop for Outlet {
     fn drop(&mut self) {
-        // A pump that has not begun will find the channel closed.
-        self.chunks.close();
+        // A pump that has not begun will find these closed.
+        (self.orders, self.ordered) = (None, None);
         let task = lock(&self.task).take();
         if let Some(task) = task {
             task.cancel();

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 
-use super::pools::Pools;
+use super::pool::Pools;
 use super::proxy::Proxies;
 use super::{Client, Shared};
+use crate::net::keep_alive;
 
 /// The settings of a [`Client`].
 ///
@@ -27,7 +28,8 @@ pub struct ClientBuilder(Settings);
 pub(super) struct Settings {
     pub headers: HeaderMap,
     pub max_redirects: usize,
-    pub connect_timeout: Option<Duration>,
+    pub connect_timeout: Duration,
+    pub keep_alive: Option<Duration>,
     pub response_timeout: Option<Duration>,
     pub idle_timeout: Duration,
     pub max_idle: usize,
@@ -58,7 +60,8 @@ impl ClientBuilder {
                 .map(|(name, it)| (name, HeaderValue::from_static(it)))
                 .collect(),
             max_redirects: 10,
-            connect_timeout: None,
+            connect_timeout: Duration::from_secs(30),
+            keep_alive: Some(keep_alive::DEFAULT),
             response_timeout: None,
             idle_timeout: Duration::from_secs(60),
             max_idle: 256,
@@ -81,9 +84,15 @@ impl ClientBuilder {
         ClientBuilder(Settings { max_redirects, ..self.0 })
     }
 
-    /// Bounds the making of each connection: its lookup, its tunnel and its handshake too.
+    /// Bounds the making of each connection: its lookup, its tunnel and its handshake too. The default is 30 s, and
+    /// `Duration::MAX` lifts it.
     pub fn connect_timeout(self, limit: Duration) -> ClientBuilder {
-        ClientBuilder(Settings { connect_timeout: Some(limit), ..self.0 })
+        ClientBuilder(Settings { connect_timeout: limit, ..self.0 })
+    }
+
+    /// As [`net::Server::tcp_keep_alive`](crate::net::Server::tcp_keep_alive), for a server that has vanished.
+    pub fn tcp_keep_alive(self, limit: Option<Duration>) -> ClientBuilder {
+        ClientBuilder(Settings { keep_alive: limit, ..self.0 })
     }
 
     /// Bounds the time from having a connection to having the head of a response. That includes sending the request's body.
@@ -91,13 +100,13 @@ impl ClientBuilder {
         ClientBuilder(Settings { response_timeout: Some(limit), ..self.0 })
     }
 
-    /// Uses no connection that has been idle for this long, and closes it within as long again. The default is 60 s.
+    /// Closes a connection that has been idle for this long. The default is 60 s.
     pub fn idle_timeout(self, idle_timeout: Duration) -> ClientBuilder {
         ClientBuilder(Settings { idle_timeout, ..self.0 })
     }
 
-    /// Keeps about this many idle connections in each run, over all hosts. The default is 256. The hosts that have been
-    /// left alone the longest lose theirs first.
+    /// Keeps up to this many idle connections in each run, over all hosts. The default is 256. Those that have been idle
+    /// the longest go first.
     pub fn max_idle_connections(self, max_idle: usize) -> ClientBuilder {
         ClientBuilder(Settings { max_idle, ..self.0 })
     }

@@ -1,32 +1,35 @@
-//! One request to one target, with the retries that a dead connection calls for.
+//! One request to one target. It is sent again only where that can do no harm, and at most once for each cause.
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind};
-use std::mem;
+use std::io::{self, BufRead, ErrorKind};
 use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
-use h2::Reason;
-use hyper::body::Incoming;
-use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Response, Version};
-use hyper_util::client::legacy;
+use hyper::{Method, Response, Version, header};
 
-use super::Shared;
 use super::builder::Versions;
-use super::connect::{History, Unconnected};
-use super::pools::Lease;
+use super::connection::Cause;
+use super::download::{Download, OwnUpload};
+use super::pool::{Fate, Lease};
 use super::redirect::Chain;
-use super::upload::{Upload, UploadWatch};
-use crate::http::body::{Body, Left};
-use crate::http::error::{Step, find, flatten};
+use super::route::Destination;
+use super::upload::{Phase, Upload};
+use super::{Shared, dial, request};
+use crate::block_on;
+use crate::future::{self, Sleep};
+use crate::http::body::{Body, Limit};
+use crate::http::error::Step;
+use crate::http::length::Missing;
+use crate::http::tunnel::Entrance;
+use crate::http::upgrade::AcceptedTunnel;
 use crate::scheduler::labelled;
-use crate::{block_on, future};
 
-/// The most times that a request is sent again because its connection turned out to be dead.
-const MOST_RETRIES: usize = 8;
+/// How long a body waits for `100 Continue`. Some servers never send it.
+const CONTINUE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Sends a request to the chain's present target.
 pub(super) fn send(
@@ -35,123 +38,142 @@ pub(super) fn send(
     chain: &Chain,
     mut body: Body,
 ) -> io::Result<Response<Body>> {
-    let (Shared { settings, pools }, target) = (client, chain.target());
-    let no_response =
-        |cause| Step::Response.failed(format_args!("no response from {target}"), cause);
+    let bad_body = |cause| Step::Request.failed("the request's body does not fit its head", cause);
+    let mut missing = request::stated_length(head, body.length()).map_err(bad_body)?;
+    // Nobody would ask such a body for its bytes.
+    if missing.0 == Some(0) {
+        missing.count(body.fill_buf()?.len(), true).map_err(bad_body)?;
+    }
     let is_upgrade = head.headers.contains_key(header::UPGRADE);
-    let mut versions = if is_upgrade { Versions::Http1 } else { settings.versions };
-    let (mut retries, mut responses) = (0, 0);
+    let mut versions = if is_upgrade { Versions::Http1 } else { client.settings.versions };
+    let (target, mut past_causes) = (chain.target(), Vec::new());
     loop {
-        let (lease, copy) = (pools.lease(settings, target, versions)?, body.copy());
-        let (request, upload) = Upload::watch(prepare(head, chain, &lease, body));
-        let waited = wait_for(lease.send(request), settings.response_timeout);
-        let error = match waited.inspect_err(|_| lease.give_up_waiting()).map_err(no_response)? {
-            Ok(response) => return Ok(accept(response, lease, upload)),
-            Err(error) => error,
+        let destination = Arc::new(Destination { origin: target.origin.clone(), versions });
+        // If one kept connection has died, the others are suspect too.
+        let lease = dial::lease(client, target, destination, !past_causes.contains(&Cause::Died))?;
+        let (copy, limit) = (body.copy(), client.settings.response_timeout);
+        let attempt = Attempt { head, chain, missing, is_independent: copy.is_some(), limit };
+        let Unanswered { cause, error, mut lease, unread } = match attempt.make(lease, body)? {
+            Ok(response) => return Ok(response),
+            Err(unanswered) => unanswered,
         };
-        if let Some(cause) = find::<Unconnected>(&error) {
-            return Err(cause.take());
-        } else if let Some(cause) = upload.and_then(|it| it.take_failure()) {
-            return Err(Step::Response.failed("the request's body failed", cause));
+        let connection = &lease.connection;
+        let may_retry = match cause {
+            Cause::Unsent | Cause::GoneAway | Cause::Refused => true,
+            Cause::NeedsHttp1 => versions == Versions::Either,
+            Cause::Died => connection.has_served.load(Relaxed) && head.method.is_idempotent(),
+            Cause::Other => false,
+        };
+        // A server may take only so many requests on each connection. While it takes some, the others' turn will come.
+        let has_ended = matches!(cause, Cause::Unsent | Cause::GoneAway);
+        connection.has_taken_none.fetch_or(has_ended && lease.is_first, Relaxed);
+        let counts = !has_ended || connection.has_taken_none.load(Relaxed);
+        let is_stream_alone =
+            matches!(cause, Cause::Refused | Cause::Other) && connection.http2().is_some();
+        lease.fate = if is_stream_alone { Fate::Kept } else { Fate::Retired };
+        match copy.or(unread).filter(|_| may_retry && !(counts && past_causes.contains(&cause))) {
+            Some(again) => body = again,
+            None => return Err(no_response(chain, error)),
         }
-        let is_stale = error.connect_info().is_some_and(History::has_served);
-        let is_worth_retrying = match reason_of(&error) {
-            Some(Reason::HTTP_1_1_REQUIRED) => {
-                mem::replace(&mut versions, Versions::Http1) == Versions::Either
-            }
-            // The server has not acted on the request (RFC 9113, section 8.7). If it has answered others since the last
-            // refusal, the count of retries starts again.
-            Some(Reason::REFUSED_STREAM) => {
-                if mem::replace(&mut responses, lease.responses()) < responses {
-                    retries = 0;
-                }
-                true
-            }
-            // hyper-util's pool lost a race of its own while it got a connection, so nothing has been sent.
-            _ if error.connect_info().is_none() && error.is_connect() => true,
-            _ => is_stale && head.method.is_idempotent(),
-        };
-        let copy = copy.filter(|_| is_worth_retrying && retries < MOST_RETRIES);
-        (body, retries) = (copy.ok_or_else(|| no_response(flatten(&error)))?, retries + 1);
-        // Two dead connections in a row make it likely that the other idle ones are dead too.
-        if retries == 2 && !lease.is_http2() {
-            lease.retire_pool();
+        past_causes.extend(counts.then_some(cause));
+        if cause == Cause::NeedsHttp1 {
+            versions = Versions::Http1;
         }
     }
 }
 
-fn wait_for<F: Future>(response: F, limit: Option<Duration>) -> io::Result<F::Output> {
-    let (mut response, mut timer) = (pin!(labelled("an HTTP response", response)), None);
-    block_on(poll_fn(|context| match (response.as_mut().poll(context), limit) {
-        (Poll::Pending, Some(limit)) => {
-            let timer = Pin::new(timer.get_or_insert_with(|| future::sleep(limit)));
-            let cause = || format!("timed out: stalled for {limit:?}");
-            timer.poll(context).map(|()| Err(io::Error::new(ErrorKind::TimedOut, cause())))
-        }
-        (polled, _) => polled.map(Ok),
-    }))?
+fn no_response(chain: &Chain, cause: io::Error) -> io::Error {
+    Step::Response.failed(format_args!("no response from {}", chain.target()), cause)
 }
 
-fn accept(
-    mut response: Response<Incoming>,
+struct Attempt<'a> {
+    head: &'a Parts,
+    chain: &'a Chain,
+    missing: Missing,
+    /// Whether the body is in memory or in a file, and so can be sent whatever the caller does next.
+    is_independent: bool,
+    limit: Option<Duration>,
+}
+
+struct Unanswered {
+    cause: Cause,
+    error: io::Error,
     lease: Lease,
-    mut upload: Option<UploadWatch>,
-) -> Response<Body> {
-    if let Some(history) = response.extensions_mut().remove::<History>() {
-        history.note_response();
-    }
-    upload.iter_mut().for_each(|it| it.has_response = true);
-    let then = move |left| match left {
-        Left::AtEnd => {
-            if let Some(upload) = upload {
-                upload.let_finish();
-            }
+    /// The body, if none of it has been taken.
+    unread: Option<Body>,
+}
+
+impl Attempt<'_> {
+    fn make(&self, lease: Lease, mut body: Body) -> io::Result<Result<Response<Body>, Unanswered>> {
+        let (connection, mut entrance) = (lease.connection.clone(), None);
+        let mut missing = self.missing;
+        if self.head.method == Method::CONNECT && connection.http2().is_some() {
+            let (near_end, written) = Entrance::new();
+            (entrance, body, missing) = (Some(near_end), written, Missing(None));
         }
-        Left::Early => {}
-        Left::Waiting => lease.give_up_waiting(),
-    };
-    response.map(|body| Body::of_response(body, then))
-}
+        if let Some(pump) = body.take_pump() {
+            pump.spawn()?;
+        }
+        let is_held = missing.0 != Some(0) && request::expects_continue(self.head);
+        let phase = if is_held { Phase::Held } else { Phase::Sending };
+        let (upload, outgoing) = Upload::begin(body, missing, phase);
+        let mut upload = OwnUpload(upload);
+        let request = request::prepare(self.head, self.chain, &connection, (outgoing, missing));
+        let mut answer = connection.send(request, upload.0.clone(), self.is_independent)?;
 
-/// The request as it goes to the chain's present target.
-fn prepare(head: &Parts, chain: &Chain, lease: &Lease, body: Body) -> Request<Body> {
-    let (target, mut headers) = (chain.target(), chain.headers(&head.headers));
-    let mut uri = target.uri.clone();
-    if let Some(login) = lease.forwarders_login() {
-        headers.entry(header::PROXY_AUTHORIZATION).or_insert(login);
-    } else if !lease.is_forwarded()
-        && let Some(renamed) = headers.get(header::HOST).and_then(|host| target.with_host(host))
-    {
-        // HTTP/2 has no `Host`, and takes the name from the URI.
-        headers.remove(header::HOST);
-        uri = renamed;
-    }
-    // Without this, hyper would not send a body of unknown length with a method such as GET.
-    if head.method.is_safe()
-        && body.length().is_none()
-        && !headers.contains_key(header::CONTENT_LENGTH)
-    {
-        headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-    }
-    // Some servers insist on a length for these, and hyper gives none for an empty body.
-    if [Method::POST, Method::PUT, Method::PATCH].contains(&head.method) && body.length() == Some(0)
-    {
-        headers.insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
-    }
-    let mut request = Request::new(body);
-    (*request.method_mut(), *request.uri_mut()) = (head.method.clone(), uri);
-    (*request.headers_mut(), *request.extensions_mut()) = (headers, head.extensions.clone());
-    if head.version == Version::HTTP_10 {
-        *request.version_mut() = head.version;
-    }
-    request
-}
+        let mut timer = self.limit.map(future::sleep);
+        let mut patience = is_held.then(|| future::sleep(CONTINUE_PATIENCE));
+        let answer = poll_fn(|context| {
+            if patience.take_if(|it| Pin::new(it).poll(context).is_ready()).is_some() {
+                upload.advance(Phase::Sending);
+            }
+            answer.as_mut().poll(context)
+        });
+        let (mut head, body) = match self.wait("an HTTP response", &mut timer, answer)? {
+            Ok(response) => response.into_parts(),
+            Err((cause, error)) => {
+                if let Some(failure) = upload.0.as_ref().and_then(Upload::take_body_failure) {
+                    return Err(failure);
+                }
+                return Ok(Err(Unanswered { cause, error, lease, unread: upload.stop() }));
+            }
+        };
+        connection.has_served.store(true, Relaxed);
 
-/// Why an HTTP/2 server has ended the request. An orderly end of the connection counts as a refusal of the requests
-/// that the server has not taken.
-fn reason_of(error: &legacy::Error) -> Option<Reason> {
-    let error = find::<h2::Error>(error).filter(|it| it.is_remote())?;
-    error.reason().map(|it| {
-        if it == Reason::NO_ERROR && error.is_go_away() { Reason::REFUSED_STREAM } else { it }
-    })
+        if head.status.as_u16() >= 300 {
+            upload.stop();
+        } else if let Some(entrance) = entrance {
+            head.extensions.insert(AcceptedTunnel(Arc::new(Mutex::new(Some(entrance)))));
+            // What has been written to a tunnel goes out even after it is dropped.
+            upload.0 = None;
+        }
+        upload.advance(Phase::Sending);
+        // hyper would send every later request on it as HTTP/1.0, which loses a body of unknown length.
+        let fate = if head.version == Version::HTTP_10 { Fate::Retired } else { Fate::Kept };
+        let is_early = !matches!(upload.phase(), Phase::Sent | Phase::Stopped);
+        let mut download = Download::new(body, upload, lease, fate);
+        if is_early {
+            let end = poll_fn(|context| download.poll_early_upload(context, self.is_independent));
+            self.wait("the end of an HTTP upload", &mut timer, end)??;
+        }
+        Ok(Ok(Response::from_parts(head, Body::of_peer(download, Limit::RESPONSE))))
+    }
+
+    /// Waits for `future`, unless the timer of the `response_timeout` fires first.
+    fn wait<F: Future>(
+        &self,
+        label: &'static str,
+        timer: &mut Option<Sleep>,
+        future: F,
+    ) -> io::Result<F::Output> {
+        let mut future = pin!(labelled(label, future));
+        let limited = poll_fn(|context| match (future.as_mut().poll(context), timer.as_mut()) {
+            (Poll::Pending, Some(timer)) => Pin::new(timer).poll(context).map(|()| None),
+            (polled, _) => polled.map(Some),
+        });
+        block_on(limited)?.ok_or_else(|| {
+            let cause = format!("timed out: stalled for {:?}", self.limit.unwrap_or_default());
+            no_response(self.chain, io::Error::new(ErrorKind::TimedOut, cause))
+        })
+    }
 }

@@ -1,18 +1,24 @@
 //! An HTTP client: following a request through its redirects.
 
 mod builder;
-mod connect;
-mod dialler;
+mod connection;
+mod cookies;
+mod dial;
+mod download;
 mod exchange;
-mod pools;
+mod http1;
+mod http2;
+mod pool;
 mod proxy;
 mod redirect;
+mod request;
 mod route;
 mod target;
 #[cfg(feature = "tls")]
 mod trust;
 mod tunnel;
 mod upload;
+mod wire;
 
 use std::sync::Arc;
 use std::{fmt, io};
@@ -25,7 +31,7 @@ use crate::scheduler::{in_task, on_behalf_of_caller};
 use crate::sys::fork::PerProcess;
 pub use builder::ClientBuilder;
 use builder::Settings;
-use pools::Pools;
+use pool::Pools;
 use redirect::Chain;
 use target::Target;
 
@@ -42,8 +48,9 @@ use target::Target;
 /// }
 /// ```
 ///
-/// It has no time limit of its own unless [one is set](ClientBuilder). A [`timeout`](crate::timeout) round the calls
-/// covers the lookup, the connection, the handshake, the redirects and the body.
+/// It takes at most 30 s to connect, and finds a server that has vanished within about three minutes. A live server may
+/// take as long as it likes. A [`timeout`](crate::timeout) round the calls covers the lookup, the connection, the
+/// handshake, the redirects and both bodies.
 ///
 /// # Schedulers
 ///
@@ -53,11 +60,11 @@ use target::Target;
 /// # Redirects
 ///
 /// A 301, 302 or 303 turns a POST into a GET with no body, and a 303 does so for all but HEAD. Any other redirect sends the
-/// body again, and is returned unfollowed if that was a stream. The response has the last `Uri` as an extension.
+/// body again, and is returned unfollowed if that was neither in memory nor a file. The response has the last `Uri` as an extension.
 ///
 /// Another origin gets no login, and of the request's headers only `User-Agent`, `Range`, `If-Range`, and those that
-/// say what is accepted or describe the body. A cookie that a redirect sets goes back to its own host and port, for the
-/// rest of that chain.
+/// say what is accepted or describe the body. A cookie that a redirect sets lasts for the rest of that chain. It obeys its
+/// attributes, and goes to no other port.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
@@ -104,7 +111,18 @@ impl Client {
 
     /// Sends `request`, and returns once the head of the response has come, whatever its status.
     ///
-    /// If a kept connection turns out to be dead, an idempotent request whose body lies in memory is sent again at once.
+    /// # Uploads
+    ///
+    /// A status of 300 or more stops an upload that is still going. After an earlier success the upload is finished
+    /// first. Only if that may depend on the caller, because the response is long or the body's reader is waiting, does this
+    /// return at once. Reading the response to its end then waits for the upload, and dropping the response stops it.
+    ///
+    /// With `Expect: 100-continue`, the body waits for the server's word, or for a second.
+    ///
+    /// # Retries
+    ///
+    /// A request is sent again if the server cannot have acted on it, or if it is idempotent and a kept connection has
+    /// died. That happens once for each cause. Its body must be in memory, a file, or still unread.
     ///
     /// # Errors
     ///
@@ -113,12 +131,18 @@ impl Client {
     #[track_caller]
     pub fn send(&self, request: Request<impl Into<Body>>) -> io::Result<Response<Body>> {
         static FOR_THREADS: PerProcess<Runtime> = PerProcess::new();
-        let request = request.map(Into::into);
+        let mut request = request.map(Into::into);
         if in_task() {
             return on_behalf_of_caller(|| self.follow(request));
         }
         let (client, runtime) = (self.clone(), FOR_THREADS.try_get(|| Builder::new().start(1))?);
-        runtime.handle().spawn(move || client.follow(request))?.join()?
+        // A reader may block its thread, so it must not run on the one that all callers share.
+        let pump = request.body().copy().is_none().then(|| request.body_mut().take_pump());
+        let response = runtime.handle().spawn(move || client.follow(request))?;
+        match pump.flatten() {
+            Some(pump) => pump.run_until(response.into_future())??,
+            None => response.join()?,
+        }
     }
 
     fn follow(&self, request: Request<Body>) -> io::Result<Response<Body>> {

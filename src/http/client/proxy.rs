@@ -47,12 +47,16 @@ impl Proxies {
     }
 
     pub fn from_environment() -> Proxies {
-        Proxies::from_variables(|name| env::var(name).ok())
+        Proxies::from_variables(|name| env::var(name).ok(), cfg!(windows))
     }
 
-    fn from_variables(get: impl Fn(&str) -> Option<String>) -> Proxies {
+    /// `ignores_case` says that `get` finds a variable under any spelling of its name.
+    fn from_variables(get: impl Fn(&str) -> Option<String>, ignores_case: bool) -> Proxies {
         // Under CGI, a client's `Proxy` header becomes this variable.
-        let is_forged = |name| name == "HTTP_PROXY" && get("REQUEST_METHOD").is_some();
+        let is_forged = |name| {
+            (name == "HTTP_PROXY" || name == "http_proxy" && ignores_case)
+                && get("REQUEST_METHOD").is_some()
+        };
         let first = |names: &[&'static str]| {
             let set = names
                 .iter()
@@ -122,9 +126,22 @@ mod tests {
                 .split(';')
                 .find_map(|it| Some(it.strip_prefix(name)?.strip_prefix('=')?.into()))
         };
-        match Proxies::from_variables(get).for_uri(&Uri::from_static(url)) {
+        match Proxies::from_variables(get, false).for_uri(&Uri::from_static(url)) {
             Ok(proxy) => proxy.map_or("direct".into(), |it| it.origin.to_string()),
             Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn a_cgi_program_ignores_a_forged_proxy_where_names_have_no_case() {
+        for (is_cgi, is_direct) in [(true, true), (false, false)] {
+            let get = |name: &str| match &*name.to_uppercase() {
+                "HTTP_PROXY" => Some("forged".into()),
+                "REQUEST_METHOD" if is_cgi => Some("GET".into()),
+                _ => None,
+            };
+            let proxy = Proxies::from_variables(get, true).for_uri(&Uri::from_static("http://h/"));
+            assert_eq!(proxy.unwrap().is_none(), is_direct);
         }
     }
 

@@ -3,11 +3,12 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderName};
 use hyper::http::request::Parts;
 use hyper::{Method, Response};
 
-use super::target::{Origin, Target};
+use super::cookies::Cookies;
+use super::target::Target;
 use crate::http::Body;
 use crate::http::error::Step;
 use crate::timeout;
@@ -23,12 +24,13 @@ const HARMLESS: [HeaderName; 6] = [
 ];
 
 /// The headers that describe the body. They go to any origin with it, and are dropped with it.
-const OF_THE_BODY: [HeaderName; 5] = [
+const OF_THE_BODY: [HeaderName; 6] = [
     header::CONTENT_TYPE,
     header::CONTENT_LENGTH,
     header::CONTENT_ENCODING,
     header::CONTENT_LANGUAGE,
     header::TRANSFER_ENCODING,
+    header::EXPECT,
 ];
 
 /// A redirect's body is read so that its connection can be used again, but only up to this length and for this time.
@@ -36,21 +38,18 @@ const OF_THE_BODY: [HeaderName; 5] = [
 const LONGEST_UNWANTED: u64 = 16 << 10;
 const UNWANTED_TIME: Duration = Duration::from_millis(100);
 
-/// RFC 6265 asks a client to keep this many cookies for one host. Later ones are ignored.
-const MOST_COOKIES: usize = 50;
-
 pub(super) struct Chain {
     first: Target,
     /// `None` until a redirect has come.
     latest: Option<Target>,
     followed: usize,
     most: usize,
-    cookies: Vec<Cookie>,
+    cookies: Cookies,
 }
 
 impl Chain {
     pub fn new(first: Target, most: usize) -> Chain {
-        Chain { first, latest: None, followed: 0, most, cookies: Vec::new() }
+        Chain { first, latest: None, followed: 0, most, cookies: Cookies::default() }
     }
 
     pub fn target(&self) -> &Target {
@@ -79,15 +78,7 @@ impl Chain {
         {
             headers.entry(header::AUTHORIZATION).or_insert_with(|| login.clone());
         }
-        let cookies = Vec::from_iter(self.cookies.iter().filter(|it| it.goes_to(&target.origin)));
-        if !cookies.is_empty() {
-            let given = headers.get_all(header::COOKIE).into_iter().flat_map(pieces);
-            let kept =
-                given.filter(|pair| cookies.iter().all(|it| name_of(&it.pair) != name_of(pair)));
-            let line =
-                Vec::from_iter(kept.chain(cookies.iter().map(|it| &*it.pair))).join(&b"; "[..]);
-            headers.insert(header::COOKIE, line.try_into().expect("it is made of headers"));
-        }
+        self.cookies.add_to(&mut headers, target);
         headers
     }
 
@@ -120,11 +111,7 @@ impl Chain {
             head.method = Method::GET;
             OF_THE_BODY.iter().for_each(|name| drop(head.headers.remove(name)));
         }
-        response
-            .headers()
-            .get_all(header::SET_COOKIE)
-            .iter()
-            .for_each(|line| self.keep_cookie(line));
+        self.cookies.keep(self.latest.as_ref().unwrap_or(&self.first), response.headers());
         (self.latest, self.followed) = (Some(next), self.followed + 1);
 
         if response.body().length().is_none_or(|length| length <= LONGEST_UNWANTED) {
@@ -133,39 +120,4 @@ impl Chain {
         }
         Ok(Some(body))
     }
-
-    fn keep_cookie(&mut self, line: &HeaderValue) {
-        let (mut pieces, from) = (pieces(line), self.target().origin.clone());
-        let Some(pair) = pieces.next().filter(|pair| pair.contains(&b'=')) else { return };
-        let has = |attribute: &[u8]| pieces.clone().any(|it| it.eq_ignore_ascii_case(attribute));
-        self.cookies.retain(|it| !(it.goes_to(&from) && name_of(&it.pair) == name_of(pair)));
-        if !has(b"max-age=0") && self.cookies.len() < MOST_COOKIES {
-            self.cookies.push(Cookie { pair: pair.into(), is_secure: has(b"secure"), from });
-        }
-    }
-}
-
-struct Cookie {
-    /// `name=value`
-    pair: Box<[u8]>,
-    from: Origin,
-    is_secure: bool,
-}
-
-impl Cookie {
-    /// The usual ports of http and https count as one.
-    fn goes_to(&self, origin: &Origin) -> bool {
-        let port = |it: &Origin| Some(it.port).filter(|port| ![80, 443].contains(port));
-        self.from.host == origin.host
-            && port(&self.from) == port(origin)
-            && (origin.is_https || !self.is_secure)
-    }
-}
-
-fn pieces(line: &HeaderValue) -> impl Iterator<Item = &[u8]> + Clone {
-    line.as_bytes().split(|&byte| byte == b';').map(<[u8]>::trim_ascii)
-}
-
-fn name_of(pair: &[u8]) -> Option<&[u8]> {
-    pair.split(|&byte| byte == b'=').next()
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::builder::{Settings, Versions};
 use super::proxy::{Kind, Proxy};
@@ -13,18 +13,31 @@ use super::target::Origin;
 use super::tunnel;
 use crate::future::Io;
 use crate::http::error::Step;
-use crate::http::{Stream, Transport};
-use crate::net::{TcpStream, lookup_host};
-use crate::scheduler::{later, now};
+use crate::http::stream::{Stream, Transport};
+use crate::net::{TcpStream, keep_alive, lookup_host};
+use crate::scheduler::now;
 use crate::time::timeout_at;
 #[cfg(feature = "tls")]
 use crate::tls::TlsStream;
 
+/// Requests with the same destination can use the same connections.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Destination {
+    pub origin: Origin,
+    pub versions: Versions,
+}
+
+impl Destination {
+    pub fn may_speak_http2(&self) -> bool {
+        self.versions == Versions::Http2
+            || self.versions == Versions::Either && self.origin.is_https
+    }
+}
+
 pub(super) struct Route {
     pub settings: Arc<Settings>,
-    pub origin: Origin,
+    pub destination: Arc<Destination>,
     pub proxy: Option<Proxy>,
-    pub versions: Versions,
 }
 
 pub(super) struct Opened {
@@ -35,26 +48,24 @@ pub(super) struct Opened {
 impl Route {
     /// The proxy, if it takes whole requests. Most proxies refuse a tunnel for plain HTTP.
     pub fn forwarder(&self) -> Option<&Proxy> {
-        let needs_tunnel = self.origin.is_https || self.versions == Versions::Http2;
+        let Destination { origin, versions } = &*self.destination;
+        let needs_tunnel = origin.is_https || *versions == Versions::Http2;
         self.proxy.as_ref().filter(|proxy| proxy.kind == Kind::Http && !needs_tunnel)
     }
 
-    /// Makes a connection. `spent` is how much of the `connect_timeout` has been used already.
-    pub fn open(&self, spent: Duration) -> io::Result<Opened> {
-        let deadline =
-            self.settings.connect_timeout.map(|limit| later(now(), limit.saturating_sub(spent)));
+    pub fn open(&self, deadline: Instant) -> io::Result<Opened> {
         Attempt { route: self, deadline }.open()
     }
 }
 
 struct Attempt<'a> {
     route: &'a Route,
-    deadline: Option<Instant>,
+    deadline: Instant,
 }
 
 impl Attempt<'_> {
     fn open(&self) -> io::Result<Opened> {
-        let Route { origin, proxy, .. } = self.route;
+        let (origin, proxy) = (&self.route.destination.origin, &self.route.proxy);
         let Some(proxy) = proxy else { return self.meet_server(self.connect(origin, "")?) };
         let stream = self.connect(&proxy.origin, "the proxy ")?;
         let (Kind::Socks4 { takes_names } | Kind::Socks5 { takes_names }) = proxy.kind else {
@@ -87,27 +98,30 @@ impl Attempt<'_> {
         let addresses = self.look_up(origin, role)?;
         self.step(Step::Connect, format_args!("cannot connect to {role}{origin}"), || {
             let stream = TcpStream::connect(&addresses[..])?;
+            keep_alive::enable(&stream, self.route.settings.keep_alive);
             stream.set_nodelay(true).map(|()| stream)
         })
     }
 
     /// Goes on from a connection to an HTTP proxy, through a tunnel unless the proxy takes whole requests.
-    fn pass(&self, stream: impl Transport + Send + 'static, proxy: &Proxy) -> io::Result<Opened> {
+    fn pass(&self, stream: impl Transport, proxy: &Proxy) -> io::Result<Opened> {
         if self.route.forwarder().is_some() {
             return self.meet_server(stream);
         }
-        let address = self.route.origin.to_string();
+        let address = self.route.destination.origin.to_string();
         self.meet_server(self.ask(proxy, || tunnel::by_connect(stream, proxy, &address))?)
     }
 
     fn ask<S>(&self, proxy: &Proxy, tunnel: impl FnOnce() -> io::Result<S>) -> io::Result<S> {
-        let what =
-            format_args!("the proxy {} gave no tunnel to {}", proxy.origin, self.route.origin);
+        let what = format_args!(
+            "the proxy {} gave no tunnel to {}",
+            proxy.origin, self.route.destination.origin
+        );
         self.step(Step::Proxy, what, tunnel)
     }
 
-    fn meet_server(&self, stream: impl Transport + Send + 'static) -> io::Result<Opened> {
-        let Route { origin, versions, .. } = self.route;
+    fn meet_server(&self, stream: impl Transport) -> io::Result<Opened> {
+        let Destination { origin, versions } = &*self.route.destination;
         let only_http2 = *versions == Versions::Http2;
         if !origin.is_https {
             return Ok(Opened { stream: Box::new(Io::new(stream)), is_http2: only_http2 });
@@ -147,9 +161,7 @@ impl Attempt<'_> {
         what: impl Display,
         work: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        let Some((deadline, limit)) = self.deadline.zip(self.route.settings.connect_timeout) else {
-            return work().map_err(|cause| step.failed(what, cause));
-        };
+        let (deadline, limit) = (self.deadline, self.route.settings.connect_timeout);
         timeout_at(deadline, work).map_err(|cause| match cause.kind() {
             ErrorKind::TimedOut if now() >= deadline => {
                 let cause = format!("timed out: no connection in {limit:?}");

@@ -123,6 +123,14 @@ impl Target {
         Ok(Target { login: next.login.or(kept), ..next })
     }
 
+    /// The value for `Host`, which leaves out the scheme's own port.
+    pub fn host_header(&self) -> HeaderValue {
+        let has_usual_port = self.origin.port == [80, 443][usize::from(self.origin.is_https)];
+        let authority = self.uri.authority().expect("the URI is absolute");
+        let host = if has_usual_port { authority.host() } else { authority.as_str() };
+        host.try_into().expect("it is part of a URI")
+    }
+
     pub fn with_host(&self, host: &HeaderValue) -> Option<Uri> {
         Some(with_authority(&self.uri, host.as_bytes().try_into().ok()?))
     }

@@ -1,120 +1,170 @@
-//! A request's body on its way out. For a long one or a stream, this works round two things that hyper does.
-//!
-//! An exchange that is given up would last for as long as the server reads nothing: in HTTP/1 hyper sends what it holds
-//! before it closes, and in HTTP/2 it resets no stream once the response has come. So the task that sends is cancelled.
-//! And in HTTP/2 hyper reports that it has reset a stream, but not why the body failed.
+//! A request's body on its way out. Two parties share it: the exchange that owns it, and the task that sends it.
 
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
-use hyper::Request;
-use hyper::body::{Frame, SizeHint};
-use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
+use hyper::body::{Body as _, Frame};
 
 use crate::http::Body;
-use crate::scheduler::RemoteTask;
+use crate::http::body::Polled;
+use crate::http::error::Step;
+use crate::http::length::Missing;
 use crate::sys::lock;
-use crate::task::{self, Identity};
 
-/// A body up to this long fits into any socket's buffer, so it needs no watching.
-const SHORT: u64 = 4 << 10;
+#[derive(Clone)]
+pub(super) struct Upload(Arc<Mutex<State>>);
 
-#[derive(Default)]
-struct Outcome {
-    has_ended: bool,
+struct State {
+    /// It is taken out for each poll, which may run the user's code.
+    body: Option<Body>,
+    phase: Phase,
+    /// Whether any of the body has been taken.
+    has_begun: bool,
     failure: Option<io::Error>,
-    /// The first task to poll the body. It serves the whole connection.
-    connection_task: Option<(Option<Identity>, RemoteTask)>,
-    /// In HTTP/2, the task that takes over from the connection's task, for this stream alone.
-    stream_task: Option<RemoteTask>,
+    sender: Option<Waker>,
+    owner: Option<Waker>,
 }
 
-pub(super) struct Upload {
-    body: Body,
-    outcome: Option<Arc<Mutex<Outcome>>>,
-}
-
-/// The requester's hold on an upload. Dropping it gives the exchange up, and cancels the task that sends.
-pub(super) struct UploadWatch {
-    outcome: Arc<Mutex<Outcome>>,
-    connection: Option<CaptureConnection>,
-    pub has_response: bool,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    /// It waits for `100 Continue`.
+    Held,
+    Sending,
+    /// The sender has all of it.
+    Taken,
+    // The rest are final.
+    Sent,
+    /// The owner no longer wants it sent.
+    Stopped,
+    BodyFailed,
+    ConnectionFailed,
 }
 
 impl Upload {
-    pub fn watch(mut request: Request<Body>) -> (Request<Upload>, Option<UploadWatch>) {
-        let is_short =
-            request.body().copy().and_then(|it| it.length()).is_some_and(|it| it <= SHORT);
-        let watch = (!is_short).then(|| UploadWatch {
-            outcome: Arc::default(),
-            connection: Some(capture_connection(&mut request)),
-            has_response: false,
+    /// Also returns the body for the sender. An empty body needs no upload.
+    pub fn begin(body: Body, missing: Missing, phase: Phase) -> (Option<Upload>, Outgoing) {
+        if missing.0 == Some(0) {
+            return (None, Outgoing::default());
+        }
+        let (body, failure, sender, owner) = (Some(body), None, None, None);
+        let state = State { body, phase, has_begun: false, failure, sender, owner };
+        let upload = Some(Upload(Arc::new(Mutex::new(state))));
+        (upload.clone(), Outgoing { upload, missing, held: None })
+    }
+
+    pub fn phase(&self) -> Phase {
+        lock(&self.0).phase
+    }
+
+    /// Moves it on to `phase`, unless it is further already or has ended.
+    pub fn advance(&self, phase: Phase) {
+        self.change(phase, None);
+    }
+
+    pub fn fail(&self, phase: Phase, cause: io::Error) {
+        let what = if phase == Phase::BodyFailed { "failed" } else { "was cut short" };
+        let error = Step::Response.failed(format_args!("the request's body {what}"), cause);
+        self.change(phase, Some(error));
+    }
+
+    fn change(&self, phase: Phase, failure: Option<io::Error>) {
+        let state = &mut *lock(&self.0);
+        if state.phase < phase.min(Phase::Sent) {
+            (state.phase, state.failure) = (phase, failure);
+            // The sender itself makes the other changes.
+            let sender = state.sender.take_if(|_| matches!(phase, Phase::Sending | Phase::Stopped));
+            sender.into_iter().chain(state.owner.take()).for_each(Waker::wake);
+        }
+    }
+
+    /// Stops it, and gives the body back if none of it has been taken.
+    pub fn stop(&self) -> Option<Body> {
+        self.advance(Phase::Stopped);
+        let mut state = lock(&self.0);
+        // After a refusal, it no longer matters that the server has also closed.
+        if state.phase > Phase::Stopped {
+            (state.phase, state.failure) = (Phase::Stopped, None);
+        }
+        let (body, has_begun) = (state.body.take(), state.has_begun);
+        drop(state);
+        body.filter(|_| !has_begun)
+    }
+
+    /// A body that has failed breaks off the response too, and is then the better explanation.
+    pub fn take_body_failure(&self) -> Option<io::Error> {
+        let state = &mut *lock(&self.0);
+        state.failure.take_if(|_| state.phase == Phase::BodyFailed)
+    }
+
+    /// For the owner.
+    pub fn poll_end(&self, context: &Context<'_>) -> Poll<io::Result<()>> {
+        let state = &mut *lock(&self.0);
+        if state.phase < Phase::Sent {
+            state.owner = Some(context.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(state.failure.take().map_or(Ok(()), Err))
+    }
+
+    /// For the sender, which is woken when the owner lets it begin or stops it.
+    pub fn watch_phase(&self, context: &Context<'_>) -> Phase {
+        let state = &mut *lock(&self.0);
+        state.sender = Some(context.waker().clone());
+        state.phase
+    }
+
+    /// The next frame, and whether it is the last. A stopped upload stays pending, so that the response can still be read.
+    fn poll_body(&self, context: &mut Context<'_>) -> Poll<io::Result<(Frame<Bytes>, bool)>> {
+        let is_sending = self.watch_phase(context) == Phase::Sending;
+        let body = lock(&self.0).body.take_if(|_| is_sending);
+        let Some(mut body) = body else { return Poll::Pending };
+        let polled = Pin::new(&mut body).poll_frame(context).map(|frame| match frame {
+            Some(frame) => frame.map(|it| (it.is_trailers() || body.is_end_stream(), it)),
+            None => Ok((true, Frame::data(Bytes::new()))),
         });
-        let outcome = watch.as_ref().map(|it| it.outcome.clone());
-        (request.map(|body| Upload { body, outcome }), watch)
+        let state = &mut *lock(&self.0);
+        state.has_begun |= polled.is_ready();
+        state.body = Some(body);
+        polled.map_ok(|(is_last, frame)| (frame, is_last))
     }
 }
 
-impl UploadWatch {
-    pub fn take_failure(&self) -> Option<io::Error> {
-        lock(&self.outcome).failure.take()
-    }
-
-    /// Call this once the response has been read to its end. The upload goes on, as the server may still want the rest
-    /// of it.
-    pub fn let_finish(mut self) {
-        self.connection = None;
-    }
+/// An upload as its sender sees it. The default is an empty body.
+#[derive(Default)]
+pub(super) struct Outgoing {
+    /// `None` once all of the body has been taken from it.
+    upload: Option<Upload>,
+    missing: Missing,
+    /// The chunk that completes the stated length is held until the body has ended. So a server never gets a whole
+    /// request from a body that is too long.
+    held: Option<Frame<Bytes>>,
 }
 
-impl Drop for UploadWatch {
-    fn drop(&mut self) {
-        let Some(capture) = &self.connection else { return };
-        let (Some(connection), mut outcome) =
-            (&*capture.connection_metadata(), lock(&self.outcome))
-        else {
-            return;
-        };
-        let task = match connection.is_negotiated_h2() {
-            true => outcome.stream_task.take(),
-            // The connection may be serving another request.
-            false if self.has_response && outcome.has_ended => None,
-            false => outcome
-                .connection_task
-                .take()
-                .map(|(_, task)| task)
-                .inspect(|_| connection.poison()),
-        };
-        if let Some(task) = task {
-            task.cancel();
-        }
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        if let Some(outcome) = &self.outcome {
-            lock(outcome).has_ended = true;
-        }
-    }
-}
-
-impl Outcome {
-    fn note_poll(&mut self) {
-        match &self.connection_task {
-            None => self.connection_task = Some((task::current(), RemoteTask::current())),
-            Some((first, _)) if self.stream_task.is_none() && *first != task::current() => {
-                self.stream_task = Some(RemoteTask::current());
+impl Outgoing {
+    fn poll_checked(&mut self, context: &mut Context<'_>) -> Polled {
+        let Some(upload) = &self.upload else { return Poll::Ready(self.held.take().map(Ok)) };
+        loop {
+            let (frame, is_last) = ready!(upload.poll_body(context))?;
+            let count = frame.data_ref().map_or(0, Bytes::len);
+            self.missing.count(count, is_last)?;
+            if is_last {
+                upload.advance(Phase::Taken);
+                self.upload = None;
+                let Some(held) = self.held.take() else { return Poll::Ready(Some(Ok(frame))) };
+                self.held = frame.is_trailers().then_some(frame);
+                return Poll::Ready(Some(Ok(held)));
+            } else if self.missing.0 != Some(0) {
+                return Poll::Ready(Some(Ok(frame)));
             }
-            Some(_) => {}
+            self.held.get_or_insert(frame);
         }
     }
 }
 
-impl hyper::body::Body for Upload {
+impl hyper::body::Body for Outgoing {
     type Data = Bytes;
     type Error = &'static str;
 
@@ -122,20 +172,15 @@ impl hyper::body::Body for Upload {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        if let Some(outcome) = &self.outcome {
-            lock(outcome).note_poll();
-        }
-        Pin::new(&mut self.body).poll_frame(context).map_err(|error| {
-            self.outcome.as_ref().map(|it| lock(it).failure.replace(error));
+        self.poll_checked(context).map_err(|error| {
+            if let Some(upload) = &self.upload {
+                upload.fail(Phase::BodyFailed, error);
+            }
             "the request's body failed"
         })
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.upload.is_none() && self.held.is_none()
     }
 }

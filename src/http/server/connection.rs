@@ -1,52 +1,57 @@
 //! One connection, from its first bytes to its close.
 //!
-//! hyper is polled in a future of its own, so all connections are polled on one stack, which stays in the CPU's cache.
-//! The connection's task owns the scope of that future and of the handlers, and closes the stream at the end.
+//! hyper or h2 is polled in a future of its own, the *talk*, so all connections are polled on one stack, which stays in the
+//! CPU's cache. The connection's task owns the scope of the talk and of the handlers. It acts when the client leaves, and
+//! closes the stream at the end.
 
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::{Duration, Instant};
 
-use hyper::body::Incoming;
-use hyper::server::conn::{http1, http2};
-use hyper::service::service_fn;
-use hyper::{Request, Version};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-use super::Settings;
+use super::account::Account;
+use super::closing::close;
 use super::deadlines::{Deadlines, Due};
-use super::exchange::{Activity, Answering};
+use super::exchange::Site;
 use super::greeting::{Greeted, greet};
 use super::handlers::Responder;
-use super::lent_stream::{LentStream, Returned, Traffic};
-use crate::http::Stream;
-use crate::logging::{log_or_print, write_log};
+use super::lent_link::LentLink;
+use super::link::{Client, Link};
+use super::{Settings, http1, http2};
+use crate::future::{self, Sleep};
+use crate::logging::write_log;
 use crate::net::{AnyStream, ConnectionName};
 use crate::scheduler::{labelled, later, now};
-use crate::{Scope, block_on, scope, task, timeout};
+use crate::{Scope, block_on, scope, task};
 
-/// What an HTTP/2 client may send ahead of the handlers' reads: on one stream, and on all. A few handlers that do not
-/// read must leave room for the others.
-const STREAM_WINDOW: u32 = 512 << 10;
-const CONNECTION_WINDOW: u32 = 8 << 20;
-
-/// Before a close, input is discarded for `LINGER` at most, or until none has come for `LINGER_IN_SILENCE`.
-const LINGER: Duration = Duration::from_secs(10);
-const LINGER_IN_SILENCE: Duration = Duration::from_secs(1);
+/// How long the server may keep a client waiting that has half-closed. Such a client has more likely left.
+const HALF_CLOSED_PATIENCE: Duration = Duration::from_secs(1);
 
 const TOO_SLOW: &[u8] =
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// How hyper's part has ended.
-enum End {
-    Done(hyper::Result<()>),
+/// How the talk has ended.
+pub(super) enum End {
+    Done,
+    /// The client has broken the protocol, and has been told so.
+    Refused(io::Error),
+    Broken(io::Error),
     Late(Due),
+}
+
+pub(super) struct Connection<'a> {
+    pub settings: &'a Settings,
+    pub account: Rc<Account>,
+    pub link: Link,
+    /// Tells the talk to take no further request.
+    pub must_close: Cell<bool>,
+    /// When the client last took or gave anything, as far as the last sample knows.
+    pub last_progress: Cell<Instant>,
 }
 
 pub(super) fn serve(
@@ -54,127 +59,171 @@ pub(super) fn serve(
     settings: &Settings,
     responder: &impl Responder,
 ) -> io::Result<()> {
-    let head_deadline = later(now(), settings.header_timeout);
+    let start = now();
+    let head_deadline = later(start, settings.header_timeout);
     // Port scanners and clients that distrust the certificate often fail here, so the error gets a kind that is logged
     // as routine.
-    let Greeted { stream, peer, is_http2 } = greet(stream, settings, head_deadline)
+    let Greeted { mut link, peer, is_http2 } = greet(stream, settings, head_deadline)
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
-    let (activity, traffic) = (Activity::new(peer), Arc::<Traffic>::default());
-    let (lent, returned) = LentStream::new(stream, traffic.clone());
-    let connection = Connection { settings, activity, traffic, is_http2, head_deadline };
+    let (account, must_close) = (Account::new(peer, is_http2), Cell::new(false));
+    let connection = Connection {
+        settings,
+        account,
+        link: link.clone(),
+        must_close,
+        last_progress: start.into(),
+    };
+    let (lent, returned) = LentLink::new(link.clone());
     scope(|scope| {
-        let talk = connection.talk(lent, responder, scope);
-        let end = task::Builder::new().spawn_scoped_future(scope, Box::pin(talk))?.join()??;
+        let site = Site { responder, scope, stop: &settings.stop };
+        let talk: Pin<Box<dyn Future<Output = End>>> = match is_http2 {
+            true => {
+                drop(lent);
+                Box::pin(http2::talk(&connection, site))
+            }
+            false => Box::pin(http1::talk(&connection, lent, site)),
+        };
+        let talk = Talk { talk, deadlines: Deadlines::new(&connection, head_deadline) };
+        let end =
+            block_on(labelled("an HTTP connection to end", connection.supervise(talk, scope)))??;
         // An HTTP/1 connection that ended well may have been upgraded, and the task that has its stream must go on.
-        if is_http2 || !matches!(end, End::Done(Ok(()))) {
+        if is_http2 || !matches!(end, End::Done) {
             scope.cancel();
         }
-        if let End::Done(Err(error)) = &end {
+        if let End::Refused(error) | End::Broken(error) = &end {
             write_log!(Info, "{} ended: {:?}", ConnectionName(peer), error.to_string());
         }
-        let mut returned = block_on(labelled("an upgraded connection to end", returned))?;
-        let Ok(Returned { stream, relay, resets }) = &mut returned else { return Ok(()) };
-        match (relay, end) {
-            (Some(relay), _) => block_on(tokio::io::copy_bidirectional(stream, relay))?.map(drop),
-            // A close in good order could pass for the end of a body that has failed.
-            (_, End::Done(Err(error))) if !error.is_parse() => Ok(()),
-            (_, End::Late(Due::Abort)) => Ok(()),
-            (_, end) => {
-                *resets = false;
-                close(&mut **stream, if let End::Late(_) = end { TOO_SLOW } else { b"" })
+        match (block_on(labelled("an upgraded connection to end", returned))?, end) {
+            (Ok(mut relay), _) => {
+                block_on(tokio::io::copy_bidirectional(&mut link, &mut relay))?.map(drop)
             }
+            // A close in good order could pass for the end of a body that has failed.
+            (_, End::Broken(_)) => Ok(()),
+            (_, End::Late(Due::Abort)) => {
+                let mut link = link.lock();
+                link.resets |= link.unsent() > 0;
+                Ok(())
+            }
+            (_, End::Late(_)) => close(&connection, TOO_SLOW),
+            _ => close(&connection, b""),
         }
     })
 }
 
-/// Closing a socket with unread input resets it, which can destroy the answer before the client has read it.
-fn close(stream: &mut dyn Stream, last_words: &[u8]) -> io::Result<()> {
-    timeout(LINGER, || {
-        block_on(stream.write_all(last_words))??;
-        block_on(stream.shutdown())??;
-        let mut unwanted = Vec::with_capacity(16 << 10);
-        while timeout(LINGER_IN_SILENCE, || block_on(stream.read_buf(&mut unwanted))?)
-            .is_ok_and(|count| count > 0)
-        {
-            unwanted.clear();
-        }
-        Ok(())
-    })
+struct Talk<'a> {
+    talk: Pin<Box<dyn Future<Output = End> + 'a>>,
+    deadlines: Deadlines<'a>,
 }
 
-struct Connection<'a> {
-    settings: &'a Settings,
-    activity: Rc<Activity>,
-    traffic: Arc<Traffic>,
-    is_http2: bool,
-    head_deadline: Instant,
+/// The waker of the talk's reads. In HTTP/1 a service may make a blocking call in the talk's own task, and the connection's
+/// task must then look after the client.
+struct Alarm {
+    talk: Waker,
+    owner: Waker,
+    is_in_poll: AtomicBool,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.talk.wake_by_ref();
+        if self.is_in_poll.load(Relaxed) {
+            self.owner.wake_by_ref();
+        }
+    }
 }
 
 impl Connection<'_> {
-    async fn talk<'scope>(
+    /// Runs the talk in a task, and gives up the work of a client that has left.
+    async fn supervise<'scope>(
         &'scope self,
-        lent: LentStream,
-        responder: &'scope impl Responder,
+        talk: Talk<'scope>,
         scope: &'scope Scope<'scope, '_>,
-    ) -> End {
-        let Connection { settings, activity, .. } = self;
-        let stop = Some(&settings.stop).filter(|_| !self.is_http2);
-        let service = service_fn(move |mut request: Request<Incoming>| {
-            self.traffic.is_close_an_end.store(request.version() == Version::HTTP_10, Relaxed);
-            activity.peer.map(|peer| request.extensions_mut().insert(peer));
-            Answering::new(responder.respond(request, scope, activity), activity, stop)
-        });
-        let stream = TokioIo::new(lent);
-        if self.is_http2 {
-            let connection = http2::Builder::new(InScope(scope))
-                .max_concurrent_streams(settings.max_streams)
-                .max_header_list_size(settings.max_header_size.try_into().unwrap_or(u32::MAX))
-                .initial_stream_window_size(STREAM_WINDOW)
-                .initial_connection_window_size(CONNECTION_WINDOW)
-                .serve_connection(stream, service);
-            return self.drive(Box::pin(connection), |it| it.graceful_shutdown()).await;
+    ) -> io::Result<End> {
+        let (talk, owner) =
+            (Rc::new(RefCell::new(talk)), poll_fn(|it| Poll::Ready(it.waker().clone())).await);
+        self.link.lock().owner = Some(owner.clone());
+        let mut patience: Option<(Sleep, u64)> = None;
+        loop {
+            let drive = self.drive(talk.clone(), owner.clone());
+            let mut task = task::Builder::new().spawn_scoped_future(scope, drive)?.into_future();
+            let end = poll_fn(|context| {
+                if let Poll::Ready(end) = Pin::new(&mut task).poll(context) {
+                    return Poll::Ready(end.map_err(io::Error::from).flatten().map(Some));
+                }
+                let mut link = self.link.lock();
+                if talk.try_borrow().is_err() {
+                    link.watch_client();
+                }
+                let client = link.client;
+                drop(link);
+                match client {
+                    Client::Present => Poll::Pending,
+                    Client::HalfClosed => {
+                        self.poll_patience(&mut patience, context).map(|()| Ok(None))
+                    }
+                    Client::Gone => {
+                        Poll::Ready(Ok(Some(End::Broken(io::ErrorKind::ConnectionReset.into()))))
+                    }
+                }
+            });
+            if let Some(end) = end.await? {
+                return Ok(end);
+            }
+            // Only cancellation ends a blocking call in the talk's task. The talk goes on in a new one.
+            self.account.abandon();
+            task.cancel();
+            if let Ok(end) = task.await? {
+                return Ok(end);
+            }
         }
-        let connection = http1::Builder::new()
-            .max_header_size(settings.max_header_size)
-            .max_buf_size(settings.max_header_size.max(400 << 10))
-            .header_read_timeout(None)
-            .serve_connection(stream, service)
-            .with_upgrades();
-        self.drive(Box::pin(connection), |it| it.graceful_shutdown()).await
     }
 
-    async fn drive<C: Future<Output = hyper::Result<()>>>(
+    /// Ready once no request has moved for the whole patience.
+    fn poll_patience(
         &self,
-        mut connection: Pin<Box<C>>,
-        close: impl Fn(Pin<&mut C>),
-    ) -> End {
-        let watched = (&*self.activity, &*self.traffic);
-        let mut deadlines =
-            Deadlines::new(self.settings, watched, self.is_http2, self.head_deadline);
-        poll_fn(|context| {
+        patience: &mut Option<(Sleep, u64)>,
+        context: &mut Context<'_>,
+    ) -> Poll<()> {
+        loop {
+            let start = || (future::sleep(HALF_CLOSED_PATIENCE), self.account.steps());
+            ready!(Pin::new(&mut patience.get_or_insert_with(start).0).poll(context));
+            if patience.take().is_some_and(|(_, steps)| steps == self.account.steps()) {
+                return Poll::Ready(());
+            }
+        }
+    }
+
+    fn drive<'a>(&'a self, talk: Rc<RefCell<Talk<'a>>>, owner: Waker) -> impl Future<Output = End> {
+        let mut alarm = None;
+        poll_fn(move |context| {
+            let Talk { talk, deadlines } = &mut *talk.borrow_mut();
+            let alarm = alarm.get_or_insert_with(|| {
+                let (talk, owner) = (context.waker().clone(), owner.clone());
+                let alarm = Arc::new(Alarm { talk, owner, is_in_poll: false.into() });
+                self.link.lock().reader = (!self.account.is_http2).then(|| alarm.clone().into());
+                alarm
+            });
             loop {
-                if let Poll::Ready(result) = connection.as_mut().poll(context) {
-                    return Poll::Ready(End::Done(result));
+                if self.account.has_open_requests() {
+                    self.link.lock().watch_client();
                 }
-                match deadlines.check(context) {
-                    None => return Poll::Pending,
-                    Some(Due::Close) => close(connection.as_mut()),
-                    Some(due) => return Poll::Ready(End::Late(due)),
-                }
+                alarm.is_in_poll.store(true, Relaxed);
+                let polled = talk.as_mut().poll(context);
+                alarm.is_in_poll.store(false, Relaxed);
+                let end = match polled {
+                    Poll::Ready(end) => end,
+                    Poll::Pending => match deadlines.check(context) {
+                        None => return Poll::Pending,
+                        Some(Due::Close) => {
+                            self.must_close.set(true);
+                            continue;
+                        }
+                        Some(due) => End::Late(due),
+                    },
+                };
+                self.link.lock().end_talk();
+                return Poll::Ready(end);
             }
         })
-        .await
-    }
-}
-
-/// Runs the streams of an HTTP/2 connection.
-#[derive(Clone, Copy)]
-struct InScope<'scope, 'env>(&'scope Scope<'scope, 'env>);
-
-impl<'scope, F: Future + 'scope> hyper::rt::Executor<F> for InScope<'scope, '_> {
-    fn execute(&self, future: F) {
-        if let Err(error) = task::Builder::new().spawn_scoped_future(self.0, future) {
-            log_or_print(format_args!("a request was reset: {error}"));
-        }
     }
 }

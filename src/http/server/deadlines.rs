@@ -1,17 +1,15 @@
 //! When a connection has waited too long for its client, or should close because the server stops.
 //!
-//! Reading the clock would cost 2% of a small request's time. So a connection that makes progress only sets a flag, and
-//! the clock is read at its next *sample*, which comes after an eighth of the idle timeout.
+//! A connection that makes progress does not read the clock. It does so at its next *sample*, which comes after an eighth of
+//! the idle timeout, and then also reviews its requests and asks the kernel what the client has taken.
 
 use std::mem;
 use std::pin::Pin;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Context;
 use std::time::{Duration, Instant};
 
-use super::Settings;
-use super::exchange::Activity;
-use super::lent_stream::Traffic;
+use super::connection::Connection;
+use super::link::Traffic;
 use crate::future::{Sleep, sleep_until};
 use crate::scheduler::{later, now};
 use crate::sync::shared::Latch;
@@ -33,102 +31,127 @@ pub(super) enum Due {
 }
 
 pub(super) struct Deadlines<'a> {
-    settings: &'a Settings,
-    activity: &'a Activity,
-    traffic: &'a Traffic,
-    is_http2: bool,
-    last_progress: Instant,
-    /// Whether there has been progress since `last_progress`.
+    connection: &'a Connection<'a>,
+    /// The account's steps at the last check.
+    steps: u64,
+    /// Whether there has been progress since the clock was last read.
     has_progress: bool,
+    /// Whether anything has been read since the last request was over.
+    has_read: bool,
+    /// What waited in the kernel at the last sample.
+    unsent: usize,
     /// When the head of the request that is being waited for must be complete.
     head_deadline: Option<Instant>,
-    is_closing: bool,
-    /// The timer, while it is set for a sample.
-    sample: Option<Sleep>,
-    /// The timer, while it is set for a deadline.
-    alarm: Option<Sleep>,
+    closing_since: Option<Instant>,
+    timer: Sleep,
+    /// Whether the timer will fire by the next sample.
+    is_sampling: bool,
     stop: Latch,
 }
 
 impl<'a> Deadlines<'a> {
-    pub fn new(
-        settings: &'a Settings,
-        (activity, traffic): (&'a Activity, &'a Traffic),
-        is_http2: bool,
-        head_deadline: Instant,
-    ) -> Deadlines<'a> {
+    pub fn new(connection: &'a Connection<'a>, head_deadline: Instant) -> Deadlines<'a> {
         Deadlines {
-            settings,
-            activity,
-            traffic,
-            is_http2,
-            last_progress: now(),
+            connection,
+            steps: 0,
             has_progress: false,
+            has_read: false,
+            unsent: 0,
             head_deadline: Some(head_deadline),
-            is_closing: false,
-            sample: None,
-            alarm: None,
-            stop: settings.stop.clone(),
+            closing_since: None,
+            timer: sleep_until(head_deadline),
+            is_sampling: false,
+            stop: connection.settings.stop.clone(),
         }
     }
 
-    /// Call this after each poll of the connection. It gives `Close` at most once.
+    /// Call this after each poll of the talk. It gives `Close` at most once.
     #[inline]
     pub fn check(&mut self, context: &mut Context<'_>) -> Option<Due> {
-        let Traffic { has_read, has_written, is_write_blocked, .. } = self.traffic;
-        if self.activity.take_progress() || has_written.load(Relaxed) && self.activity.has_begun() {
-            (self.has_progress, self.head_deadline) = (true, None);
-            has_read.store(false, Relaxed);
-            has_written.store(false, Relaxed);
+        let Connection { account, link, .. } = self.connection;
+        let (is_open, mut link) = (account.has_open_requests(), link.lock());
+        if is_open {
+            link.watch_client();
         }
-        let is_in_head =
-            !self.is_http2 && has_read.load(Relaxed) && !is_write_blocked.load(Relaxed);
-        if !is_in_head
-            && (self.is_closing || !self.stop.is_set())
-            && self.sample.as_mut().is_some_and(|it| Pin::new(it).poll(context).is_pending())
-        {
+        let Traffic { has_read, has_written, is_write_blocked } = link.take_traffic();
+        drop(link);
+        // In HTTP/2 a write may be only the answer to a ping.
+        let has_sent = has_written && !account.is_http2 && self.steps > 0;
+        if mem::replace(&mut self.steps, account.steps()) != self.steps || has_sent {
+            (self.has_progress, self.head_deadline, self.has_read) = (true, None, false);
+        } else {
+            self.has_read = (self.has_read || has_read) && !is_open;
+        }
+        let is_in_head = !account.is_http2 && self.has_read && !is_write_blocked;
+        let is_time = Pin::new(&mut self.timer).poll(context).is_ready() || self.stop.is_set();
+        if !is_time && !is_in_head && self.is_sampling {
             return None;
         }
-        self.check_by_clock(context, is_in_head)
+        self.check_by_clock(context, is_time, is_in_head)
     }
 
     #[inline(never)]
-    fn check_by_clock(&mut self, context: &mut Context<'_>, is_in_head: bool) -> Option<Due> {
+    fn check_by_clock(
+        &mut self,
+        context: &mut Context<'_>,
+        is_sample: bool,
+        is_in_head: bool,
+    ) -> Option<Due> {
+        let Connection { settings, account, last_progress, .. } = self.connection;
         let _ = Pin::new(&mut self.stop).poll(context);
-        let (now, has_progress) = (now(), mem::take(&mut self.has_progress));
+        let (now, has_drained) = (now(), is_sample && self.ask_kernel());
+        let review = account.review(now, settings.idle_timeout, has_drained);
+        let has_progress = mem::take(&mut self.has_progress) || has_drained || review.has_progress;
         if has_progress {
-            self.last_progress = now;
+            last_progress.set(now);
         }
         if is_in_head {
-            self.head_deadline.get_or_insert_with(|| later(now, self.settings.header_timeout));
+            self.head_deadline.get_or_insert_with(|| later(now, settings.header_timeout));
         }
-        let (deadline, due) = self.next(now, is_in_head);
-        (self.sample, self.alarm) = (None, None);
+        let (mut deadline, due) = self.next(now, is_in_head);
         if deadline <= now {
-            self.is_closing = true;
+            (self.closing_since, self.is_sampling) = (Some(now), false);
             return Some(due);
         }
-        let timer = match has_progress && !is_in_head {
-            true => self
-                .sample
-                .insert(sleep_until(deadline.min(later(now, self.settings.idle_timeout / 8)))),
-            false => self.alarm.insert(sleep_until(deadline)),
-        };
-        if Pin::new(timer).poll(context).is_ready() {
+        self.is_sampling =
+            !is_in_head && (has_progress || self.unsent > 0 || account.has_open_requests());
+        if self.is_sampling {
+            let most = if self.closing_since.is_some() { FAREWELL } else { Duration::MAX };
+            let sample = later(now, most.min(settings.idle_timeout / 8));
+            deadline = review.due.into_iter().fold(deadline.min(sample), Instant::min);
+        }
+        self.timer = sleep_until(deadline);
+        if Pin::new(&mut self.timer).poll(context).is_ready() {
             context.waker().wake_by_ref();
         }
         None
     }
 
+    /// Returns whether the client has taken some of what waited for it. A slow reader does that long before a write can.
+    fn ask_kernel(&mut self) -> bool {
+        let mut link = self.connection.link.lock();
+        if self.connection.account.has_open_requests() {
+            link.check_for_reset();
+        }
+        mem::replace(&mut self.unsent, link.unsent()) > self.unsent
+    }
+
     fn next(&self, now: Instant, is_in_head: bool) -> (Instant, Due) {
-        let idle = || later(self.last_progress, self.settings.idle_timeout);
-        let limit = self.head_deadline.unwrap_or_else(idle);
-        match (self.is_closing, self.stop.is_set()) {
+        let Connection { settings, account, last_progress, .. } = self.connection;
+        let last_progress = last_progress.get();
+        let limit =
+            self.head_deadline.unwrap_or_else(|| later(last_progress, settings.idle_timeout));
+        let has_nothing_left = account.is_http2 && self.unsent == 0 && !account.has_open_requests();
+        match (self.closing_since, self.stop.is_set()) {
             _ if is_in_head => (limit, Due::RefuseHead),
-            (true, _) => (later(limit, FAREWELL), Due::Abort),
-            (false, true) if self.is_http2 => (now, Due::Close),
-            (false, true) => (limit.min(self.last_progress + QUIET), Due::Close),
-            (false, false) => (limit, Due::Close),
+            // h2 waits for the answer to a ping, which an idle client may never read.
+            (Some(since), _) if has_nothing_left => {
+                (since.max(last_progress + self.connection.time_to_read()) + FAREWELL, Due::Abort)
+            }
+            (Some(_), _) => (later(limit, FAREWELL), Due::Abort),
+            (None, true) if account.is_http2 => (now, Due::Close),
+            (None, true) => (limit.min(last_progress + QUIET), Due::Close),
+            (None, false) => (limit, Due::Close),
         }
     }
 }

@@ -1,214 +1,214 @@
-//! One request and its response: turning a failure into a status, and noting whether the server or the client is being
-//! waited for.
+//! One request and its response, in either version: from the head that has come to a response that is fit to send.
 
-use std::cell::Cell;
+use std::any::Any;
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::mem;
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use hyper::body::{Body, Frame, SizeHint};
-use hyper::header::{CONNECTION, HeaderValue};
-use hyper::{Response, StatusCode};
+use hyper::body::Body as _;
+use hyper::header::{CONNECTION, CONTENT_LENGTH, HeaderValue};
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, Response, StatusCode};
 
-use crate::http::error::{AnyError, Error, Step};
-use crate::is_cancelled;
-use crate::logging::{log_or_print, write_log};
-use crate::net::ConnectionName;
-use crate::panics::{self, Payload, catch, ignore_panic};
+use super::account::Exchange;
+use super::failure::{Failure, Outcome};
+use super::handlers::{Call, Place, Responder};
+use super::request::normalise;
+use super::sending::Sending;
+use crate::http::length::Missing;
+use crate::http::tunnel::Entrance;
+use crate::http::{Body, Upgraded};
+use crate::net::report_end;
+use crate::panics::catch;
 use crate::sync::shared::Latch;
+use crate::sys::explain;
+use crate::{Scope, task};
 
-/// What the exchanges of one connection are doing.
+/// What all the requests of a connection share.
+pub(super) struct Site<'scope, 'env, R> {
+    pub responder: &'scope R,
+    pub scope: &'scope Scope<'scope, 'env>,
+    pub stop: &'scope Latch,
+}
+
+impl<R> Clone for Site<'_, '_, R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R> Copy for Site<'_, '_, R> {}
+
+/// What the response depends on.
 #[derive(Default)]
-pub(super) struct Activity {
-    pub peer: Option<SocketAddr>,
-    /// How many exchanges are "at work": waiting for a handler, or for the next piece of a response's body.
-    at_work: Cell<usize>,
-    has_progress: Cell<bool>,
-    has_begun: Cell<bool>,
+struct Asked {
+    is_head: bool,
+    is_connect: bool,
+    upgrade: Option<Box<Upgrade>>,
+    place: Place,
 }
 
-impl Activity {
-    pub fn new(peer: Option<SocketAddr>) -> Rc<Activity> {
-        Rc::new(Activity { peer, ..Activity::default() })
-    }
-
-    /// Whether any exchange has been at work since the last call.
-    pub fn take_progress(&self) -> bool {
-        self.has_progress.take() || self.at_work.get() > 0
-    }
-
-    /// Whether a request has come.
-    pub fn has_begun(&self) -> bool {
-        self.has_begun.get()
-    }
-
-    /// Logs a failure. Its message may quote the client, so it is escaped.
-    #[cold]
-    pub fn report(&self, what: &str, failure: Failure) {
-        let name = ConnectionName(self.peer);
-        let is_routine =
-            failure.status().is_client_error() || failure.io_error().is_some_and(is_cancelled);
-        match failure {
-            Failure::Error(error) if is_routine => {
-                write_log!(Info, "{what} on {name} ended: {:?}", error.to_string())
-            }
-            Failure::Error(error) => {
-                log_or_print(format_args!("{what} on {name} failed: {:?}", error.to_string()))
-            }
-            Failure::Panic(payload) => {
-                let text = panics::message(&payload).unwrap_or_default();
-                log_or_print(format_args!("{what} on {name} panicked: {text:?}"));
-                ignore_panic(|| drop(payload));
-            }
-        }
-    }
-}
-
-pub(super) type Outcome<B> = Result<Response<B>, Failure>;
-
-pub(super) enum Failure {
-    Error(AnyError),
-    Panic(Payload),
-}
-
-impl Failure {
-    fn io_error(&self) -> Option<&io::Error> {
-        if let Failure::Error(error) = self { error.downcast_ref() } else { None }
-    }
-
-    /// A request's body that cannot be read is the client's fault.
-    fn status(&self) -> StatusCode {
-        let is_of_body = |error: &&io::Error| {
-            Error::inside(error).is_some_and(|it| it.step() == Step::RequestBody)
-        };
-        match self.io_error().filter(is_of_body).map(io::Error::kind) {
-            Some(io::ErrorKind::TimedOut) => StatusCode::REQUEST_TIMEOUT,
-            Some(_) => StatusCode::BAD_REQUEST,
-            None => StatusCode::INTERNAL_SERVER_ERROR,
-        }
-    }
-}
-
-impl<E: Into<AnyError>> From<E> for Failure {
-    fn from(error: E) -> Failure {
-        Failure::Error(error.into())
-    }
-}
-
-/// An exchange lasts from a request's head to the end of the response's body.
-struct Exchange {
-    activity: Rc<Activity>,
-    is_at_work: bool,
-}
-
-impl Exchange {
-    #[inline]
-    fn begin(activity: &Rc<Activity>) -> Exchange {
-        let mut exchange = Exchange { activity: activity.clone(), is_at_work: false };
-        activity.has_begun.set(true);
-        exchange.note(true);
-        exchange
-    }
-
-    #[inline]
-    fn note(&mut self, is_at_work: bool) {
-        let Activity { at_work, has_progress, .. } = &*self.activity;
-        at_work.set(at_work.get() + usize::from(is_at_work) - usize::from(self.is_at_work));
-        has_progress.set(true);
-        self.is_at_work = is_at_work;
-    }
-}
-
-impl Drop for Exchange {
-    fn drop(&mut self) {
-        self.note(false);
-    }
+enum Upgrade {
+    Http1(OnUpgrade),
+    /// The body of a CONNECT.
+    Http2(Body),
 }
 
 pin_project_lite::pin_project! {
     /// A response that is being made.
-    pub(super) struct Answering<'a, F> {
+    pub(super) struct Answering<'scope, 'env, R: Responder> {
         #[pin]
-        outcome: F,
+        call: Call<'scope, R::Future, R::Body>,
+        site: Site<'scope, 'env, R>,
         exchange: Option<Exchange>,
-        // Once this is set, the response says that the connection will close.
-        stop: Option<&'a Latch>,
+        asked: Asked,
     }
 }
 
-impl<'a, F> Answering<'a, F> {
+impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
     #[inline]
-    pub fn new(outcome: F, activity: &Rc<Activity>, stop: Option<&'a Latch>) -> Self {
-        Answering { outcome, exchange: Some(Exchange::begin(activity)), stop }
+    pub fn answer(
+        self,
+        request: Request<Body>,
+        exchange: Exchange,
+        place: Place,
+        may_share_task: impl FnOnce() -> bool,
+    ) -> Answering<'scope, 'env, R> {
+        let ((mut head, mut body), account) = (request.into_parts(), &exchange.0.account);
+        let (is_head, is_connect) = (head.method == Method::HEAD, head.method == Method::CONNECT);
+        let upgrade = match is_connect && account.is_http2 {
+            true => Some(Upgrade::Http2(mem::take(&mut body))),
+            false => head.extensions.get().cloned().map(Upgrade::Http1),
+        };
+        if let Some(peer) = account.peer {
+            head.extensions.insert(peer);
+        }
+        let has_body = !body.is_end_stream();
+        let call = match normalise(&mut head, has_body) {
+            // A task that is in a blocking call could not read the body.
+            Ok(()) => {
+                self.responder.respond(Request::from_parts(head, body), self.scope, &place, || {
+                    !has_body && may_share_task()
+                })
+            }
+            Err(refusal) => Call::failed(refusal),
+        };
+        let asked = Asked { is_head, is_connect, upgrade: upgrade.map(Box::new), place };
+        Answering { call, site: self, exchange: Some(exchange), asked }
+    }
+
+    /// Makes the headers agree with the body, and starts the tasks that the body needs. There is no body if the response
+    /// may have none (RFC 9110, section 6.4.1).
+    #[inline]
+    fn fit(
+        self,
+        response: &mut Response<R::Body>,
+        asked: Asked,
+        exchange: &Exchange,
+    ) -> Result<Option<Missing>, Failure> {
+        let (status, is_http2) = (response.status(), exchange.0.account.is_http2);
+        let is_tunnel = asked.is_connect && status.is_success();
+        let is_upgrade = is_tunnel || status == StatusCode::SWITCHING_PROTOCOLS && !is_http2;
+        if status.is_informational() && !is_upgrade {
+            return Err(format!("{status} cannot be the answer to this request").into());
+        }
+        let (mut missing, is_head) = (None, asked.is_head);
+        if is_upgrade || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT) {
+            response.headers_mut().remove(CONTENT_LENGTH);
+            missing = (is_tunnel && is_http2).then_some(Missing(None));
+        } else if status != StatusCode::NOT_MODIFIED {
+            let length = response.body().size_hint().exact();
+            if !is_head {
+                let stated = Missing::of(response.headers(), length);
+                missing = Some(stated.map_err(|cause| explain("its response is wrong", cause))?);
+            }
+            // A handler that knows of HEAD may have left the body out. hyper adds the header for the rest of HTTP/1.
+            if let Some(length) =
+                length.filter(|&length| if is_head { length > 0 } else { is_http2 })
+            {
+                response.headers_mut().entry(CONTENT_LENGTH).or_insert_with(|| length.into());
+            }
+        }
+        if let Some(body) = (response.body_mut() as &mut dyn Any).downcast_mut::<Body>() {
+            self.start_tasks(body, missing.is_some(), is_upgrade, asked, exchange)?;
+        }
+        Ok(missing)
+    }
+
+    #[inline]
+    fn start_tasks(
+        self,
+        body: &mut Body,
+        is_sent: bool,
+        is_upgrade: bool,
+        Asked { upgrade, place, .. }: Asked,
+        exchange: &Exchange,
+    ) -> Result<(), Failure> {
+        if let Some(work) = body.take_upgrade() {
+            let upgrade = upgrade.filter(|_| is_upgrade);
+            let upgrade = upgrade.ok_or(
+                "it upgrades a request that has not asked for that, or with no fitting status",
+            )?;
+            let open: Box<dyn FnOnce() -> io::Result<Upgraded>> = match *upgrade {
+                Upgrade::Http1(upgrade) => Box::new(|| Upgraded::wait_for(upgrade)),
+                Upgrade::Http2(received) => {
+                    let entrance;
+                    (entrance, *body) = Entrance::new();
+                    Box::new(|| Ok(entrance.open(received)))
+                }
+            };
+            let peer = exchange.0.account.peer;
+            let work = move || (report_end(peer, catch(|| work(open()?))), drop(place));
+            task::Builder::new().spawn_scoped(self.scope, work)?;
+        } else if let Some(pump) = is_sent.then(|| body.take_pump()).flatten() {
+            task::Builder::new().spawn_scoped(self.scope, || (pump.run(), drop(place)))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn finish(
+        self,
+        outcome: Outcome<R::Body>,
+        asked: Asked,
+        exchange: Exchange,
+    ) -> Response<Sending<R::Body>> {
+        let fitted = outcome.and_then(|mut response| {
+            let missing = self.fit(&mut response, asked, &exchange)?;
+            Ok(response.map(|body| missing.map(|missing| (body, missing))))
+        });
+        let mut response = fitted.unwrap_or_else(|failure| {
+            let mut response = Response::new(None);
+            *response.status_mut() = failure.status();
+            failure.report("a handler", exchange.0.account.peer);
+            response
+        });
+        // A service knows only that the body has failed.
+        if matches!(response.status().as_u16(), 400 | 500) && exchange.0.has_body_timed_out() {
+            *response.status_mut() = StatusCode::REQUEST_TIMEOUT;
+        }
+        if self.stop.is_set() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response.map(|body| Sending::new(body, exchange))
     }
 }
 
-impl<F: Future<Output = Outcome<B>>, B> Future for Answering<'_, F> {
-    type Output = Result<Response<Sending<B>>, Infallible>;
+impl<R: Responder> Future for Answering<'_, '_, R> {
+    type Output = Result<Response<Sending<R::Body>>, Infallible>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let outcome = ready!(this.outcome.poll(context));
-        let mut exchange = this.exchange.take().expect("a future is ready once");
-        exchange.note(false);
-        let mut response = match outcome {
-            Ok(response) => response.map(|body| Sending { body: Some(body), exchange }),
-            Err(failure) => {
-                let status = failure.status();
-                exchange.activity.report("a handler", failure);
-                let mut response = Response::new(Sending { body: None, exchange });
-                *response.status_mut() = status;
-                response
-            }
-        };
-        if this.stop.is_some_and(Latch::is_set)
-            && response.status() != StatusCode::SWITCHING_PROTOCOLS
-        {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        let mut this = self.project();
+        let mut polled = this.call.as_mut().poll(context);
+        if polled.is_pending() && this.exchange.as_ref().is_some_and(|it| it.0.is_cut()) {
+            this.call.as_mut().cancel();
+            polled = this.call.poll(context);
         }
-        Poll::Ready(Ok(response))
-    }
-}
-
-pin_project_lite::pin_project! {
-    /// A response's body on its way out.
-    pub(super) struct Sending<B> {
-        #[pin]
-        body: Option<B>,
-        exchange: Exchange,
-    }
-}
-
-impl<B: Body<Error: Into<AnyError>>> Body for Sending<B> {
-    type Data = B::Data;
-    type Error = &'static str;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, Self::Error>>> {
-        let this = self.project();
-        let Some(body) = this.body.as_pin_mut() else { return Poll::Ready(None) };
-        let polled = match catch(|| body.poll_frame(context)) {
-            Ok(polled) => polled.map_err(Failure::from),
-            Err(payload) => Poll::Ready(Some(Err(Failure::Panic(payload)))),
-        };
-        this.exchange.note(polled.is_pending());
-        polled.map_err(|failure| {
-            this.exchange.activity.report("a response's body", failure);
-            "the response's body failed"
-        })
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.as_ref().is_none_or(B::is_end_stream)
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.as_ref().map_or(SizeHint::with_exact(0), B::size_hint)
+        let outcome = ready!(polled);
+        let exchange = this.exchange.take().expect("a future is ready once");
+        Poll::Ready(Ok(this.site.finish(outcome, mem::take(this.asked), exchange)))
     }
 }

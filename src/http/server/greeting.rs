@@ -1,13 +1,16 @@
 //! The start of a connection: its first bytes, its handshake, and which HTTP it speaks.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
 use std::time::Instant;
 
+use bytes::BytesMut;
+
 use super::Settings;
 use super::deadlines::QUIET;
+use super::link::Link;
 use crate::future::Io;
-use crate::http::{Stream, Transport};
+use crate::http::stream::Transport;
 use crate::net::{AnyStream, TcpStream};
 use crate::scheduler::{Arm, Event, Select, wait};
 use crate::select::arms::{ReadableArm, RecvArm};
@@ -17,7 +20,7 @@ use crate::time::{timeout, timeout_at};
 const PREFACE: &[u8] = b"PRI ";
 
 pub(super) struct Greeted {
-    pub stream: Box<dyn Stream>,
+    pub link: Link,
     pub peer: Option<SocketAddr>,
     pub is_http2: bool,
 }
@@ -39,17 +42,19 @@ pub(super) fn greet(
     })
 }
 
-fn greet_on<S: Transport + ReadableArm + Send + 'static>(
-    stream: S,
+fn greet_on<S: Transport + ReadableArm + Read>(
+    mut stream: S,
     try_peek: fn(&S, &mut [u8]) -> io::Result<usize>,
     peer: Option<SocketAddr>,
     settings: &Settings,
 ) -> io::Result<Greeted> {
     let mut first = [0; PREFACE.len()];
-    while let Err(error) = try_peek(&stream, &mut first) {
-        if error.kind() != ErrorKind::WouldBlock {
-            return Err(error);
-        } else if settings.stop.is_set() {
+    let count = loop {
+        match try_peek(&stream, &mut first) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            peeked => break peeked?,
+        }
+        if settings.stop.is_set() {
             timeout(QUIET, || wait(&mut stream.event())?)?;
         } else {
             let (mut bytes, mut stop) = (Arm::new(stream.event()), Arm::new(settings.stop.event()));
@@ -57,12 +62,26 @@ fn greet_on<S: Transport + ReadableArm + Send + 'static>(
             wait(&mut Select::new("a client's first bytes", &mut arms))?;
             bytes.into_output().or(stop.into_output()).transpose()?;
         }
-    }
+    };
     #[cfg(feature = "tls")]
     if let Some(config) = settings.tls.clone() {
         let stream = crate::tls::TlsStream::accept(config, stream)?;
         let is_http2 = stream.alpn_protocol() == Some(crate::http::alpn::HTTP2);
-        return Ok(Greeted { stream: Box::new(Io::new(stream)), peer, is_http2 });
+        return Ok(Greeted {
+            link: Link::new(Box::new(Io::new(stream)), BytesMut::new()),
+            peer,
+            is_http2,
+        });
     }
-    Ok(Greeted { stream: Box::new(Io::new(stream)), peer, is_http2: first == PREFACE })
+    let mut ahead = BytesMut::new();
+    // So few bytes may begin either version, and no request is that short.
+    if (1..PREFACE.len()).contains(&count) {
+        stream.read_exact(&mut first)?;
+        ahead.extend_from_slice(&first);
+    }
+    Ok(Greeted {
+        link: Link::new(Box::new(Io::new(stream)), ahead),
+        peer,
+        is_http2: first == PREFACE,
+    })
 }

@@ -3,151 +3,77 @@
 //! Each task is a child of its connection's scope, and catches its own panic. The futures are written by hand, because
 //! hyper moves them about, and nested `async` blocks would each hold a copy of the request.
 
-use std::future::poll_fn;
+use std::future::{self, poll_fn};
 use std::io;
 use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Duration;
 
-use hyper::body::Incoming;
-use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, Version};
+use hyper::{Request, Response};
+use tokio::sync::OwnedSemaphorePermit;
 use tower_service::Service;
 
-use super::exchange::{Activity, Failure, Outcome};
+use super::failure::{Failure, Outcome};
+use crate::http::Body;
 use crate::http::error::AnyError;
-use crate::http::{Body, Upgraded};
-use crate::net::report_end;
 use crate::panics::catch;
 use crate::task::join::Join;
 use crate::{Scope, ScopedJoinHandle, task};
 
+/// A request's place under `max_streams`. Each task that works for the request holds it, even after a reset.
+pub(super) type Place = Option<Rc<OwnedSemaphorePermit>>;
+
 pub(super) trait Responder {
     type Body: hyper::body::Body<Error: Into<AnyError>> + 'static;
+    type Error: Into<AnyError>;
+    type Future: Future<Output = Result<Response<Self::Body>, Self::Error>>;
 
+    /// `may_share_task` says whether the caller's own task may do the work.
     fn respond<'scope>(
         &'scope self,
-        request: Request<Incoming>,
+        request: Request<Body>,
         scope: &'scope Scope<'scope, '_>,
-        activity: &'scope Activity,
-    ) -> impl Future<Output = Outcome<Self::Body>>;
+        place: &Place,
+        may_share_task: impl FnOnce() -> bool,
+    ) -> Call<'scope, Self::Future, Self::Body>;
 }
 
-/// The handle of a task that makes a response. hyper drops it when the client has left, which cancels the task.
-struct OwnTask<'scope, T>(Result<Join<'scope, io::Result<T>>, Option<Failure>>);
-
-impl<'scope, T> OwnTask<'scope, T> {
-    fn new(spawned: io::Result<ScopedJoinHandle<'scope, io::Result<T>>>) -> Self {
-        OwnTask(spawned.map(IntoFuture::into_future).map_err(|error| Some(error.into())))
+pin_project_lite::pin_project! {
+    /// The making of a response. Dropping it cancels that.
+    #[project = PinnedCall]
+    pub(super) enum Call<'scope, F, B> {
+        InPlace { #[pin] future: F },
+        Elsewhere { task: OwnTask<'scope, Outcome<B>> },
+        Failed { failure: Option<Failure> },
     }
 }
 
-impl<B> Future for OwnTask<'_, Outcome<B>> {
-    type Output = Outcome<B>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<B>> {
-        Poll::Ready(match &mut self.0 {
-            Ok(task) => ready!(Pin::new(task).poll(context)).map_err(io::Error::from)??,
-            Err(failure) => Err(failure.take().expect("a future is ready once")),
-        })
-    }
-}
+pub(super) struct OwnTask<'scope, T>(Join<'scope, io::Result<T>>);
 
 impl<T> Drop for OwnTask<'_, T> {
     fn drop(&mut self) {
-        if let Ok(task) = &self.0 {
-            task.cancel();
+        self.0.cancel();
+    }
+}
+
+impl<'scope, F, B> Call<'scope, F, B> {
+    pub fn failed(failure: impl Into<Failure>) -> Self {
+        Call::Failed { failure: Some(failure.into()) }
+    }
+
+    fn of_task(spawned: io::Result<ScopedJoinHandle<'scope, io::Result<Outcome<B>>>>) -> Self {
+        spawned
+            .map_or_else(Call::failed, |task| Call::Elsewhere { task: OwnTask(task.into_future()) })
+    }
+
+    /// A task is cancelled, and what it then returns is the outcome.
+    #[cold]
+    pub fn cancel(mut self: Pin<&mut Self>) {
+        match self.as_mut().project() {
+            PinnedCall::InPlace { .. } => self.set(Call::failed(Failure::cancelled())),
+            PinnedCall::Elsewhere { task } => task.0.cancel(),
+            PinnedCall::Failed { .. } => {}
         }
-    }
-}
-
-type Handler<'a> = dyn Fn(Request<Body>) -> io::Result<Response<Body>> + 'a;
-
-pub(super) struct Blocking<'a> {
-    pub handler: &'a Handler<'a>,
-    /// How long a request's body may stall.
-    pub patience: Duration,
-}
-
-impl Responder for Blocking<'_> {
-    type Body = Body;
-
-    fn respond<'scope>(
-        &'scope self,
-        request: Request<Incoming>,
-        scope: &'scope Scope<'scope, '_>,
-        activity: &'scope Activity,
-    ) -> impl Future<Output = Outcome<Body>> {
-        let handle = move || Ok(self.handle(request, scope, activity));
-        OwnTask::new(task::Builder::new().spawn_scoped(scope, handle))
-    }
-}
-
-impl Blocking<'_> {
-    fn handle<'scope>(
-        &self,
-        mut request: Request<Incoming>,
-        scope: &'scope Scope<'scope, '_>,
-        activity: &'scope Activity,
-    ) -> Outcome<Body> {
-        let upgrade = request.extensions_mut().remove::<OnUpgrade>();
-        let request = request.map(|body| Body::of_request(body, self.patience));
-        let mut response = catch(|| (self.handler)(request)).map_err(Failure::Panic)??;
-        if let Some(pump) = response.body_mut().take_pump() {
-            task::Builder::new().spawn_scoped(scope, || pump.run())?;
-        } else if let Some(work) = response.body_mut().take_upgrade() {
-            let upgrade = upgrade.ok_or("it upgrades a request that has not asked for that")?;
-            let work = || report_end(activity.peer, catch(|| work(Upgraded::wait_for(upgrade)?)));
-            task::Builder::new().spawn_scoped(scope, work)?;
-        }
-        Ok(response)
-    }
-}
-
-pub(super) struct Tower<S>(pub S);
-
-pin_project_lite::pin_project! {
-    #[project = PinnedCall]
-    enum Call<'scope, F, B> {
-        InPlace { #[pin] future: F },
-        Elsewhere { task: OwnTask<'scope, Outcome<B>> },
-    }
-}
-
-impl<S, B> Responder for Tower<S>
-where
-    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<AnyError>> + Clone,
-    B: hyper::body::Body<Error: Into<AnyError>> + 'static,
-{
-    type Body = B;
-
-    #[inline]
-    fn respond<'scope>(
-        &'scope self,
-        request: Request<Incoming>,
-        scope: &'scope Scope<'scope, '_>,
-        _: &'scope Activity,
-    ) -> impl Future<Output = Outcome<B>> {
-        // While the service makes a blocking call, the task that polls it can neither read the body nor notice a reset.
-        let needs_task = request.version() == Version::HTTP_2
-            || !hyper::body::Body::is_end_stream(request.body());
-        let call = || {
-            let mut service = self.0.clone();
-            if !needs_task
-                && service.poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready()
-            {
-                return Ok(Call::InPlace { future: service.call(request) });
-            }
-            let spawned =
-                task::Builder::new().spawn_scoped_future(scope, call_when_ready(service, request));
-            Ok::<_, S::Error>(Call::Elsewhere { task: OwnTask::new(spawned) })
-        };
-        let failure = match catch(call) {
-            Ok(Ok(call)) => return call,
-            Ok(Err(error)) => Failure::from(error),
-            Err(payload) => Failure::Panic(payload),
-        };
-        Call::Elsewhere { task: OwnTask(Err(Some(failure))) }
     }
 }
 
@@ -160,16 +86,80 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<B>> {
-        match self.project() {
-            PinnedCall::InPlace { future } => caught(|| future.poll(context)),
-            PinnedCall::Elsewhere { task } => Pin::new(task).poll(context),
+        Poll::Ready(match self.project() {
+            PinnedCall::InPlace { future } => ready!(caught(|| future.poll(context))),
+            PinnedCall::Elsewhere { task } => {
+                ready!(Pin::new(&mut task.0).poll(context)).map_err(io::Error::from)??
+            }
+            PinnedCall::Failed { failure } => Err(failure.take().expect("a future is ready once")),
+        })
+    }
+}
+
+pub(super) struct Blocking<'a>(pub &'a (dyn Fn(Request<Body>) -> io::Result<Response<Body>> + 'a));
+
+impl Responder for Blocking<'_> {
+    type Body = Body;
+    type Error = io::Error;
+    type Future = future::Pending<io::Result<Response<Body>>>;
+
+    #[inline]
+    fn respond<'scope>(
+        &'scope self,
+        request: Request<Body>,
+        scope: &'scope Scope<'scope, '_>,
+        place: &Place,
+        _: impl FnOnce() -> bool,
+    ) -> Call<'scope, Self::Future, Body> {
+        let place = place.clone();
+        let handle = move || {
+            let _place = place;
+            Ok(catch(|| (self.0)(request)).map_err(Failure::Panic).and_then(|it| Ok(it?)))
+        };
+        Call::of_task(task::Builder::new().spawn_scoped(scope, handle))
+    }
+}
+
+pub(super) struct Tower<S>(pub S);
+
+impl<S, B> Responder for Tower<S>
+where
+    S: Service<Request<Body>, Response = Response<B>, Error: Into<AnyError>> + Clone,
+    B: hyper::body::Body<Error: Into<AnyError>> + 'static,
+{
+    type Body = B;
+    type Error = S::Error;
+    type Future = S::Future;
+
+    #[inline]
+    fn respond<'scope>(
+        &'scope self,
+        request: Request<Body>,
+        scope: &'scope Scope<'scope, '_>,
+        place: &Place,
+        may_share_task: impl FnOnce() -> bool,
+    ) -> Call<'scope, S::Future, B> {
+        let call = || {
+            let mut service = self.0.clone();
+            if may_share_task()
+                && service.poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready()
+            {
+                return Ok(Call::InPlace { future: service.call(request) });
+            }
+            let call = call_when_ready(service, request, place.clone());
+            Ok::<_, S::Error>(Call::of_task(task::Builder::new().spawn_scoped_future(scope, call)))
+        };
+        match catch(call) {
+            Ok(Ok(call)) => call,
+            Ok(Err(error)) => Call::failed(error),
+            Err(payload) => Call::failed(Failure::Panic(payload)),
         }
     }
 }
 
-async fn call_when_ready<S, B>(mut service: S, request: Request<Incoming>) -> Outcome<B>
+async fn call_when_ready<S, B>(mut service: S, request: Request<Body>, _place: Place) -> Outcome<B>
 where
-    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<AnyError>>,
+    S: Service<Request<Body>, Response = Response<B>, Error: Into<AnyError>>,
 {
     poll_fn(|context| caught(|| service.poll_ready(context))).await?;
     let mut future = pin!(catch(|| service.call(request)).map_err(Failure::Panic)?);

@@ -1,17 +1,25 @@
 //! An HTTP server: its settings, and the two ways to give it work.
 
+mod account;
+mod closing;
 mod connection;
 mod deadlines;
 mod exchange;
+mod failure;
 mod greeting;
 mod handlers;
-mod lent_stream;
+mod http1;
+mod http2;
+mod inbox;
+mod inflow;
+mod lent_link;
+mod link;
+mod request;
+mod sending;
 
 use std::io;
 use std::sync::Mutex;
 use std::time::Duration;
-
-use hyper::body::Incoming;
 
 use super::error::{AnyError, invalid};
 use super::{Body, Request, Response};
@@ -33,11 +41,12 @@ use handlers::{Blocking, Responder, Tower};
 /// ```
 ///
 /// Over TCP, each request has the peer's `SocketAddr` as an extension. Without TLS, HTTP/2 is for clients that begin
-/// with it.
+/// with it. A request has one form in both versions: the host is in `Host`, the cookies are in one header, and the URI is
+/// a path unless an HTTP/1 client has sent more. A response's body is left out where it may have none, as for a HEAD.
 ///
 /// After a stop, requests that have begun are answered within the grace, and each connection is closed once it has been
-/// idle for 250 ms, or in HTTP/2 once its client has acknowledged the stop. A close waits about a second for the client
-/// to close too. An [upgraded](Body::upgrade) connection should itself watch the latch that stops the server.
+/// idle for 250 ms, or in HTTP/2 for a second. A close waits while the client is still reading, and then about a second
+/// for it to close too. An [upgraded](Body::upgrade) connection should itself watch the latch that stops the server.
 #[derive(Debug)]
 #[must_use = "a server does nothing until it is told to serve"]
 pub struct Server<L = TcpListener> {
@@ -72,14 +81,15 @@ impl<L: Listener> Server<L> {
         Server { server, settings }
     }
 
-    /// Serves over TLS. Unless `config` names protocols for ALPN, it offers HTTP/2 and HTTP/1.1. It needs the feature
+    /// Serves over TLS. Unless `config` names protocols for ALPN, it offers every version. It needs the feature
     /// `tls` or `https`.
     #[cfg(feature = "tls")]
     pub fn tls(mut self, config: impl Into<std::sync::Arc<rustls::ServerConfig>>) -> Server<L> {
-        use super::alpn::{HTTP1, HTTP2};
+        use super::alpn::{HTTP1, HTTP1_0, HTTP2};
         let mut config = config.into();
         if config.alpn_protocols.is_empty() {
-            std::sync::Arc::make_mut(&mut config).alpn_protocols = vec![HTTP2.into(), HTTP1.into()];
+            std::sync::Arc::make_mut(&mut config).alpn_protocols =
+                [HTTP2, HTTP1, HTTP1_0].map(Vec::from).into();
         }
         self.settings.tls = Some(config);
         self
@@ -99,24 +109,27 @@ impl<L: Listener> Server<L> {
         self
     }
 
-    /// Closes a connection that has done nothing for `limit` but wait for its client: for a request, or for room to
-    /// send. The close may come an eighth of `limit` late. The limit also bounds each read of a request's [`Body`]. The
+    /// How long a client may give or take nothing: between requests, in a request's [`Body`], or in a response. Then the
+    /// connection is closed, the read fails, or the response is broken off. That may come a quarter of `limit` late. The
     /// default is 75 s.
     pub fn idle_timeout(mut self, limit: Duration) -> Server<L> {
         self.settings.idle_timeout = limit;
         self
     }
 
-    /// The most requests at once on one HTTP/2 connection. The client is told, and further ones are refused. The default
-    /// is 200.
+    /// The most requests at once on one HTTP/2 connection. The client is told, and further ones are refused. A
+    /// request counts until its handler has returned, even if the client has reset it. The default is 200.
     pub fn max_streams(mut self, streams: u32) -> Server<L> {
         self.settings.max_streams = streams;
         self
     }
 
     /// Calls `handler` for each request, in a task of its own, which is [cancelled](crate#cancellation) if the client
-    /// leaves. A panic or an `Err` is logged, and the client gets a 500 that tells it nothing. If the error came
-    /// from reading the request's body, it is a 400 or a 408.
+    /// leaves. A client that has only half-closed may still want its answer, so that takes a second, and what the handler
+    /// then returns is sent.
+    ///
+    /// A panic or an `Err` is logged, and the client gets a 500 that tells it nothing. If the error came from reading the
+    /// request's body, it is a 400, a 408 or a 413.
     ///
     /// It runs, returns and fails as [`net::Server::serve`] does, and it fails if a limit is zero.
     #[track_caller]
@@ -124,21 +137,17 @@ impl<L: Listener> Server<L> {
         self,
         handler: impl Fn(Request<Body>) -> io::Result<Response<Body>> + Sync,
     ) -> io::Result<()> {
-        let patience = self.settings.idle_timeout;
-        self.serve_with(|| Blocking { handler: &handler, patience })
+        self.serve_with(|| Blocking(&handler))
     }
 
     /// As [`Server::serve`], for a tower service such as an axum `Router`. Each request gets a clone of it.
     ///
     /// The service may make [blocking calls](crate::future#blocking-calls-in-a-poll). If the client leaves, its future
-    /// is dropped and such a call is cancelled, with one exception. An HTTP/1 request with no body is polled by its
-    /// connection's own task, which is faster, but sees that the client has left only when the call has returned.
-    ///
-    /// The service must bound the time and the size of the bodies that it reads.
+    /// is dropped and such a call is cancelled. It gets the same request as a handler, under the same limits.
     #[track_caller]
     pub fn serve_service<S, B>(self, service: S) -> io::Result<()>
     where
-        S: tower_service::Service<Request<Incoming>, Response = Response<B>> + Clone + Send,
+        S: tower_service::Service<Request<Body>, Response = Response<B>> + Clone + Send,
         S::Error: Into<AnyError>,
         B: hyper::body::Body<Error: Into<AnyError>> + 'static,
     {

@@ -27,6 +27,8 @@ pub trait Sealed<S> {
     fn try_next_client(&self, _: Internal) -> io::Result<Accepted<S>>;
 
     fn any_stream(stream: S, _: Internal) -> AnyStream;
+
+    fn as_tcp(stream: &S, _: Internal) -> Option<&TcpStream>;
 }
 
 /// The stream of either listener.
@@ -44,7 +46,7 @@ impl AnyStream {
 }
 
 macro_rules! accepts {
-    ($listener:ty, $stream:ty, $family:ident, $peer:expr) => {
+    ($listener:ty, $stream:ty, $family:ident, $peer:expr, $as_tcp:expr) => {
         impl Listener for $listener {
             type Stream = $stream;
         }
@@ -70,10 +72,14 @@ macro_rules! accepts {
             fn any_stream(stream: $stream, _: Internal) -> AnyStream {
                 AnyStream::$family(stream)
             }
+
+            fn as_tcp(stream: &$stream, _: Internal) -> Option<&TcpStream> {
+                $as_tcp(stream)
+            }
         }
     };
 }
 
-accepts!(TcpListener, TcpStream, Tcp, Some);
+accepts!(TcpListener, TcpStream, Tcp, Some, Some);
 #[cfg(unix)]
-accepts!(UnixListener, UnixStream, Unix, |_| None);
+accepts!(UnixListener, UnixStream, Unix, |_| None, |_| None);

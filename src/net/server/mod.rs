@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use super::TcpListener;
+use super::{TcpListener, keep_alive};
 use crate::panics::{AbortOnUnwind, catch};
 use crate::scheduler::{self, SentTask, ServerLife, Site, Work, in_task};
 use crate::sync::shared::{Latch, Semaphore};
@@ -17,6 +17,7 @@ use crate::{Builder, scope, task, time};
 use accept::Acceptor;
 use connection::{Connection, Handler};
 pub use listener::Listener;
+use listener::{Accepted, Internal};
 pub(crate) use {
     connection::{ConnectionName, report_end},
     listener::AnyStream,
@@ -45,6 +46,7 @@ pub struct Server<L = TcpListener> {
     threads: usize,
     max_connections: usize,
     grace: Duration,
+    keep_alive: Option<Duration>,
     stop: Latch,
 }
 
@@ -53,7 +55,15 @@ impl<L: Listener> Server<L> {
     pub fn new(listener: L) -> Server<L> {
         // Docker, the least patient of the usual supervisors, kills 10 s after it has asked.
         let grace = Duration::from_secs(5);
-        Server { listener, threads: 1, max_connections: usize::MAX, grace, stop: Latch::new() }
+        let keep_alive = Some(keep_alive::DEFAULT);
+        Server {
+            listener,
+            threads: 1,
+            max_connections: usize::MAX,
+            grace,
+            keep_alive,
+            stop: Latch::new(),
+        }
     }
 
     /// Runs the handlers on this many threads. With 1, that is the caller's own.
@@ -76,6 +86,14 @@ impl<L: Listener> Server<L> {
     /// How long handlers may go on after a stop. The default is 5 s.
     pub fn grace(self, grace: Duration) -> Server<L> {
         Server { grace, ..self }
+    }
+
+    /// Has a TCP connection fail about `limit` after its client has vanished without a word. A live client may be silent
+    /// for ever. The default is three minutes, and the least is about 10 s. With `None` no probes are sent.
+    ///
+    /// If sent data is unacknowledged, Linux before 6.15 and macOS keep to their own limits, of up to 15 minutes.
+    pub fn tcp_keep_alive(self, limit: Option<Duration>) -> Server<L> {
+        Server { keep_alive: limit, ..self }
     }
 
     /// Stops when `latch` is set, such as the one from [`signal::shutdown`](crate::signal::shutdown).
@@ -138,12 +156,15 @@ impl<L: Listener> Server<L> {
 
     /// Returns the time at which the grace ends.
     fn serve_in_task(self, handler: &Handler<'_, L::Stream>, site: Site) -> io::Result<Instant> {
-        let Server { listener, threads, max_connections, grace, stop } = self;
+        let Server { listener, threads, max_connections, grace, keep_alive, stop } = self;
         scheduler::start_watchdog_by_default();
         let (places, life) = (Semaphore::new(max_connections), ServerLife::default());
         let acceptor =
             Acceptor { listener, places: &places, max_connections, grace, stop, life: &life };
-        let task_for = |client, place| {
+        let task_for = |client: Accepted<L::Stream>, place| {
+            if let Some(stream) = L::as_tcp(&client.0, Internal) {
+                keep_alive::enable(stream, keep_alive);
+            }
             let work: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
             #[allow(unsafe_code)]
             // SAFETY: the work borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or

@@ -8,9 +8,10 @@ use std::net::TcpStream;
 pub(crate) use std::os::fd::AsFd as AsSocket;
 /// What std turns any socket into, and back.
 pub(crate) use std::os::fd::OwnedFd as Owned;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
+use std::time::Duration;
 
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
@@ -170,4 +171,28 @@ pub(crate) fn is_shut_for_reading(socket: &impl AsFd) -> bool {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn is_shut_for_reading(_: &impl AsFd) -> bool {
     false
+}
+
+/// How many bytes that were written to a TCP socket are yet to be sent. Zero where the system cannot tell.
+pub(crate) fn unsent_bytes(socket: &Socket) -> usize {
+    let (fd, mut count) = (socket.as_raw_fd(), 0 as libc::c_int);
+    // SAFETY: the call writes one `c_int`, or nothing if it fails.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        libc::ioctl(fd, libc::SIOCOUTQNSD as _, &raw mut count);
+        #[cfg(target_os = "macos")]
+        libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_NWRITE, (&raw mut count).cast(), &mut 4);
+    }
+    count as usize
+}
+
+/// Caps the pause between two retransmissions, where the system has such an option: from Linux 6.15.
+pub(crate) fn limit_retransmission_pause(socket: &Socket, pause: Duration) {
+    const TCP_RTO_MAX_MS: libc::c_int = 44;
+    if cfg!(target_os = "linux") {
+        let milliseconds = pause.as_millis().min(120_000) as libc::c_int;
+        let (fd, value) = (socket.as_raw_fd(), (&raw const milliseconds).cast());
+        // SAFETY: the call reads one `c_int`.
+        unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, TCP_RTO_MAX_MS, value, 4) };
+    }
 }

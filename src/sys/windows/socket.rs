@@ -189,3 +189,11 @@ fn control(socket: RawSocket, request: i32, mut value: u32) -> io::Result<u32> {
 fn check(result: i32) -> io::Result<i32> {
     if result == SOCKET_ERROR { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
+
+/// Windows cannot tell.
+pub(crate) fn unsent_bytes(_: &Socket) -> usize {
+    0
+}
+
+/// Windows gives up on unacknowledged data within a minute anyway.
+pub(crate) fn limit_retransmission_pause(_: &Socket, _: Duration) {}

@@ -38,10 +38,7 @@ fn a_request_goes_out_as_given_and_a_status_is_no_error() {
 
 #[test]
 fn a_host_header_names_the_server_in_both_versions() {
-    let name = |request: Request<Body>| match request.headers().get(header::HOST) {
-        Some(host) => ok(host.as_bytes()),
-        None => ok(request.uri().authority().unwrap().as_str()),
-    };
+    let name = |request: Request<Body>| ok(request.headers()[header::HOST].as_bytes());
     in_run(|| {
         with_handler(name, |site| {
             for client in clients() {
@@ -226,6 +223,41 @@ fn a_socks4_proxy_is_told_the_address_and_a_socks4a_one_the_name() {
                 assert_has(read_head(&mut BufReader::new(&stream)), "GET /path HTTP/1.1");
                 stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")?;
                 answer.join()?.map(|text| assert_eq!(text, "hi"))
+            })
+        });
+    }
+}
+
+#[test]
+fn the_servers_first_bytes_may_come_with_a_proxys_answer() {
+    use super::frames::{HEADERS, PREFACE, Peer, SETTINGS, frame, response};
+
+    for scheme in ["http", "socks4a", "socks5h"] {
+        let talk = |_, mut stream: TcpStream| {
+            assert_ne!(stream.read(&mut [0; 500])?, 0);
+            let answer = match scheme {
+                "http" => &b"HTTP/1.1 200 OK\r\n\r\n"[..],
+                "socks4a" => &[0, 90, 0, 0, 0, 0, 0, 0],
+                _ => {
+                    stream.write_all(&[5, 0])?;
+                    assert_ne!(stream.read(&mut [0; 500])?, 0);
+                    &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]
+                }
+            };
+            // Without its first bytes, the rest of this frame would be nonsense.
+            let settings = frame(SETTINGS, 0, 0, &[]);
+            stream.write_all(&[answer, &settings[..5]].concat())?;
+            stream.read_exact(&mut [0; PREFACE.len()])?;
+            let peer = Peer(stream);
+            peer.send(&settings[5..]).and_then(|()| peer.next_of(HEADERS))?;
+            peer.send(&response(1, true, "200")).and_then(|()| hang())
+        };
+        in_run(|| {
+            with_raw_server(talk, |site| {
+                let client =
+                    builder().only_http2().proxy(&format!("{scheme}://{}", site.address)).build();
+                assert_eq!(client.get("http://far.invalid/")?.status(), 200);
+                Ok(())
             })
         });
     }

@@ -182,3 +182,28 @@ fn a_body_that_is_passed_on_may_stall_no_longer_than_one_that_is_read() {
         )
     });
 }
+
+#[test]
+fn a_request_needs_one_valid_host_and_a_known_coding() {
+    let host = |request: Request<Body>| ok(format!("<{:?}>", request.headers().get("host")));
+    in_run(|| {
+        with_handler(host, |site| {
+            for (head, answer) in [
+                ("GET / HTTP/1.1", "400"),
+                ("GET / HTTP/1.1\nHost: a\nHost: b", "400"),
+                ("GET / HTTP/1.1\nHost: a/b", "400"),
+                ("GET / HTTP/1.1\nHost: me@a", "400"),
+                ("GET / HTTP/1.0", "<None>"),
+                ("GET / HTTP/1.1\nHost: [::1]:8", "<Some(\"[::1]:8\")>"),
+                ("GET http://a/ HTTP/1.1\nHost: b", "<Some(\"a\")>"),
+                ("POST / HTTP/1.1\nHost: h\nTransfer-Encoding: gzip, chunked", "501"),
+            ] {
+                assert_has(
+                    rest_of(&site.say(&format!("{head}\nConnection: close\n\n"))?)?.0,
+                    answer,
+                );
+            }
+            Ok(())
+        })
+    });
+}

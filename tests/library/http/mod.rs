@@ -2,14 +2,20 @@
 
 mod bodies;
 mod client;
-mod http2;
+mod exchanges;
+mod frames;
+mod http2_clients;
+mod http2_servers;
+mod leaving;
 mod limits;
 mod pooling;
 mod redirects;
+mod retries;
 mod server;
 mod services;
 mod tls;
 mod upgrades;
+mod uploads;
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -57,9 +63,9 @@ impl Site {
 
     /// A new connection, on which `text` has been sent with each line end as CRLF.
     fn say(&self, text: &str) -> io::Result<TcpStream> {
-        let mut stream = TcpStream::connect(self.address)?;
+        let stream = TcpStream::connect(self.address)?;
         stream.set_nodelay(true)?;
-        stream.write_all(text.replace('\n', "\r\n").as_bytes()).map(|()| stream)
+        say(&stream, text).map(|()| stream)
     }
 }
 
@@ -120,9 +126,7 @@ fn scripted(
     replies: &[&str],
     test: impl FnOnce(&Site) -> io::Result<()>,
 ) -> io::Result<Vec<String>> {
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    let (site, heads) =
-        (Site { address: listener.local_addr()?, stop: Latch::new() }, RefCell::new(Vec::new()));
+    let heads = RefCell::new(Vec::new());
     let converse = |number: usize, stream: TcpStream| {
         let mut stream = BufReader::new(stream);
         while let head = read_head(&mut stream)
@@ -130,26 +134,68 @@ fn scripted(
         {
             let reply = replies[heads.borrow().len()];
             heads.borrow_mut().push(format!("{number} {head}"));
-            let _ = stream
-                .get_mut()
-                .write_all(reply.trim_end_matches('.').replace('\n', "\r\n").as_bytes());
+            let _ = say(stream.get_ref(), reply.trim_end_matches('.'));
             if reply.ends_with('.') {
                 break;
             }
         }
+        Ok(())
     };
+    with_raw_server(converse, test)?;
+    Ok(heads.take())
+}
+
+/// Runs `test` beside a server that has `talk` deal with each connection, given its number.
+fn with_raw_server<T>(
+    talk: impl Fn(usize, TcpStream) -> io::Result<()>,
+    test: impl FnOnce(&Site) -> io::Result<T>,
+) -> io::Result<T> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let site = Site { address: listener.local_addr()?, stop: Latch::new() };
     scope(|scope| {
-        let (listener, converse) = (&listener, &converse);
+        let (listener, talk) = (&listener, &talk);
         scope.spawn(move || {
             for (number, stream) in listener.incoming().map_while(Result::ok).enumerate() {
-                scope.spawn(move || converse(number, stream));
+                scope.spawn(move || stream.set_nodelay(true).and_then(|()| talk(number, stream)));
             }
         });
         let outcome = test(&site);
         scope.cancel();
         outcome
-    })?;
-    Ok(heads.take())
+    })
+}
+
+/// Sends `text` with each line end as CRLF.
+fn say(mut stream: &TcpStream, text: &str) -> io::Result<()> {
+    stream.write_all(text.replace('\n', "\r\n").as_bytes())
+}
+
+/// Waits until the caller is cancelled.
+fn hang() -> io::Result<()> {
+    Latch::new().wait()
+}
+
+fn reset(stream: TcpStream) -> io::Result<()> {
+    socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO))
+}
+
+fn tasks() -> usize {
+    turnwise::inspect::dump().tasks.len()
+}
+
+/// A file of so many bytes of noise, and those.
+fn file_of(length: usize) -> io::Result<(turnwise::fs::File, Vec<u8>)> {
+    let (mut file, bytes) = (tempfile::tempfile()?, noise(7, length));
+    file.write_all(&bytes)?;
+    io::Seek::rewind(&mut file)?;
+    Ok((turnwise::fs::File::from_std(file), bytes))
+}
+
+fn credentials() -> (rustls::ServerConfig, rustls::RootCertStore) {
+    let ((config, certificate), mut roots) =
+        (crate::certificates::server(), rustls::RootCertStore::empty());
+    roots.add(certificate.der().clone()).unwrap();
+    (config, roots)
 }
 
 const FINE: &str = "HTTP/1.1 200 OK\nContent-Length: 4\n\nfine";

@@ -172,7 +172,7 @@ fn a_client_serves_runs_in_turn_and_at_once_and_plain_threads_and_keeps_none_fro
 }
 
 #[test]
-fn an_http2_connection_is_retired_by_a_wait_that_is_given_up_and_not_by_a_body_that_is_unwanted() {
+fn an_http2_connection_that_answers_pings_outlives_timeouts_and_unwanted_bodies() {
     let handler = |request: Request<Body>| match request.uri().path() {
         "/head" => sleep(HOUR).and_then(|()| ok("")),
         "/body" => ok(Body::from_async(Pending)),
@@ -184,14 +184,14 @@ fn an_http2_connection_is_retired_by_a_wait_that_is_given_up_and_not_by_a_body_t
             let mut peers = vec![text(client.get(&site.url("/")))?];
             drop(client.get(&site.url("/body"))?);
             assert_eq!(text(client.get(&site.url("/")))?, peers[0]);
-            for path in ["/head", "/body"] {
+            for path in ["/head", "/body"].repeat(25) {
                 assert_kind(
                     timeout(SECOND, || text(client.get(&site.url(path)))),
                     io::ErrorKind::TimedOut,
                 );
                 peers.push(text(client.get(&site.url("/")))?);
             }
-            assert_eq!(HashSet::<_>::from_iter(peers).len(), 3);
+            assert_eq!(HashSet::<_>::from_iter(peers).len(), 1);
             Ok(())
         })
     });

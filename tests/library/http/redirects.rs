@@ -115,3 +115,29 @@ fn a_login_in_a_location_lasts_for_its_origin() {
         })
     });
 }
+
+#[test]
+fn a_cookie_obeys_its_attributes() {
+    let set = [
+        "root=1; Path=/",
+        "deep=2; Path=/a/b",
+        "other=3; Path=/c",
+        "sibling=4; Path=/a/bb",
+        "unnamed=5",
+        "expired=6; Path=/; Expires=Thu, 01 Jan 1970 00:00:00 GMT",
+        "lasting=\"7\"; Path=/; Expires=Fri, 01 Jan 2100 00:00:00 GMT",
+        "removed=8; Path=/",
+        "removed=; Path=/; Max-Age=-1",
+        "foreign=9; Path=/; Domain=other.test",
+    ];
+    let lines = String::from_iter(set.map(|it| format!("Set-Cookie: {it}\n")));
+    let redirect = format!("HTTP/1.1 302 Found\nLocation: /a/b/end\n{lines}Content-Length: 0\n\n");
+    in_run(|| {
+        let heads = scripted(&[&redirect, FINE], |site| {
+            builder().build().get(&site.url("/x/y")).map(drop)
+        })?;
+        let sent = heads[1].split('|').find_map(|line| line.strip_prefix("Cookie: "));
+        assert_eq!(sent, Some("deep=2; root=1; lasting=\"7\""));
+        Ok(())
+    });
+}

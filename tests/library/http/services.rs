@@ -107,3 +107,16 @@ fn a_handler_ends_when_its_client_leaves() {
         });
     }
 }
+
+#[test]
+fn an_extractor_waits_no_longer_for_a_body_than_a_handler_does() {
+    in_virtual_run(|| {
+        with_router(Router::new().route("/", on_post(async |text: String| text)), |site| {
+            let start = time::now();
+            let stream = site.say("POST / HTTP/1.1\nHost: h\nContent-Length: 9\n\nshort")?;
+            assert_has(io::read_to_string(stream)?, "HTTP/1.1 408");
+            assert_eq!(time::now() - start, seconds(75));
+            Ok(())
+        })
+    });
+}

@@ -1,15 +1,8 @@
-use rustls::{RootCertStore, ServerConfig};
+use rustls::ServerConfig;
 use turnwise::http::{Upgraded, Version};
 use turnwise::try_map;
 
 use super::*;
-use crate::certificates;
-
-fn credentials() -> (ServerConfig, RootCertStore) {
-    let ((config, certificate), mut roots) = (certificates::server(), RootCertStore::empty());
-    roots.add(certificate.der().clone()).unwrap();
-    (config, roots)
-}
 
 fn secure_url(site: &Site) -> String {
     format!("https://localhost:{}/", site.address.port())
@@ -178,5 +171,58 @@ fn a_server_that_requires_http1_gets_it() {
             second.get_mut().write_all(FINE.replace('\n', "\r\n").as_bytes())?;
             response.join()?.map(|text| assert_eq!(text, "fine"))
         })
+    });
+}
+
+#[test]
+fn a_handshake_that_never_ends_harms_only_its_own_request() {
+    let (config, roots) = credentials();
+    let config = Arc::new(config);
+    let talk = |number, stream| {
+        if number == 0 {
+            return hang();
+        }
+        let mut stream = BufReader::new(turnwise::tls::TlsStream::accept(config.clone(), stream)?);
+        read_head(&mut stream);
+        stream.get_mut().write_all(FINE.replace('\n', "\r\n").as_bytes()).and_then(|()| hang())
+    };
+    in_virtual_run(|| {
+        with_raw_server(talk, |site| {
+            let (client, start) = (builder().roots(roots).build(), turnwise::time::now());
+            scope(|scope| {
+                let stuck = scope.spawn(|| client.get(&secure_url(site)));
+                turnwise::sleep(MILLISECOND)?;
+                let later =
+                    timeout(SECOND, || try_map(0..5, 5, |_| text(client.get(&secure_url(site)))));
+                assert_eq!(later?, ["fine"; 5]);
+                assert_fails(stuck.join()?, Step::Handshake, "no connection in 30s");
+                assert_eq!(turnwise::time::now() - start, seconds(30));
+                Ok(())
+            })
+        })
+    });
+}
+
+#[test]
+fn a_client_that_offers_only_http_1_0_is_served() {
+    let (config, roots) = credentials();
+    let builder = rustls::ClientConfig::builder_with_provider(crate::certificates::provider());
+    let mut client = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    client.alpn_protocols = vec!["http/1.0".into()];
+    in_run(|| {
+        beside(
+            |server| Server::new(server).tls(config).serve(|_| ok("hello")),
+            |site| {
+                let mut stream =
+                    turnwise::tls::TlsStream::connect(client.into(), "localhost", site.say("")?)?;
+                stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+                assert!(io::read_to_string(stream)?.ends_with("hello"));
+                Ok(())
+            },
+        )
     });
 }

@@ -1,0 +1,147 @@
+//! A response's body, which owns the rest of its exchange. The exchange is over only when its upload is too.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body as _, Frame, SizeHint};
+
+use super::pool::{Fate, Lease};
+use super::upload::{Phase, Upload};
+use crate::http::body::{Body, Polled};
+use crate::http::error::Step;
+
+/// How much of an early response is read ahead while its upload is finished: in bytes, and in frames.
+const MOST_AHEAD: u64 = 64 << 10;
+const MOST_FRAMES_AHEAD: usize = 256;
+
+/// An upload that is stopped when this is dropped.
+pub(super) struct OwnUpload(pub Option<Upload>);
+
+impl OwnUpload {
+    pub fn phase(&self) -> Phase {
+        self.0.as_ref().map_or(Phase::Sent, Upload::phase)
+    }
+
+    pub fn advance(&self, phase: Phase) {
+        if let Some(upload) = &self.0 {
+            upload.advance(phase);
+        }
+    }
+
+    pub fn stop(&self) -> Option<Body> {
+        self.0.as_ref()?.stop()
+    }
+
+    fn poll_end(&self, context: &Context<'_>) -> Poll<io::Result<()>> {
+        self.0.as_ref().map_or(Poll::Ready(Ok(())), |upload| upload.poll_end(context))
+    }
+}
+
+impl Drop for OwnUpload {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+pub(super) struct Download {
+    ahead: VecDeque<Frame<Bytes>>,
+    bytes_ahead: u64,
+    rest: Body,
+    upload: OwnUpload,
+    /// It is dropped last, so that the stream has been reset by the time the connection has room for another.
+    lease: Lease,
+    /// The connection's fate, unless the exchange is given up.
+    fate: Fate,
+    is_waiting: bool,
+}
+
+impl Download {
+    pub fn new(rest: Body, upload: OwnUpload, lease: Lease, fate: Fate) -> Download {
+        Download {
+            ahead: VecDeque::new(),
+            bytes_ahead: 0,
+            rest,
+            upload,
+            lease,
+            fate,
+            is_waiting: false,
+        }
+    }
+
+    /// Ready at the end of the upload, or once that may depend on the caller: to read the response, or to feed the body's
+    /// reader.
+    pub fn poll_early_upload(
+        &mut self,
+        context: &mut Context<'_>,
+        is_independent: bool,
+    ) -> Poll<io::Result<()>> {
+        while self.upload.poll_end(context)?.is_pending() {
+            if self.rest.is_end_stream() {
+                return Poll::Pending;
+            } else if self.bytes_ahead > MOST_AHEAD || self.ahead.len() > MOST_FRAMES_AHEAD {
+                break;
+            }
+            match self.poll_rest(context)? {
+                Poll::Ready(frame) => {
+                    self.bytes_ahead += frame.as_ref().map_or(0, length_of);
+                    self.ahead.extend(frame);
+                }
+                Poll::Pending if is_independent => return Poll::Pending,
+                Poll::Pending => break,
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_rest(&mut self, context: &mut Context<'_>) -> Polled {
+        let polled = Pin::new(&mut self.rest).poll_frame(context);
+        self.is_waiting = polled.is_pending();
+        polled.map_err(|cause| {
+            let failure = self.upload.0.as_ref().and_then(Upload::take_body_failure);
+            failure.unwrap_or_else(|| Step::ResponseBody.body_failed(cause))
+        })
+    }
+}
+
+fn length_of(frame: &Frame<Bytes>) -> u64 {
+    frame.data_ref().map_or(0, |data| data.len() as u64)
+}
+
+impl hyper::body::Body for Download {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        if let Some(frame) = self.ahead.pop_front() {
+            self.bytes_ahead -= length_of(&frame);
+            return Poll::Ready(Some(Ok(frame)));
+        }
+        match ready!(self.poll_rest(context)) {
+            None => self.upload.poll_end(context).map(|end| end.err().map(Err)),
+            frame => Poll::Ready(frame),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ahead.is_empty()
+            && self.rest.is_end_stream()
+            && matches!(self.upload.phase(), Phase::Sent | Phase::Stopped)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let length = self.rest.length().and_then(|rest| rest.checked_add(self.bytes_ahead));
+        length.map_or_else(SizeHint::new, SizeHint::with_exact)
+    }
+}
+
+impl Drop for Download {
+    /// If an HTTP/1 body is left unread, hyper itself skips the rest or closes.
+    fn drop(&mut self) {
+        if !self.is_waiting && self.upload.phase() == Phase::Sent {
+            self.lease.fate = self.fate;
+        }
+    }
+}

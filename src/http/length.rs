@@ -1,0 +1,47 @@
+//! Holding a body to the `Content-Length` that its sender has stated.
+
+use std::io;
+
+use hyper::body::SizeHint;
+use hyper::header::{CONTENT_LENGTH, HeaderMap};
+
+use super::error::invalid;
+
+/// How many bytes of a body are still to come, if that is known.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Missing(pub Option<u64>);
+
+impl Missing {
+    /// It fails if the header is no number, or differs from the `length` that the body is known to have.
+    #[inline]
+    pub fn of(headers: &HeaderMap, length: Option<u64>) -> io::Result<Missing> {
+        let mut agreed = length;
+        for value in headers.get_all(CONTENT_LENGTH) {
+            let digits = value.to_str().ok().filter(|text| !text.starts_with('+'));
+            let Some(stated) = digits.and_then(|digits| digits.parse().ok()) else {
+                return Err(invalid(format!("its Content-Length is {value:?}")));
+            };
+            if let Some(other) = agreed.replace(stated).filter(|&other| other != stated) {
+                let cause = format!("its Content-Length is {stated}, but it has {other} bytes");
+                return Err(invalid(cause));
+            }
+        }
+        Ok(Missing(agreed))
+    }
+
+    pub fn size_hint(self) -> SizeHint {
+        self.0.map_or_else(SizeHint::new, SizeHint::with_exact)
+    }
+
+    /// Counts the next bytes of the body, which may be its last.
+    #[inline]
+    pub fn count(&mut self, bytes: usize, is_last: bool) -> io::Result<()> {
+        let Some(missing) = &mut self.0 else { return Ok(()) };
+        let too_long = || invalid("it is longer than its Content-Length");
+        *missing = missing.checked_sub(bytes as u64).ok_or_else(too_long)?;
+        if is_last && *missing > 0 {
+            return Err(invalid(format!("it is {missing} bytes shorter than its Content-Length")));
+        }
+        Ok(())
+    }
+}

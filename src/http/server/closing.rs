@@ -1,0 +1,60 @@
+//! Closing a connection in good order.
+//!
+//! A socket that is closed answers any further input with a reset, which can destroy a response before the client has
+//! read it. So the close waits while the client may still be reading.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::connection::Connection;
+use crate::scheduler::{later, now};
+use crate::{block_on, timeout};
+
+/// Once the client has all, its input is discarded for `LINGER` at most, or until none has come for `SILENCE`.
+const LINGER: Duration = Duration::from_secs(10);
+const SILENCE: Duration = Duration::from_secs(1);
+
+/// The slowest rate, in bytes a second, at which a client is given time to read what its own kernel holds.
+const SLOWEST_READER: u64 = 64 << 10;
+
+impl Connection<'_> {
+    /// How long a silent client may still be reading. Only in HTTP/2 does a reader send anything.
+    pub fn time_to_read(&self) -> Duration {
+        let written = if self.account.is_http2 { self.link.lock().written } else { 0 };
+        Duration::from_secs(written / SLOWEST_READER).min(self.settings.idle_timeout)
+    }
+}
+
+pub(super) fn close(connection: &Connection<'_>, last_words: &[u8]) -> io::Result<()> {
+    let mut link = connection.link.clone();
+    link.lock().resets = false;
+    timeout(LINGER, || {
+        block_on(link.write_all(last_words))??;
+        block_on(link.shutdown())?
+    })?;
+    let (mut unwanted, mut unsent) = (Vec::with_capacity(16 << 10), link.lock().unsent());
+    let (start, mut taken_at) = (now(), connection.last_progress.get());
+    loop {
+        unwanted.clear();
+        let is_silent = match timeout(SILENCE, || block_on(link.read_buf(&mut unwanted))?) {
+            Ok(1..) => false,
+            Err(error) if error.kind() == ErrorKind::TimedOut => true,
+            Ok(0) | Err(_) => return Ok(()),
+        };
+        if unsent > 0 {
+            let before = std::mem::replace(&mut unsent, link.lock().unsent());
+            taken_at = if unsent < before { now() } else { taken_at };
+        }
+        let end = match unsent {
+            0 if is_silent => taken_at + connection.time_to_read(),
+            0 => taken_at.max(start) + connection.time_to_read() + LINGER,
+            _ => later(taken_at, connection.settings.idle_timeout),
+        };
+        if now() >= end {
+            link.lock().resets = unsent > 0;
+            return Ok(());
+        }
+    }
+}

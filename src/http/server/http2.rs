@@ -1,0 +1,202 @@
+//! The streams of an HTTP/2 connection, on h2. Each has a task, beside that of its handler.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::SystemTime;
+
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream};
+use httpdate::HttpDate;
+use hyper::body::Body as _;
+use hyper::header::{self, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use tokio::sync::Semaphore;
+
+use super::account::Exchange;
+use super::connection::{Connection, End};
+use super::exchange::Site;
+use super::handlers::Responder;
+use super::inbox::Inbox;
+use super::inflow::Inflow;
+use super::link::Client;
+use crate::http::Body;
+use crate::http::error::flatten;
+use crate::http::http2::{Piece, remove_connection_headers, send_body};
+use crate::http::length::Missing;
+use crate::logging::log_or_print;
+use crate::scheduler::labelled;
+use crate::task;
+
+/// What a client may send on one stream ahead of its handler's reads.
+const STREAM_WINDOW: u32 = 128 << 10;
+
+/// The largest window that HTTP/2 allows. The streams' own windows bound the memory, so no stream waits for another.
+const CONNECTION_WINDOW: u32 = u32::MAX / 2;
+
+/// How much of a response h2 may hold for one stream.
+const SEND_BUFFER: usize = 32 << 10;
+
+/// How much is read before the streams' tasks have a turn to take their frames.
+const READ_PER_TURN: usize = 64 << 10;
+
+/// The memory that h2 may spend on tiny frames, at 256 bytes each. It is enough for two such turns.
+const TINY_FRAME_BUDGET: usize = 4 << 20;
+
+pub(super) async fn talk<'scope, R: Responder>(
+    connection: &'scope Connection<'_>,
+    site: Site<'scope, '_, R>,
+) -> End {
+    let Connection { settings, account, link, must_close, .. } = connection;
+    let streams = settings.max_streams;
+    let handshake = h2::server::Builder::new()
+        .max_concurrent_streams(streams)
+        .max_header_list_size(settings.max_header_size.try_into().unwrap_or(u32::MAX))
+        .initial_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_send_buffer_size(SEND_BUFFER)
+        .data_frame_budget(TINY_FRAME_BUDGET)
+        // An honest client may cancel all its streams twice while our thread is busy. More than that is a flood.
+        .max_pending_accept_reset_streams((2 * streams as usize).max(20))
+        .handshake::<_, Piece>(link.clone());
+    let failed = |error: h2::Error| {
+        if error.is_io() { End::Broken(flatten(&error)) } else { End::Refused(flatten(&error)) }
+    };
+    let mut h2 = match handshake.await {
+        Ok(h2) => h2,
+        Err(error) => return failed(error),
+    };
+    // h2 would end every stream at a half-close.
+    link.lock().hides_end = true;
+    let places = Arc::new(Semaphore::new(streams as usize));
+    poll_fn(|context| {
+        if must_close.take() {
+            h2.graceful_shutdown();
+        }
+        link.lock().read_allowance = Some(READ_PER_TURN);
+        while let Poll::Ready(accepted) = h2.poll_accept(context) {
+            let (request, reply) = match accepted {
+                Some(Ok(stream)) => stream,
+                ended => return Poll::Ready(ended.and_then(Result::err).map_or(End::Done, failed)),
+            };
+            if !account.has_open_requests() {
+                link.lock().written = 0;
+            }
+            let stream = Stream::new(request, reply, connection).serve(site, places.clone());
+            if let Err(error) = task::Builder::new().spawn_scoped_future(site.scope, stream) {
+                log_or_print(format_args!("a request was reset: {error}"));
+            }
+        }
+        let link = link.lock();
+        let is_over = link.client == Client::HalfClosed && !link.traffic.is_write_blocked;
+        if is_over && !account.has_open_requests() { Poll::Ready(End::Done) } else { Poll::Pending }
+    })
+    .await
+}
+
+struct Stream {
+    request: Request<Body>,
+    reply: SendResponse<Piece>,
+    inbox: Inbox,
+    exchange: Exchange,
+}
+
+impl Stream {
+    fn new(
+        request: Request<RecvStream>,
+        reply: SendResponse<Piece>,
+        connection: &Connection<'_>,
+    ) -> Stream {
+        let (head, stream) = request.into_parts();
+        let (inbox, body) =
+            Inbox::new(stream, Missing::of(&head.headers, None).unwrap_or_default());
+        // A tunnel may be quiet for as long as it likes.
+        let (body, inflow) =
+            if head.method == Method::CONNECT { (body, None) } else { Inflow::watch(body) };
+        let exchange = Exchange::begin(&connection.account, inflow);
+        Stream { request: Request::from_parts(head, body), reply, inbox, exchange }
+    }
+
+    async fn serve<R: Responder>(self, site: Site<'_, '_, R>, places: Arc<Semaphore>) {
+        let Stream { request, mut reply, inbox, exchange } = self;
+        let (entry, is_connect) = (exchange.0.clone(), request.method() == Method::CONNECT);
+        poll_fn(|context| Poll::Ready(entry.wake_when_cut(context.waker()))).await;
+        let expectation = request.headers().get(header::EXPECT);
+        let mut expects =
+            expectation.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"));
+
+        // The handlers of streams that have been reset may still hold every place.
+        let answered = {
+            let mut answer = pin!(async {
+                let place = labelled("room for an HTTP/2 handler", places.acquire_owned()).await;
+                let place = place.ok().map(Rc::new);
+                let Ok(response) = site.answer(request, exchange, place.clone(), || false).await;
+                (response, place)
+            });
+            poll_fn(|context| {
+                let _ = inbox.poll_fill(context);
+                if reply.poll_reset(context).is_ready() {
+                    return Poll::Ready(None);
+                } else if expects && inbox.is_wanted() {
+                    let mut interim = Response::new(());
+                    (*interim.status_mut(), expects) = (StatusCode::CONTINUE, false);
+                    let _ = reply.send_informational(interim);
+                }
+                answer.as_mut().poll(context).map(Some)
+            })
+            .await
+        };
+        let Some((response, _place)) = answered else { return };
+
+        let (mut head, body) = response.into_parts();
+        remove_connection_headers(&mut head.headers);
+        head.headers.remove(header::TE);
+        head.headers.entry(header::DATE).or_insert_with(date);
+        let is_tunnel = is_connect && head.status.is_success();
+        let Ok(mut stream) =
+            reply.send_response(Response::from_parts(head, ()), body.is_end_stream())
+        else {
+            return reply.send_reset(Reason::INTERNAL_ERROR);
+        };
+        let is_whole = {
+            let (body, note_room) = (pin!(body), || entry.note_room());
+            let is_empty = body.is_end_stream();
+            let mut send = pin!(send_body(&mut stream, body, None, note_room));
+            is_empty
+                || poll_fn(|context| {
+                    let _ = inbox.poll_fill(context);
+                    match send.as_mut().poll(context) {
+                        Poll::Pending if entry.is_cut() => Poll::Ready(false),
+                        Poll::Pending if is_tunnel => {
+                            entry.note_working();
+                            Poll::Pending
+                        }
+                        polled => polled.map(|sent| sent.is_ok()),
+                    }
+                })
+                .await
+        };
+        if !is_whole {
+            return stream.send_reset(Reason::CANCEL);
+        }
+        // A tunnel stays open while its client sends. Any other body has a record of its own until it is dropped.
+        let _open = is_tunnel.then(|| Exchange::begin(&entry.account, None));
+        poll_fn(|context| inbox.poll_fill(context)).await;
+    }
+}
+
+/// The value for `Date`. It is made once in each second.
+fn date() -> HeaderValue {
+    thread_local! {
+        static LAST: RefCell<Option<(HttpDate, HeaderValue)>> = const { RefCell::new(None) };
+    }
+    let now = HttpDate::from(SystemTime::now());
+    LAST.with_borrow_mut(|last| {
+        last.take_if(|(then, _)| *then != now);
+        let text = || (now, now.to_string().try_into().expect("a date is ASCII"));
+        last.get_or_insert_with(text).1.clone()
+    })
+}

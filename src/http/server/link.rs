@@ -1,0 +1,258 @@
+//! A connection's stream, shared between hyper or h2, the task that owns the connection, and whoever has taken an upgrade.
+//! It notes the traffic, and whether the client is still there.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem::{self, MaybeUninit};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::http::stream::{Stream, writes_vectored};
+use crate::sys::{lock, socket};
+
+/// The most that is read ahead of hyper, to see whether the client has left.
+pub(super) const MOST_AHEAD: usize = 4 << 10;
+
+/// Up to this length, copying the pieces together costs less than having the kernel gather them.
+const SHORT_WRITE: usize = 1 << 10;
+
+#[derive(Clone)]
+pub(super) struct Link(Arc<Mutex<State>>);
+
+pub(super) struct State {
+    stream: Box<dyn Stream>,
+    /// What has been read, and not yet passed on.
+    ahead: BytesMut,
+    /// The buffer in which the pieces of a short write are joined.
+    joined: Vec<u8>,
+    pub client: Client,
+    /// It is woken when `client` changes.
+    pub owner: Option<Waker>,
+    /// If there is one, reads wake this in place of their own task.
+    pub reader: Option<Waker>,
+    /// Whether a read waits for the client.
+    is_reading: bool,
+    /// If set, reads are pending after so many more bytes.
+    pub read_allowance: Option<usize>,
+    /// Whether reads are pending at the end of the input.
+    pub hides_end: bool,
+    pub traffic: Traffic,
+    /// How many bytes have been written since this was last cleared.
+    pub written: u64,
+    /// Whether the close is a reset.
+    pub resets: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Client {
+    Present,
+    /// It will send no more. It may have closed altogether, but only a write can show that.
+    HalfClosed,
+    Gone,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traffic {
+    pub has_read: bool,
+    pub has_written: bool,
+    pub is_write_blocked: bool,
+}
+
+impl Link {
+    /// `ahead` has been read from `stream` already.
+    pub fn new(stream: Box<dyn Stream>, ahead: BytesMut) -> Link {
+        Link(Arc::new(Mutex::new(State {
+            stream,
+            ahead,
+            joined: Vec::new(),
+            client: Client::Present,
+            owner: None,
+            reader: None,
+            is_reading: false,
+            read_allowance: None,
+            hides_end: false,
+            traffic: Traffic::default(),
+            written: 0,
+            resets: false,
+        })))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.0)
+    }
+}
+
+impl State {
+    /// From now on it is a plain stream.
+    pub fn end_talk(&mut self) {
+        (self.reader, self.owner, self.read_allowance, self.hides_end) = (None, None, None, false);
+    }
+
+    /// What has happened since the last call.
+    #[inline]
+    pub fn take_traffic(&mut self) -> Traffic {
+        let is_write_blocked = self.traffic.is_write_blocked;
+        mem::replace(&mut self.traffic, Traffic { is_write_blocked, ..Traffic::default() })
+    }
+
+    /// How many of the written bytes still wait in the kernel for the client to make room.
+    pub fn unsent(&self) -> usize {
+        socket::unsent_bytes(&self.stream.socket())
+    }
+
+    /// Finds a reset that no read or write has met.
+    pub fn check_for_reset(&mut self) {
+        if let Ok(Some(_)) = self.stream.socket().take_error() {
+            self.note_client(Client::Gone);
+        }
+    }
+
+    /// hyper does not read while a request is being answered. This does, so that `client` stays true.
+    #[inline]
+    pub fn watch_client(&mut self) {
+        if !self.is_reading && self.client == Client::Present && self.ahead.len() < MOST_AHEAD {
+            self.read_ahead();
+        }
+    }
+
+    fn read_ahead(&mut self) {
+        let mut bytes = [MaybeUninit::uninit(); MOST_AHEAD];
+        let mut buffer = ReadBuf::uninit(&mut bytes);
+        if self.reader.is_some() && self.poll_stream(Waker::noop(), &mut buffer).is_ready() {
+            if !buffer.filled().is_empty() {
+                self.ahead.extend_from_slice(buffer.filled());
+            }
+            self.reader.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    #[inline]
+    fn poll_stream(&mut self, waker: &Waker, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let (room, waker) = (buffer.remaining(), self.reader.as_ref().unwrap_or(waker));
+        let result =
+            ready!(Pin::new(&mut *self.stream).poll_read(&mut Context::from_waker(waker), buffer));
+        match &result {
+            Ok(()) if buffer.remaining() < room || room == 0 => {}
+            // TLS gives this for a close with no alert.
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => {
+                self.note_client(Client::Gone)
+            }
+            _ => self.note_client(Client::HalfClosed),
+        }
+        Poll::Ready(result)
+    }
+
+    #[cold]
+    fn note_client(&mut self, client: Client) {
+        if self.client != client && self.client != Client::Gone {
+            self.client = client;
+            self.owner.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    #[inline]
+    fn poll_read(&mut self, waker: &Waker, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.read_allowance == Some(0) {
+            waker.wake_by_ref();
+            return Poll::Pending;
+        }
+        let room = buffer.remaining();
+        if self.ahead.is_empty() {
+            let polled = self.poll_stream(waker, buffer);
+            self.is_reading = polled.is_pending();
+            if self.hides_end && self.client == Client::HalfClosed {
+                return Poll::Pending;
+            }
+            ready!(polled)?;
+        } else {
+            self.pass_on_ahead(waker, buffer);
+        }
+        if let Some(allowance) = &mut self.read_allowance {
+            *allowance = allowance.saturating_sub(room - buffer.remaining());
+        }
+        self.traffic.has_read = true;
+        Poll::Ready(Ok(()))
+    }
+
+    fn pass_on_ahead(&mut self, waker: &Waker, buffer: &mut ReadBuf<'_>) {
+        let (count, is_bulk) =
+            (self.ahead.len().min(buffer.remaining()), self.ahead.len() >= MOST_AHEAD);
+        buffer.put_slice(&self.ahead[..count]);
+        self.ahead.advance(count);
+        if self.ahead.is_empty() {
+            self.ahead = BytesMut::new();
+            // A short read would make hyper shrink its buffer in the middle of an upload.
+            if is_bulk {
+                let _ = self.poll_stream(waker, buffer);
+            }
+        }
+    }
+
+    #[inline]
+    fn note_write(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        self.traffic.is_write_blocked = written.is_pending();
+        if let Poll::Ready(Ok(count)) = written {
+            self.traffic.has_written = true;
+            self.written += count as u64;
+        }
+        written
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if self.resets {
+            let _ = self.stream.socket().set_linger(Some(Duration::ZERO));
+        }
+    }
+}
+
+impl AsyncRead for Link {
+    #[inline]
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.lock().poll_read(context.waker(), buffer)
+    }
+}
+
+impl AsyncWrite for Link {
+    writes_vectored!();
+
+    #[inline]
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let state = &mut *self.lock();
+        let stream = Pin::new(&mut *state.stream);
+        let written = if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SHORT_WRITE {
+            state.joined.clear();
+            slices.iter().for_each(|slice| state.joined.extend_from_slice(slice));
+            stream.poll_write(context, &state.joined)
+        } else {
+            stream.poll_write_vectored(context, slices)
+        };
+        state.note_write(written)
+    }
+
+    #[inline]
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let state = &mut *self.lock();
+        let flushed = Pin::new(&mut *state.stream).poll_flush(context);
+        state.traffic.is_write_blocked = flushed.is_pending();
+        flushed
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.lock().stream).poll_shutdown(context)
+    }
+}

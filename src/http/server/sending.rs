@@ -1,0 +1,81 @@
+//! A response's body on its way out. It keeps the request's record up to date, and holds the body to its stated length.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Buf;
+use hyper::body::{Body, Frame, SizeHint};
+
+use super::account::Exchange;
+use super::failure::Failure;
+use crate::http::error::AnyError;
+use crate::http::length::Missing;
+use crate::panics::catch;
+use crate::sys::explain;
+
+pin_project_lite::pin_project! {
+    pub(super) struct Sending<B> {
+        #[pin]
+        body: Option<B>,
+        missing: Missing,
+        // It is dropped after the body, which may be the request's own.
+        exchange: Exchange,
+    }
+}
+
+impl<B> Sending<B> {
+    #[inline]
+    pub fn new(body: Option<(B, Missing)>, exchange: Exchange) -> Sending<B> {
+        let (body, missing) = body.unzip();
+        exchange.0.note_sending();
+        Sending { body, missing: missing.unwrap_or(Missing(Some(0))), exchange }
+    }
+}
+
+impl<B: Body<Error: Into<AnyError>>> Body for Sending<B> {
+    type Data = B::Data;
+    type Error = &'static str;
+
+    #[inline]
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, Self::Error>>> {
+        let this = self.project();
+        let (Some(mut body), Exchange(entry)) = (this.body.as_pin_mut(), &*this.exchange) else {
+            return Poll::Ready(None);
+        };
+        let frame = match catch(|| body.as_mut().poll_frame(context)) {
+            Ok(Poll::Ready(frame)) => frame.transpose().map_err(Failure::from),
+            Ok(Poll::Pending) if entry.is_cut() => Err(Failure::cancelled()),
+            Ok(Poll::Pending) => {
+                entry.note_working();
+                return Poll::Pending;
+            }
+            Err(payload) => Err(Failure::Panic(payload)),
+        };
+        let checked = frame.and_then(|frame| {
+            let data = frame.as_ref().and_then(Frame::data_ref);
+            let counted = this
+                .missing
+                .count(data.map_or(0, Buf::remaining), data.is_none() || body.is_end_stream());
+            counted.map(|()| frame).map_err(|cause| explain("it is wrong", cause).into())
+        });
+        entry.note_sending();
+        let failed = |failure: Failure| {
+            failure.report("a response's body", entry.account.peer);
+            "the response's body failed"
+        };
+        Poll::Ready(checked.map_err(failed).transpose())
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(B::is_end_stream) && self.missing.0.is_none_or(|it| it == 0)
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        self.missing.size_hint()
+    }
+}
