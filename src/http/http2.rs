@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use h2::{Reason, RecvStream, SendStream};
 use hyper::body::{Body, Frame};
-use hyper::header::{self, HeaderMap};
+use hyper::header::{self, HeaderMap, HeaderName};
 use tokio::sync::mpsc;
 
 use super::error::flatten;
@@ -20,12 +20,23 @@ const MOST_CLAIMED: usize = 256 << 10;
 
 /// Removes the headers that are about one HTTP/1 connection. HTTP/2 forbids them (RFC 9113, section 8.2.2).
 pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {
+    static NAMES: [HeaderName; 5] = [
+        header::CONNECTION,
+        HeaderName::from_static("keep-alive"),
+        HeaderName::from_static("proxy-connection"),
+        header::TRANSFER_ENCODING,
+        header::UPGRADE,
+    ];
+    let is_about_connection = |name: &HeaderName| NAMES.contains(name) || name == header::TE;
+    if !headers.keys().any(is_about_connection) {
+        return;
+    }
     let lines = Vec::from_iter(headers.get_all(header::CONNECTION).iter().cloned());
     let listed = lines.iter().flat_map(|line| line.to_str().unwrap_or_default().split(','));
     for name in listed.map(str::trim).filter(|name| !name.eq_ignore_ascii_case("te")) {
         headers.remove(name);
     }
-    for name in ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"] {
+    for name in &NAMES {
         headers.remove(name);
     }
     if headers.get_all(header::TE).iter().any(|value| value != "trailers") {

@@ -16,9 +16,9 @@ impl Missing {
     #[inline]
     pub fn of(headers: &HeaderMap, length: Option<u64>) -> io::Result<Missing> {
         let mut agreed = length;
-        for value in headers.get_all(CONTENT_LENGTH) {
-            let digits = value.to_str().ok().filter(|text| !text.starts_with('+'));
-            let Some(stated) = digits.and_then(|digits| digits.parse().ok()) else {
+        // A head has so few headers that this costs less than a lookup.
+        for (_, value) in headers.iter().filter(|(name, _)| *name == CONTENT_LENGTH) {
+            let Some(stated) = number_in(value.as_bytes()) else {
                 return Err(invalid(format!("its Content-Length is {value:?}")));
             };
             if let Some(other) = agreed.replace(stated).filter(|&other| other != stated) {
@@ -44,4 +44,13 @@ impl Missing {
         }
         Ok(())
     }
+}
+
+/// std's `parse` would also take a sign.
+#[inline]
+fn number_in(digits: &[u8]) -> Option<u64> {
+    let add = |sum: u64, &digit: &u8| {
+        sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+    };
+    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
 }

@@ -2,6 +2,8 @@
 //!
 //! `STRESS_SECONDS` keeps each half going for that long, and `STRESS_SEED` sets the first seed.
 
+#[path = "../common/descriptors.rs"]
+mod descriptors;
 #[path = "../common/local.rs"]
 mod local;
 mod one_scheduler;
@@ -11,6 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
+
+use descriptors::open_descriptors;
 
 static ALIVE: AtomicU64 = AtomicU64::new(0);
 
@@ -42,35 +46,6 @@ impl log::Log for Silence {
     }
     fn log(&self, _: &log::Record) {}
     fn flush(&self) {}
-}
-
-/// Wine's `GetProcessHandleCount` always gives zero, so this tries each number that a handle could have. Events do not
-/// count: Wine keeps one for each thread that has used a socket, and the pools' threads outlive a round.
-#[cfg(windows)]
-fn open_descriptors() -> usize {
-    use windows_sys::Win32::Foundation::{GetHandleInformation, HANDLE};
-
-    #[link(name = "ntdll", kind = "raw-dylib")]
-    unsafe extern "system" {
-        fn NtQueryEvent(
-            event: HANDLE,
-            class: u32,
-            state: *mut u64,
-            size: u32,
-            written: *mut u32,
-        ) -> i32;
-    }
-    // SAFETY: each call writes only to the numbers that it is given, and refuses any other kind of handle.
-    let counts = |&number: &usize| unsafe {
-        GetHandleInformation(number as _, &mut 0) != 0
-            && NtQueryEvent(number as _, 0, &mut 0, 8, &mut 0) != 0
-    };
-    (4..4096).step_by(4).filter(counts).count()
-}
-
-#[cfg(unix)]
-fn open_descriptors() -> usize {
-    std::fs::read_dir("/dev/fd").unwrap().count()
 }
 
 fn resident_memory() -> String {

@@ -150,6 +150,7 @@ impl Body {
         Body { source, ..Body::default() }
     }
 
+    #[inline]
     pub(super) fn of_hyper(body: Incoming) -> Body {
         Body::of_frames(Foreign { body })
     }
@@ -161,6 +162,7 @@ impl Body {
         Body { limit, ..Body::of_frames(frames) }
     }
 
+    #[inline]
     pub(super) fn of_frames(
         frames: impl hyper::body::Body<Data = Bytes, Error = io::Error> + Send + 'static,
     ) -> Body {
@@ -181,6 +183,7 @@ impl Body {
         Some(Body { chunk: self.chunk.clone(), source, limit: self.limit })
     }
 
+    #[inline]
     pub(super) fn take_upgrade(&mut self) -> Option<AfterUpgrade> {
         match mem::take(&mut self.source) {
             Source::Upgrade(work) => return Some(work),
@@ -372,8 +375,10 @@ impl hyper::body::Body for Body {
         Poll::Ready(body.require_no_failure().map(|()| frame).transpose())
     }
 
+    #[inline]
     fn is_end_stream(&self) -> bool {
         match &self.source {
+            Source::Ended => self.chunk.is_empty(),
             Source::Frames(_) => false,
             _ => self.length() == Some(0),
         }

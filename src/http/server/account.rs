@@ -169,8 +169,9 @@ impl Drop for Exchange {
         let records = &mut *account.records.borrow_mut();
         let record = &mut records[*key];
         account.steps.update(|steps| steps + u64::from(!record.is_cut));
-        (record.stage, record.waker) = (Stage::Answered, None);
-        if !record.has_open_body() {
+        if record.has_open_body() {
+            (record.stage, record.waker) = (Stage::Answered, None);
+        } else {
             records.remove(*key);
         }
     }

@@ -9,12 +9,12 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use super::account::Account;
+use super::alarm::Alarm;
 use super::closing::close;
 use super::deadlines::{Deadlines, Due};
 use super::exchange::Site;
@@ -66,13 +66,14 @@ pub(super) fn serve(
     let Greeted { mut link, peer, is_http2 } = greet(stream, settings, head_deadline)
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
     let (account, must_close) = (Account::new(peer, is_http2), Cell::new(false));
-    let connection = Connection {
+    // This task's stack is cold while the talk runs, and a page of the heap is more likely to be in the TLB.
+    let connection = Box::new(Connection {
         settings,
         account,
         link: link.clone(),
         must_close,
         last_progress: start.into(),
-    };
+    });
     let (lent, returned) = LentLink::new(link.clone());
     scope(|scope| {
         let site = Site { responder, scope, stop: &settings.stop };
@@ -113,23 +114,6 @@ pub(super) fn serve(
 struct Talk<'a> {
     talk: Pin<Box<dyn Future<Output = End> + 'a>>,
     deadlines: Deadlines<'a>,
-}
-
-/// The waker of the talk's reads. In HTTP/1 a service may make a blocking call in the talk's own task, and the connection's
-/// task must then look after the client.
-struct Alarm {
-    talk: Waker,
-    owner: Waker,
-    is_in_poll: AtomicBool,
-}
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.talk.wake_by_ref();
-        if self.is_in_poll.load(Relaxed) {
-            self.owner.wake_by_ref();
-        }
-    }
 }
 
 impl Connection<'_> {
@@ -198,18 +182,19 @@ impl Connection<'_> {
         poll_fn(move |context| {
             let Talk { talk, deadlines } = &mut *talk.borrow_mut();
             let alarm = alarm.get_or_insert_with(|| {
-                let (talk, owner) = (context.waker().clone(), owner.clone());
-                let alarm = Arc::new(Alarm { talk, owner, is_in_poll: false.into() });
-                self.link.lock().reader = (!self.account.is_http2).then(|| alarm.clone().into());
+                let alarm = Alarm::new(context.waker().clone(), owner.clone());
+                if !self.account.is_http2 {
+                    self.link.lock().set_alarm(alarm.clone());
+                }
                 alarm
             });
             loop {
-                if self.account.has_open_requests() {
+                if deadlines.has_open_requests {
                     self.link.lock().watch_client();
                 }
-                alarm.is_in_poll.store(true, Relaxed);
+                alarm.is_talk_in_poll.store(true, Relaxed);
                 let polled = talk.as_mut().poll(context);
-                alarm.is_in_poll.store(false, Relaxed);
+                alarm.is_talk_in_poll.store(false, Relaxed);
                 let end = match polled {
                     Poll::Ready(end) => end,
                     Poll::Pending => match deadlines.check(context) {

@@ -32,8 +32,9 @@ pub(super) enum Due {
 
 pub(super) struct Deadlines<'a> {
     connection: &'a Connection<'a>,
-    /// The account's steps at the last check.
+    /// These two are as the account had them at the last check.
     steps: u64,
+    pub has_open_requests: bool,
     /// Whether there has been progress since the clock was last read.
     has_progress: bool,
     /// Whether anything has been read since the last request was over.
@@ -54,6 +55,7 @@ impl<'a> Deadlines<'a> {
         Deadlines {
             connection,
             steps: 0,
+            has_open_requests: false,
             has_progress: false,
             has_read: false,
             unsent: 0,
@@ -70,6 +72,7 @@ impl<'a> Deadlines<'a> {
     pub fn check(&mut self, context: &mut Context<'_>) -> Option<Due> {
         let Connection { account, link, .. } = self.connection;
         let (is_open, mut link) = (account.has_open_requests(), link.lock());
+        self.has_open_requests = is_open;
         if is_open {
             link.watch_client();
         }

@@ -68,34 +68,31 @@ pin_project_lite::pin_project! {
 }
 
 impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
-    #[inline]
+    #[inline(always)]
     pub fn answer(
         self,
-        request: Request<Body>,
+        mut request: Request<Body>,
         exchange: Exchange,
         place: Place,
         may_share_task: impl FnOnce() -> bool,
     ) -> Answering<'scope, 'env, R> {
-        let ((mut head, mut body), account) = (request.into_parts(), &exchange.0.account);
-        let (is_head, is_connect) = (head.method == Method::HEAD, head.method == Method::CONNECT);
+        let (account, method) = (&exchange.0.account, request.method());
+        let (is_head, is_connect) = (method == Method::HEAD, method == Method::CONNECT);
         let upgrade = match is_connect && account.is_http2 {
-            true => Some(Upgrade::Http2(mem::take(&mut body))),
-            false => head.extensions.get().cloned().map(Upgrade::Http1),
+            true => Some(Box::new(Upgrade::Http2(mem::take(request.body_mut())))),
+            false => request.extensions().get().cloned().map(Upgrade::Http1).map(Box::new),
         };
         if let Some(peer) = account.peer {
-            head.extensions.insert(peer);
+            request.extensions_mut().insert(peer);
         }
-        let has_body = !body.is_end_stream();
-        let call = match normalise(&mut head, has_body) {
-            // A task that is in a blocking call could not read the body.
-            Ok(()) => {
-                self.responder.respond(Request::from_parts(head, body), self.scope, &place, || {
-                    !has_body && may_share_task()
-                })
-            }
+        // A task that is in a blocking call could not read the body.
+        let has_body = !request.body().is_end_stream();
+        let may_share_task = || !has_body && may_share_task();
+        let call = match normalise(&mut request, has_body) {
+            Ok(()) => self.responder.respond(request, self.scope, &place, may_share_task),
             Err(refusal) => Call::failed(refusal),
         };
-        let asked = Asked { is_head, is_connect, upgrade: upgrade.map(Box::new), place };
+        let asked = Asked { is_head, is_connect, upgrade, place };
         Answering { call, site: self, exchange: Some(exchange), asked }
     }
 
@@ -168,31 +165,42 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(
         self,
-        outcome: Outcome<R::Body>,
+        mut outcome: Outcome<R::Body>,
         asked: Asked,
         exchange: Exchange,
     ) -> Response<Sending<R::Body>> {
-        let fitted = outcome.and_then(|mut response| {
-            let missing = self.fit(&mut response, asked, &exchange)?;
-            Ok(response.map(|body| missing.map(|missing| (body, missing))))
-        });
-        let mut response = fitted.unwrap_or_else(|failure| {
-            let mut response = Response::new(None);
-            *response.status_mut() = failure.status();
-            failure.report("a handler", exchange.0.account.peer);
-            response
-        });
-        // A service knows only that the body has failed.
-        if matches!(response.status().as_u16(), 400 | 500) && exchange.0.has_body_timed_out() {
-            *response.status_mut() = StatusCode::REQUEST_TIMEOUT;
+        let mut missing = None;
+        if let Ok(response) = &mut outcome {
+            match self.fit(response, asked, &exchange) {
+                Ok(stated) => missing = stated,
+                Err(failure) => outcome = Err(failure),
+            }
         }
+        let mut response = match outcome {
+            Ok(mut response) => {
+                // A service knows only that the request's body has failed.
+                if matches!(response.status().as_u16(), 400 | 500)
+                    && exchange.0.has_body_timed_out()
+                {
+                    *response.status_mut() = StatusCode::REQUEST_TIMEOUT;
+                }
+                response.map(|body| Sending::new(missing.map(|it| (body, it)), exchange))
+            }
+            Err(failure) => {
+                let status = failure.status();
+                failure.report("a handler", exchange.0.account.peer);
+                let mut response = Response::new(Sending::new(None, exchange));
+                *response.status_mut() = status;
+                response
+            }
+        };
         if self.stop.is_set() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        response.map(|body| Sending::new(body, exchange))
+        response
     }
 }
 

@@ -1,6 +1,7 @@
 //! The requests of an HTTP/1 connection, on hyper.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -32,35 +33,32 @@ pub(super) fn talk<'scope, R: Responder>(
             // Such a client could take a plain close for the end of a body that has failed.
             link.lock().resets = true;
         }
-        let (head, body) = request.into_parts();
-        let (body, inflow) = Inflow::watch(Body::of_hyper(body));
+        let mut inflow = None;
+        let request = request.map(|body| {
+            let watched = Inflow::watch(Body::of_hyper(body));
+            inflow = watched.1;
+            watched.0
+        });
         // If the handler blocks this task, a client that leaves must be noticed all the same.
         let may_share_task = || {
             let mut link = link.lock();
             link.watch_client();
             link.client == Client::Present
         };
-        site.answer(
-            Request::from_parts(head, body),
-            Exchange::begin(account, inflow),
-            None,
-            may_share_task,
-        )
+        site.answer(request, Exchange::begin(account, inflow), None, may_share_task)
     });
-    let mut hyper = Box::pin(
-        http1::Builder::new()
-            .half_close(true)
-            .max_header_size(settings.max_header_size)
-            .max_buf_size(settings.max_header_size.max(BUFFER))
-            .header_read_timeout(None)
-            .serve_connection(TokioIo::new(lent), service)
-            .with_upgrades(),
-    );
+    let mut hyper = http1::Builder::new()
+        .half_close(true)
+        .max_header_size(settings.max_header_size)
+        .max_buf_size(settings.max_header_size.max(BUFFER))
+        .header_read_timeout(None)
+        .serve_connection(TokioIo::new(lent), service)
+        .with_upgrades();
     poll_fn(move |context| {
         if must_close.take() {
-            hyper.as_mut().graceful_shutdown();
+            Pin::new(&mut hyper).graceful_shutdown();
         }
-        hyper.as_mut().poll(context).map(|result| match result {
+        Pin::new(&mut hyper).poll(context).map(|result| match result {
             Ok(()) => End::Done,
             Err(error) if error.is_parse() => End::Refused(flatten(&error)),
             Err(error) => End::Broken(flatten(&error)),

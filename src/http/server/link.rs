@@ -4,6 +4,7 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::alarm::Alarm;
 use crate::http::stream::{Stream, writes_vectored};
 use crate::sys::{lock, socket};
 
@@ -33,7 +35,7 @@ pub(super) struct State {
     /// It is woken when `client` changes.
     pub owner: Option<Waker>,
     /// If there is one, reads wake this in place of their own task.
-    pub reader: Option<Waker>,
+    alarm: Option<(Arc<Alarm>, Waker)>,
     /// Whether a read waits for the client.
     is_reading: bool,
     /// If set, reads are pending after so many more bytes.
@@ -71,7 +73,7 @@ impl Link {
             joined: Vec::new(),
             client: Client::Present,
             owner: None,
-            reader: None,
+            alarm: None,
             is_reading: false,
             read_allowance: None,
             hides_end: false,
@@ -88,9 +90,13 @@ impl Link {
 }
 
 impl State {
+    pub fn set_alarm(&mut self, alarm: Arc<Alarm>) {
+        self.alarm = Some((alarm.clone(), alarm.into()));
+    }
+
     /// From now on it is a plain stream.
     pub fn end_talk(&mut self) {
-        (self.reader, self.owner, self.read_allowance, self.hides_end) = (None, None, None, false);
+        (self.alarm, self.owner, self.read_allowance, self.hides_end) = (None, None, None, false);
     }
 
     /// What has happened since the last call.
@@ -123,19 +129,27 @@ impl State {
     fn read_ahead(&mut self) {
         let mut bytes = [MaybeUninit::uninit(); MOST_AHEAD];
         let mut buffer = ReadBuf::uninit(&mut bytes);
-        if self.reader.is_some() && self.poll_stream(Waker::noop(), &mut buffer).is_ready() {
-            if !buffer.filled().is_empty() {
-                self.ahead.extend_from_slice(buffer.filled());
+        if self.alarm.is_some() && self.poll_stream(Waker::noop(), &mut buffer).is_ready() {
+            self.ahead.extend_from_slice(buffer.filled());
+            if let Some((_, waker)) = &self.alarm {
+                waker.wake_by_ref();
             }
-            self.reader.iter().for_each(Waker::wake_by_ref);
         }
     }
 
     #[inline]
     fn poll_stream(&mut self, waker: &Waker, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let (room, waker) = (buffer.remaining(), self.reader.as_ref().unwrap_or(waker));
-        let result =
-            ready!(Pin::new(&mut *self.stream).poll_read(&mut Context::from_waker(waker), buffer));
+        let (room, stream) = (buffer.remaining(), Pin::new(&mut *self.stream));
+        let result = match &self.alarm {
+            None => ready!(stream.poll_read(&mut Context::from_waker(waker), buffer)),
+            Some((alarm, _)) if alarm.is_set.load(Relaxed) => return Poll::Pending,
+            Some((alarm, waker)) => {
+                alarm.is_set.store(true, Relaxed);
+                let result = ready!(stream.poll_read(&mut Context::from_waker(waker), buffer));
+                alarm.is_set.store(false, Relaxed);
+                result
+            }
+        };
         match &result {
             Ok(()) if buffer.remaining() < room || room == 0 => {}
             // TLS gives this for a close with no alert.

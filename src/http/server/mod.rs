@@ -1,6 +1,7 @@
 //! An HTTP server: its settings, and the two ways to give it work.
 
 mod account;
+mod alarm;
 mod closing;
 mod connection;
 mod deadlines;
