@@ -38,6 +38,7 @@ http {
         ssl_certificate $certificate;
         ssl_certificate_key $key;
         root $site;
+        location /put/ { root $scratch; dav_methods PUT; }
         keepalive_requests 10;
     }
 }

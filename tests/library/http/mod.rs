@@ -8,6 +8,7 @@ mod http2_clients;
 mod http2_servers;
 mod leaving;
 mod limits;
+mod nginx;
 mod pooling;
 mod redirects;
 mod retries;
