@@ -15,9 +15,6 @@ use tokio::sync::mpsc;
 
 use super::error::flatten;
 
-/// The most of a body for which a stream claims room in the connection's window at a time.
-const MOST_CLAIMED: usize = 256 << 10;
-
 /// Removes the headers that are about one HTTP/1 connection. HTTP/2 forbids them (RFC 9113, section 8.2.2).
 pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {
     static NAMES: [HeaderName; 5] = [
@@ -84,12 +81,14 @@ impl Drop for Piece {
     }
 }
 
-/// Queues `body` on `stream`, never more than the peer has room for. It calls `note_room` each time there was some.
+/// Queues `body` on `stream`, never more than the peer has room for, nor more than `most_queued` at a time. It calls
+/// `note_room` for each piece.
 ///
 /// If the body fails, it resets the stream.
 pub(super) async fn send_body<B: Body>(
     stream: &mut SendStream<Piece>,
     mut body: Pin<&mut B>,
+    most_queued: usize,
     losses: Option<Losses>,
     mut note_room: impl FnMut(),
 ) -> Result<(), h2::Error> {
@@ -110,7 +109,7 @@ pub(super) async fn send_body<B: Body>(
             None => return stream.send_data(Piece(Bytes::new(), losses), true),
         };
         while !bytes.is_empty() {
-            stream.reserve_capacity(bytes.len().min(MOST_CLAIMED));
+            stream.reserve_capacity(bytes.len().min(most_queued));
             let room = poll_fn(|context| poll_room(stream, context)).await?;
             let piece = Piece(bytes.split_to(room.min(bytes.len())), losses.clone());
             let is_last = bytes.is_empty() && body.is_end_stream();

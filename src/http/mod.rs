@@ -27,8 +27,8 @@
 mod body;
 mod client;
 mod error;
+mod headers;
 mod http2;
-mod length;
 mod server;
 mod stream;
 mod tunnel;

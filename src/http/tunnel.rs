@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Bytes, BytesMut};
 use hyper::body::Frame;
 use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream, ReadBuf};
+use tokio::sync::oneshot;
 
 use super::body::Polled;
 use super::{Body, Upgraded};
@@ -14,17 +15,24 @@ use super::{Body, Upgraded};
 const BUFFER: usize = 32 << 10;
 
 /// The near end of a tunnel, before it has the peer's body.
-pub(super) struct Entrance(DuplexStream);
+pub(super) struct Entrance(DuplexStream, Option<oneshot::Sender<()>>);
 
 impl Entrance {
     /// Also returns the body that carries what is written.
     pub fn new() -> (Entrance, Body) {
         let (near, far) = tokio::io::duplex(BUFFER);
-        (Entrance(near), Body::of_frames(Written(far, BytesMut::new())))
+        (Entrance(near, None), Body::of_frames(Written(far, BytesMut::new())))
+    }
+
+    /// It is ready once this, or the stream that is made of it, has been dropped.
+    pub fn dropped(&mut self) -> oneshot::Receiver<()> {
+        let (sender, dropped) = oneshot::channel();
+        self.1 = Some(sender);
+        dropped
     }
 
     pub fn open(self, peers_body: Body) -> Upgraded {
-        Upgraded::new(tokio::io::join(Received(peers_body), self.0))
+        Upgraded::new(tokio::io::join(Received { body: peers_body, _in_use: self.1 }, self.0))
     }
 }
 
@@ -42,7 +50,10 @@ impl hyper::body::Body for Written {
     }
 }
 
-struct Received(Body);
+struct Received {
+    body: Body,
+    _in_use: Option<oneshot::Sender<()>>,
+}
 
 impl AsyncRead for Received {
     fn poll_read(
@@ -50,6 +61,6 @@ impl AsyncRead for Received {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.0.poll_piece(context, buffer.remaining()).map_ok(|piece| buffer.put_slice(&piece))
+        self.body.poll_piece(context, buffer.remaining()).map_ok(|piece| buffer.put_slice(&piece))
     }
 }

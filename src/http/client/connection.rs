@@ -15,6 +15,7 @@ use super::upload::{Outgoing, Phase, Upload};
 use super::wire::{Wire, WireState};
 use crate::http::Body;
 use crate::sys::lock;
+use crate::sys::socket::unsent_bytes;
 
 /// The most interim responses, such as 103, before the real one.
 const MOST_INTERIM: usize = 100;
@@ -48,9 +49,11 @@ pub(super) type Answer = Pin<Box<dyn Future<Output = Result<Response<Body>, (Cau
 pub(super) enum Cause {
     /// The connection was over before any of the request was sent.
     Unsent,
-    /// The server has said that it took no such request (RFC 9113, section 8.7): by GOAWAY, or on its stream.
+    /// The server's GOAWAY says that it has not taken the request (RFC 9113, section 8.7).
     GoneAway,
+    /// The server has said the same with a reset of the stream.
     Refused,
+    /// The server will take the request only in HTTP/1.
     NeedsHttp1,
     /// The connection broke, or brought something that is no response.
     Died,
@@ -79,6 +82,10 @@ impl Connection {
 
     pub fn has_input(&self) -> bool {
         self.wire.upgrade().is_some_and(|wire| lock(&wire).has_input())
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.wire.upgrade().is_some_and(|wire| unsent_bytes(&lock(&wire).stream.socket()) > 0)
     }
 
     /// `is_independent` says that the upload waits for nobody but the server.

@@ -1,21 +1,31 @@
 //! A response's body, which owns the rest of its exchange. The exchange is over only when its upload is too.
 
 use std::collections::VecDeque;
-use std::io;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Body as _, Frame, SizeHint};
 
 use super::pool::{Fate, Lease};
 use super::upload::{Phase, Upload};
+use crate::future::{self, Sleep};
 use crate::http::body::{Body, Polled};
 use crate::http::error::Step;
+use crate::scheduler::in_run;
 
 /// How much of an early response is read ahead while its upload is finished: in bytes, and in frames.
 const MOST_AHEAD: u64 = 64 << 10;
 const MOST_FRAMES_AHEAD: usize = 256;
+
+/// No event tells when the kernel has sent all, so it is asked this often.
+const KERNEL_PAUSE: Duration = Duration::from_millis(10);
+
+/// How long the body of a refusal may be silent once its upload has been stopped.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// An upload that is stopped when this is dropped.
 pub(super) struct OwnUpload(pub Option<Upload>);
@@ -33,6 +43,20 @@ impl OwnUpload {
 
     pub fn stop(&self) -> Option<Body> {
         self.0.as_ref()?.stop()
+    }
+
+    /// Lets the upload of a tunnel go on, and once the tunnel is `dropped`, for `limit` more.
+    pub async fn linger(self, mut dropped: impl Future + Unpin, limit: Duration) {
+        let mut timer = None;
+        poll_fn(|context| {
+            if self.poll_end(context).is_ready() {
+                return Poll::Ready(());
+            } else if timer.is_none() {
+                let _ = ready!(Pin::new(&mut dropped).poll(context));
+            }
+            Pin::new(timer.get_or_insert_with(|| future::sleep(limit))).poll(context)
+        })
+        .await
     }
 
     fn poll_end(&self, context: &Context<'_>) -> Poll<io::Result<()>> {
@@ -56,6 +80,7 @@ pub(super) struct Download {
     /// The connection's fate, unless the exchange is given up.
     fate: Fate,
     is_waiting: bool,
+    timer: Option<Sleep>,
 }
 
 impl Download {
@@ -68,6 +93,7 @@ impl Download {
             lease,
             fate,
             is_waiting: false,
+            timer: None,
         }
     }
 
@@ -78,7 +104,8 @@ impl Download {
         context: &mut Context<'_>,
         is_independent: bool,
     ) -> Poll<io::Result<()>> {
-        while self.upload.poll_end(context)?.is_pending() {
+        while self.upload.poll_end(context)?.is_pending() || self.poll_kernel(context).is_pending()
+        {
             if self.rest.is_end_stream() {
                 return Poll::Pending;
             } else if self.bytes_ahead > MOST_AHEAD || self.ahead.len() > MOST_FRAMES_AHEAD {
@@ -93,7 +120,38 @@ impl Download {
                 Poll::Pending => break,
             }
         }
+        (self.is_waiting, self.timer) = (false, None);
         Poll::Ready(Ok(()))
+    }
+
+    /// Pending while our kernel holds some of an HTTP/1 upload, and more of the response is to come. If the caller dropped the
+    /// response now, its next byte would make the kernel discard that.
+    fn poll_kernel(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let connection = &self.lease.connection;
+        if connection.http2().is_some() || self.rest.is_end_stream() || !connection.has_unsent() {
+            return Poll::Ready(());
+        }
+        let _ = Pin::new(self.timer.insert(future::sleep(KERNEL_PAUSE))).poll(context);
+        Poll::Pending
+    }
+
+    /// HTTP/2 cannot tell a server that an upload has stopped and still hear from it. One that waits for the rest before it
+    /// ends its refusal would do so for ever.
+    fn poll_stalemate(&mut self, context: &mut Context<'_>) -> Polled {
+        if self.lease.connection.http2().is_none() || self.upload.phase() != Phase::Stopped {
+            return Poll::Pending;
+        } else if self.rest.length() == Some(0) {
+            return Poll::Ready(None);
+        } else if !in_run() {
+            return Poll::Pending;
+        }
+        let timer = self.timer.get_or_insert_with(|| future::sleep(REFUSAL_PATIENCE));
+        ready!(Pin::new(timer).poll(context));
+        let cause = io::Error::new(
+            ErrorKind::TimedOut,
+            "the server waits for an upload that it has refused",
+        );
+        Poll::Ready(Some(Err(Step::ResponseBody.body_failed(cause))))
     }
 
     fn poll_rest(&mut self, context: &mut Context<'_>) -> Polled {
@@ -119,7 +177,11 @@ impl hyper::body::Body for Download {
             self.bytes_ahead -= length_of(&frame);
             return Poll::Ready(Some(Ok(frame)));
         }
-        match ready!(self.poll_rest(context)) {
+        let Poll::Ready(frame) = self.poll_rest(context) else {
+            return self.poll_stalemate(context);
+        };
+        self.timer = None;
+        match frame {
             None => self.upload.poll_end(context).map(|end| end.err().map(Err)),
             frame => Poll::Ready(frame),
         }

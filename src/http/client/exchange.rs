@@ -19,14 +19,14 @@ use super::redirect::Chain;
 use super::route::Destination;
 use super::upload::{Phase, Upload};
 use super::{Shared, dial, request};
-use crate::block_on;
 use crate::future::{self, Sleep};
 use crate::http::body::{Body, Limit};
 use crate::http::error::Step;
-use crate::http::length::Missing;
+use crate::http::headers::{Missing, expects_continue};
 use crate::http::tunnel::Entrance;
 use crate::http::upgrade::AcceptedTunnel;
 use crate::scheduler::labelled;
+use crate::{block_on, task};
 
 /// How long a body waits for `100 Continue`. Some servers never send it.
 const CONTINUE_PATIENCE: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ pub(super) fn send(
 ) -> io::Result<Response<Body>> {
     let bad_body = |cause| Step::Request.failed("the request's body does not fit its head", cause);
     let mut missing = request::stated_length(head, body.length()).map_err(bad_body)?;
-    // Nobody would ask such a body for its bytes.
+    // A request of length zero is sent with no look at its body, so that is checked here.
     if missing.0 == Some(0) {
         missing.count(body.fill_buf()?.len(), true).map_err(bad_body)?;
     }
@@ -64,18 +64,20 @@ pub(super) fn send(
             Cause::Died => connection.has_served.load(Relaxed) && head.method.is_idempotent(),
             Cause::Other => false,
         };
-        // A server may take only so many requests on each connection. While it takes some, the others' turn will come.
+        // A server may end each connection after a few requests, and turn the rest away again and again. That uses up a
+        // request's one retry only if the server has taken none at all.
         let has_ended = matches!(cause, Cause::Unsent | Cause::GoneAway);
         connection.has_taken_none.fetch_or(has_ended && lease.is_first, Relaxed);
-        let counts = !has_ended || connection.has_taken_none.load(Relaxed);
+        let uses_retry = !has_ended || connection.has_taken_none.load(Relaxed);
         let is_stream_alone =
             matches!(cause, Cause::Refused | Cause::Other) && connection.http2().is_some();
         lease.fate = if is_stream_alone { Fate::Kept } else { Fate::Retired };
-        match copy.or(unread).filter(|_| may_retry && !(counts && past_causes.contains(&cause))) {
+        match copy.or(unread).filter(|_| may_retry && !(uses_retry && past_causes.contains(&cause)))
+        {
             Some(again) => body = again,
             None => return Err(no_response(chain, error)),
         }
-        past_causes.extend(counts.then_some(cause));
+        past_causes.extend(uses_retry.then_some(cause));
         if cause == Cause::NeedsHttp1 {
             versions = Versions::Http1;
         }
@@ -114,7 +116,9 @@ impl Attempt<'_> {
         if let Some(pump) = body.take_pump() {
             pump.spawn()?;
         }
-        let is_held = missing.0 != Some(0) && request::expects_continue(self.head);
+        let is_held = missing.0 != Some(0)
+            && expects_continue(&self.head.headers)
+            && self.head.version != Version::HTTP_10;
         let phase = if is_held { Phase::Held } else { Phase::Sending };
         let (upload, outgoing) = Upload::begin(body, missing, phase);
         let mut upload = OwnUpload(upload);
@@ -142,10 +146,12 @@ impl Attempt<'_> {
 
         if head.status.as_u16() >= 300 {
             upload.stop();
-        } else if let Some(entrance) = entrance {
+        } else if let Some(mut entrance) = entrance {
+            upload.advance(Phase::Sending);
+            let linger = OwnUpload(upload.0.take())
+                .linger(entrance.dropped(), connection.route.settings.idle_timeout);
+            task::Builder::new().daemon(true).spawn_future(linger)?;
             head.extensions.insert(AcceptedTunnel(Arc::new(Mutex::new(Some(entrance)))));
-            // What has been written to a tunnel goes out even after it is dropped.
-            upload.0 = None;
         }
         upload.advance(Phase::Sending);
         // hyper would send every later request on it as HTTP/1.0, which loses a body of unknown length.

@@ -20,8 +20,8 @@ use super::upload::{Outgoing, Phase, Upload};
 use super::wire::Wire;
 use crate::http::body::{Body, Polled};
 use crate::http::error::flatten;
+use crate::http::headers::Missing;
 use crate::http::http2::{Piece, poll_frame, send_body};
-use crate::http::length::Missing;
 use crate::sync::shared::Latch;
 use crate::{block_on, task, time};
 
@@ -32,6 +32,12 @@ const MOST_STREAMS: usize = 100;
 /// not hold up the others.
 const STREAM_WINDOW: u32 = 2 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
+
+/// How much of an upload h2 may hold.
+const SEND_BUFFER: usize = 256 << 10;
+
+/// The memory that h2 may spend on unread tiny frames, at 256 bytes each. Past that it ends the connection.
+const TINY_FRAME_BUDGET: usize = 64 << 20;
 
 /// The limit on streams that h2 reports until the server's settings have come. No server can state this one.
 const UNSETTLED: usize = usize::MAX - 1;
@@ -85,6 +91,8 @@ impl Http2 {
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(MOST_HEADER_BYTES)
+            .max_send_buffer_size(SEND_BUFFER)
+            .data_frame_budget(TINY_FRAME_BUDGET)
             .enable_push(false)
             .handshake(wire);
         let (sender, mut connection) = block_on(handshake)?.map_err(|error| flatten(&error))?;
@@ -194,7 +202,7 @@ async fn send_upload(
 ) {
     let mut send = pin!(async {
         let (losses, mut lost) = mpsc::unbounded_channel();
-        send_body(&mut stream, pin!(body), Some(losses), || {}).await?;
+        send_body(&mut stream, pin!(body), SEND_BUFFER, Some(losses), || {}).await?;
         if lost.recv().await.is_some() {
             let reset = poll_fn(|context| Poll::Ready(stream.poll_reset(context))).await?;
             return Err(

@@ -114,8 +114,11 @@ impl Client {
     /// # Uploads
     ///
     /// A status of 300 or more stops an upload that is still going. After an earlier success the upload is finished
-    /// first. Only if that may depend on the caller, because the response is long or the body's reader is waiting, does this
-    /// return at once. Reading the response to its end then waits for the upload, and dropping the response stops it.
+    /// first, and its failure is the error. But the rest of the upload may depend on the caller: the response may be long, or
+    /// it may have more to come while the body is a stream. Then this returns at once. Reading the response to its end waits
+    /// for the upload, and dropping the response stops it.
+    ///
+    /// A plain thread runs the body's reader itself until this returns, so another thread must feed that reader.
     ///
     /// With `Expect: 100-continue`, the body waits for the server's word, or for a second.
     ///

@@ -9,8 +9,8 @@ use hyper::{Method, Request, Uri, Version};
 use super::connection::Connection;
 use super::redirect::Chain;
 use crate::http::error::invalid;
+use crate::http::headers::Missing;
 use crate::http::http2::remove_connection_headers;
-use crate::http::length::Missing;
 
 /// The length that the request will state for a body that is known to have `length`.
 pub(super) fn stated_length(head: &Parts, length: Option<u64>) -> io::Result<Missing> {
@@ -21,12 +21,6 @@ pub(super) fn stated_length(head: &Parts, length: Option<u64>) -> io::Result<Mis
         return Err(invalid("a CONNECT can have no body"));
     }
     Ok(missing)
-}
-
-pub(super) fn expects_continue(head: &Parts) -> bool {
-    let expectation = head.headers.get(header::EXPECT);
-    expectation.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
-        && head.version != Version::HTTP_10
 }
 
 /// The request for the chain's present target.

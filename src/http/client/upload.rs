@@ -11,7 +11,7 @@ use hyper::body::{Body as _, Frame};
 use crate::http::Body;
 use crate::http::body::Polled;
 use crate::http::error::Step;
-use crate::http::length::Missing;
+use crate::http::headers::Missing;
 use crate::sys::lock;
 
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl Upload {
         let state = &mut *lock(&self.0);
         if state.phase < phase.min(Phase::Sent) {
             (state.phase, state.failure) = (phase, failure);
-            // The sender itself makes the other changes.
+            // The sender needs no wake-up for the other changes, as it makes them itself.
             let sender = state.sender.take_if(|_| matches!(phase, Phase::Sending | Phase::Stopped));
             sender.into_iter().chain(state.owner.take()).for_each(Waker::wake);
         }

@@ -22,7 +22,7 @@ pub(super) struct WireState {
     pub exchange: Http1Exchange,
     /// After an upgrade, a failed write is reported like any other.
     pub is_upgraded: bool,
-    has_write_failed: bool,
+    write_failure: Option<ErrorKind>,
 }
 
 /// What the stream must know of the present exchange in HTTP/1.
@@ -44,7 +44,7 @@ pub(super) struct Http1Exchange {
 impl Wire {
     pub fn new(stream: Box<dyn Stream>) -> Wire {
         let exchange = Http1Exchange::default();
-        let state = WireState { stream, exchange, is_upgraded: false, has_write_failed: false };
+        let state = WireState { stream, exchange, is_upgraded: false, write_failure: None };
         Wire(Arc::new(Mutex::new(state)))
     }
 }
@@ -66,12 +66,12 @@ impl WireState {
         context: &mut Context<'_>,
         call: impl FnOnce(Pin<&mut dyn Stream>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<Option<T>>> {
-        if self.has_write_failed || self.phase() == Phase::Stopped {
+        if self.write_failure.is_some() || self.phase() == Phase::Stopped {
             return Poll::Ready(Ok(None));
         }
         match ready!(call(Pin::new(&mut *self.stream), context)) {
             Err(error) if !self.is_upgraded => {
-                self.has_write_failed = true;
+                self.write_failure = Some(error.kind());
                 self.end_upload(context, |it| it.fail(Phase::ConnectionFailed, error));
                 Poll::Ready(Ok(None))
             }
@@ -82,7 +82,6 @@ impl WireState {
     fn end_upload(&self, context: &Context<'_>, end: impl FnOnce(&Upload)) {
         if let Some(upload) = &self.exchange.upload {
             end(upload);
-            // The end of the input may have been held back.
             if self.exchange.has_heard {
                 context.waker().wake_by_ref();
             }
@@ -107,7 +106,11 @@ impl AsyncRead for Wire {
         let Http1Exchange { outlasts_input, has_heard, .. } = state.exchange;
         if buffer.remaining() < room {
             state.exchange.has_heard = true;
+        } else if state.write_failure == Some(ErrorKind::ConnectionReset) {
+            // The system reports a reset only once, and then an end that could pass for the end of a body.
+            return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
         } else if outlasts_input && has_heard && state.phase() < Phase::Sent {
+            // hyper would drop the upload at the end of the input. `end_upload` wakes the task to read that again.
             return Poll::Pending;
         }
         Poll::Ready(Ok(()))

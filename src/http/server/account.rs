@@ -23,8 +23,8 @@ pub(super) struct Account {
     records: RefCell<Slab<Record>>,
     /// How often a request has moved on.
     steps: Cell<u64>,
-    /// Of the waits for room that have ended, the step at which the youngest began.
-    youngest_served: Cell<u64>,
+    /// A stream that has a piece to send waits for room. This is the latest step at which a wait began that has since ended.
+    latest_served: Cell<u64>,
     /// Whether such a wait has ended since the last review.
     has_served: Cell<bool>,
 }
@@ -96,14 +96,14 @@ impl Account {
                 Stage::Working => review.has_progress = true,
                 // In HTTP/1 the connection's own limit does this.
                 Stage::Sending { step, since } if self.is_http2 => {
-                    // Streams are served in turn. One that a younger has overtaken is held up by its own window, and
-                    // only a slow connection excuses that.
-                    let is_overtaken = self.youngest_served.get() > *step;
-                    if if is_overtaken {
-                        has_drained && !has_served
-                    } else {
-                        has_drained || has_served
-                    } {
+                    // h2 gives room in the order of asking. So if a stream that asked later has got some, this one is held up
+                    // by its own window, and is excused only while the whole connection is stuck behind a slow reader.
+                    // Otherwise it is waiting for its turn, and any progress excuses it.
+                    let is_excused = match self.latest_served.get() > *step {
+                        true => has_drained && !has_served,
+                        false => has_drained || has_served,
+                    };
+                    if is_excused {
                         *since = None;
                     }
                     match later(*since.get_or_insert(now), limit) {
@@ -183,13 +183,18 @@ impl Entry {
         work(&mut self.account.records.borrow_mut()[self.key])
     }
 
-    pub fn wake_when_cut(&self, waker: &Waker) {
-        self.with_record(|record| record.waker = Some(waker.clone()));
+    pub fn wake_when_cut(&self, waker: Waker) {
+        self.with_record(|record| record.waker = Some(waker));
     }
 
     #[inline]
     pub fn is_cut(&self) -> bool {
         self.with_record(|record| record.is_cut)
+    }
+
+    /// As [`Inflow::ask`].
+    pub fn ask_for_body(&self) -> bool {
+        self.with_record(|record| record.inflow.as_ref().is_some_and(|inflow| inflow.ask()))
     }
 
     /// Whether a read of the request's body has failed because the client was too slow.
@@ -215,7 +220,7 @@ impl Entry {
         if let Stage::Sending { step, .. } =
             self.with_record(|it| mem::replace(&mut it.stage, Stage::Working))
         {
-            self.account.youngest_served.update(|youngest| youngest.max(step));
+            self.account.latest_served.update(|latest| latest.max(step));
             self.account.has_served.set(true);
         }
         self.note_sending();

@@ -20,7 +20,8 @@ const SILENCE: Duration = Duration::from_secs(1);
 const SLOWEST_READER: u64 = 64 << 10;
 
 impl Connection<'_> {
-    /// How long a silent client may still be reading. Only in HTTP/2 does a reader send anything.
+    /// How long a silent client may still be reading. That matters only in HTTP/2, where a reader now and then sends
+    /// a WINDOW_UPDATE, which would draw the reset.
     pub fn time_to_read(&self) -> Duration {
         let written = if self.account.is_http2 { self.link.lock().written } else { 0 };
         Duration::from_secs(written / SLOWEST_READER).min(self.settings.idle_timeout)
@@ -35,7 +36,7 @@ pub(super) fn close(connection: &Connection<'_>, last_words: &[u8]) -> io::Resul
         block_on(link.shutdown())?
     })?;
     let (mut unwanted, mut unsent) = (Vec::with_capacity(16 << 10), link.lock().unsent());
-    let (start, mut taken_at) = (now(), connection.last_progress.get());
+    let mut taken_at = now();
     loop {
         unwanted.clear();
         let is_silent = match timeout(SILENCE, || block_on(link.read_buf(&mut unwanted))?) {
@@ -49,7 +50,7 @@ pub(super) fn close(connection: &Connection<'_>, last_words: &[u8]) -> io::Resul
         }
         let end = match unsent {
             0 if is_silent => taken_at + connection.time_to_read(),
-            0 => taken_at.max(start) + connection.time_to_read() + LINGER,
+            0 => taken_at + connection.time_to_read() + LINGER,
             _ => later(taken_at, connection.settings.idle_timeout),
         };
         if now() >= end {

@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::account::Account;
 use super::alarm::Alarm;
@@ -50,8 +50,6 @@ pub(super) struct Connection<'a> {
     pub link: Link,
     /// Tells the talk to take no further request.
     pub must_close: Cell<bool>,
-    /// When the client last took or gave anything, as far as the last sample knows.
-    pub last_progress: Cell<Instant>,
 }
 
 pub(super) fn serve(
@@ -59,21 +57,14 @@ pub(super) fn serve(
     settings: &Settings,
     responder: &impl Responder,
 ) -> io::Result<()> {
-    let start = now();
-    let head_deadline = later(start, settings.header_timeout);
+    let head_deadline = later(now(), settings.header_timeout);
     // Port scanners and clients that distrust the certificate often fail here, so the error gets a kind that is logged
     // as routine.
     let Greeted { mut link, peer, is_http2 } = greet(stream, settings, head_deadline)
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
     let (account, must_close) = (Account::new(peer, is_http2), Cell::new(false));
     // This task's stack is cold while the talk runs, and a page of the heap is more likely to be in the TLB.
-    let connection = Box::new(Connection {
-        settings,
-        account,
-        link: link.clone(),
-        must_close,
-        last_progress: start.into(),
-    });
+    let connection = Box::new(Connection { settings, account, link: link.clone(), must_close });
     let (lent, returned) = LentLink::new(link.clone());
     scope(|scope| {
         let site = Site { responder, scope, stop: &settings.stop };
@@ -96,7 +87,9 @@ pub(super) fn serve(
         }
         match (block_on(labelled("an upgraded connection to end", returned))?, end) {
             (Ok(mut relay), _) => {
-                block_on(tokio::io::copy_bidirectional(&mut link, &mut relay))?.map(drop)
+                block_on(tokio::io::copy_bidirectional(&mut link, &mut relay))??;
+                link.lock().resets = false;
+                Ok(())
             }
             // A close in good order could pass for the end of a body that has failed.
             (_, End::Broken(_)) => Ok(()),
@@ -190,7 +183,7 @@ impl Connection<'_> {
             });
             loop {
                 if deadlines.has_open_requests {
-                    self.link.lock().watch_client();
+                    self.link.lock().before_poll();
                 }
                 alarm.is_talk_in_poll.store(true, Relaxed);
                 let polled = talk.as_mut().poll(context);

@@ -35,7 +35,9 @@ pub(super) struct Deadlines<'a> {
     /// These two are as the account had them at the last check.
     steps: u64,
     pub has_open_requests: bool,
-    /// Whether there has been progress since the clock was last read.
+    /// When the client last took or gave anything, as far as the last sample knows.
+    last_progress: Instant,
+    /// Whether there has been progress since then.
     has_progress: bool,
     /// Whether anything has been read since the last request was over.
     has_read: bool,
@@ -56,6 +58,7 @@ impl<'a> Deadlines<'a> {
             connection,
             steps: 0,
             has_open_requests: false,
+            last_progress: now(),
             has_progress: false,
             has_read: false,
             unsent: 0,
@@ -100,13 +103,13 @@ impl<'a> Deadlines<'a> {
         is_sample: bool,
         is_in_head: bool,
     ) -> Option<Due> {
-        let Connection { settings, account, last_progress, .. } = self.connection;
+        let Connection { settings, account, .. } = self.connection;
         let _ = Pin::new(&mut self.stop).poll(context);
         let (now, has_drained) = (now(), is_sample && self.ask_kernel());
         let review = account.review(now, settings.idle_timeout, has_drained);
         let has_progress = mem::take(&mut self.has_progress) || has_drained || review.has_progress;
         if has_progress {
-            last_progress.set(now);
+            self.last_progress = now;
         }
         if is_in_head {
             self.head_deadline.get_or_insert_with(|| later(now, settings.header_timeout));
@@ -134,14 +137,16 @@ impl<'a> Deadlines<'a> {
     fn ask_kernel(&mut self) -> bool {
         let mut link = self.connection.link.lock();
         if self.connection.account.has_open_requests() {
-            link.check_for_reset();
+            link.check_for_leaving();
         }
-        mem::replace(&mut self.unsent, link.unsent()) > self.unsent
+        // Not every system can tell, but a blocked write means that something waits.
+        let unsent = link.unsent().max(link.traffic.is_write_blocked.into());
+        mem::replace(&mut self.unsent, unsent) > unsent
     }
 
     fn next(&self, now: Instant, is_in_head: bool) -> (Instant, Due) {
-        let Connection { settings, account, last_progress, .. } = self.connection;
-        let last_progress = last_progress.get();
+        let Connection { settings, account, .. } = self.connection;
+        let last_progress = self.last_progress;
         let limit =
             self.head_deadline.unwrap_or_else(|| later(last_progress, settings.idle_timeout));
         let has_nothing_left = account.is_http2 && self.unsent == 0 && !account.has_open_requests();

@@ -10,14 +10,14 @@ use std::task::{Context, Poll, ready};
 use hyper::body::Body as _;
 use hyper::header::{CONNECTION, CONTENT_LENGTH, HeaderValue};
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode, Version};
 
 use super::account::Exchange;
 use super::failure::{Failure, Outcome};
 use super::handlers::{Call, Place, Responder};
 use super::request::normalise;
 use super::sending::Sending;
-use crate::http::length::Missing;
+use crate::http::headers::{Missing, expects_continue};
 use crate::http::tunnel::Entrance;
 use crate::http::{Body, Upgraded};
 use crate::net::report_end;
@@ -46,6 +46,7 @@ impl<R> Copy for Site<'_, '_, R> {}
 struct Asked {
     is_head: bool,
     is_connect: bool,
+    expects_continue: bool,
     upgrade: Option<Box<Upgrade>>,
     place: Place,
 }
@@ -87,12 +88,13 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
         }
         // A task that is in a blocking call could not read the body.
         let has_body = !request.body().is_end_stream();
+        let expects_continue = has_body && expects_continue(request.headers());
         let may_share_task = || !has_body && may_share_task();
         let call = match normalise(&mut request, has_body) {
             Ok(()) => self.responder.respond(request, self.scope, &place, may_share_task),
             Err(refusal) => Call::failed(refusal),
         };
-        let asked = Asked { is_head, is_connect, upgrade, place };
+        let asked = Asked { is_head, is_connect, expects_continue, upgrade, place };
         Answering { call, site: self, exchange: Some(exchange), asked }
     }
 
@@ -197,6 +199,8 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
                 response
             }
         };
+        // hyper would frame the body by this, and a proxy's response has its upstream's. hyper itself answers HTTP/1.0 in kind.
+        *response.version_mut() = Version::HTTP_11;
         if self.stop.is_set() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -213,9 +217,19 @@ impl<R: Responder> Future for Answering<'_, '_, R> {
         let mut polled = this.call.as_mut().poll(context);
         if polled.is_pending() && this.exchange.as_ref().is_some_and(|it| it.0.is_cut()) {
             this.call.as_mut().cancel();
-            polled = this.call.poll(context);
+            polled = this.call.as_mut().poll(context);
         }
         let outcome = ready!(polled);
+        // A handler may keep the body to read it later. Its client must be told to go on before it has the response, or it
+        // may never send the body. That takes one more poll of the connection.
+        if this.asked.expects_continue
+            && outcome.as_ref().is_ok_and(|response| response.status().is_success())
+            && this.exchange.as_ref().is_some_and(|it| it.0.ask_for_body())
+        {
+            this.call.set(Call::done(outcome));
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let exchange = this.exchange.take().expect("a future is ready once");
         Poll::Ready(Ok(this.site.finish(outcome, mem::take(this.asked), exchange)))
     }

@@ -44,7 +44,7 @@ pin_project_lite::pin_project! {
     pub(super) enum Call<'scope, F, B> {
         InPlace { #[pin] future: F },
         Elsewhere { task: OwnTask<'scope, Outcome<B>> },
-        Failed { failure: Option<Failure> },
+        Done { outcome: Option<Box<Outcome<B>>> },
     }
 }
 
@@ -58,7 +58,12 @@ impl<T> Drop for OwnTask<'_, T> {
 
 impl<'scope, F, B> Call<'scope, F, B> {
     pub fn failed(failure: impl Into<Failure>) -> Self {
-        Call::Failed { failure: Some(failure.into()) }
+        Call::done(Err(failure.into()))
+    }
+
+    #[cold]
+    pub fn done(outcome: Outcome<B>) -> Self {
+        Call::Done { outcome: Some(Box::new(outcome)) }
     }
 
     fn of_task(spawned: io::Result<ScopedJoinHandle<'scope, io::Result<Outcome<B>>>>) -> Self {
@@ -72,7 +77,7 @@ impl<'scope, F, B> Call<'scope, F, B> {
         match self.as_mut().project() {
             PinnedCall::InPlace { .. } => self.set(Call::failed(Failure::cancelled())),
             PinnedCall::Elsewhere { task } => task.0.cancel(),
-            PinnedCall::Failed { .. } => {}
+            PinnedCall::Done { .. } => {}
         }
     }
 }
@@ -91,7 +96,7 @@ where
             PinnedCall::Elsewhere { task } => {
                 ready!(Pin::new(&mut task.0).poll(context)).map_err(io::Error::from)??
             }
-            PinnedCall::Failed { failure } => Err(failure.take().expect("a future is ready once")),
+            PinnedCall::Done { outcome } => *outcome.take().expect("a future is ready once"),
         })
     }
 }

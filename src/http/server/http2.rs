@@ -25,8 +25,8 @@ use super::inflow::Inflow;
 use super::link::Client;
 use crate::http::Body;
 use crate::http::error::flatten;
+use crate::http::headers::{Missing, expects_continue};
 use crate::http::http2::{Piece, remove_connection_headers, send_body};
-use crate::http::length::Missing;
 use crate::logging::log_or_print;
 use crate::scheduler::labelled;
 use crate::task;
@@ -123,10 +123,8 @@ impl Stream {
     async fn serve<R: Responder>(self, site: Site<'_, '_, R>, places: Arc<Semaphore>) {
         let Stream { request, mut reply, inbox, exchange } = self;
         let (entry, is_connect) = (exchange.0.clone(), request.method() == Method::CONNECT);
-        poll_fn(|context| Poll::Ready(entry.wake_when_cut(context.waker()))).await;
-        let expectation = request.headers().get(header::EXPECT);
-        let mut expects =
-            expectation.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"));
+        entry.wake_when_cut(poll_fn(|context| Poll::Ready(context.waker().clone())).await);
+        let mut expects = expects_continue(request.headers());
 
         // The handlers of streams that have been reset may still hold every place.
         let answered = {
@@ -164,7 +162,7 @@ impl Stream {
         let is_whole = {
             let (body, note_room) = (pin!(body), || entry.note_room());
             let is_empty = body.is_end_stream();
-            let mut send = pin!(send_body(&mut stream, body, None, note_room));
+            let mut send = pin!(send_body(&mut stream, body, SEND_BUFFER, None, note_room));
             is_empty
                 || poll_fn(|context| {
                     let _ = inbox.poll_fill(context);
@@ -182,7 +180,8 @@ impl Stream {
         if !is_whole {
             return stream.send_reset(Reason::CANCEL);
         }
-        // A tunnel stays open while its client sends. Any other body has a record of its own until it is dropped.
+        // A tunnel stays open while its client sends. For any other request, the account keeps the record while its
+        // body is being read.
         let _open = is_tunnel.then(|| Exchange::begin(&entry.account, None));
         poll_fn(|context| inbox.poll_fill(context)).await;
     }

@@ -13,8 +13,8 @@ use h2::RecvStream;
 use hyper::body::{Frame, SizeHint};
 
 use crate::http::body::{Body, Polled};
+use crate::http::headers::Missing;
 use crate::http::http2::poll_frame;
-use crate::http::length::Missing;
 use crate::sys::lock;
 
 /// The stream's side. It is `None` for an empty body.

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use hyper::body::SizeHint;
+use hyper::body::{Body as _, SizeHint};
 
 use crate::http::body::{Body, Limit, Polled};
 use crate::http::error::Step;
@@ -16,11 +16,13 @@ use crate::scheduler::{later, now};
 use crate::sys::lock;
 
 /// What the request's record knows of its body. The body holds the only other reference.
-#[derive(Default)]
 pub(super) struct Inflow(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    /// It is here so that the record can ask for it too.
+    source: Body,
+    is_asked_for: bool,
     wait: Wait,
     has_progress: bool,
 }
@@ -38,11 +40,22 @@ impl Inflow {
     /// The body for the handler, and what its record keeps unless it is empty.
     #[inline]
     pub fn watch(source: Body) -> (Body, Option<Arc<Inflow>>) {
-        if hyper::body::Body::is_end_stream(&source) {
+        if source.is_end_stream() {
             return (source, None);
         }
-        let inflow = Arc::<Inflow>::default();
-        (Body::of_peer(Watched { source, inflow: inflow.clone() }, Limit::REQUEST), Some(inflow))
+        let inflow = Arc::new(Inflow(Mutex::new(State { source, ..State::default() })));
+        (Body::of_peer(Watched(inflow.clone()), Limit::REQUEST), Some(inflow))
+    }
+
+    /// Asks for the body on behalf of a reader that has yet to. Returns whether that was needed.
+    pub fn ask(&self) -> bool {
+        let state = &mut *lock(&self.0);
+        let is_needed =
+            !mem::replace(&mut state.is_asked_for, true) && !state.source.is_end_stream();
+        if is_needed {
+            let _ = state.source.poll_piece(&mut Context::from_waker(Waker::noop()), 0);
+        }
+        is_needed
     }
 
     pub fn take_progress(&self) -> bool {
@@ -66,18 +79,22 @@ impl Inflow {
     }
 }
 
-struct Watched {
-    source: Body,
-    inflow: Arc<Inflow>,
+struct Watched(Arc<Inflow>);
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        lock(&self.0.0).source = Body::empty();
+    }
 }
 
 impl hyper::body::Body for Watched {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
-        let mut polled = Pin::new(&mut self.source).poll_frame(context);
-        let state = &mut *lock(&self.inflow.0);
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        let state = &mut *lock(&self.0.0);
+        let mut polled = Pin::new(&mut state.source).poll_frame(context);
+        state.is_asked_for = true;
         state.has_progress |= polled.is_ready();
         state.wait = match state.wait {
             _ if polled.is_ready() => Wait::None,
@@ -92,10 +109,10 @@ impl hyper::body::Body for Watched {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.source.is_end_stream()
+        lock(&self.0.0).source.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.source.size_hint()
+        lock(&self.0.0).source.size_hint()
     }
 }

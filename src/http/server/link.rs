@@ -17,7 +17,7 @@ use crate::http::stream::{Stream, writes_vectored};
 use crate::sys::{lock, socket};
 
 /// The most that is read ahead of hyper, to see whether the client has left.
-pub(super) const MOST_AHEAD: usize = 4 << 10;
+const MOST_AHEAD: usize = 4 << 10;
 
 /// Up to this length, copying the pieces together costs less than having the kernel gather them.
 const SHORT_WRITE: usize = 1 << 10;
@@ -111,11 +111,22 @@ impl State {
         socket::unsent_bytes(&self.stream.socket())
     }
 
-    /// Finds a reset that no read or write has met.
-    pub fn check_for_reset(&mut self) {
+    /// Finds a reset or a close that lies behind input which nobody reads.
+    pub fn check_for_leaving(&mut self) {
         if let Ok(Some(_)) = self.stream.socket().take_error() {
             self.note_client(Client::Gone);
+        } else if self.ahead.len() >= MOST_AHEAD
+            && socket::is_shut_for_reading(&*self.stream.socket())
+        {
+            self.note_client(Client::HalfClosed);
         }
+    }
+
+    /// hyper may have given up the read that it was waiting for. If not, the poll makes it again.
+    #[inline]
+    pub fn before_poll(&mut self) {
+        self.watch_client();
+        self.is_reading = false;
     }
 
     /// hyper does not read while a request is being answered. This does, so that `client` stays true.

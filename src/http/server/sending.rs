@@ -9,7 +9,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use super::account::Exchange;
 use super::failure::Failure;
 use crate::http::error::AnyError;
-use crate::http::length::Missing;
+use crate::http::headers::Missing;
 use crate::panics::catch;
 use crate::sys::explain;
 

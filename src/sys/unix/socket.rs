@@ -176,6 +176,10 @@ pub(crate) fn is_shut_for_reading(_: &impl AsFd) -> bool {
 /// How many bytes that were written to a TCP socket are yet to be sent. Zero where the system cannot tell.
 pub(crate) fn unsent_bytes(socket: &Socket) -> usize {
     let (fd, mut count) = (socket.as_raw_fd(), 0 as libc::c_int);
+    // Linux would take the call on any other socket for one about a network device.
+    if socket.tcp_nodelay().is_err() {
+        return 0;
+    }
     // SAFETY: the call writes one `c_int`, or nothing if it fails.
     unsafe {
         #[cfg(target_os = "linux")]

@@ -217,3 +217,47 @@ fn a_complete_response_stands_when_the_server_needs_no_more_of_the_upload() {
         });
     }
 }
+
+#[test]
+fn a_refusal_that_waits_for_the_rest_of_the_upload_does_not_hang() {
+    for (length, expected) in
+        [(("content-length", "2"), Ok("no")), (("x", "y"), Err(ErrorKind::TimedOut))]
+    {
+        let talk = |_, stream| {
+            let peer = Peer::server(stream, WINDOW)?;
+            peer.next_of(HEADERS)?;
+            peer.send(
+                &[head(1, false, &[(":status", "403"), length]), frame(DATA, 0, 1, b"no")].concat(),
+            )?;
+            peer.until(Frame::ends_stream).map(drop)
+        };
+        in_virtual_run(|| {
+            with_raw_server(talk, |site| {
+                let sent =
+                    builder().only_http2().build().send(post(&site.url("/"), vec![0; 1 << 20]));
+                assert_eq!(text(sent).as_deref().map_err(io::Error::kind), expected);
+                Ok(())
+            })
+        });
+    }
+}
+
+#[test]
+fn a_tunnel_that_is_dropped_ends_although_its_server_takes_nothing() {
+    let talk = |_, stream| {
+        let peer = Peer::server(stream, 0)?;
+        peer.next_of(HEADERS)?;
+        peer.send(&response(1, false, "200")).and_then(|()| hang())
+    };
+    in_virtual_run(|| {
+        with_raw_server(talk, |site| {
+            let request = Client::request(Method::CONNECT, &site.url(""))?;
+            let response = builder().only_http2().build().send(request)?;
+            turnwise::http::Upgraded::from_response(response)?.write_all(b"stuck")?;
+            sleep(seconds(61))?;
+            // The test, the listener and the server's connection.
+            assert_eq!(tasks(), 3);
+            Ok(())
+        })
+    });
+}

@@ -131,3 +131,75 @@ fn a_slow_upload_may_go_on_after_its_response() {
     });
     assert_eq!(count.load(Relaxed), 20);
 }
+
+#[test]
+fn a_close_is_noticed_behind_a_body_that_is_dropped_or_unread() {
+    for (length, drops) in [(4, true), (50_000, false)] {
+        if !drops && !cfg!(target_os = "linux") {
+            continue;
+        }
+        let cancelled = Latch::new();
+        let handler = |request: Request<Body>| {
+            let _kept = Some(request).filter(|_| !drops);
+            hang().inspect_err(|_| cancelled.set()).and_then(|()| ok(""))
+        };
+        in_virtual_run(|| {
+            with_handler(handler, |site| {
+                let stream =
+                    site.say(&format!("POST / HTTP/1.1\nHost: h\nContent-Length: {length}\n\n"))?;
+                sleep(SECOND).and_then(|()| say(&stream, &"x".repeat(length)))?;
+                drop(stream);
+                timeout(seconds(20), || cancelled.wait())
+            })
+        });
+    }
+}
+
+#[test]
+fn a_client_that_waits_for_a_word_gets_it_before_a_response_that_needs_its_body() {
+    in_run(|| {
+        with_handler(
+            |request| ok(request.into_body()),
+            |site| {
+                let stream = site
+                    .say("POST / HTTP/1.1\nHost: h\nContent-Length: 4\nExpect: 100-continue\n\n")?;
+                assert_eq!(read_head(&mut BufReader::new(stream)), "HTTP/1.1 100 Continue");
+                Ok(())
+            },
+        )
+    });
+}
+
+#[test]
+fn a_response_of_another_version_is_framed_for_its_own_client() {
+    let handler = |_| {
+        let response = Response::builder().version(turnwise::http::Version::HTTP_10);
+        Ok(response.body(Body::from_reader(&b"text"[..])).unwrap())
+    };
+    in_run(|| {
+        with_handler(handler, |site| {
+            assert_has(read_head(&mut BufReader::new(site.say(GET)?)), "chunked");
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn an_old_tunnel_delivers_its_last_bytes_to_a_client_that_reads_late() {
+    const LENGTH: usize = 1 << 20;
+    let work = |mut tunnel: turnwise::http::Upgraded| {
+        sleep(HOUR).and_then(|()| tunnel.write_all(&vec![0; LENGTH]))
+    };
+    in_virtual_run(|| {
+        with_handler(
+            |_| ok(Body::upgrade(work)),
+            |site| {
+                let mut stream = BufReader::new(site.say("CONNECT h:1 HTTP/1.1\nHost: h:1\n\n")?);
+                assert_has(read_head(&mut stream), "200 OK");
+                sleep(HOUR + seconds(30))?;
+                assert_eq!(io::copy(&mut stream, &mut io::sink())?, LENGTH as u64);
+                Ok(())
+            },
+        )
+    });
+}

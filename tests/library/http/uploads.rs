@@ -271,3 +271,30 @@ fn a_plain_thread_can_read_the_response_to_an_upload_that_goes_on() {
         )
     });
 }
+
+#[cfg(target_os = "linux")] // Not every system tells what waits in a socket.
+#[test]
+fn an_upload_arrives_whole_if_a_response_that_has_only_begun_is_dropped() {
+    const LENGTH: u64 = 8 << 20;
+    let (count, is_over) = (Cell::new(0), Latch::new());
+    let talk = |_, stream: TcpStream| {
+        let _over = OnDrop(|| is_over.set());
+        let mut reader = BufReader::new(&stream);
+        read_head(&mut reader);
+        say(&stream, "HTTP/1.1 200 OK\n\n")?;
+        while count.get() < LENGTH {
+            sleep(100 * MILLISECOND)?;
+            reader.read_exact(&mut [0; 32 << 10])?;
+            count.update(|count| count + (32 << 10));
+            let _ = say(&stream, if count.get() % (1 << 20) == 0 { "." } else { "" });
+        }
+        Ok(())
+    };
+    in_virtual_run(|| {
+        with_raw_server(talk, |site| {
+            drop(builder().build().send(post(&site.url("/"), vec![0; LENGTH as usize]))?);
+            is_over.wait()
+        })
+    });
+    assert_eq!(count.get(), LENGTH);
+}

@@ -1,11 +1,15 @@
-//! Holding a body to the `Content-Length` that its sender has stated.
+//! What a head says of its body: how long it is, and whether it waits for a word.
 
 use std::io;
 
 use hyper::body::SizeHint;
-use hyper::header::{CONTENT_LENGTH, HeaderMap};
+use hyper::header::{CONTENT_LENGTH, EXPECT, HeaderMap};
 
 use super::error::invalid;
+
+pub(super) fn expects_continue(headers: &HeaderMap) -> bool {
+    headers.get(EXPECT).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
+}
 
 /// How many bytes of a body are still to come, if that is known.
 #[derive(Clone, Copy, Default)]
