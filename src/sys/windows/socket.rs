@@ -139,7 +139,7 @@ pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 /// A socket that has been shut down gives 0 by itself.
-pub(crate) fn is_shut_for_reading(_: &impl AsFd) -> bool {
+pub(crate) fn is_shut_for_reading<S>(_: &S) -> bool {
     false
 }
 

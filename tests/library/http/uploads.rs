@@ -64,6 +64,7 @@ fn a_refusal_stops_the_upload_and_nothing_stays() {
     }
 }
 
+#[cfg_attr(windows, ignore = "Windows discards what has come before a reset")]
 #[test]
 fn a_refusal_is_the_result_although_the_server_then_resets() {
     let talk = |_, stream: TcpStream| {
@@ -71,13 +72,11 @@ fn a_refusal_is_the_result_although_the_server_then_resets() {
         say(&stream, "HTTP/1.1 403 No\nContent-Length: 0\n\n")
     };
     let body = Bytes::from(vec![0; 16 << 20]);
-    // Windows discards what has come before a reset.
-    let rounds = if cfg!(windows) { 0 } else { 50 };
     in_run(|| {
         with_raw_server(talk, |site| {
             let (client, url) = (builder().build(), site.url("/"));
             let refused = || {
-                (0..rounds).try_for_each(|_| {
+                (0..50).try_for_each(|_| {
                     assert_eq!(client.send(post(&url, body.clone()))?.status(), 403);
                     Ok(())
                 })
