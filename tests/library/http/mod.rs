@@ -199,6 +199,9 @@ fn credentials() -> (rustls::ServerConfig, rustls::RootCertStore) {
     (config, roots)
 }
 
+/// How late a server may learn of a reset. Under Wine 8 it looks like a half-close.
+const RESET_DELAY: Duration = if cfg!(windows) { SECOND } else { Duration::ZERO };
+
 const FINE: &str = "HTTP/1.1 200 OK\nContent-Length: 4\n\nfine";
 
 /// The numbers of the connections that `heads` came on.

@@ -86,10 +86,14 @@ fn a_handler_is_cancelled_when_its_client_leaves() {
                     timeout(SECOND, || client.get(&site.url("/"))),
                     io::ErrorKind::TimedOut,
                 );
-                sleep(SECOND)
+                sleep(seconds(3))
             })
         });
-        assert_eq!(*naps.lock().unwrap(), [SECOND]);
+        let naps = naps.lock().unwrap();
+        assert!(
+            matches!(naps[..], [nap] if (SECOND..=SECOND + RESET_DELAY).contains(&nap)),
+            "{naps:?}"
+        );
     }
 }
 

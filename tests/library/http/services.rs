@@ -90,9 +90,12 @@ fn a_handler_ends_when_its_client_leaves() {
     };
     let blocks = async |State(ended): State<Latch>| sleep(HOUR).unwrap_or_else(|_| ended.set());
     let [http1, http2] = clients();
-    for (client, path, body) in
-        [(&http1, "/awaits", ""), (&http1, "/blocks", "x"), (&http2, "/blocks", "")]
-    {
+    for (client, path, body) in [
+        (&http1, "/awaits", ""),
+        (&http1, "/blocks", ""),
+        (&http1, "/blocks", "x"),
+        (&http2, "/blocks", ""),
+    ] {
         let ended = Latch::new();
         let router =
             Router::new().route("/awaits", on_post(awaits)).route("/blocks", on_post(blocks));
@@ -102,7 +105,7 @@ fn a_handler_ends_when_its_client_leaves() {
                     timeout(SECOND, || client.send(post(&site.url(path), body))),
                     io::ErrorKind::TimedOut,
                 );
-                timeout(SECOND, || ended.wait())
+                timeout(SECOND + RESET_DELAY, || ended.wait())
             })
         });
     }
