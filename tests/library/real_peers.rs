@@ -252,3 +252,19 @@ fn a_server_with_two_threads_keeps_the_callers_time() {
         })
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_clock_holds_for_bytes_that_the_kernel_delays_between_two_ends_inside_the_run() {
+    patiently(|| {
+        let ((mut writer, mut reader), start) = (tcp_pair()?, time::now());
+        for _ in 0..5 {
+            // Nagle's algorithm keeps the second write until the first has its delayed acknowledgement.
+            socket2::SockRef::from(&reader).set_tcp_quickack(false)?;
+            writer.write_all(b"a").and_then(|()| writer.write_all(b"b"))?;
+            timeout(SECOND, || reader.read_exact(&mut [0; 2]))?;
+        }
+        assert_eq!(time::now(), start);
+        Ok(())
+    });
+}

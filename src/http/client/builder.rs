@@ -95,7 +95,8 @@ impl ClientBuilder {
         ClientBuilder(Settings { keep_alive: limit, ..self.0 })
     }
 
-    /// Bounds the time from having a connection to having the head of a response. That includes sending the request's body.
+    /// Bounds the time from having a connection to having the head of a response. That includes sending the request's body,
+    /// though it cannot interrupt a reader that blocks a plain thread.
     pub fn response_timeout(self, limit: Duration) -> ClientBuilder {
         ClientBuilder(Settings { response_timeout: Some(limit), ..self.0 })
     }

@@ -88,15 +88,9 @@ impl Connection {
         self.wire.upgrade().is_some_and(|wire| unsent_bytes(&lock(&wire).stream.socket()) > 0)
     }
 
-    /// `is_independent` says that the upload waits for nobody but the server.
-    pub fn send(
-        &self,
-        request: Request<Outgoing>,
-        upload: Option<Upload>,
-        is_independent: bool,
-    ) -> io::Result<Answer> {
+    pub fn send(&self, request: Request<Outgoing>, upload: Option<Upload>) -> io::Result<Answer> {
         match &self.protocol {
-            Protocol::Http1(http1) => http1.send(self, request, upload, is_independent),
+            Protocol::Http1(http1) => http1.send(self, request, upload),
             Protocol::Http2(http2) => Ok(http2.send(request, upload)),
         }
     }

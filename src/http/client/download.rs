@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Body as _, Frame, SizeHint};
+use tokio::sync::mpsc;
 
 use super::pool::{Fate, Lease};
 use super::upload::{Phase, Upload};
 use crate::future::{self, Sleep};
 use crate::http::body::{Body, Polled};
 use crate::http::error::Step;
-use crate::scheduler::in_run;
+use crate::{block_on, task, time};
 
 /// How much of an early response is read ahead while its upload is finished: in bytes, and in frames.
 const MOST_AHEAD: u64 = 64 << 10;
@@ -38,6 +39,12 @@ impl OwnUpload {
     pub fn advance(&self, phase: Phase) {
         if let Some(upload) = &self.0 {
             upload.advance(phase);
+        }
+    }
+
+    pub fn fail_at_end_of_input(&self, context: &Context<'_>) {
+        if let Some(upload) = &self.0 {
+            upload.fail_at_end_of_input(context);
         }
     }
 
@@ -80,12 +87,25 @@ pub(super) struct Download {
     /// The connection's fate, unless the exchange is given up.
     fate: Fate,
     is_waiting: bool,
-    timer: Option<Sleep>,
+    /// Whether the upload waits for nobody but the server.
+    is_independent: bool,
+    kernel_timer: Option<Sleep>,
+    /// After a refusal in HTTP/2, it gets a tick for each half of `REFUSAL_PATIENCE`.
+    ticks: Option<mpsc::Receiver<()>>,
+    ticks_since_frame: u8,
 }
 
 impl Download {
-    pub fn new(rest: Body, upload: OwnUpload, lease: Lease, fate: Fate) -> Download {
-        Download {
+    pub fn new(
+        rest: Body,
+        upload: OwnUpload,
+        is_independent: bool,
+        lease: Lease,
+        fate: Fate,
+    ) -> io::Result<Download> {
+        let is_stopped = lease.connection.http2().is_some() && upload.phase() == Phase::Stopped;
+        let ticks = (is_stopped && !rest.is_end_stream()).then(start_ticks).transpose()?;
+        Ok(Download {
             ahead: VecDeque::new(),
             bytes_ahead: 0,
             rest,
@@ -93,17 +113,16 @@ impl Download {
             lease,
             fate,
             is_waiting: false,
-            timer: None,
-        }
+            ticks_since_frame: 0,
+            is_independent,
+            kernel_timer: None,
+            ticks,
+        })
     }
 
     /// Ready at the end of the upload, or once that may depend on the caller: to read the response, or to feed the body's
     /// reader.
-    pub fn poll_early_upload(
-        &mut self,
-        context: &mut Context<'_>,
-        is_independent: bool,
-    ) -> Poll<io::Result<()>> {
+    pub fn poll_early_upload(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.upload.poll_end(context)?.is_pending() || self.poll_kernel(context).is_pending()
         {
             if self.rest.is_end_stream() {
@@ -116,11 +135,11 @@ impl Download {
                     self.bytes_ahead += frame.as_ref().map_or(0, length_of);
                     self.ahead.extend(frame);
                 }
-                Poll::Pending if is_independent => return Poll::Pending,
+                Poll::Pending if self.is_independent => return Poll::Pending,
                 Poll::Pending => break,
             }
         }
-        (self.is_waiting, self.timer) = (false, None);
+        (self.is_waiting, self.kernel_timer) = (false, None);
         Poll::Ready(Ok(()))
     }
 
@@ -131,22 +150,21 @@ impl Download {
         if connection.http2().is_some() || self.rest.is_end_stream() || !connection.has_unsent() {
             return Poll::Ready(());
         }
-        let _ = Pin::new(self.timer.insert(future::sleep(KERNEL_PAUSE))).poll(context);
+        let _ = Pin::new(self.kernel_timer.insert(future::sleep(KERNEL_PAUSE))).poll(context);
         Poll::Pending
     }
 
     /// HTTP/2 cannot tell a server that an upload has stopped and still hear from it. One that waits for the rest before it
     /// ends its refusal would do so for ever.
     fn poll_stalemate(&mut self, context: &mut Context<'_>) -> Polled {
-        if self.lease.connection.http2().is_none() || self.upload.phase() != Phase::Stopped {
-            return Poll::Pending;
-        } else if self.rest.length() == Some(0) {
+        let Some(ticks) = &mut self.ticks else { return Poll::Pending };
+        if self.rest.length() == Some(0) {
             return Poll::Ready(None);
-        } else if !in_run() {
-            return Poll::Pending;
         }
-        let timer = self.timer.get_or_insert_with(|| future::sleep(REFUSAL_PATIENCE));
-        ready!(Pin::new(timer).poll(context));
+        while self.ticks_since_frame < 2 {
+            ready!(ticks.poll_recv(context));
+            self.ticks_since_frame += 1;
+        }
         let cause = io::Error::new(
             ErrorKind::TimedOut,
             "the server waits for an upload that it has refused",
@@ -157,11 +175,25 @@ impl Download {
     fn poll_rest(&mut self, context: &mut Context<'_>) -> Polled {
         let polled = Pin::new(&mut self.rest).poll_frame(context);
         self.is_waiting = polled.is_pending();
+        if self.is_waiting && !self.is_independent {
+            self.upload.fail_at_end_of_input(context);
+        }
         polled.map_err(|cause| {
             let failure = self.upload.0.as_ref().and_then(Upload::take_body_failure);
             failure.unwrap_or_else(|| Step::ResponseBody.body_failed(cause))
         })
     }
+}
+
+/// The body may be read on a thread that has no timers, so a daemon keeps the time.
+fn start_ticks() -> io::Result<mpsc::Receiver<()>> {
+    let (sender, ticks) = mpsc::channel(2);
+    task::Builder::new().daemon(true).spawn(move || {
+        while time::within(REFUSAL_PATIENCE / 2, || block_on(sender.closed())).is_err() {
+            let _ = sender.try_send(());
+        }
+    })?;
+    Ok(ticks)
 }
 
 fn length_of(frame: &Frame<Bytes>) -> u64 {
@@ -180,7 +212,8 @@ impl hyper::body::Body for Download {
         let Poll::Ready(frame) = self.poll_rest(context) else {
             return self.poll_stalemate(context);
         };
-        self.timer = None;
+        while self.ticks.as_mut().is_some_and(|ticks| ticks.try_recv().is_ok()) {}
+        self.ticks_since_frame = 0;
         match frame {
             None => self.upload.poll_end(context).map(|end| end.err().map(Err)),
             frame => Poll::Ready(frame),

@@ -123,7 +123,7 @@ impl Attempt<'_> {
         let (upload, outgoing) = Upload::begin(body, missing, phase);
         let mut upload = OwnUpload(upload);
         let request = request::prepare(self.head, self.chain, &connection, (outgoing, missing));
-        let mut answer = connection.send(request, upload.0.clone(), self.is_independent)?;
+        let mut answer = connection.send(request, upload.0.clone())?;
 
         let mut timer = self.limit.map(future::sleep);
         let mut patience = is_held.then(|| future::sleep(CONTINUE_PATIENCE));
@@ -131,7 +131,11 @@ impl Attempt<'_> {
             if patience.take_if(|it| Pin::new(it).poll(context).is_ready()).is_some() {
                 upload.advance(Phase::Sending);
             }
-            answer.as_mut().poll(context)
+            let polled = answer.as_mut().poll(context);
+            if polled.is_pending() && !self.is_independent {
+                upload.fail_at_end_of_input(context);
+            }
+            polled
         });
         let (mut head, body) = match self.wait("an HTTP response", &mut timer, answer)? {
             Ok(response) => response.into_parts(),
@@ -157,9 +161,9 @@ impl Attempt<'_> {
         // hyper would send every later request on it as HTTP/1.0, which loses a body of unknown length.
         let fate = if head.version == Version::HTTP_10 { Fate::Retired } else { Fate::Kept };
         let is_early = !matches!(upload.phase(), Phase::Sent | Phase::Stopped);
-        let mut download = Download::new(body, upload, lease, fate);
+        let mut download = Download::new(body, upload, self.is_independent, lease, fate)?;
         if is_early {
-            let end = poll_fn(|context| download.poll_early_upload(context, self.is_independent));
+            let end = poll_fn(|context| download.poll_early_upload(context));
             self.wait("the end of an HTTP upload", &mut timer, end)??;
         }
         Ok(Ok(Response::from_parts(head, Body::of_peer(download, Limit::RESPONSE))))

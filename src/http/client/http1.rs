@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 
 use super::connection::{Answer, Cause, Connection, Driver, MOST_HEADER_BYTES, note_interim};
-use super::upload::{Outgoing, Phase, Upload};
+use super::upload::{Outgoing, Phase, Upload, connection_closed};
 use super::wire::{Http1Exchange, Wire};
 use crate::http::Body;
 use crate::http::error::flatten;
@@ -54,8 +54,7 @@ impl Http1 {
             let mut state = lock(&state);
             state.is_upgraded = true;
             if let Some(upload) = state.exchange.upload.take() {
-                let cause = io::Error::new(ErrorKind::BrokenPipe, "the connection has closed");
-                upload.fail(Phase::ConnectionFailed, cause);
+                upload.fail(Phase::ConnectionFailed, connection_closed());
             }
             Poll::Ready(())
         });
@@ -67,7 +66,6 @@ impl Http1 {
         connection: &Connection,
         mut request: Request<Outgoing>,
         upload: Option<Upload>,
-        outlasts_input: bool,
     ) -> io::Result<Answer> {
         // The driver may need one more turn to be done with the last exchange.
         if !lock(&self.sender).is_ready() {
@@ -76,8 +74,7 @@ impl Http1 {
         // On a new connection, hyper's own first read looks for input.
         let (wire, needs_check) = (&connection.wire, connection.has_served.load(Relaxed));
         if let Some(wire) = wire.upgrade() {
-            lock(&wire).exchange =
-                Http1Exchange { needs_check, upload, outlasts_input, ..Default::default() };
+            lock(&wire).exchange = Http1Exchange { needs_check, upload, ..Default::default() };
         }
         let (wire, count) = (wire.clone(), AtomicUsize::new(0));
         hyper::ext::on_informational(&mut request, move |interim| {

@@ -23,6 +23,8 @@ struct State {
     phase: Phase,
     /// Whether any of the body has been taken.
     has_begun: bool,
+    /// In HTTP/1, whether the server has half-closed.
+    has_input_ended: bool,
     failure: Option<io::Error>,
     sender: Option<Waker>,
     owner: Option<Waker>,
@@ -50,7 +52,8 @@ impl Upload {
             return (None, Outgoing::default());
         }
         let (body, failure, sender, owner) = (Some(body), None, None, None);
-        let state = State { body, phase, has_begun: false, failure, sender, owner };
+        let state =
+            State { body, phase, has_begun: false, has_input_ended: false, failure, sender, owner };
         let upload = Some(Upload(Arc::new(Mutex::new(state))));
         (upload.clone(), Outgoing { upload, missing, held: None })
     }
@@ -74,8 +77,8 @@ impl Upload {
         let state = &mut *lock(&self.0);
         if state.phase < phase.min(Phase::Sent) {
             (state.phase, state.failure) = (phase, failure);
-            // The sender needs no wake-up for the other changes, as it makes them itself.
-            let sender = state.sender.take_if(|_| matches!(phase, Phase::Sending | Phase::Stopped));
+            // The sender needs no wake-up for these two, as it makes them itself.
+            let sender = state.sender.take_if(|_| !matches!(phase, Phase::Taken | Phase::Sent));
             sender.into_iter().chain(state.owner.take()).for_each(Waker::wake);
         }
     }
@@ -109,6 +112,24 @@ impl Upload {
         Poll::Ready(state.failure.take().map_or(Ok(()), Err))
     }
 
+    pub fn note_end_of_input(&self) {
+        let state = &mut *lock(&self.0);
+        if !std::mem::replace(&mut state.has_input_ended, true) {
+            state.owner.take().into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// For an owner that waits for more of the response. If the input has ended there is none, and only the upload keeps the
+    /// connection going. This fails the upload then, since its reader might wait for ever.
+    pub fn fail_at_end_of_input(&self, context: &Context<'_>) {
+        let mut state = lock(&self.0);
+        state.owner = Some(context.waker().clone());
+        if state.has_input_ended {
+            drop(state);
+            self.fail(Phase::ConnectionFailed, connection_closed());
+        }
+    }
+
     /// For the sender, which is woken when the owner lets it begin or stops it.
     pub fn watch_phase(&self, context: &Context<'_>) -> Phase {
         let state = &mut *lock(&self.0);
@@ -130,6 +151,10 @@ impl Upload {
         state.body = Some(body);
         polled.map_ok(|(is_last, frame)| (frame, is_last))
     }
+}
+
+pub(super) fn connection_closed() -> io::Error {
+    io::Error::new(io::ErrorKind::BrokenPipe, "the connection has closed")
 }
 
 /// An upload as its sender sees it. The default is an empty body.

@@ -32,8 +32,6 @@ pub(super) struct Http1Exchange {
     /// before it takes the request.
     pub needs_check: bool,
     pub upload: Option<Upload>,
-    /// Whether the upload depends on nobody but the server. If so, it goes on when the server has half-closed.
-    pub outlasts_input: bool,
     /// The next read gives this.
     pub failure: Option<io::Error>,
     /// Whether any of the response has come.
@@ -103,14 +101,18 @@ impl AsyncRead for Wire {
             return Poll::Ready(Err(io::Error::new(ErrorKind::ConnectionAborted, cause)));
         }
         ready!(Pin::new(&mut *state.stream).poll_read(context, buffer))?;
-        let Http1Exchange { outlasts_input, has_heard, .. } = state.exchange;
         if buffer.remaining() < room {
             state.exchange.has_heard = true;
         } else if state.write_failure == Some(ErrorKind::ConnectionReset) {
             // The system reports a reset only once, and then an end that could pass for the end of a body.
             return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
-        } else if outlasts_input && has_heard && state.phase() < Phase::Sent {
-            // hyper would drop the upload at the end of the input. `end_upload` wakes the task to read that again.
+        } else if let Some(upload) =
+            state.exchange.upload.as_ref().filter(|_| state.exchange.has_heard)
+            && upload.watch_phase(context) < Phase::Sent
+        {
+            // A server that has half-closed may still be reading, but hyper would drop the upload. The end of the upload
+            // wakes the task, to read this again.
+            upload.note_end_of_input();
             return Poll::Pending;
         }
         Poll::Ready(Ok(()))

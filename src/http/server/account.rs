@@ -52,6 +52,8 @@ enum Stage {
 /// What a review has found.
 pub(super) struct Review {
     pub has_progress: bool,
+    /// Whether a response waits for room.
+    pub has_backlog: bool,
     /// When the next request will have waited too long.
     pub due: Option<Instant>,
 }
@@ -85,13 +87,14 @@ impl Account {
     /// out of the kernel's queue since the last review.
     pub fn review(&self, now: Instant, limit: Duration, has_drained: bool) -> Review {
         let (mut review, has_served) =
-            (Review { has_progress: false, due: None }, self.has_served.take());
+            (Review { has_progress: false, has_backlog: false, due: None }, self.has_served.take());
         self.records.borrow_mut().retain(|_, record| {
             let mut due = None;
             if let Some(inflow) = &record.inflow {
                 review.has_progress |= inflow.take_progress();
                 due = inflow.review(now, limit);
             }
+            review.has_backlog |= matches!(record.stage, Stage::Sending { .. });
             match &mut record.stage {
                 Stage::Working => review.has_progress = true,
                 // In HTTP/1 the connection's own limit does this.

@@ -4,7 +4,7 @@
 //! read it. So the close waits while the client may still be reading.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -19,11 +19,33 @@ const SILENCE: Duration = Duration::from_secs(1);
 /// The slowest rate, in bytes a second, at which a client is given time to read what its own kernel holds.
 const SLOWEST_READER: u64 = 64 << 10;
 
+/// What is known of how fast a client reads its latest responses.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Pace {
+    #[default]
+    KeepsUp,
+    BehindSince(Instant),
+    /// It has been behind for a second or more.
+    Slow,
+}
+
 impl Connection<'_> {
-    /// How long a silent client may still be reading. That matters only in HTTP/2, where a reader now and then sends
-    /// a WINDOW_UPDATE, which would draw the reset.
+    /// Notes whether something waits for the client to make room.
+    pub fn note_backlog(&self, has_backlog: bool) {
+        self.pace.set(match (self.pace.get(), has_backlog) {
+            (Pace::Slow, _) => Pace::Slow,
+            (_, false) => Pace::KeepsUp,
+            (Pace::KeepsUp, true) => Pace::BehindSince(now()),
+            (Pace::BehindSince(start), true) if now() >= start + SILENCE => Pace::Slow,
+            (behind, true) => behind,
+        });
+    }
+
+    /// How long a slow client may still be reading in silence. That matters only in HTTP/2, where a reader now and then
+    /// sends a WINDOW_UPDATE, which would draw the reset.
     pub fn time_to_read(&self) -> Duration {
-        let written = if self.account.is_http2 { self.link.lock().written } else { 0 };
+        let is_slow = self.account.is_http2 && matches!(self.pace.get(), Pace::Slow);
+        let written = if is_slow { self.link.lock().written } else { 0 };
         Duration::from_secs(written / SLOWEST_READER).min(self.settings.idle_timeout)
     }
 }
@@ -38,6 +60,7 @@ pub(super) fn close(connection: &Connection<'_>, last_words: &[u8]) -> io::Resul
     let (mut unwanted, mut unsent) = (Vec::with_capacity(16 << 10), link.lock().unsent());
     let mut taken_at = now();
     loop {
+        connection.note_backlog(unsent > 0);
         unwanted.clear();
         let is_silent = match timeout(SILENCE, || block_on(link.read_buf(&mut unwanted))?) {
             Ok(1..) => false,

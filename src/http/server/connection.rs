@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use super::account::Account;
 use super::alarm::Alarm;
-use super::closing::close;
+use super::closing::{Pace, close};
 use super::deadlines::{Deadlines, Due};
 use super::exchange::Site;
 use super::greeting::{Greeted, greet};
@@ -50,6 +50,7 @@ pub(super) struct Connection<'a> {
     pub link: Link,
     /// Tells the talk to take no further request.
     pub must_close: Cell<bool>,
+    pub pace: Cell<Pace>,
 }
 
 pub(super) fn serve(
@@ -64,7 +65,13 @@ pub(super) fn serve(
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
     let (account, must_close) = (Account::new(peer, is_http2), Cell::new(false));
     // This task's stack is cold while the talk runs, and a page of the heap is more likely to be in the TLB.
-    let connection = Box::new(Connection { settings, account, link: link.clone(), must_close });
+    let connection = Box::new(Connection {
+        settings,
+        account,
+        link: link.clone(),
+        must_close,
+        pace: Cell::default(),
+    });
     let (lent, returned) = LentLink::new(link.clone());
     scope(|scope| {
         let site = Site { responder, scope, stop: &settings.stop };

@@ -107,6 +107,7 @@ impl<'a> Deadlines<'a> {
         let _ = Pin::new(&mut self.stop).poll(context);
         let (now, has_drained) = (now(), is_sample && self.ask_kernel());
         let review = account.review(now, settings.idle_timeout, has_drained);
+        self.connection.note_backlog(review.has_backlog || self.unsent > 0);
         let has_progress = mem::take(&mut self.has_progress) || has_drained || review.has_progress;
         if has_progress {
             self.last_progress = now;

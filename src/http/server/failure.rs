@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use hyper::{Response, StatusCode};
 
-use crate::http::error::{AnyError, Error, Step};
+use crate::http::error::{AnyError, Error, Step, find};
 use crate::is_cancelled;
 use crate::logging::{log_or_print, write_log};
 use crate::net::ConnectionName;
@@ -22,7 +22,7 @@ pub(super) enum Failure {
 
 impl Failure {
     fn io_error(&self) -> Option<&io::Error> {
-        if let Failure::Error(error) = self { error.downcast_ref() } else { None }
+        if let Failure::Error(error) = self { find(&**error) } else { None }
     }
 
     /// A request's body that cannot be read is the client's fault.

@@ -84,6 +84,7 @@ pub(super) async fn talk<'scope, R: Responder>(
             };
             if !account.has_open_requests() {
                 link.lock().written = 0;
+                connection.pace.take();
             }
             let stream = Stream::new(request, reply, connection).serve(site, places.clone());
             if let Err(error) = task::Builder::new().spawn_scoped_future(site.scope, stream) {

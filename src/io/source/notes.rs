@@ -32,7 +32,7 @@ impl<T: KeepsDescriptor> Source<T> {
         match direction {
             _ if count == 0 => {}
             Direction::Read => self.tell_clock(Act::Read(count), None),
-            Direction::Write => self.tell_clock(Act::Wrote, None),
+            Direction::Write => self.tell_clock(Act::Wrote(count), None),
         }
     }
 
@@ -43,7 +43,7 @@ impl<T: KeepsDescriptor> Source<T> {
         destination: impl FnOnce() -> Option<SockAddr>,
     ) {
         if is_virtual_time_in_use() && result.is_ok() {
-            self.tell_clock(Act::Wrote, destination());
+            self.tell_clock(Act::Wrote(0), destination());
         }
     }
 

@@ -4,7 +4,8 @@
 //! holds while a task or a future waits on a socket that expects something from outside. That is decided just before
 //! each skip, because a library's reader may have begun to wait long before its request was written.
 //!
-//! An end is inside the run if the run was the last to use it.
+//! An end is inside the run if the run was the last to use it. Between two such ends, the clock holds only while a reader
+//! waits for bytes that have been written. Even on loopback the kernel may pace those, or leave them to another thread.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -53,7 +54,8 @@ pub enum Act {
     Connected,
     /// A call on it begins.
     Used,
-    Wrote,
+    /// The count is zero for a datagram that is sent to an address.
+    Wrote(usize),
     Read(usize),
 }
 
@@ -76,6 +78,10 @@ struct State {
     /// The real times until which a wait to read, and any wait, holds the clock.
     answer_due: Option<Instant>,
     more_due: Option<Instant>,
+    /// The bytes in all, and the real time until which those that are on their way to an end inside the run hold the clock.
+    written: u64,
+    read: u64,
+    delivery_due: Option<Instant>,
     /// Whether it is in [`Peers::expecting`].
     is_listed: bool,
 }
@@ -130,7 +136,22 @@ impl Drop for Conversation {
     }
 }
 
+/// One end of a connection inside the run.
+#[derive(Clone, Copy)]
+struct End {
+    written: u64,
+    read: u64,
+    waits_to_write: bool,
+    waits_to_read: bool,
+}
+
 impl State {
+    fn as_end(&self, descriptors: &mut Descriptors) -> End {
+        let [waits_to_read, waits_to_write] =
+            Direction::BOTH.map(|it| self.is_awaited(it, descriptors));
+        End { written: self.written, read: self.read, waits_to_write, waits_to_read }
+    }
+
     /// Whether a task or a future waits on any of the socket's handles.
     fn is_awaited(&self, direction: Direction, descriptors: &mut Descriptors) -> bool {
         self.handles.iter().any(|&handle| {
@@ -159,13 +180,15 @@ impl State {
         let pause = match act {
             Act::Made | Act::Used => return false,
             Act::Connected => LIKELY_PIECE,
-            Act::Wrote => {
+            Act::Wrote(count) => {
+                self.written += count as u64;
                 self.writes = if self.answered > 0 { 1 } else { self.writes.saturating_add(1) };
                 self.answered = 0;
                 self.answer_due = Some(later(now, hold_limit));
                 LIKELY_PIECE
             }
             Act::Read(count) => {
+                self.read += count as u64;
                 self.answered = self.answered.saturating_add(count);
                 let is_more_likely = self.writes > 1 || self.answered >= LARGE_ANSWER;
                 self.answer_due = None;
@@ -173,6 +196,7 @@ impl State {
             }
         };
         self.more_due = Some(now + pause.min(hold_limit));
+        self.delivery_due = Some(now + LIKELY_PIECE.min(hold_limit));
         true
     }
 }
@@ -255,18 +279,34 @@ impl Peers {
                 false => state.more_due.filter(|_| state.is_awaited(Direction::Write, descriptors)),
             };
             // The other end has a lock too, and a socket can be its own other end.
-            let name = state.name.clone();
+            let (name, own_end, delivery_due) =
+                (state.name.clone(), state.as_end(descriptors), state.delivery_due);
             drop(state);
+            let other_end = name.as_ref().and_then(|name| self.other_end_inside(name, descriptors));
+            let flows =
+                other_end.into_iter().flat_map(|other| [(own_end, other), (other, own_end)]);
+            let mut is_delivering = false;
+            for (_, to) in flows.filter(|(from, to)| from.written > to.read || from.waits_to_write)
+            {
+                is_delivering = delivery_due > Some(now);
+                held_until = held_until.max(delivery_due.filter(|_| to.waits_to_read));
+            }
             let inside_from = name.and_then(|name| self.peer_inside_from(&name, now));
             let at_most = |time: Option<Instant>| {
                 time.map(|time| inside_from.map_or(time, |from| from.min(time)))
             };
             held_until = held_until.max(at_most(until));
-            let is_expecting = at_most(expected_until) > Some(now);
+            let is_expecting = is_delivering || at_most(expected_until) > Some(now);
             lock(&socket.0).is_listed = is_expecting;
             is_expecting
         });
         held_until.filter(|&until| until > now)
+    }
+
+    fn other_end_inside(&self, name: &SocketName, descriptors: &mut Descriptors) -> Option<End> {
+        let peer = self.find(name.key_of_connected_peer())?;
+        let state = lock(&peer.0);
+        (state.run == Some(self.run)).then(|| state.as_end(descriptors))
     }
 
     /// From when the other end counts as inside the run. `None` if it is outside.

@@ -263,18 +263,20 @@ fn pings_do_not_keep_a_connection_open() {
 
 #[test]
 fn an_idle_client_that_answers_no_ping_holds_a_stop_for_a_second() {
-    in_virtual_run(|| {
-        let (_peer, stopped) = beside(
-            |server| Server::new(server.grace(HOUR)).serve(handler),
-            |site| {
-                let peer = Peer::client(site, WINDOW)?;
-                peer.send(&request(1, "GET", "/", &[]))?;
-                peer.body_of(1).map(|_| (peer, time::now()))
-            },
-        )?;
-        assert_eq!(time::now() - stopped, SECOND);
-        Ok(())
-    });
+    for path in ["/", "/large"] {
+        in_virtual_run(|| {
+            let (_peer, stopped) = beside(
+                |server| Server::new(server.grace(HOUR)).serve(handler),
+                |site| {
+                    let peer = Peer::client(site, 1 << 30)?;
+                    peer.send(&request(1, "GET", path, &[]))?;
+                    peer.body_of(1).map(|_| (peer, time::now()))
+                },
+            )?;
+            assert_eq!(time::now() - stopped, SECOND);
+            Ok(())
+        });
+    }
 }
 
 #[cfg(target_os = "linux")] // Not every system tells what waits in a socket.

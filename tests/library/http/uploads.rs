@@ -144,13 +144,35 @@ fn a_large_upload_that_the_handler_ignores_gets_its_response() {
         with_handler(
             |_| ok("fine"),
             |site| {
-                let sent = clients()
-                    .map(|client| text(client.send(post(&site.url("/"), vec![0; 16 << 20]))));
-                assert_eq!(sent.map(Result::unwrap), ["fine"; 2]);
+                for client in clients() {
+                    for body in
+                        [vec![0; 16 << 20].into(), Body::from_reader(io::repeat(0).take(16 << 20))]
+                    {
+                        assert_eq!(text(client.send(post(&site.url("/"), body)))?, "fine");
+                    }
+                }
                 Ok(())
             },
         )
     });
+}
+
+#[test]
+fn a_response_that_breaks_off_fails_although_the_uploads_reader_is_waiting() {
+    for reply in ["HTTP/1.1 20", "HTTP/1.1 200 OK\nContent-Length: 9\n\nshort"] {
+        let talk = |_, stream: TcpStream| {
+            read_head(&mut BufReader::new(&stream));
+            say(&stream, reply)
+        };
+        in_run(|| {
+            with_raw_server(talk, |site| {
+                let (reader, _writer) = turnwise::io::pipe()?;
+                let sent = builder().build().send(post(&site.url("/"), Body::from_reader(reader)));
+                assert!(Error::inside(&text(sent).unwrap_err()).is_some());
+                Ok(())
+            })
+        });
+    }
 }
 
 #[test]
