@@ -258,12 +258,15 @@ fn a_server_with_two_threads_keeps_the_callers_time() {
 fn the_clock_holds_for_bytes_that_the_kernel_delays_between_two_ends_inside_the_run() {
     patiently(|| {
         let ((mut writer, mut reader), start) = (tcp_pair()?, time::now());
-        for _ in 0..5 {
-            // Nagle's algorithm keeps the second write until the first has its delayed acknowledgement.
-            socket2::SockRef::from(&reader).set_tcp_quickack(false)?;
-            writer.write_all(b"a").and_then(|()| writer.write_all(b"b"))?;
-            timeout(SECOND, || reader.read_exact(&mut [0; 2]))?;
-        }
+        socket2::SockRef::from(&writer).set_tcp_cork(true)?;
+        writer.write_all(b"x")?;
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(20 * MILLISECOND);
+                socket2::SockRef::from(&writer).set_tcp_cork(false).unwrap();
+            });
+            timeout(SECOND, || reader.read_exact(&mut [0]))
+        })?;
         assert_eq!(time::now(), start);
         Ok(())
     });

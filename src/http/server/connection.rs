@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
+use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
@@ -27,6 +28,7 @@ use crate::future::{self, Sleep};
 use crate::logging::write_log;
 use crate::net::{AnyStream, ConnectionName};
 use crate::scheduler::{labelled, later, now};
+use crate::sys::prefetch;
 use crate::{Scope, block_on, scope, task};
 
 /// How long the server may keep a client waiting that has half-closed. Such a client has more likely left.
@@ -177,9 +179,22 @@ impl Connection<'_> {
         }
     }
 
+    /// The address and size of each allocation that a request touches. A poll would find them one after another, and each
+    /// would miss the cache. Loading them together is for the benchmark row `http-1500`.
+    fn hot_parts(&self, talk: &RefCell<Talk<'_>>) -> [(usize, usize); 5] {
+        fn part<T: ?Sized>(value: &T) -> (usize, usize) {
+            (ptr::from_ref(value).addr(), size_of_val(value))
+        }
+        let (future, link) = (part(&*talk.borrow().talk), part(&*self.link.lock()));
+        [future, part(talk), part(self), part(&*self.account), link]
+    }
+
     fn drive<'a>(&'a self, talk: Rc<RefCell<Talk<'a>>>, owner: Waker) -> impl Future<Output = End> {
-        let mut alarm = None;
+        let (mut alarm, hot_parts) = (None, self.hot_parts(&talk));
         poll_fn(move |context| {
+            for (address, size) in hot_parts {
+                prefetch::bytes(address, size);
+            }
             let Talk { talk, deadlines } = &mut *talk.borrow_mut();
             let alarm = alarm.get_or_insert_with(|| {
                 let alarm = Alarm::new(context.waker().clone(), owner.clone());
