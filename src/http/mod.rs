@@ -1,4 +1,4 @@
-//! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1. It needs the feature `http`, or `https` for TLS with the system's
+//! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1 and h2. It needs the feature `http`, or `https` for TLS with the system's
 //! root certificates.
 //!
 //! ```

@@ -8,6 +8,8 @@ mod certificates;
 mod descriptors;
 mod network;
 mod round;
+#[path = "../common/silence.rs"]
+mod silence;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -41,21 +43,9 @@ static HEAP: Counting = Counting(AtomicUsize::new(0));
 /// What the pools of threads may have come to hold since the first round.
 const HEAP_SLACK: usize = 64 << 10;
 
-/// Swallows the notes on handlers that fail.
-struct Silence;
-
-impl log::Log for Silence {
-    fn enabled(&self, _: &log::Metadata) -> bool {
-        true
-    }
-    fn log(&self, _: &log::Record) {}
-    fn flush(&self) {}
-}
-
 #[test]
 fn nothing_is_lost_doubled_or_left_behind() {
-    log::set_logger(&Silence).unwrap();
-    log::set_max_level(log::LevelFilter::Error);
+    silence::silence_the_log();
     let setting = |name| env::var(name).map_or(0, |text| text.parse().unwrap());
     let (first, length) = (setting("STRESS_SEED"), Duration::from_secs(setting("STRESS_SECONDS")));
     let (start, mut baseline, mut totals) = (Instant::now(), None, [0; 5]);

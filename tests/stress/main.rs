@@ -8,6 +8,8 @@ mod descriptors;
 mod local;
 mod one_scheduler;
 mod several_schedulers;
+#[path = "../common/silence.rs"]
+mod silence;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc;
@@ -37,17 +39,6 @@ impl Drop for Parcel {
 /// The payload of the panics that are part of the test.
 struct Planned;
 
-/// Swallows the notes on planned panics.
-struct Silence;
-
-impl log::Log for Silence {
-    fn enabled(&self, _: &log::Metadata) -> bool {
-        true
-    }
-    fn log(&self, _: &log::Record) {}
-    fn flush(&self) {}
-}
-
 fn resident_memory() -> String {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     status.lines().filter(|line| line.starts_with("VmRSS")).collect()
@@ -55,8 +46,7 @@ fn resident_memory() -> String {
 
 #[test]
 fn the_ledger_balances() {
-    log::set_logger(&Silence).unwrap();
-    log::set_max_level(log::LevelFilter::Error);
+    silence::silence_the_log();
     // They count the same parcels and descriptors, so they cannot be two tests.
     play_rounds("steps, tasks, messages, bytes", one_scheduler::round);
     play_rounds("steps, tasks, messages, leases", several_schedulers::round);

@@ -1,7 +1,6 @@
 //! A response's body, which owns the rest of its exchange. The exchange is over only when its upload is too.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -11,6 +10,7 @@ use bytes::Bytes;
 use hyper::body::{Body as _, Frame, SizeHint};
 use tokio::sync::mpsc;
 
+use super::own_upload::OwnUpload;
 use super::pool::{Fate, Lease};
 use super::upload::{Phase, Upload};
 use crate::future::{self, Sleep};
@@ -27,55 +27,6 @@ const KERNEL_PAUSE: Duration = Duration::from_millis(10);
 
 /// How long the body of a refusal may be silent once its upload has been stopped.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
-
-/// An upload that is stopped when this is dropped.
-pub(super) struct OwnUpload(pub Option<Upload>);
-
-impl OwnUpload {
-    pub fn phase(&self) -> Phase {
-        self.0.as_ref().map_or(Phase::Sent, Upload::phase)
-    }
-
-    pub fn advance(&self, phase: Phase) {
-        if let Some(upload) = &self.0 {
-            upload.advance(phase);
-        }
-    }
-
-    pub fn fail_at_end_of_input(&self, context: &Context<'_>) {
-        if let Some(upload) = &self.0 {
-            upload.fail_at_end_of_input(context);
-        }
-    }
-
-    pub fn stop(&self) -> Option<Body> {
-        self.0.as_ref()?.stop()
-    }
-
-    /// Lets the upload of a tunnel go on, and once the tunnel is `dropped`, for `limit` more.
-    pub async fn linger(self, mut dropped: impl Future + Unpin, limit: Duration) {
-        let mut timer = None;
-        poll_fn(|context| {
-            if self.poll_end(context).is_ready() {
-                return Poll::Ready(());
-            } else if timer.is_none() {
-                let _ = ready!(Pin::new(&mut dropped).poll(context));
-            }
-            Pin::new(timer.get_or_insert_with(|| future::sleep(limit))).poll(context)
-        })
-        .await
-    }
-
-    fn poll_end(&self, context: &Context<'_>) -> Poll<io::Result<()>> {
-        self.0.as_ref().map_or(Poll::Ready(Ok(())), |upload| upload.poll_end(context))
-    }
-}
-
-impl Drop for OwnUpload {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
 
 pub(super) struct Download {
     ahead: VecDeque<Frame<Bytes>>,

@@ -13,7 +13,8 @@ use hyper::{Method, Response, Version, header};
 
 use super::builder::Versions;
 use super::connection::Cause;
-use super::download::{Download, OwnUpload};
+use super::download::Download;
+use super::own_upload::OwnUpload;
 use super::pool::{Fate, Lease};
 use super::redirect::Chain;
 use super::route::Destination;

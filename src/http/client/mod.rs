@@ -8,6 +8,7 @@ mod download;
 mod exchange;
 mod http1;
 mod http2;
+mod own_upload;
 mod pool;
 mod proxy;
 mod redirect;
