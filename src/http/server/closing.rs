@@ -16,8 +16,10 @@ use crate::{block_on, timeout};
 const LINGER: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(1);
 
-/// The slowest rate, in bytes a second, at which a client is given time to read what its own kernel holds.
-const SLOWEST_READER: u64 = 64 << 10;
+/// The slowest rates, in bytes a second, at which a client is given time to read what its own kernel holds: while it is
+/// silent, and while it is heard from.
+const SLOWEST_IN_SILENCE: u64 = 64 << 10;
+const SLOWEST: u64 = 4 << 10;
 
 /// What is known of how fast a client reads its latest responses.
 #[derive(Clone, Copy, Default)]
@@ -41,12 +43,14 @@ impl Connection<'_> {
         });
     }
 
-    /// How long a slow client may still be reading in silence. That matters only in HTTP/2, where a reader now and then
-    /// sends a WINDOW_UPDATE, which would draw the reset.
-    pub fn time_to_read(&self) -> Duration {
+    /// Until when a slow client may still be reading, given when it took its last bytes and when it was last heard. That
+    /// matters only in HTTP/2, where a reader now and then sends a WINDOW_UPDATE, which would draw the reset.
+    pub fn end_of_reading(&self, taken_at: Instant, heard_at: Instant) -> Instant {
         let is_slow = self.account.is_http2 && matches!(self.pace.get(), Pace::Slow);
         let written = if is_slow { self.link.lock().written } else { 0 };
-        Duration::from_secs(written / SLOWEST_READER).min(self.settings.idle_timeout)
+        let silence =
+            Duration::from_secs(written / SLOWEST_IN_SILENCE).min(self.settings.idle_timeout);
+        (taken_at.max(heard_at) + silence).min(taken_at + Duration::from_secs(written / SLOWEST))
     }
 }
 
@@ -58,7 +62,7 @@ pub(super) fn close(connection: &Connection<'_>, last_words: &[u8]) -> io::Resul
         block_on(link.shutdown())?
     })?;
     let (mut unwanted, mut unsent) = (Vec::with_capacity(16 << 10), link.lock().unsent());
-    let mut taken_at = now();
+    let (mut taken_at, mut heard_at) = (now(), now());
     loop {
         connection.note_backlog(unsent > 0);
         unwanted.clear();
@@ -71,9 +75,10 @@ pub(super) fn close(connection: &Connection<'_>, last_words: &[u8]) -> io::Resul
             let before = std::mem::replace(&mut unsent, link.lock().unsent());
             taken_at = if unsent < before { now() } else { taken_at };
         }
+        heard_at = if is_silent { heard_at } else { now() };
         let end = match unsent {
-            0 if is_silent => taken_at + connection.time_to_read(),
-            0 => taken_at + connection.time_to_read() + LINGER,
+            0 if is_silent => connection.end_of_reading(taken_at, heard_at),
+            0 => connection.end_of_reading(taken_at, heard_at) + LINGER,
             _ => later(taken_at, connection.settings.idle_timeout),
         };
         if now() >= end {

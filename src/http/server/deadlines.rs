@@ -41,6 +41,9 @@ pub(super) struct Deadlines<'a> {
     has_progress: bool,
     /// Whether anything has been read since the last request was over.
     has_read: bool,
+    /// When anything last came from the client, and whether more has since.
+    last_heard: Instant,
+    has_heard: bool,
     /// What waited in the kernel at the last sample.
     unsent: usize,
     /// When the head of the request that is being waited for must be complete.
@@ -61,6 +64,8 @@ impl<'a> Deadlines<'a> {
             last_progress: now(),
             has_progress: false,
             has_read: false,
+            last_heard: now(),
+            has_heard: false,
             unsent: 0,
             head_deadline: Some(head_deadline),
             closing_since: None,
@@ -81,6 +86,7 @@ impl<'a> Deadlines<'a> {
         }
         let Traffic { has_read, has_written, is_write_blocked } = link.take_traffic();
         drop(link);
+        self.has_heard |= has_read;
         // In HTTP/2 a write may be only the answer to a ping.
         let has_sent = has_written && !account.is_http2 && self.steps > 0;
         if mem::replace(&mut self.steps, account.steps()) != self.steps || has_sent {
@@ -111,6 +117,9 @@ impl<'a> Deadlines<'a> {
         let has_progress = mem::take(&mut self.has_progress) || has_drained || review.has_progress;
         if has_progress {
             self.last_progress = now;
+        }
+        if mem::take(&mut self.has_heard) {
+            self.last_heard = now;
         }
         if is_in_head {
             self.head_deadline.get_or_insert_with(|| later(now, settings.header_timeout));
@@ -155,7 +164,8 @@ impl<'a> Deadlines<'a> {
             _ if is_in_head => (limit, Due::RefuseHead),
             // h2 waits for the answer to a ping, which an idle client may never read.
             (Some(since), _) if has_nothing_left => {
-                (since.max(last_progress + self.connection.time_to_read()) + FAREWELL, Due::Abort)
+                let end = self.connection.end_of_reading(last_progress, self.last_heard);
+                (since.max(end) + FAREWELL, Due::Abort)
             }
             (Some(_), _) => (later(limit, FAREWELL), Due::Abort),
             (None, true) if account.is_http2 => (now, Due::Close),

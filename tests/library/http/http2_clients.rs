@@ -288,6 +288,8 @@ fn a_slow_download_ends_whole_even_across_a_stop_with_a_long_grace() {
                 |server| Server::new(server.grace(HOUR)).serve(handler),
                 |site| {
                     let (peer, mut count) = (Peer::client(site, 1 << 30)?, 0);
+                    // Minutes of reading are then left when the server has sent all.
+                    socket2::SockRef::from(&peer.0).set_recv_buffer_size(2 << 20)?;
                     peer.send(&request(1, "GET", "/large", &[]))?;
                     while count < 16 << 20 {
                         let length = peer.next_of(DATA)?.payload.len() as u32;
