@@ -52,7 +52,7 @@ impl Http1 {
                 return Poll::Pending;
             }
             let mut state = lock(&state);
-            state.is_upgraded = true;
+            state.is_driver_done = true;
             if let Some(upload) = state.exchange.upload.take() {
                 upload.fail(Phase::ConnectionFailed, connection_closed());
             }

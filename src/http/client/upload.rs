@@ -114,8 +114,10 @@ impl Upload {
 
     pub fn note_end_of_input(&self) {
         let state = &mut *lock(&self.0);
-        if !std::mem::replace(&mut state.has_input_ended, true) {
-            state.owner.take().into_iter().for_each(Waker::wake);
+        if !std::mem::replace(&mut state.has_input_ended, true)
+            && let Some(waker) = state.owner.take()
+        {
+            waker.wake();
         }
     }
 

@@ -20,8 +20,8 @@ pub(super) struct Wire(pub Arc<Mutex<WireState>>);
 pub(super) struct WireState {
     pub stream: Box<dyn Stream>,
     pub exchange: Http1Exchange,
-    /// After an upgrade, a failed write is reported like any other.
-    pub is_upgraded: bool,
+    /// Only an upgrade uses the stream after that, and a failed write is then reported like any other.
+    pub is_driver_done: bool,
     write_failure: Option<ErrorKind>,
 }
 
@@ -36,13 +36,14 @@ pub(super) struct Http1Exchange {
     pub failure: Option<io::Error>,
     /// Whether any of the response has come.
     pub has_heard: bool,
+    /// Whether its owner has left it unfinished.
     pub is_given_up: bool,
 }
 
 impl Wire {
     pub fn new(stream: Box<dyn Stream>) -> Wire {
         let exchange = Http1Exchange::default();
-        let state = WireState { stream, exchange, is_upgraded: false, write_failure: None };
+        let state = WireState { stream, exchange, is_driver_done: false, write_failure: None };
         Wire(Arc::new(Mutex::new(state)))
     }
 }
@@ -68,7 +69,7 @@ impl WireState {
             return Poll::Ready(Ok(None));
         }
         match ready!(call(Pin::new(&mut *self.stream), context)) {
-            Err(error) if !self.is_upgraded => {
+            Err(error) if !self.is_driver_done => {
                 self.write_failure = Some(error.kind());
                 self.end_upload(context, |it| it.fail(Phase::ConnectionFailed, error));
                 Poll::Ready(Ok(None))

@@ -131,7 +131,9 @@ impl Account {
 impl Record {
     fn cut(&mut self) {
         self.is_cut = true;
-        self.waker.iter().for_each(Waker::wake_by_ref);
+        if let Some(waker) = &self.waker {
+            waker.wake_by_ref();
+        }
     }
 
     #[inline]

@@ -75,7 +75,9 @@ impl Inbox {
                 None => state.stream = None,
             }
             state.stream.take_if(|_| is_last);
-            state.reader_waker.take().into_iter().for_each(Waker::wake);
+            if let Some(waker) = state.reader_waker.take() {
+                waker.wake();
+            }
         }
         if state.stream.is_none() || state.reader == Reader::Gone {
             return Poll::Ready(());
@@ -92,7 +94,9 @@ impl Drop for Inbox {
         {
             state.last =
                 Some(Err(io::Error::new(ErrorKind::ConnectionAborted, "its stream has ended")));
-            state.reader_waker.take().into_iter().for_each(Waker::wake);
+            if let Some(waker) = state.reader_waker.take() {
+                waker.wake();
+            }
         }
     }
 }
@@ -109,7 +113,9 @@ impl State {
     fn note_reader(&mut self, reader: Reader) {
         if self.reader != reader {
             self.reader = reader;
-            self.stream_waker.take().into_iter().for_each(Waker::wake);
+            if let Some(waker) = self.stream_waker.take() {
+                waker.wake();
+            }
         }
     }
 }

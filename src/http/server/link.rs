@@ -176,7 +176,9 @@ impl State {
     fn note_client(&mut self, client: Client) {
         if self.client != client && self.client != Client::Gone {
             self.client = client;
-            self.owner.iter().for_each(Waker::wake_by_ref);
+            if let Some(waker) = &self.owner {
+                waker.wake_by_ref();
+            }
         }
     }
 

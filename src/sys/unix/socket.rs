@@ -160,9 +160,7 @@ pub(crate) fn peek(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
 /// still gives `WouldBlock`.
 #[cfg(target_os = "linux")]
 pub(crate) fn is_shut_for_reading(socket: &impl AsFd) -> bool {
-    use std::os::fd::AsRawFd;
-
-    let (fd, at_once) = (socket.as_fd().as_raw_fd(), Some(std::time::Duration::ZERO));
+    let (fd, at_once) = (socket.as_fd().as_raw_fd(), Some(Duration::ZERO));
     let found = super::descriptor::poll_for(fd, libc::POLLRDHUP, at_once);
     found.is_ok_and(|found| found & libc::POLLRDHUP != 0)
 }
