@@ -15,7 +15,8 @@
 //!
 //! What has a twin in `std` has its name and behaviour, so porting a threaded program is mostly a
 //! change of imports. Start with [`run`], [`spawn`] and [`scope`]. Async code runs in the same
-//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`]. The feature `http` adds a client and a server.
+//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`]. The feature `http` adds a client and a server,
+//! and `json` and `websocket` add to those.
 //!
 //! # Order
 //!
@@ -104,6 +105,7 @@ cfg_if::cfg_if! {
         mod scheduler;
 
         mod cancel;
+        #[cfg_attr(not(feature = "websocket"), allow(dead_code))]
         pub mod channel;
         pub mod coroutine;
         #[cfg_attr(not(feature = "http"), allow(unused_imports, unused_macros))]
@@ -147,7 +149,7 @@ cfg_if::cfg_if! {
         pub use task::{JoinError, JoinHandle, Scope, ScopedJoinHandle, TryScope, scope, spawn, try_map, try_scope, yield_now};
         #[doc(inline)]
         pub use time::{sleep, timeout};
-        pub use unblock::{set_unblock_limit, unblock, unblock_scoped};
+        pub use unblock::{set_unblock_limit, unblock, unblock_interruptible, unblock_scoped};
 
         #[cfg(all(doctest, turnwise_manual))]
         mod manual;

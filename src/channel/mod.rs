@@ -1,4 +1,5 @@
-//! Channels between the tasks of one scheduler. For other threads, see [`shared`].
+//! Channels between the tasks of one scheduler. For other threads, see [`shared`]. To give each value to every receiver,
+//! see [`broadcast`].
 //!
 //! Both ends can be cloned. Waiters are served first come, first served, and tasks that keep sending or
 //! receiving get even shares. Once every sender is gone,
@@ -24,6 +25,7 @@
 //! std::thread::spawn(move || sender.send(1));
 //! ```
 
+pub mod broadcast;
 mod ends;
 mod error;
 mod local;

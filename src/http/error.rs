@@ -24,7 +24,7 @@ pub struct Error {
     /// What failed, in words. The cause is printed after it.
     what: String,
     cause: io::Error,
-    proxy_status: Option<StatusCode>,
+    status: Option<StatusCode>,
 }
 
 /// The steps of an exchange, in their order.
@@ -64,7 +64,13 @@ impl Error {
 
     /// The status with which an HTTP proxy has refused a tunnel.
     pub fn proxy_status(&self) -> Option<StatusCode> {
-        self.proxy_status
+        self.status.filter(|_| self.step == Step::Proxy)
+    }
+
+    /// The status of a response that has failed [`error_for_status`](super::ResponseExt::error_for_status), or that has refused
+    /// a WebSocket.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.status.filter(|_| self.step == Step::Response)
     }
 }
 
@@ -80,26 +86,26 @@ impl error::Error for Error {
     }
 }
 
-/// The cause when a proxy will not open a tunnel.
+/// The cause when a proxy will not open a tunnel, or a status has been made an error.
 #[derive(Debug)]
-pub(super) struct Refusal(pub StatusCode);
+pub(super) struct BadStatus(pub StatusCode);
 
-impl fmt::Display for Refusal {
+impl fmt::Display for BadStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "HTTP {}", self.0)
     }
 }
 
-impl error::Error for Refusal {}
+impl error::Error for BadStatus {}
 
 impl Step {
     pub(super) fn failed(self, what: impl fmt::Display, cause: io::Error) -> io::Error {
         if is_cancelled(&cause) {
             return cause;
         }
-        let proxy_status = cause.get_ref().and_then(|it| Some(it.downcast_ref::<Refusal>()?.0));
+        let status = cause.get_ref().and_then(|it| Some(it.downcast_ref::<BadStatus>()?.0));
         let (kind, what) = (cause.kind(), what.to_string());
-        io::Error::new(kind, Error { step: self, what, cause, proxy_status })
+        io::Error::new(kind, Error { step: self, what, cause, status })
     }
 
     /// For the two steps that read a body.
@@ -118,6 +124,17 @@ pub(super) fn find<'a, E: error::Error + 'static>(
     error: &'a (dyn error::Error + 'static),
 ) -> Option<&'a E> {
     iter::successors(Some(error), |it| it.source()).find_map(|it| it.downcast_ref())
+}
+
+/// As [`find`], but it also looks inside each `io::Error`, whose `source` skips the error that it holds.
+pub(super) fn find_inside<'a, E: error::Error + 'static>(
+    error: &'a (dyn error::Error + 'static),
+) -> impl Iterator<Item = &'a E> {
+    let next = |it: &&'a (dyn error::Error + 'static)| match it.downcast_ref::<io::Error>() {
+        Some(outer) => Some(outer.get_ref()? as _),
+        None => it.source(),
+    };
+    iter::successors(Some(error), next).filter_map(|it| it.downcast_ref())
 }
 
 /// Turns one of hyper's errors into an `io::Error` with the kind and the message of its deepest cause. hyper's own

@@ -1,19 +1,17 @@
 //! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1 and h2. It needs the feature `http`, or `https` for TLS with the system's
-//! root certificates.
+//! root certificates. The features `json` and `websocket` add those.
 //!
 //! ```
 //! use std::io;
 //! use turnwise::http::{Body, Client, Response, Server};
-//! use turnwise::net::{self, TcpListener};
 //!
 //! let text = turnwise::run(|| {
-//!     let listener = TcpListener::bind("127.0.0.1:0")?;
-//!     let url = format!("http://{}/world", listener.local_addr()?);
+//!     let server = Server::bind("127.0.0.1:0")?;
+//!     let url = format!("http://{}/world", server.local_addr()?);
 //!     let server = turnwise::spawn(|| {
-//!         Server::new(net::Server::new(listener))
-//!             .serve(|request| Ok(Response::new(Body::from(format!("hello {}", request.uri())))))
+//!         server.serve(|request| Ok(Response::new(Body::from(format!("hello {}", request.uri())))))
 //!     });
-//!     let text = io::read_to_string(Client::builder().no_proxy().build().get(&url)?.into_body());
+//!     let text = Client::builder().no_proxy().build().get(&url)?.into_body().text();
 //!     server.cancel();
 //!     text
 //! })?;
@@ -27,22 +25,32 @@
 mod body;
 mod client;
 mod error;
+mod extensions;
 mod headers;
 mod http2;
+#[cfg(feature = "json")]
+mod json;
 mod server;
+mod status;
 mod stream;
 mod tunnel;
 mod upgrade;
+#[cfg(feature = "websocket")]
+mod websocket;
 
-pub use body::Body;
+pub use body::{Body, Events};
 #[doc(no_inline)]
 pub use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use error::{Error, Step};
+pub use extensions::{RequestExt, ResponseExt};
 #[doc(no_inline)]
 pub use hyper::http::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version, header};
-pub use server::Server;
+pub use server::{Finished, Server, error_response};
+pub use status::error;
 pub use upgrade::Upgraded;
+#[cfg(feature = "websocket")]
+pub use websocket::{Message, WebSocket};
 
 /// The names of the versions in ALPN.
 #[cfg(feature = "tls")]

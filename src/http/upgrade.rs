@@ -19,7 +19,7 @@ use crate::io::HalfClose;
 use crate::sync::shared;
 use crate::sys::lock;
 
-/// A connection after a `101 Switching Protocols` or a CONNECT, for a library such as tungstenite.
+/// A connection after a `101 Switching Protocols` or a CONNECT. For WebSockets, use the feature `websocket`.
 ///
 /// A server gets it through [`Body::upgrade`], and a client from [`Upgraded::from_response`]. `&Upgraded` is `Read` and
 /// `Write` too, so one task can read while another writes. It must be used inside a run.
@@ -57,6 +57,11 @@ impl Upgraded {
     pub(super) fn new(stream: impl Duplex) -> Upgraded {
         let (reader, writer) = (shared::Mutex::new(()), shared::Mutex::new(()));
         Upgraded { stream: Mutex::new(Box::new(stream)), reader, writer }
+    }
+
+    #[cfg(feature = "websocket")]
+    pub(super) fn into_stream(self) -> Box<dyn Duplex> {
+        self.stream.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// Half-closes: tells the peer that no more will be written. Reading goes on.

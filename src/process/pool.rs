@@ -11,7 +11,7 @@ use super::{Child, ChildStdin, ChildStdout, Command};
 use crate::io::methods::compound_calls;
 use crate::scheduler;
 use crate::sync::Semaphore;
-use crate::sync::shelf::Shelf;
+use crate::sync::shelf::{Rules, Shelf};
 
 /// Up to a fixed number of worker processes, which tasks talk to over their stdin and stdout.
 ///
@@ -47,7 +47,8 @@ impl Pool {
     #[track_caller]
     pub fn new(size: usize, command: impl Fn() -> Command + 'static) -> Pool {
         assert!(size > 0, "a process pool needs room for at least one worker");
-        Pool { command: Box::new(command), permits: Semaphore::new(size), idle: Shelf::new() }
+        let idle = Shelf::new(|mut worker: Worker| drop(worker.child.kill_and_wait()));
+        Pool { command: Box::new(command), permits: Semaphore::new(size), idle }
     }
 
     /// Leases a worker to `talk`. While all are leased, tasks queue in order.
@@ -62,16 +63,15 @@ impl Pool {
     #[track_caller]
     pub fn with<T>(&self, talk: impl FnOnce(&mut Worker) -> io::Result<T>) -> io::Result<T> {
         let _permit = self.permits.acquire()?;
-        self.idle.lend(self.fit_worker()?, talk, |mut worker| drop(worker.child.kill_and_wait()))
+        let mut talk = Some(talk);
+        let attempt = |worker: &mut Worker, is_new| {
+            let talk = talk.take_if(|_| is_new || worker.is_fit())?;
+            Some(talk(worker))
+        };
+        self.idle.lend(Rules::default(), || self.start_worker(), attempt, |_| {})
     }
 
-    fn fit_worker(&self) -> io::Result<Worker> {
-        while let Some(mut worker) = self.idle.take() {
-            if worker.is_fit() {
-                return Ok(worker);
-            }
-            let _ = worker.child.kill_and_wait();
-        }
+    fn start_worker(&self) -> io::Result<Worker> {
         let mut command = (self.command)();
         let command = command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn()?;
@@ -83,7 +83,7 @@ impl Pool {
     /// reaped when it returns. [Cancellation](crate#cancellation) cuts the grace short.
     pub fn shutdown(self, grace: Duration) {
         let deadline = scheduler::later(scheduler::now(), grace);
-        let workers = self.idle.into_values().into_iter();
+        let workers = self.idle.take_all().into_iter();
         // The outputs stay open, so that a worker's final write does not raise SIGPIPE.
         let mut closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));
         for (child, _) in &mut closed {

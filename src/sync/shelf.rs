@@ -1,50 +1,152 @@
-//! The idle values of a pool, and the rule for which may be used again.
+//! The idle values of a pool, and the rules for which may be used again. Every kind of pool is a shelf and a semaphore.
+//!
+//! Whoever takes a value off the shelf, or opens one because it is empty, must hold a permit of the pool until that value is
+//! back or closed. So there are never more values than permits.
 
-use std::fmt;
+use std::collections::VecDeque;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use std::{fmt, io, panic};
 
-use crate::scheduler::Region;
+use crate::panics::catch;
+use crate::scheduler::{Region, checkpoint, in_task, later, now};
+use crate::shield;
 use crate::sys::lock;
+use crate::time::within;
 
-/// A shelf sets no limit: each lease must hold a permit of its pool.
-pub(crate) struct Shelf<C>(Mutex<Vec<C>>);
+/// How long a caller may be kept past its deadline by each step of giving a value up. A cancel request to a database takes
+/// a connection and a handshake.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Shelf<C> {
+    /// The value that was used last is at the back.
+    idle: Mutex<VecDeque<Kept<C>>>,
+    close: fn(C),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rules {
+    pub max_idle: Option<Duration>,
+    pub max_age: Option<Duration>,
+    /// Whether a value is used again after a lease that has returned an error.
+    pub keeps_after_error: bool,
+}
+
+struct Kept<C> {
+    value: C,
+    opened_at: Instant,
+    expiry: Option<Instant>,
+}
 
 impl<C> Shelf<C> {
-    pub fn new() -> Shelf<C> {
-        Shelf(Mutex::default())
+    pub fn new(close: fn(C)) -> Shelf<C> {
+        Shelf { idle: Mutex::default(), close }
     }
 
-    /// The value that was used last.
-    pub fn take(&self) -> Option<C> {
-        lock(&self.0).pop()
-    }
-
-    /// Lends `value` to `work`, and keeps it for reuse if that ends well. If `work` fails or a call in it is cut short,
-    /// a reply may still be on its way, so the value goes to `discard`. A panic drops it.
-    pub fn lend<T, E>(
+    /// Has `attempt` try the idle values, and then a new one from `open`. It is told whether its value is new, and returns
+    /// `None` if that is unfit for use.
+    ///
+    /// A value is not kept after a panic. Nor is it if a call was cut short, as a reply may still be on its way, and it then goes
+    /// to `interrupt` first.
+    #[track_caller]
+    pub fn lend<T, E: From<io::Error>>(
         &self,
-        mut value: C,
-        work: impl FnOnce(&mut C) -> Result<T, E>,
-        discard: impl FnOnce(C),
+        rules: Rules,
+        open: impl Fn() -> io::Result<C>,
+        mut attempt: impl FnMut(&mut C, bool) -> Option<Result<T, E>>,
+        interrupt: impl Fn(&mut C),
     ) -> Result<T, E> {
-        let region = Region::witness();
-        let result = work(&mut value);
-        if result.is_ok() && !region.was_call_cut_short() {
-            lock(&self.0).push(value);
-        } else {
-            discard(value);
+        loop {
+            while self.close_oldest_if_expired() {}
+            // A cancelled caller would fail the check of every value.
+            checkpoint(0).map_err(io::Error::from)?;
+            let idle = lock(&self.idle).pop_back();
+            let (mut kept, is_new) = match idle {
+                Some(kept) if kept.is_expired() => {
+                    (self.close)(kept.value);
+                    continue;
+                }
+                Some(kept) => (kept, false),
+                None => (Kept::new(open()?), true),
+            };
+            let region = Region::witness();
+            let outcome = catch(|| attempt(&mut kept.value, is_new));
+            let was_cut_short = region.was_call_cut_short();
+            drop(region);
+            if was_cut_short {
+                interrupt(&mut kept.value);
+            }
+            match &outcome {
+                Ok(Some(result))
+                    if !was_cut_short && (result.is_ok() || rules.keeps_after_error) =>
+                {
+                    self.put_back(kept, rules)
+                }
+                _ => (self.close)(kept.value),
+            }
+            if let Some(result) = outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)) {
+                return result;
+            }
         }
-        result
     }
 
-    pub fn into_values(self) -> Vec<C> {
-        std::mem::take(&mut lock(&self.0))
+    /// Adds a value that has just been opened.
+    pub fn put(&self, value: C, rules: Rules) {
+        self.put_back(Kept::new(value), rules);
     }
+
+    fn put_back(&self, mut kept: Kept<C>, rules: Rules) {
+        let idle_end = rules.max_idle.map(|limit| later(now(), limit));
+        let life_end = rules.max_age.map(|limit| later(kept.opened_at, limit));
+        kept.expiry = idle_end.into_iter().chain(life_end).min();
+        lock(&self.idle).push_back(kept);
+    }
+
+    /// Leases do not reach the value that has been idle longest while there are others.
+    fn close_oldest_if_expired(&self) -> bool {
+        let Some(kept) = lock(&self.idle).pop_front_if(|kept| kept.is_expired()) else {
+            return false;
+        };
+        (self.close)(kept.value);
+        true
+    }
+
+    pub fn close_one_that_has_expired(&self) {
+        let mut idle = lock(&self.idle);
+        let expired = idle.iter().position(Kept::is_expired).and_then(|index| idle.remove(index));
+        drop(idle);
+        if let Some(kept) = expired {
+            (self.close)(kept.value);
+        }
+    }
+
+    pub fn next_expiry(&self) -> Option<Instant> {
+        lock(&self.idle).iter().filter_map(|kept| kept.expiry).min()
+    }
+
+    pub fn take_all(&self) -> Vec<C> {
+        lock(&self.idle).drain(..).map(|kept| kept.value).collect()
+    }
+}
+
+impl<C> Kept<C> {
+    fn new(value: C) -> Kept<C> {
+        Kept { value, opened_at: now(), expiry: None }
+    }
+
+    fn is_expired(&self) -> bool {
+        self.expiry.is_some_and(|expiry| expiry <= now())
+    }
+}
+
+/// Runs a step of giving a value up: even if the caller is cancelled, but not for long.
+pub(crate) fn clean_up(step: impl FnOnce()) {
+    if in_task() { _ = shield(|| within(PATIENCE, step)) } else { step() }
 }
 
 impl<C> fmt::Debug for Shelf<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = lock(&self.0).len();
+        let count = lock(&self.idle).len();
         count.fmt(f)
     }
 }

@@ -9,8 +9,8 @@
 use std::sync::Arc;
 use std::{io, mem, panic};
 
-use super::THREADS;
 use super::pool::{ThreadPool, Ticket};
+use super::{LABEL, THREADS};
 use crate::panics::{AbortOnUnwind, catch};
 use crate::scheduler::{
     self, ClockHold, Event, FlagSet, GaveUp, Reason, Stoppable, Token, WakeFlag, can_park,
@@ -57,7 +57,8 @@ use crate::scheduler::{
 /// # Errors
 ///
 /// If the pool has no thread and none can be started, or on [cancellation](crate#cancellation) before the call has
-/// started. A started call is waited for, however long it takes, and its result stands.
+/// started. A started call is waited for, however long it takes, and its result stands. To stop it, use
+/// [`unblock_interruptible`](super::unblock_interruptible).
 ///
 /// # Panics
 ///
@@ -70,7 +71,7 @@ pub fn unblock_scoped<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T>
     } else if !can_park() {
         return Err(GaveUp::Cancelled.into());
     }
-    lend_to(&THREADS, "an unblock job", IfCancelled::Fail, work)
+    lend_to(&THREADS, LABEL, IfCancelled::Fail, work)
 }
 
 /// What becomes of a call that has not started when its task is cancelled.
@@ -88,8 +89,21 @@ pub(crate) fn lend_to<T: Send>(
     if_cancelled: IfCancelled,
     work: impl FnOnce() -> T + Send,
 ) -> io::Result<T> {
+    lend_and_interrupt(pool, label, if_cancelled, work, &mut || {})
+}
+
+/// As [`lend_to`]. If the caller is cancelled once a thread has taken `work`, it calls `interrupt`, which may wait and
+/// must not unwind.
+#[track_caller]
+pub(super) fn lend_and_interrupt<T: Send>(
+    pool: &'static ThreadPool,
+    label: &'static str,
+    if_cancelled: IfCancelled,
+    work: impl FnOnce() -> T + Send,
+    interrupt: &mut dyn FnMut(),
+) -> io::Result<T> {
     let (mut work, mut outcome) = (Some(work), None);
-    lend_and_wait(pool, label, if_cancelled, &mut || outcome = work.take().map(catch))?;
+    lend_and_wait(pool, label, if_cancelled, &mut || outcome = work.take().map(catch), interrupt)?;
     match outcome {
         Some(Ok(value)) => Ok(value),
         Some(Err(payload)) => panic::resume_unwind(payload),
@@ -111,6 +125,7 @@ fn lend_and_wait(
     label: &'static str,
     if_cancelled: IfCancelled,
     work: &mut (dyn FnMut() + Send + '_),
+    interrupt: &mut dyn FnMut(),
 ) -> io::Result<()> {
     // SAFETY: only the lifetime changes. The one use of the pointer is argued below.
     let borrowed = BorrowedCall(unsafe {
@@ -128,7 +143,8 @@ fn lend_and_wait(
     // A pool that refuses the call has dropped it.
     let waited = pool.submit(Box::new(borrowed_call)).map(|ticket| {
         let (end, _hold) = (FlagSet::new(&has_ended, label), ClockHold::new());
-        wait_to_end(&mut CallEnd { end, pool, ticket, if_cancelled, is_withdrawn: false });
+        let is_withdrawn = false;
+        wait_to_end(&mut CallEnd { end, pool, ticket, if_cancelled, interrupt, is_withdrawn });
     });
     mem::forget(guard);
     waited
@@ -140,6 +156,7 @@ struct CallEnd<'a> {
     pool: &'static ThreadPool,
     ticket: Ticket,
     if_cancelled: IfCancelled,
+    interrupt: &'a mut dyn FnMut(),
     is_withdrawn: bool,
 }
 
@@ -167,5 +184,8 @@ impl Stoppable for CallEnd<'_> {
     fn ask_to_stop(&mut self) {
         self.is_withdrawn =
             self.if_cancelled == IfCancelled::Fail && self.pool.withdraw(self.ticket).is_some();
+        if !self.is_withdrawn {
+            (self.interrupt)();
+        }
     }
 }

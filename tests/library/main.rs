@@ -15,6 +15,7 @@ mod system;
 
 mod borrowing_jobs;
 mod bridges;
+mod broadcast;
 mod cancellation;
 mod cells_and_barriers;
 mod channels;
@@ -37,12 +38,14 @@ mod futures;
 mod hangs;
 #[cfg(feature = "https")]
 mod http;
+mod interrupts;
 mod lines;
 mod locks;
 #[cfg(target_os = "linux")] // They read /proc.
 mod memory;
 mod model;
 mod panics;
+mod pool_rules;
 mod process_groups;
 mod process_pool;
 mod processes;

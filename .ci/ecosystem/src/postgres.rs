@@ -1,11 +1,12 @@
-use std::error::Error;
-use tokio_postgres::{Client, Config, NoTls};
-use turnwise::{block_on, future, future::Io, net::TcpStream};
+use postgres::{Client, Config, NoTls};
+use std::{io, time::Duration};
+use turnwise::sync::shared::BlockingPool;
 
-pub fn connect(address: &str, config: &Config) -> Result<Client, Box<dyn Error>> {
-    let stream = TcpStream::connect(address)?;
-    stream.set_nodelay(true)?;
-    let (client, connection) = block_on(config.connect_raw(Io::new(stream), NoTls))??;
-    future::spawn(connection); // It ends when the client is dropped.
-    Ok(client)
+pub fn pool(config: Config) -> BlockingPool<Client> {
+    BlockingPool::new(4, move || config.connect(NoTls).map_err(io::Error::other))
+        .check(|client| client.is_valid(Duration::from_secs(1)).is_ok())
+        .interrupter(|client| {
+            let token = client.cancel_token();
+            move || drop(token.cancel_query(NoTls))
+        })
 }

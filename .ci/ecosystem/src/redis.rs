@@ -1,11 +1,14 @@
-use redis::{AsyncConnectionConfig, RedisConnectionInfo, RedisResult, aio::MultiplexedConnection};
-use turnwise::{block_on, future, future::Io, net::TcpStream};
+use redis::{Client, Connection, ConnectionLike, TypedCommands};
+use std::io;
+use turnwise::sync::shared::BlockingPool;
 
-pub fn connect(address: &str, info: &RedisConnectionInfo) -> RedisResult<MultiplexedConnection> {
-    // Its own timeout would need tokio's timers. Use `turnwise::timeout`.
-    let config = AsyncConnectionConfig::new().set_response_timeout(None);
-    let stream = Io::new(TcpStream::connect(address)?);
-    let (redis, driver) = block_on(MultiplexedConnection::new_with_config(info, stream, config))??;
-    future::spawn(driver); // It ends when the last clone of `redis` is dropped.
-    Ok(redis)
+pub fn pool(client: Client) -> BlockingPool<(Connection, isize)> {
+    let killer = client.clone();
+    let open = move || client.get_connection().and_then(|mut it| it.client_id().map(|id| (it, id)));
+    BlockingPool::new(4, move || open().map_err(io::Error::other))
+        .check(|(connection, _)| connection.check_connection())
+        .interrupter(move |&(_, id)| {
+            let mut killer = killer.clone();
+            move || drop(redis::cmd("CLIENT").arg("KILL").arg("ID").arg(id).exec(&mut killer))
+        })
 }

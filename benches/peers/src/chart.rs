@@ -8,10 +8,10 @@ const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
 /// Memory is no time. On two cores and for files, the rival is not a runtime on one thread. The rows of
-/// HTTP have a table of their own.
+/// HTTP and of queries have a table of their own.
 fn is_drawn(workload: Workload) -> bool {
     use Workload::*;
-    !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile)
+    !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile | Query { .. })
 }
 
 pub fn draw(outcomes: &[Outcome]) -> String {

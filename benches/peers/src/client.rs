@@ -4,20 +4,64 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
+use crate::order;
+use crate::rows::Style;
 use crate::workload::{LAST_RESPONSE, RESPONSE};
 
-const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
-
-/// Every server sends the same three headers, in its own order and case.
-const HTTP_REPLY: usize = 121;
+const GET: &str = "GET / HTTP/1.1\r\nHost: localhost\r\n";
+const UPGRADE: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+    Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n";
 
 pub struct Client {
     port: u16,
     connections: usize,
     keep_alive: bool,
-    /// Whether the replies come from a real HTTP server, with a date and a type.
-    is_http: bool,
+    is_websocket: bool,
+    request: Vec<u8>,
+    /// Every reply ends so. Before that, a real HTTP server has a head, of one length each time.
+    ending: Vec<u8>,
+    has_head: bool,
+    /// A buffer of a reply's length, once that is known.
+    reply: Vec<u8>,
     open: Vec<TcpStream>,
+}
+
+/// A request, and how its reply ends.
+fn exchange(style: Style, keep_alive: bool) -> (Vec<u8>, Vec<u8>) {
+    let get = format!("{GET}\r\n").into_bytes();
+    match style {
+        Style::Plain | Style::Futures => (get, if keep_alive { RESPONSE } else { LAST_RESPONSE }.into()),
+        Style::Axum | Style::Handler => (get, b"hello".into()),
+        Style::AxumJson(lines) | Style::HandlerJson(lines) => {
+            let json = order::as_json(lines);
+            let head = format!(
+                "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n\
+                 Content-Length: {}\r\n\r\n",
+                json.len()
+            );
+            ([head.as_bytes(), &json].concat(), json)
+        }
+        Style::WebSocket(size) => {
+            let length = match u16::try_from(size).unwrap() {
+                short @ ..126 => vec![short as u8],
+                long => [&[126][..], &long.to_be_bytes()].concat(),
+            };
+            let (text, mask) = (vec![b'x'; size], [1; 4]);
+            let mut request = [&[0x81][..], &length, &mask, &vec![b'x' ^ 1; size]].concat();
+            request[1] |= 0x80;
+            (request, [&[0x81][..], &length, &text].concat())
+        }
+    }
+}
+
+fn read_head(mut stream: &TcpStream, status: &str) -> Vec<u8> {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") {
+        stream.read_exact(&mut byte).unwrap();
+        head.extend(byte);
+    }
+    assert!(head.starts_with(format!("HTTP/1.1 {status}").as_bytes()));
+    head
 }
 
 impl Client {
@@ -26,8 +70,10 @@ impl Client {
         let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
     }
 
-    pub fn new(port: u16, connections: usize, keep_alive: bool, is_http: bool) -> Client {
-        Client { port, connections, keep_alive, is_http, open: Vec::new() }
+    pub fn new(port: u16, connections: usize, keep_alive: bool, style: Style) -> Client {
+        let ((request, ending), is_websocket) = (exchange(style, keep_alive), matches!(style, Style::WebSocket(_)));
+        let (has_head, reply, open) = (style.is_http() && !is_websocket, Vec::new(), Vec::new());
+        Client { port, connections, keep_alive, is_websocket, request, ending, has_head, reply, open }
     }
 
     /// Makes whole batches of requests, and at least so many. Returns how many it made.
@@ -37,29 +83,35 @@ impl Client {
         batches * self.connections as u32
     }
 
-    fn ask_each_connection(&mut self) {
-        self.open.resize_with(self.connections, || {
-            let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).unwrap();
-            // Closing by a reset leaves no port in TIME_WAIT to slow later connections down.
-            rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO)).unwrap();
-            stream
-        });
-        self.open.iter().for_each(|mut stream| stream.write_all(REQUEST).unwrap());
-        if self.is_http {
-            let reply = &mut [0; HTTP_REPLY];
-            return self.open.iter().for_each(|mut stream| {
-                stream.read_exact(reply).unwrap();
-                assert!(
-                    reply.starts_with(b"HTTP/1.1 200 OK\r\n") && reply.ends_with(b"\r\n\r\nhello")
-                );
-            });
+    fn connect(&self) -> TcpStream {
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).unwrap();
+        // Closing by a reset leaves no port in TIME_WAIT to slow later connections down.
+        rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO)).unwrap();
+        if self.is_websocket {
+            stream.write_all(format!("{GET}{UPGRADE}").as_bytes()).unwrap();
+            read_head(&stream, "101");
         }
-        let expected = if self.keep_alive { RESPONSE } else { LAST_RESPONSE };
-        let reply = &mut [0; 128][..expected.len()];
+        stream
+    }
+
+    fn ask_each_connection(&mut self) {
+        while self.open.len() < self.connections {
+            self.open.push(self.connect());
+        }
         for mut stream in &self.open {
-            stream.read_exact(reply).unwrap();
-            assert_eq!(reply, expected);
-            assert!(self.keep_alive || stream.read(reply).unwrap() == 0);
+            stream.write_all(&self.request).unwrap();
+        }
+        for mut stream in &self.open {
+            let mut filled = 0;
+            if self.reply.is_empty() {
+                self.reply = if self.has_head { read_head(stream, "200") } else { Vec::new() };
+                filled = self.reply.len();
+                self.reply.resize(filled + self.ending.len(), 0);
+            }
+            stream.read_exact(&mut self.reply[filled..]).unwrap();
+            assert!(self.reply.ends_with(&self.ending));
+            assert!(!self.has_head || self.reply.starts_with(b"HTTP/1.1 200 OK\r\n"));
+            assert!(self.keep_alive || stream.read(&mut [0]).unwrap() == 0);
         }
         if !self.keep_alive {
             self.open.clear();

@@ -3,7 +3,7 @@
 //! Arguments choose the rows whose keys start with them; with none, all rows run and the chart in
 //! `docs/` is drawn anew. With `--count`, it counts instructions and system calls instead of timing, which
 //! needs valgrind and strace. `ROUNDS` sets how often the contestants take turns in each heat, and
-//! `WITHOUT=smol,Go` leaves some out.
+//! `WITHOUT=smol,Go` leaves some out. The queries need `POSTGRES_URL`, with a host and a port.
 
 mod chart;
 mod client;
@@ -11,6 +11,7 @@ mod contest;
 mod contestants;
 mod cores;
 mod counts;
+mod order;
 mod rows;
 mod runner;
 mod workload;
@@ -18,7 +19,7 @@ mod workload;
 use std::{env, fs, thread};
 
 use contest::{HEATS, Outcome};
-use rows::{COLUMNS, ROWS, Row};
+use rows::{COLUMNS, ROWS, Row, Workload};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 fn main() {
@@ -33,7 +34,11 @@ fn main() {
 
     let is_counting = keys.extract_if(.., |key| key == "--count").count() > 0;
     let is_chosen = |row: &&Row| keys.is_empty() || keys.iter().any(|it| row.key.starts_with(it));
-    let rows = Vec::from_iter(ROWS.iter().filter(is_chosen));
+    let mut rows = Vec::from_iter(ROWS.iter().filter(is_chosen));
+    if env::var("POSTGRES_URL").is_err() {
+        rows.retain(|row| !matches!(row.workload, Workload::Query { .. }));
+        eprintln!("the queries are left out, as POSTGRES_URL is not set");
+    }
     assert!(!rows.is_empty(), "the keys are {:?}", Vec::from_iter(ROWS.iter().map(|it| it.key)));
     let measure = thread::spawn(move || {
         cores::pin(cores::Core::Shared);
@@ -73,7 +78,7 @@ fn time(rows: &[&'static Row]) {
         let ring = ["tokio", "monoio"].map(|name| cell(outcome.ratio("ring", name), 3)).join(" | ");
         println!("| {} | {figures} | {ratio:.3} × {rival} | {ring} |", outcome.row.title);
     }
-    if rows.len() == ROWS.len() {
+    if env::args().len() == 1 {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/peers.svg");
         fs::write(path, chart::draw(&outcomes)).unwrap();
     }

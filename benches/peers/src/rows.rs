@@ -28,6 +28,8 @@ pub enum Workload {
     ReadFile,
     /// So many tasks sleep.
     Memory(u32),
+    /// 32 tasks make small queries on a pool of four connections to PostgreSQL.
+    Query { is_blocking: bool },
 }
 
 impl Workload {
@@ -48,11 +50,17 @@ pub enum Style {
     Axum,
     /// The same, but turnwise has a blocking handler instead.
     Handler,
+    /// As `Axum`, for an order of so many lines that goes each way as JSON.
+    AxumJson(usize),
+    /// The same, but turnwise has a blocking handler and its own JSON calls.
+    HandlerJson(usize),
+    /// An echo of messages of so many bytes: turnwise's `WebSocket`, and axum's on tokio.
+    WebSocket(usize),
 }
 
 impl Style {
     pub fn is_http(self) -> bool {
-        matches!(self, Style::Axum | Style::Handler)
+        !matches!(self, Style::Plain | Style::Futures)
     }
 }
 
@@ -144,5 +152,13 @@ pub const ROWS: &[Row] = {
         http(Style::Axum, "http-100", "axum, 100 connections", serve(100, false, true), &["ring", "Go"]),
         http(Style::Axum, "http-1500", "axum, 1,500 connections", serve(1500, false, true), &["ring", "Go"]),
         http(Style::Handler, "http-handler", "A blocking handler, 100 connections", serve(100, false, true), &["ring"]),
+        http(Style::AxumJson(1), "json-axum", "JSON in axum, 64 bytes", serve(100, false, true), &[]),
+        http(Style::HandlerJson(1), "json-small", "JSON in a blocking handler, 64 bytes", serve(100, false, true), &[]),
+        http(Style::HandlerJson(1000), "json-large", "JSON in a blocking handler, 42 kB", serve(10, false, true), &[]),
+        http(Style::WebSocket(32), "websocket-small", "WebSocket echo, 32 bytes", serve(100, false, true), &[]),
+        http(Style::WebSocket(32), "websocket-1500", "The same, 1,500 connections", serve(1500, false, true), &[]),
+        http(Style::WebSocket(60_000), "websocket-large", "WebSocket echo, 60 kB", serve(10, false, true), &[]),
+        against_tokio("query-async", "Pooled query: tokio-postgres in a `Pool`", Query { is_blocking: false }, &[]),
+        against_tokio("query-blocking", "Pooled query: postgres in a `BlockingPool`", Query { is_blocking: true }, &[]),
     ]
 };

@@ -46,7 +46,7 @@ impl Runner {
         if let Workload::Serve { connections, keep_alive, .. } = row.workload {
             let port = runner.answer() as u16;
             runner.server =
-                Some((Client::new(port, connections, keep_alive, row.style.is_http()), 0.0));
+                Some((Client::new(port, connections, keep_alive, row.style), 0.0));
         }
         runner
     }

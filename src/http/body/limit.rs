@@ -10,7 +10,7 @@ pub(in crate::http) struct Limit {
     /// How many more may be taken from the source. `None` if only reads into memory are bounded.
     left: Option<u64>,
     /// Whose body it is, if it comes from a peer.
-    step: Option<Step>,
+    pub(super) step: Option<Step>,
 }
 
 impl Default for Limit {

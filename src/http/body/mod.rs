@@ -1,10 +1,14 @@
 //! The body of a request or a response: read in blocking style, or polled by hyper.
 
 mod conversions;
+mod events;
 mod foreign;
+mod gather;
 mod limit;
 mod pump;
+mod purpose;
 mod reader;
+mod written;
 
 use std::future::poll_fn;
 use std::io::{self, BufRead, ErrorKind, Read};
@@ -18,17 +22,19 @@ use hyper::body::{Frame, Incoming, SizeHint};
 use super::Upgraded;
 use super::error::AnyError;
 use crate::block_on;
-use crate::scheduler::{labelled, on_behalf_of_caller};
+use crate::scheduler::labelled;
+pub use events::Events;
 use foreign::Foreign;
 pub(super) use limit::Limit;
 use pump::Pump;
+pub(super) use purpose::{Purpose, UpgradeWork};
 use reader::Reader;
 
 /// The bytes of a request or a response, as a stream.
 ///
-/// Make one from bytes, text, a [`File`](crate::fs::File) or [any reader](Body::from_reader), and read one as `Read` or
-/// `BufRead`. Nothing is read far ahead, so a slow reader slows the sender down. Reading a peer's body into
-/// memory has a [limit](Body::limit). It is also an `http_body::Body`, which `axum::body::Body::new` takes.
+/// Make one from bytes, text, a [`File`](crate::fs::File), [any reader](Body::from_reader) or [a closure](Body::from_writer),
+/// and read one as `Read` or `BufRead`. Nothing is read far ahead, so a slow reader slows the sender down. Reading a peer's body
+/// into memory has a [limit](Body::limit). It is also an `http_body::Body`, which `axum::body::Body::new` takes.
 ///
 /// ```
 /// use std::io::{self, Read};
@@ -56,18 +62,19 @@ pub(super) type Polled = Poll<Option<io::Result<Frame<Bytes>>>>;
 
 type Frames = Pin<Box<dyn hyper::body::Body<Data = Bytes, Error = io::Error> + Send>>;
 
-pub(super) type AfterUpgrade = Box<dyn FnOnce(Upgraded) -> io::Result<()> + Send>;
-
 #[derive(Default)]
 enum Source {
     #[default]
     Ended,
+    /// As `Ended`, for a body that is JSON.
+    #[cfg(feature = "json")]
+    Json,
     Reader(Box<Reader>),
     Frames(Frames),
     /// The source has failed. It is not polled again, as hyper would then report a clean end. This holds the error
     /// until it has been reported.
     Failed(Option<io::Error>),
-    Upgrade(AfterUpgrade),
+    Upgrade(UpgradeWork),
 }
 
 impl Body {
@@ -101,24 +108,24 @@ impl Body {
     /// The body of a handler's response that switches protocols, or accepts a CONNECT. Once the head has been sent,
     /// `work` gets the connection, in a task that the [`Server`](super::Server) treats as it does a handler.
     pub fn upgrade(work: impl FnOnce(Upgraded) -> io::Result<()> + Send + 'static) -> Body {
-        Body::of(Source::Upgrade(Box::new(work)))
+        Body::of_upgrade(UpgradeWork::new(|stream, _| work(stream)))
     }
 
     /// How many bytes are left to read, if that is known. A peer may claim any number.
     pub fn length(&self) -> Option<u64> {
         let rest = match &self.source {
-            Source::Ended | Source::Upgrade(_) => 0,
             Source::Reader(reader) => reader.length()?,
             Source::Frames(frames) => frames.size_hint().exact()?,
             Source::Failed(_) => return None,
+            _ => 0,
         };
         rest.checked_add(self.chunk.len() as u64)
     }
 
     /// Makes it an error if more than `bytes` are left to read, in whatever way they are read.
     ///
-    /// Otherwise a stream may be of any length, and only the calls that gather it in memory have a limit: `read_to_end`,
-    /// `read_to_string`, `read_until` and `read_line`. That is 16 MiB for a request, and 1 GiB for a response.
+    /// Otherwise a stream may be of any length, and only the calls that gather it in memory have a limit: `bytes`, `text`,
+    /// `read_json`, `read_to_end`, `read_to_string`, `read_until` and `read_line`. That is 16 MiB for a request, and 1 GiB for a response.
     ///
     /// The error has the kind `FileTooLarge`, and a handler that returns it for its request answers 413. A stated length
     /// past the limit fails before anything is read.
@@ -150,6 +157,15 @@ impl Body {
         Body { source, ..Body::default() }
     }
 
+    pub(super) fn of_upgrade(work: UpgradeWork) -> Body {
+        Body::of(Source::Upgrade(work))
+    }
+
+    #[cfg(feature = "json")]
+    pub(super) fn of_json(text: Vec<u8>) -> Body {
+        Body { chunk: text.into(), ..Body::of(Source::Json) }
+    }
+
     #[inline]
     pub(super) fn of_hyper(body: Incoming) -> Body {
         Body::of_frames(Foreign { body })
@@ -177,19 +193,12 @@ impl Body {
     pub(super) fn copy(&self) -> Option<Body> {
         let source = match &self.source {
             Source::Ended => Source::Ended,
+            #[cfg(feature = "json")]
+            Source::Json => Source::Json,
             Source::Reader(reader) => Source::Reader(reader.copy()?),
             _ => return None,
         };
         Some(Body { chunk: self.chunk.clone(), source, limit: self.limit })
-    }
-
-    #[inline]
-    pub(super) fn take_upgrade(&mut self) -> Option<AfterUpgrade> {
-        match mem::take(&mut self.source) {
-            Source::Upgrade(work) => return Some(work),
-            other => self.source = other,
-        }
-        None
     }
 
     /// If the source is a reader, returns a pump for it, which the caller must run in a task. A poll cannot wait for a
@@ -274,29 +283,6 @@ impl Body {
             _ => {}
         }
         self.require_no_failure()
-    }
-
-    /// Makes a call that gathers bytes in memory, and fails if it would gather more than the limit.
-    #[track_caller]
-    fn gather(
-        &mut self,
-        call: impl FnOnce(&mut io::Take<&mut Body>) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let most = self.limit.bytes;
-        let mut allowed = self.by_ref().take(most.saturating_add(1));
-        let result = on_behalf_of_caller(|| call(&mut allowed));
-        if allowed.limit() > 0 {
-            return result;
-        }
-        self.fail(self.limit.error());
-        self.require_no_failure().and(result)
-    }
-
-    fn require_length_within_limit(&self) -> io::Result<()> {
-        match self.length() {
-            Some(length) if length > self.limit.bytes => Err(self.limit.error()),
-            _ => Ok(()),
-        }
     }
 }
 
@@ -385,6 +371,12 @@ impl hyper::body::Body for Body {
     }
 
     fn size_hint(&self) -> SizeHint {
+        match &self.source {
+            #[cfg(feature = "json")]
+            Source::Json => Purpose::tell(|| Purpose::Json),
+            Source::Upgrade(work) => Purpose::tell(|| Purpose::Upgrade(work.clone())),
+            _ => {}
+        }
         self.length().map_or_else(SizeHint::new, SizeHint::with_exact)
     }
 }

@@ -45,11 +45,14 @@ pub(super) fn send(
     if missing.0 == Some(0) {
         missing.count(body.fill_buf()?.len(), true).map_err(bad_body)?;
     }
-    let is_upgrade = head.headers.contains_key(header::UPGRADE);
-    let mut versions = if is_upgrade { Versions::Http1 } else { client.settings.versions };
+    let upgrade = head.headers.get(header::UPGRADE);
+    let is_for_websocket =
+        upgrade.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let mut versions = if upgrade.is_some() { Versions::Http1 } else { client.settings.versions };
     let (target, mut past_causes) = (chain.target(), Vec::new());
     loop {
-        let destination = Arc::new(Destination { origin: target.origin.clone(), versions });
+        let destination =
+            Arc::new(Destination { origin: target.origin.clone(), versions, is_for_websocket });
         // If one kept connection has died, the others are suspect too.
         let lease = dial::lease(client, target, destination, !past_causes.contains(&Cause::Died))?;
         let (copy, limit) = (body.copy(), client.settings.response_timeout);

@@ -14,6 +14,7 @@ mod proxy;
 mod redirect;
 mod request;
 mod route;
+mod service;
 mod target;
 #[cfg(feature = "tls")]
 mod trust;
@@ -24,10 +25,11 @@ mod wire;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use super::body::Purpose;
 use super::error::Step;
 use super::{Body, Method, Request, Response};
 use crate::Builder;
-use crate::runtime::Runtime;
+use crate::runtime::{Handle, Runtime};
 use crate::scheduler::{in_task, on_behalf_of_caller};
 use crate::sys::fork::PerProcess;
 pub use builder::ClientBuilder;
@@ -52,6 +54,8 @@ use target::Target;
 /// It takes at most 30 s to connect, and finds a server that has vanished within about three minutes. A live server may
 /// take as long as it likes. A [`timeout`](crate::timeout) round the calls covers the lookup, the connection, the
 /// handshake, the redirects and both bodies.
+///
+/// It is also a tower `Service`, so tonic's clients can use it.
 ///
 /// # Schedulers
 ///
@@ -94,6 +98,36 @@ impl Client {
         self.send(Client::request(Method::GET, url)?)
     }
 
+    /// Sends a HEAD, as [`Client::get`] sends a GET.
+    #[track_caller]
+    pub fn head(&self, url: &str) -> io::Result<Response<Body>> {
+        self.send(Client::request(Method::HEAD, url)?)
+    }
+
+    /// Sends a DELETE, as [`Client::get`] sends a GET.
+    #[track_caller]
+    pub fn delete(&self, url: &str) -> io::Result<Response<Body>> {
+        self.send(Client::request(Method::DELETE, url)?)
+    }
+
+    /// Sends a POST with `body`, to a `url` as [`Client::get`] takes it.
+    #[track_caller]
+    pub fn post(&self, url: &str, body: impl Into<Body>) -> io::Result<Response<Body>> {
+        self.send(Client::request(Method::POST, url)?.map(|_| body))
+    }
+
+    /// Sends a PUT, as [`Client::post`] sends a POST.
+    #[track_caller]
+    pub fn put(&self, url: &str, body: impl Into<Body>) -> io::Result<Response<Body>> {
+        self.send(Client::request(Method::PUT, url)?.map(|_| body))
+    }
+
+    /// Sends a PATCH, as [`Client::post`] sends a POST.
+    #[track_caller]
+    pub fn patch(&self, url: &str, body: impl Into<Body>) -> io::Result<Response<Body>> {
+        self.send(Client::request(Method::PATCH, url)?.map(|_| body))
+    }
+
     /// A request with no headers and no body, for a `url` as [`Client::get`] takes it.
     ///
     /// ```
@@ -134,15 +168,17 @@ impl Client {
     /// [cancellation](crate#cancellation) the server may or may not have acted, and nobody gets its late reply.
     #[track_caller]
     pub fn send(&self, request: Request<impl Into<Body>>) -> io::Result<Response<Body>> {
-        static FOR_THREADS: PerProcess<Runtime> = PerProcess::new();
         let mut request = request.map(Into::into);
         if in_task() {
             return on_behalf_of_caller(|| self.follow(request));
         }
-        let (client, runtime) = (self.clone(), FOR_THREADS.try_get(|| Builder::new().start(1))?);
-        // A reader may block its thread, so it must not run on the one that all callers share.
+        let (client, runtime) = (self.clone(), runtime_for_threads()?);
+        // A reader or a writer may block its thread, so it must not run on the one that all callers share.
+        if let (Purpose::Written(pipe), _) = Purpose::of(request.body()) {
+            pipe.begin();
+        }
         let pump = request.body().copy().is_none().then(|| request.body_mut().take_pump());
-        let response = runtime.handle().spawn(move || client.follow(request))?;
+        let response = runtime.spawn(move || client.follow(request))?;
         match pump.flatten() {
             Some(pump) => pump.run_until(response.into_future())??,
             None => response.join()?,
@@ -155,6 +191,7 @@ impl Client {
         for (name, value) in &settings.headers {
             head.headers.entry(name).or_insert_with(|| value.clone());
         }
+        Purpose::of(&body).0.describe(&mut head.headers);
         let mut chain =
             Chain::new(Target::new(&head.uri).map_err(bad_url)?, settings.max_redirects);
         loop {
@@ -169,6 +206,12 @@ impl Client {
             }
         }
     }
+}
+
+/// The scheduler that serves all plain threads.
+pub(super) fn runtime_for_threads() -> io::Result<Handle> {
+    static RUNTIME: PerProcess<Runtime> = PerProcess::new();
+    Ok(RUNTIME.try_get(|| Builder::new().start(1))?.handle())
 }
 
 fn bad_url(cause: io::Error) -> io::Error {

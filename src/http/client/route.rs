@@ -25,6 +25,8 @@ use crate::tls::TlsStream;
 pub(super) struct Destination {
     pub origin: Origin,
     pub versions: Versions,
+    /// A proxy that takes whole requests would drop the upgrade (RFC 6455, section 4.1).
+    pub is_for_websocket: bool,
 }
 
 impl Destination {
@@ -48,8 +50,8 @@ pub(super) struct Opened {
 impl Route {
     /// The proxy, if it takes whole requests. Most proxies refuse a tunnel for plain HTTP.
     pub fn forwarder(&self) -> Option<&Proxy> {
-        let Destination { origin, versions } = &*self.destination;
-        let needs_tunnel = origin.is_https || *versions == Versions::Http2;
+        let Destination { origin, versions, is_for_websocket } = &*self.destination;
+        let needs_tunnel = origin.is_https || *versions == Versions::Http2 || *is_for_websocket;
         self.proxy.as_ref().filter(|proxy| proxy.kind == Kind::Http && !needs_tunnel)
     }
 
@@ -121,7 +123,7 @@ impl Attempt<'_> {
     }
 
     fn meet_server(&self, stream: impl Transport) -> io::Result<Opened> {
-        let Destination { origin, versions } = &*self.route.destination;
+        let Destination { origin, versions, .. } = &*self.route.destination;
         let only_http2 = *versions == Versions::Http2;
         if !origin.is_https {
             return Ok(Opened { stream: Box::new(Io::new(stream)), is_http2: only_http2 });

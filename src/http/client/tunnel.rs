@@ -16,7 +16,7 @@ use super::proxy::{Kind, Proxy};
 use crate::block_on;
 use crate::future::{Io, Readable, Writable};
 use crate::http::Body;
-use crate::http::error::{Refusal, flatten, invalid};
+use crate::http::error::{BadStatus, flatten, invalid};
 use crate::net::TcpStream;
 
 const LONGEST_ANSWER: usize = 64 << 10;
@@ -48,7 +48,7 @@ pub(super) fn by_connect<S: Readable + Writable>(
     }))?;
     match response.map_err(|error| flatten(&error))?.status() {
         status if status.is_success() => Ok(connection.into_parts().io.into_inner().0.into_inner()),
-        status => Err(io::Error::other(Refusal(status))),
+        status => Err(io::Error::other(BadStatus(status))),
     }
 }
 

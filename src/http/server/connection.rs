@@ -19,6 +19,7 @@ use super::alarm::Alarm;
 use super::closing::{Pace, close};
 use super::deadlines::{Deadlines, Due};
 use super::exchange::Site;
+use super::finished::Reporter;
 use super::greeting::{Greeted, greet};
 use super::handlers::Responder;
 use super::lent_link::LentLink;
@@ -53,6 +54,7 @@ pub(super) struct Connection<'a> {
     /// Tells the talk to take no further request.
     pub must_close: Cell<bool>,
     pub pace: Cell<Pace>,
+    reporter: Option<Rc<Reporter>>,
 }
 
 pub(super) fn serve(
@@ -73,10 +75,12 @@ pub(super) fn serve(
         link: link.clone(),
         must_close,
         pace: Cell::default(),
+        reporter: settings.observer.as_ref().map(|observer| Reporter::new(observer, is_http2)),
     });
     let (lent, returned) = LentLink::new(link.clone());
     scope(|scope| {
-        let site = Site { responder, scope, stop: &settings.stop };
+        let site =
+            Site { responder, scope, stop: &settings.stop, reporter: connection.reporter.as_ref() };
         let talk: Pin<Box<dyn Future<Output = End>>> = match is_http2 {
             true => {
                 drop(lent);
@@ -210,6 +214,12 @@ impl Connection<'_> {
                 alarm.is_talk_in_poll.store(true, Relaxed);
                 let polled = talk.as_mut().poll(context);
                 alarm.is_talk_in_poll.store(false, Relaxed);
+                if let Some(reporter) = &self.reporter
+                    && !matches!(polled, Poll::Ready(End::Broken(_)))
+                    && !self.link.lock().traffic.is_write_blocked
+                {
+                    reporter.note_written();
+                }
                 let end = match polled {
                     Poll::Ready(end) => end,
                     Poll::Pending => match deadlines.check(context) {

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::mem;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use hyper::body::Body as _;
@@ -14,9 +15,11 @@ use hyper::{Method, Request, Response, StatusCode, Version};
 
 use super::account::Exchange;
 use super::failure::{Failure, Outcome};
+use super::finished::{Report, Reporter};
 use super::handlers::{Call, Place, Responder};
 use super::request::normalise;
 use super::sending::Sending;
+use crate::http::body::{Purpose, UpgradeWork};
 use crate::http::headers::{Missing, expects_continue};
 use crate::http::tunnel::Entrance;
 use crate::http::{Body, Upgraded};
@@ -31,6 +34,7 @@ pub(super) struct Site<'scope, 'env, R> {
     pub responder: &'scope R,
     pub scope: &'scope Scope<'scope, 'env>,
     pub stop: &'scope Latch,
+    pub reporter: Option<&'scope Rc<Reporter>>,
 }
 
 impl<R> Clone for Site<'_, '_, R> {
@@ -65,6 +69,7 @@ pin_project_lite::pin_project! {
         site: Site<'scope, 'env, R>,
         exchange: Option<Exchange>,
         asked: Asked,
+        report: Option<Box<Report>>,
     }
 }
 
@@ -90,12 +95,14 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
         let has_body = !request.body().is_end_stream();
         let expects_continue = has_body && expects_continue(request.headers());
         let may_share_task = || !has_body && may_share_task();
-        let call = match normalise(&mut request, has_body) {
+        let normalised = normalise(&mut request, has_body);
+        let report = self.reporter.map(|reporter| reporter.begin(&request, account.peer));
+        let call = match normalised {
             Ok(()) => self.responder.respond(request, self.scope, &place, may_share_task),
             Err(refusal) => Call::failed(refusal),
         };
         let asked = Asked { is_head, is_connect, expects_continue, upgrade, place };
-        Answering { call, site: self, exchange: Some(exchange), asked }
+        Answering { call, site: self, exchange: Some(exchange), asked, report }
     }
 
     /// Makes the headers agree with the body, and starts the tasks that the body needs. There is no body if the response
@@ -104,7 +111,7 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
     fn fit(
         self,
         response: &mut Response<R::Body>,
-        asked: Asked,
+        asked: &mut Asked,
         exchange: &Exchange,
     ) -> Result<Option<Missing>, Failure> {
         let (status, is_http2) = (response.status(), exchange.0.account.is_http2);
@@ -114,11 +121,12 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
             return Err(format!("{status} cannot be the answer to this request").into());
         }
         let (mut missing, is_head) = (None, asked.is_head);
+        let (purpose, length) = Purpose::of(response.body());
+        purpose.describe(response.headers_mut());
         if is_upgrade || matches!(status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT) {
             response.headers_mut().remove(CONTENT_LENGTH);
             missing = (is_tunnel && is_http2).then_some(Missing(None));
         } else if status != StatusCode::NOT_MODIFIED {
-            let length = response.body().size_hint().exact();
             if !is_head {
                 let stated = Missing::of(response.headers(), length);
                 missing = Some(stated.map_err(|cause| explain("its response is wrong", cause))?);
@@ -130,75 +138,109 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
                 response.headers_mut().entry(CONTENT_LENGTH).or_insert_with(|| length.into());
             }
         }
-        if let Some(body) = (response.body_mut() as &mut dyn Any).downcast_mut::<Body>() {
-            self.start_tasks(body, missing.is_some(), is_upgrade, asked, exchange)?;
+        let body = (response.body_mut() as &mut dyn Any).downcast_mut::<Body>();
+        match purpose {
+            Purpose::Upgrade(work) => {
+                let upgrade = asked.upgrade.take().filter(|_| is_upgrade);
+                self.start_upgrade(work, upgrade, body, asked.place.take(), exchange)?;
+            }
+            _ if missing.is_none() => {}
+            Purpose::Written(pipe) => {
+                if let Some(job) = pipe.take_job() {
+                    self.spawn(asked.place.take(), move || job.run(Some(self.stop)))?;
+                }
+            }
+            _ => {
+                if let Some(pump) = body.and_then(Body::take_pump) {
+                    self.spawn(asked.place.take(), || pump.run())?;
+                }
+            }
         }
         Ok(missing)
     }
 
-    #[inline]
-    fn start_tasks(
+    /// Starts a task that works for a request, and so keeps its place.
+    fn spawn(self, place: Place, work: impl FnOnce() + 'scope) -> io::Result<()> {
+        task::Builder::new().spawn_scoped(self.scope, || (work(), drop(place))).map(drop)
+    }
+
+    fn start_upgrade(
         self,
-        body: &mut Body,
-        is_sent: bool,
-        is_upgrade: bool,
-        Asked { upgrade, place, .. }: Asked,
+        work: UpgradeWork,
+        upgrade: Option<Box<Upgrade>>,
+        body: Option<&mut Body>,
+        place: Place,
         exchange: &Exchange,
     ) -> Result<(), Failure> {
-        if let Some(work) = body.take_upgrade() {
-            let upgrade = upgrade.filter(|_| is_upgrade);
-            let upgrade = upgrade.ok_or(
-                "it upgrades a request that has not asked for that, or with no fitting status",
-            )?;
-            let open: Box<dyn FnOnce() -> io::Result<Upgraded>> = match *upgrade {
-                Upgrade::Http1(upgrade) => Box::new(|| Upgraded::wait_for(upgrade)),
-                Upgrade::Http2(received) => {
-                    let entrance;
-                    (entrance, *body) = Entrance::new();
-                    Box::new(|| Ok(entrance.open(received)))
-                }
+        let (work, upgrade) = work.take().zip(upgrade).ok_or(
+            "it upgrades a request that has not asked for that, or with no fitting status",
+        )?;
+        let open: Box<dyn FnOnce() -> io::Result<Upgraded>> = match *upgrade {
+            Upgrade::Http1(upgrade) => Box::new(|| Upgraded::wait_for(upgrade)),
+            Upgrade::Http2(received) => {
+                let body = body.ok_or("a tunnel over HTTP/2 needs a response of `http::Body`")?;
+                let entrance;
+                (entrance, *body) = Entrance::new();
+                Box::new(|| Ok(entrance.open(received)))
+            }
+        };
+        let peer = exchange.0.account.peer;
+        Ok(self.spawn(place, move || report_end(peer, catch(|| work(open()?, self.stop))))?)
+    }
+
+    /// The response to a failure. A service with another type of body gets none.
+    #[cold]
+    fn explain(
+        self,
+        failure: Failure,
+        asked: &mut Asked,
+        exchange: &Exchange,
+    ) -> Response<Option<(R::Body, Missing)>> {
+        let (mut head, body) = failure.into_response(exchange.0.account.peer).into_parts();
+        let body = (&mut Some(body) as &mut dyn Any).downcast_mut().and_then(Option::take);
+        if let Some(body) = body {
+            return match self.fit_or_fail(Response::from_parts(head, body), asked, exchange) {
+                Ok(response) => response,
+                Err(failure) => self.explain(failure, asked, exchange),
             };
-            let peer = exchange.0.account.peer;
-            let work = move || (report_end(peer, catch(|| work(open()?))), drop(place));
-            task::Builder::new().spawn_scoped(self.scope, work)?;
-        } else if let Some(pump) = is_sent.then(|| body.take_pump()).flatten() {
-            task::Builder::new().spawn_scoped(self.scope, || (pump.run(), drop(place)))?;
         }
-        Ok(())
+        head.headers.clear();
+        Response::from_parts(head, None)
+    }
+
+    #[inline(always)]
+    fn fit_or_fail(
+        self,
+        mut response: Response<R::Body>,
+        asked: &mut Asked,
+        exchange: &Exchange,
+    ) -> Outcome<Option<(R::Body, Missing)>> {
+        let missing = self.fit(&mut response, asked, exchange)?;
+        Ok(response.map(|body| missing.map(|missing| (body, missing))))
     }
 
     #[inline(always)]
     fn finish(
         self,
-        mut outcome: Outcome<R::Body>,
-        asked: Asked,
+        outcome: Outcome<R::Body>,
+        mut asked: Asked,
         exchange: Exchange,
+        mut report: Option<Box<Report>>,
     ) -> Response<Sending<R::Body>> {
-        let mut missing = None;
-        if let Ok(response) = &mut outcome {
-            match self.fit(response, asked, &exchange) {
-                Ok(stated) => missing = stated,
-                Err(failure) => outcome = Err(failure),
-            }
+        let fitted = outcome.and_then(|it| self.fit_or_fail(it, &mut asked, &exchange));
+        let mut response = fitted.unwrap_or_else(|failure| {
+            // Such a request is reported as one that has got no response.
+            report.take_if(|_| failure.is_cancellation() && exchange.0.is_cut());
+            self.explain(failure, &mut asked, &exchange)
+        });
+        // A service knows only that the request's body has failed.
+        if matches!(response.status().as_u16(), 400 | 500) && exchange.0.has_body_timed_out() {
+            *response.status_mut() = StatusCode::REQUEST_TIMEOUT;
         }
-        let mut response = match outcome {
-            Ok(mut response) => {
-                // A service knows only that the request's body has failed.
-                if matches!(response.status().as_u16(), 400 | 500)
-                    && exchange.0.has_body_timed_out()
-                {
-                    *response.status_mut() = StatusCode::REQUEST_TIMEOUT;
-                }
-                response.map(|body| Sending::new(missing.map(|it| (body, it)), exchange))
-            }
-            Err(failure) => {
-                let status = failure.status();
-                failure.report("a handler", exchange.0.account.peer);
-                let mut response = Response::new(Sending::new(None, exchange));
-                *response.status_mut() = status;
-                response
-            }
-        };
+        if let Some(report) = &mut report {
+            report.finished.status = response.status();
+        }
+        let mut response = response.map(|body| Sending::new(body, exchange, report));
         // hyper would frame the body by this, and a proxy's response has its upstream's. hyper itself answers HTTP/1.0 in kind.
         *response.version_mut() = Version::HTTP_11;
         if self.stop.is_set() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
@@ -231,6 +273,11 @@ impl<R: Responder> Future for Answering<'_, '_, R> {
             return Poll::Pending;
         }
         let exchange = this.exchange.take().expect("a future is ready once");
-        Poll::Ready(Ok(this.site.finish(outcome, mem::take(this.asked), exchange)))
+        Poll::Ready(Ok(this.site.finish(
+            outcome,
+            mem::take(this.asked),
+            exchange,
+            this.report.take(),
+        )))
     }
 }

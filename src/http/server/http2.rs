@@ -2,21 +2,21 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
 
 use h2::server::SendResponse;
-use h2::{Reason, RecvStream};
+use h2::{Reason, RecvStream, SendStream};
 use httpdate::HttpDate;
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 
-use super::account::Exchange;
+use super::account::{Entry, Exchange};
 use super::connection::{Connection, End};
 use super::exchange::Site;
 use super::handlers::Responder;
@@ -160,32 +160,43 @@ impl Stream {
         else {
             return reply.send_reset(Reason::INTERNAL_ERROR);
         };
-        let is_whole = {
-            let (body, note_room) = (pin!(body), || entry.note_room());
-            let is_empty = body.is_end_stream();
-            let mut send = pin!(send_body(&mut stream, body, SEND_BUFFER, None, note_room));
-            is_empty
-                || poll_fn(|context| {
-                    let _ = inbox.poll_fill(context);
-                    match send.as_mut().poll(context) {
-                        Poll::Pending if entry.is_cut() => Poll::Ready(false),
-                        Poll::Pending if is_tunnel => {
-                            entry.note_working();
-                            Poll::Pending
-                        }
-                        polled => polled.map(|sent| sent.is_ok()),
-                    }
-                })
-                .await
-        };
-        if !is_whole {
-            return stream.send_reset(Reason::CANCEL);
+        {
+            let mut body = pin!(body);
+            if !body.is_end_stream()
+                && !send(&mut stream, body.as_mut(), &inbox, &entry, is_tunnel).await
+            {
+                body.note_broken();
+                return stream.send_reset(Reason::CANCEL);
+            }
         }
         // A tunnel stays open while its client sends. For any other request, the account keeps the record while its
         // body is being read.
         let _open = is_tunnel.then(|| Exchange::begin(&entry.account, None));
         poll_fn(|context| inbox.poll_fill(context)).await;
     }
+}
+
+/// Sends a response's body, while the request's may still be coming. Returns whether all of it was sent.
+async fn send(
+    stream: &mut SendStream<Piece>,
+    body: Pin<&mut impl hyper::body::Body>,
+    inbox: &Inbox,
+    entry: &Entry,
+    is_tunnel: bool,
+) -> bool {
+    let mut send = pin!(send_body(stream, body, SEND_BUFFER, None, || entry.note_room()));
+    poll_fn(|context| {
+        let _ = inbox.poll_fill(context);
+        match send.as_mut().poll(context) {
+            Poll::Pending if entry.is_cut() => Poll::Ready(false),
+            Poll::Pending if is_tunnel => {
+                entry.note_working();
+                Poll::Pending
+            }
+            polled => polled.map(|sent| sent.is_ok()),
+        }
+    })
+    .await
 }
 
 /// The value for `Date`. It is made once in each second.

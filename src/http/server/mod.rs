@@ -7,6 +7,7 @@ mod connection;
 mod deadlines;
 mod exchange;
 mod failure;
+mod finished;
 mod greeting;
 mod handlers;
 mod http1;
@@ -19,24 +20,29 @@ mod request;
 mod sending;
 
 use std::io;
-use std::sync::Mutex;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::error::{AnyError, invalid};
 use super::{Body, Request, Response};
-use crate::net::{self, Listener, TcpListener};
+use crate::net::{self, Listener, TcpListener, ToSocketAddrs};
 use crate::sync::shared::Latch;
 use crate::sys::lock;
+pub use failure::error_response;
+pub use finished::Finished;
+use finished::Observer;
 use handlers::{Blocking, Responder, Tower};
 
 /// Serves HTTP/1.1 and HTTP/2 with the threads, the limit and the graceful stop of a [`net::Server`].
 ///
 /// ```no_run
 /// use turnwise::http::{Body, Response, Server};
-/// use turnwise::{fs, net, signal};
+/// use turnwise::{fs, signal};
 ///
-/// let listener = net::TcpListener::bind("127.0.0.1:8080")?;
-/// Server::new(net::Server::new(listener).threads(2).stop_on(signal::shutdown()?))
+/// Server::bind("127.0.0.1:8080")?
+///     .threads(2)
+///     .stop_on(signal::shutdown()?)
 ///     .serve(|_request| Ok(Response::new(Body::from(fs::File::open("index.html")?))))?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
@@ -48,7 +54,8 @@ use handlers::{Blocking, Responder, Tower};
 /// After a stop, requests that have begun are answered within the grace, and each connection is closed once it has been
 /// idle for 250 ms, or in HTTP/2 for a second. A close waits while the client is still reading, and then about a second
 /// for it to close too. An HTTP/2 client that has been reading slowly may be silent a second longer for each 64 KiB of its
-/// last responses. An [upgraded](Body::upgrade) connection should itself watch the latch that stops the server.
+/// last responses. [Event streams](Body::events) and WebSockets end at once. Any other [upgraded](Body::upgrade) connection should
+/// itself watch the latch that stops the server.
 #[derive(Debug)]
 #[must_use = "a server does nothing until it is told to serve"]
 pub struct Server<L = TcpListener> {
@@ -63,8 +70,22 @@ struct Settings {
     idle_timeout: Duration,
     max_streams: u32,
     stop: Latch,
+    observer: Option<Observer>,
     #[cfg(feature = "tls")]
-    tls: Option<std::sync::Arc<rustls::ServerConfig>>,
+    tls: Option<Arc<rustls::ServerConfig>>,
+}
+
+impl Server {
+    /// A server that listens on `address`. For another listener, use [`Server::new`].
+    #[track_caller]
+    pub fn bind(address: impl ToSocketAddrs) -> io::Result<Server> {
+        Ok(Server::new(net::Server::new(TcpListener::bind(address)?)))
+    }
+
+    /// The address that it listens on, with the port that the system has chosen for port 0.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.server.listener().local_addr()
+    }
 }
 
 impl<L: Listener> Server<L> {
@@ -77,20 +98,63 @@ impl<L: Listener> Server<L> {
             idle_timeout: Duration::from_secs(75),
             max_streams: 200,
             stop: server.latch(),
+            observer: None,
             #[cfg(feature = "tls")]
             tls: None,
         };
         Server { server, settings }
     }
 
+    /// As [`net::Server::threads`]. The default is 1.
+    pub fn threads(self, threads: usize) -> Server<L> {
+        Server { server: self.server.threads(threads), ..self }
+    }
+
+    /// As [`net::Server::max_connections`]. By default there is no limit.
+    pub fn max_connections(self, max_connections: usize) -> Server<L> {
+        Server { server: self.server.max_connections(max_connections), ..self }
+    }
+
+    /// How long requests may go on after a stop. The default is 5 s.
+    pub fn grace(self, grace: Duration) -> Server<L> {
+        Server { server: self.server.grace(grace), ..self }
+    }
+
+    /// Stops gracefully when `latch` is set, such as the one from [`signal::shutdown`](crate::signal::shutdown).
+    pub fn stop_on(mut self, latch: Latch) -> Server<L> {
+        self.settings.stop = latch.clone();
+        Server { server: self.server.stop_on(latch), ..self }
+    }
+
+    /// Calls `observer` once for each request, when the last of its response has been written or given up. So it sees a panic's
+    /// 500, and all of a stream. An upgrade is over with its head, and a head that cannot be parsed is no request.
+    ///
+    /// It runs in a task of the connection, [shielded](crate::shield), and an HTTP/1 connection's next request waits for it.
+    ///
+    /// ```no_run
+    /// use turnwise::http::{Body, Response, Server};
+    ///
+    /// Server::bind("127.0.0.1:8080")?
+    ///     .on_finished(|finished| eprintln!("{finished}"))
+    ///     .serve(|_| Ok(Response::new(Body::from("hello"))))?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn on_finished(
+        mut self,
+        observer: impl Fn(&Finished) + Send + Sync + 'static,
+    ) -> Server<L> {
+        self.settings.observer = Some(Observer(Arc::new(observer)));
+        self
+    }
+
     /// Serves over TLS. Unless `config` names protocols for ALPN, it offers every version. It needs the feature
     /// `tls` or `https`.
     #[cfg(feature = "tls")]
-    pub fn tls(mut self, config: impl Into<std::sync::Arc<rustls::ServerConfig>>) -> Server<L> {
+    pub fn tls(mut self, config: impl Into<Arc<rustls::ServerConfig>>) -> Server<L> {
         use super::alpn::{HTTP1, HTTP1_0, HTTP2};
         let mut config = config.into();
         if config.alpn_protocols.is_empty() {
-            std::sync::Arc::make_mut(&mut config).alpn_protocols =
+            Arc::make_mut(&mut config).alpn_protocols =
                 [HTTP2, HTTP1, HTTP1_0].map(Vec::from).into();
         }
         self.settings.tls = Some(config);
@@ -130,8 +194,9 @@ impl<L: Listener> Server<L> {
     /// leaves. A client that has only half-closed may still want its answer, so that takes a second, and what the handler
     /// then returns is sent.
     ///
-    /// A panic or an `Err` is logged, and the client gets a 500 that tells it nothing. If the error came from reading the
-    /// request's body, it is a 400, a 408 or a 413.
+    /// An [`error`](super::error()) is answered with its status and message. Any other `Err`, or a panic, is logged, and the client
+    /// gets a 500 that tells it nothing. It is a 504 for `TimedOut`, and a 400, a 408 or a 413 if the error came from reading the
+    /// request's body.
     ///
     /// It runs, returns and fails as [`net::Server::serve`] does, and it fails if a limit is zero.
     #[track_caller]

@@ -8,6 +8,7 @@ use hyper::body::{Body, Frame, SizeHint};
 
 use super::account::Exchange;
 use super::failure::Failure;
+use super::finished::Report;
 use crate::http::error::AnyError;
 use crate::http::headers::Missing;
 use crate::panics::catch;
@@ -20,15 +21,26 @@ pin_project_lite::pin_project! {
         missing: Missing,
         // It is dropped after the body, which may be the request's own.
         exchange: Exchange,
+        report: Option<Box<Report>>,
     }
 }
 
-impl<B> Sending<B> {
+impl<B: Body<Error: Into<AnyError>>> Sending<B> {
     #[inline]
-    pub fn new(body: Option<(B, Missing)>, exchange: Exchange) -> Sending<B> {
+    pub fn new(
+        body: Option<(B, Missing)>,
+        exchange: Exchange,
+        report: Option<Box<Report>>,
+    ) -> Sending<B> {
         let (body, missing) = body.unzip();
         exchange.0.note_sending();
-        Sending { body, missing: missing.unwrap_or(Missing(Some(0))), exchange }
+        let missing = missing.unwrap_or(Missing(Some(0)));
+        let mut sending = Sending { body, missing, exchange, report: None };
+        if let Some(mut report) = report {
+            report.finished.is_whole = sending.is_end_stream() || missing.0 == Some(0);
+            sending.report = Some(report);
+        }
+        sending
     }
 }
 
@@ -56,10 +68,14 @@ impl<B: Body<Error: Into<AnyError>>> Body for Sending<B> {
         };
         let checked = frame.and_then(|frame| {
             let data = frame.as_ref().and_then(Frame::data_ref);
-            let counted = this
-                .missing
-                .count(data.map_or(0, Buf::remaining), data.is_none() || body.is_end_stream());
-            counted.map(|()| frame).map_err(|cause| explain("it is wrong", cause).into())
+            let (bytes, is_last) =
+                (data.map_or(0, Buf::remaining), data.is_none() || body.is_end_stream());
+            this.missing.count(bytes, is_last).map_err(|cause| explain("it is wrong", cause))?;
+            if let Some(report) = this.report {
+                report.finished.bytes += bytes as u64;
+                report.finished.is_whole = is_last || this.missing.0 == Some(0);
+            }
+            Ok(frame)
         });
         entry.note_sending();
         let failed = |failure: Failure| {
@@ -77,5 +93,14 @@ impl<B: Body<Error: Into<AnyError>>> Body for Sending<B> {
     #[inline]
     fn size_hint(&self) -> SizeHint {
         self.missing.size_hint()
+    }
+}
+
+impl<B> Sending<B> {
+    /// For a body whose last piece may have been taken, but could not be sent.
+    pub fn note_broken(self: Pin<&mut Self>) {
+        if let Some(report) = self.project().report {
+            report.finished.is_whole = false;
+        }
     }
 }

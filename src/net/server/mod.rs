@@ -107,6 +107,10 @@ impl<L: Listener> Server<L> {
         Server { stop: latch, ..self }
     }
 
+    pub(crate) fn listener(&self) -> &L {
+        &self.listener
+    }
+
     pub(crate) fn latch(&self) -> Latch {
         self.stop.clone()
     }

@@ -1,13 +1,20 @@
 //! Connections, or other costly values, leased to one task or thread at a time.
 
+use std::time::Duration;
 use std::{fmt, io};
 
-use super::Semaphore;
-use crate::sync::shelf::Shelf;
+use super::stock::{Stock, pool_settings};
+use crate::scheduler::{in_task, is_caller_cancelled};
+use crate::sync::shelf::clean_up;
+use crate::time::within;
+
+/// How long a server has to obey an interrupt before it gets another. This doubles each time.
+const FIRST_PATIENCE: Duration = Duration::from_millis(50);
 
 /// Up to a fixed number of values, which are opened on demand and used again.
 ///
-/// Share it by reference or in an `Arc`. Dropping it drops the values.
+/// Share it by reference or in an `Arc`. Dropping it drops the values. For a client that blocks its thread, use a
+/// [`BlockingPool`](super::BlockingPool).
 ///
 /// ```
 /// use std::io::{self, Read, Write};
@@ -30,9 +37,7 @@ use crate::sync::shelf::Shelf;
 /// ```
 pub struct Pool<C> {
     open: Box<dyn Fn() -> io::Result<C> + Send + Sync>,
-    /// A permit stands for one value, opened or not.
-    permits: Semaphore,
-    idle: Shelf<C>,
+    stock: Stock<C>,
 }
 
 impl<C> Pool<C> {
@@ -43,18 +48,22 @@ impl<C> Pool<C> {
     /// If `size` is zero.
     #[track_caller]
     pub fn new(size: usize, open: impl Fn() -> io::Result<C> + Send + Sync + 'static) -> Pool<C> {
-        assert!(size > 0, "a pool needs room for at least one value");
-        Pool { open: Box::new(open), permits: Semaphore::new(size), idle: Shelf::new() }
+        Pool { open: Box::new(open), stock: Stock::new(size, drop) }
     }
+
+    pool_settings!(Pool);
 
     /// Leases a value to `work`. While all are leased, callers queue in order.
     ///
-    /// So that nobody reads a stale reply, the value is dropped, and later replaced, if `work` fails or panics. It is also
-    /// dropped if any call inside was cut short by a cancellation, a [`timeout`](crate::timeout) or a socket's own timeout,
-    /// even in a scoped child, and even if `work` then returns `Ok`. If `work` gives up in another way, such as
-    /// by a `sleep` arm of a select, it must return an error.
+    /// So that nobody reads a stale reply, the value is dropped, and later replaced, if any call inside was cut short by a
+    /// cancellation, a [`timeout`](crate::timeout) or a socket's own timeout, even in a scoped child, and even if `work` then
+    /// returns `Ok`. So to give up in `work`, use a `timeout`, and not the `sleep` arm of a select.
     ///
-    /// The pool does not test its idle values. A connection that the peer has closed fails one lease.
+    /// Before that drop, the caller runs the [interrupt](Pool::interrupter), [shielded](crate::shield) and for at most a second in
+    /// all. One can come too early and be lost, so it is repeated until the check returns, whatever the check says.
+    ///
+    /// The value is also dropped if `work` panics. With no [check](Pool::check), it is dropped if `work` fails, and a connection
+    /// that the peer has closed fails one lease.
     ///
     /// # Errors
     ///
@@ -64,14 +73,37 @@ impl<C> Pool<C> {
         &self,
         work: impl FnOnce(&mut C) -> Result<T, E>,
     ) -> Result<T, E> {
-        let _permit = self.permits.acquire_for("a value from a pool", 1, None)?;
-        let value = self.idle.take().map_or_else(&self.open, Ok)?;
-        self.idle.lend(value, work, drop)
+        let Stock { shared, rules, check, .. } = &self.stock;
+        let _permit = shared.wait_for_place()?;
+        let mut work = Some(work);
+        let attempt = |value: &mut C, is_new| {
+            let work =
+                work.take_if(|_| is_new || check.as_ref().is_none_or(|check| check(value)))?;
+            Some(work(value))
+        };
+        let interrupt = |value: &mut C| clean_up(|| self.interrupt(value));
+        let result = shared.shelf.lend(*rules, &self.open, attempt, interrupt);
+        self.stock.watch_ages();
+        result
+    }
+
+    fn interrupt(&self, value: &mut C) {
+        let Some(interrupter) = &self.stock.interrupter else { return };
+        let mut patience = FIRST_PATIENCE;
+        loop {
+            interrupter(value)();
+            // The answer to a check waits behind the server's work. A plain thread has no way to give that wait up.
+            let Some(check) = self.stock.check.as_ref().filter(|_| in_task()) else { return };
+            if within(patience, || check(value)).is_ok() || is_caller_cancelled() {
+                return;
+            }
+            patience *= 2;
+        }
     }
 }
 
 impl<C> fmt::Debug for Pool<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pool").field("idle", &self.idle).finish_non_exhaustive()
+        f.debug_struct("Pool").field("idle", &self.stock.shared.shelf).finish_non_exhaustive()
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use turnwise::runtime::Handle;
-use turnwise::sync::shared::{Latch, Mutex, Pool, Semaphore};
+use turnwise::sync::shared::{BlockingPool, Latch, Mutex, Pool, Semaphore};
 use turnwise::{Builder, block_on, channel, scope, shield, spawn, sync};
 
 use super::kinds::lock_case;
@@ -48,6 +48,49 @@ fn pool() {
                 case(&Wait::new(Style::Lasts, &|| pool.with(|()| Ok(())), &|| release.set()));
             release.set();
             outcome
+        })
+    });
+}
+
+/// As for `pool`. The other thread's work cannot be hurried, so this is about the wait for a value alone.
+#[test]
+fn blocking_pool() {
+    keeps_the_contract(|case| {
+        let (is_leased, release) = (Latch::new(), Latch::new());
+        let pool = BlockingPool::new(1, || Ok(()));
+        scope(|scope| {
+            scope.spawn(|| pool.with(|()| (is_leased.set(), release.wait()).1));
+            is_leased.wait()?;
+            let outcome =
+                case(&Wait::new(Style::Lasts, &|| pool.with(|()| Ok(())), &|| release.set()));
+            release.set();
+            outcome
+        })
+    });
+}
+
+#[test]
+fn interruptible_job() {
+    keeps_the_contract(|case| {
+        let is_fired = Latch::new();
+        let wait = || {
+            let stop = Latch::new();
+            let work = || block_on(futures_lite::future::or(is_fired.clone(), stop.clone()));
+            // Work that ends by itself keeps its result, even for a caller that has been cancelled.
+            turnwise::unblock_interruptible(|| stop.set(), work)?
+                .and_then(|()| turnwise::yield_now())
+        };
+        case(&Wait::new(Style::Lasts, &wait, &|| is_fired.set()))
+    });
+}
+
+#[test]
+fn broadcast() {
+    keeps_the_contract(|case| {
+        let (sender, receiver) = channel::broadcast::channel(2000);
+        case(&Wait {
+            race: race!(recv(receiver)),
+            ..Wait::new(Style::Hints, &|| Ok(receiver.recv()?), &|| _ = sender.send(()))
         })
     });
 }

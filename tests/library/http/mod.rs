@@ -3,6 +3,7 @@
 mod bodies;
 mod client;
 mod exchanges;
+mod finished;
 mod frames;
 mod http2_clients;
 mod http2_servers;
@@ -17,6 +18,9 @@ mod services;
 mod tls;
 mod upgrades;
 mod uploads;
+mod web_calls;
+mod websockets;
+mod written;
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read, Write};

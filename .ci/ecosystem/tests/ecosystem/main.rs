@@ -1,11 +1,12 @@
 //! `.ci/libraries` starts the servers, and names them in the environment.
 
+mod async_redis;
 mod manual;
 mod pools;
-mod postgres;
-mod redis;
 mod reqwest;
 mod sqlite;
+mod tokio_postgres;
+mod tonic;
 
 use std::error::Error;
 use std::time::{Duration, Instant};

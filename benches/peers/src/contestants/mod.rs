@@ -4,6 +4,7 @@ mod futures;
 mod http;
 mod may;
 mod monoio;
+mod queries;
 mod smol;
 mod tokio;
 mod turnwise;
@@ -16,12 +17,14 @@ use crate::rows::{Row, Style, Workload};
 /// Runs one workload in this process. A server first prints its port.
 pub fn run(contestant: &str, row: &Row) {
     let workload = row.workload;
-    let ours = match row.style {
-        Style::Plain => turnwise::run,
-        Style::Futures => futures::run,
-        Style::Axum => http::axum_on_turnwise,
-        Style::Handler => http::blocking_handler,
+    let ours = |builder, workload| match row.style {
+        Style::Plain => turnwise::run(builder, workload),
+        Style::Futures => futures::run(builder, workload),
+        style => http::run(builder, style),
     };
+    if let Workload::Query { is_blocking } = workload {
+        return queries::run(contestant, is_blocking);
+    }
     match contestant {
         _ if matches!(workload, Workload::SpawnFromThread(_) | Workload::UnevenBatch) => {
             two_cores::run(contestant, workload)
@@ -34,7 +37,7 @@ pub fn run(contestant: &str, row: &Row) {
             ours(builder, workload)
         }
         "std" => crate::workload::time_reads(|path| std::fs::read(path)).unwrap(),
-        "tokio" if row.style.is_http() => http::axum_on_tokio(),
+        "tokio" if row.style.is_http() => http::axum_on_tokio(row.style),
         "tokio" => tokio::run(workload),
         "smol" => smol::run(workload),
         "monoio" => monoio::run(workload),

@@ -27,6 +27,7 @@ pub fn run(workload: Workload) {
         Workload::Bulk => block_on(bulk()),
         Workload::TwoThreads(capacity) => block_on(two_threads(capacity)),
         Workload::SpawnFromThread(_) | Workload::UnevenBatch => unreachable!("see `two_cores`"),
+        Workload::Query { .. } => unreachable!("see `queries`"),
         Workload::Naps => block_on(naps()),
         Workload::NewSleepers => block_on(new_sleepers()),
         Workload::Latency => block_on(latency()),

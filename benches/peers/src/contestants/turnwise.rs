@@ -18,6 +18,7 @@ pub fn run(builder: Builder, workload: Workload) {
         Workload::Bulk => bulk(),
         Workload::TwoThreads(capacity) => two_threads(capacity),
         Workload::SpawnFromThread(_) | Workload::UnevenBatch => unreachable!("see `two_cores`"),
+        Workload::Query { .. } => unreachable!("see `queries`"),
         Workload::Naps => naps(),
         Workload::NewSleepers => new_sleepers(),
         Workload::Latency => latency(),

@@ -8,7 +8,7 @@ use turnwise::{block_on, future, timeout};
 use crate::{setting, without_tokio};
 
 fn connect() -> MultiplexedConnection {
-    ecosystem::redis::connect(&setting("REDIS"), &Default::default()).unwrap()
+    ecosystem::async_redis::connect(&setting("REDIS"), &Default::default()).unwrap()
 }
 
 #[test]

@@ -1,7 +1,6 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use ecosystem::{postgres, postgres_timeout};
 use tokio_postgres::{Client, error::SqlState};
 use turnwise::net::{Server, TcpListener, TcpStream};
 use turnwise::sync::shared::Latch;
@@ -11,7 +10,7 @@ use crate::{eventually, setting, without_tokio};
 
 fn connect() -> Client {
     let config = "user=turnwise password=loopback dbname=postgres".parse().unwrap();
-    postgres::connect(&setting("POSTGRES"), &config).unwrap()
+    ecosystem::tokio_postgres::connect(setting("POSTGRES").parse().unwrap(), &config).unwrap()
 }
 
 fn process_of(client: &Client) -> i32 {
@@ -60,25 +59,6 @@ fn more_than_the_sockets_hold_goes_both_ways_and_a_rollback_undoes_it() {
             client.query("select from blobs", &[]).await.map(|rows| assert!(rows.is_empty()))
         };
         Ok(future::spawn(work).join()???)
-    });
-}
-
-#[test]
-fn a_query_that_times_out_is_cancelled_on_the_server_and_its_client_lives_on() {
-    without_tokio(|| {
-        let (address, client, watcher) = (setting("POSTGRES"), connect(), connect());
-        let process = process_of(&client);
-        scope(|scope| {
-            let slow =
-                scope.spawn(|| postgres_timeout::query(&address, &client, "select pg_sleep(3600)"));
-            eventually(|| is_asleep(&watcher, process));
-            let error = slow.join().unwrap().unwrap_err().downcast::<io::Error>().unwrap();
-            assert_eq!(error.kind(), io::ErrorKind::TimedOut);
-        });
-        eventually(|| !is_asleep(&watcher, process));
-        assert_eq!(process_of(&client), process);
-        assert_eq!(postgres_timeout::query(&address, &client, "select 7")?[0].get::<_, i32>(0), 7);
-        Ok(())
     });
 }
 

@@ -1,0 +1,81 @@
+//! The task that keeps a WebSocket going whatever its owner is doing: it reads, answers pings, and finds a peer that has gone.
+
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tungstenite::protocol::frame::coding::CloseCode;
+
+use super::session::Session;
+use crate::future::{self, Sleep};
+use crate::scheduler::labelled;
+use crate::sys::lock;
+
+/// A peer is pinged after one beat with no sign of life, and dropped after three. So an idle connection carries a ping every
+/// 30 s, which keeps it open through the usual proxies.
+const BEAT: Duration = Duration::from_secs(15);
+const MOST_SILENT_BEATS: u8 = 3;
+
+/// How long the answer to the peer's close waits for an owner that makes no call.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Dropping it ends the connection.
+pub(super) struct Keeper {
+    session: Arc<Mutex<Session>>,
+    beat: Sleep,
+    silent_beats: u8,
+    /// A timer, and the count of calls when it was set.
+    close_patience: Option<(Sleep, u64)>,
+}
+
+impl Keeper {
+    pub fn new(session: Arc<Mutex<Session>>) -> Keeper {
+        Keeper { session, beat: future::sleep(BEAT), silent_beats: 0, close_patience: None }
+    }
+
+    /// Ends when the connection has.
+    pub async fn run(mut self) {
+        labelled("a WebSocket's peer", poll_fn(|context| self.poll(context))).await
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let session = &mut *lock(&self.session);
+        session.keeper.get_or_insert_with(|| context.waker().clone());
+        session.exchange(context);
+        while Pin::new(&mut self.beat).poll(context).is_ready() {
+            self.beat = future::sleep(BEAT);
+            self.silent_beats = if session.take_sign_of_life() { 0 } else { self.silent_beats + 1 };
+            match self.silent_beats {
+                1 => session.ping(),
+                MOST_SILENT_BEATS.. => {
+                    session.fail(ErrorKind::TimedOut, "the peer does not answer")
+                }
+                _ => {}
+            }
+            session.exchange(context);
+        }
+        while session.peers_close.is_some() && !session.is_closing() {
+            let start = || (future::sleep(CLOSE_PATIENCE), session.calls);
+            let (timer, calls) = self.close_patience.get_or_insert_with(start);
+            if Pin::new(timer).poll(context).is_pending() {
+                break;
+            } else if *calls == session.calls {
+                session.close(CloseCode::Normal, "");
+            }
+            self.close_patience = None;
+        }
+        if session.is_over() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        let mut session = lock(&self.session);
+        session.keeper = None;
+        session.close(CloseCode::Away, "");
+        session.fail(ErrorKind::ConnectionAborted, "its run or its server has ended");
+    }
+}
