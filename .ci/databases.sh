@@ -11,9 +11,10 @@ if [ "$(id -u)" = 0 ]; then
     chown nobody "$scratch/postgres"
     as_owner+=(setpriv --reuid nobody --regid nogroup --clear-groups)
 fi
+# A debug build takes so long over SCRAM that a pool under timeouts would hardly get to its queries.
 echo loopback >"$scratch/postgres/password"
 chmod 644 "$scratch/postgres/password"
-"${as_owner[@]}" "$postgres_bin/initdb" data --username turnwise --pwfile password --auth scram-sha-256 \
+"${as_owner[@]}" "$postgres_bin/initdb" data --username turnwise --pwfile password --auth password \
     --no-locale --encoding UTF8 --no-sync >/dev/null
 
 postgres_port=$(free_port) redis_port=$(free_port)

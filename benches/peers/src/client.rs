@@ -30,7 +30,9 @@ pub struct Client {
 fn exchange(style: Style, keep_alive: bool) -> (Vec<u8>, Vec<u8>) {
     let get = format!("{GET}\r\n").into_bytes();
     match style {
-        Style::Plain | Style::Futures => (get, if keep_alive { RESPONSE } else { LAST_RESPONSE }.into()),
+        Style::Plain | Style::Futures => {
+            (get, if keep_alive { RESPONSE } else { LAST_RESPONSE }.into())
+        }
         Style::Axum | Style::Handler => (get, b"hello".into()),
         Style::AxumJson(lines) | Style::HandlerJson(lines) => {
             let json = order::as_json(lines);
@@ -71,9 +73,20 @@ impl Client {
     }
 
     pub fn new(port: u16, connections: usize, keep_alive: bool, style: Style) -> Client {
-        let ((request, ending), is_websocket) = (exchange(style, keep_alive), matches!(style, Style::WebSocket(_)));
+        let ((request, ending), is_websocket) =
+            (exchange(style, keep_alive), matches!(style, Style::WebSocket(_)));
         let (has_head, reply, open) = (style.is_http() && !is_websocket, Vec::new(), Vec::new());
-        Client { port, connections, keep_alive, is_websocket, request, ending, has_head, reply, open }
+        Client {
+            port,
+            connections,
+            keep_alive,
+            is_websocket,
+            request,
+            ending,
+            has_head,
+            reply,
+            open,
+        }
     }
 
     /// Makes whole batches of requests, and at least so many. Returns how many it made.

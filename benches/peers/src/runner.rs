@@ -45,8 +45,7 @@ impl Runner {
         let mut runner = Runner { process, answers, server: None };
         if let Workload::Serve { connections, keep_alive, .. } = row.workload {
             let port = runner.answer() as u16;
-            runner.server =
-                Some((Client::new(port, connections, keep_alive, row.style), 0.0));
+            runner.server = Some((Client::new(port, connections, keep_alive, row.style), 0.0));
         }
         runner
     }

@@ -164,7 +164,7 @@ pub fn time_batches(workload: Workload, spawn_all: impl Fn(&[u32], fn(u32) -> u3
     loop {
         let (slice, mut spawned) = (Slice::next(), 0);
         while let Some(batch) = (spawned < slice.steps).then(|| batches.next().unwrap()) {
-            assert_eq!(spawn_all(batch, work), batch.iter().sum());
+            assert_eq!(spawn_all(batch, work), batch.iter().sum::<u32>());
             spawned += batch.len() as u32;
         }
         slice.report_time();

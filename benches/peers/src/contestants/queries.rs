@@ -58,7 +58,9 @@ fn time_queries(query: impl Fn() -> io::Result<usize>) -> io::Result<()> {
 
 fn pool(config: Config) -> io::Result<()> {
     let open = move || {
-        let tokio_postgres::config::Host::Tcp(host) = &config.get_hosts()[0] else { panic!("not TCP") };
+        let tokio_postgres::config::Host::Tcp(host) = &config.get_hosts()[0] else {
+            panic!("not TCP")
+        };
         let stream = TcpStream::connect((&host[..], config.get_ports()[0]))?;
         stream.set_nodelay(true)?;
         let connected = block_on(config.connect_raw(Io::new(stream), NoTls))?;
