@@ -105,7 +105,6 @@ cfg_if::cfg_if! {
         mod scheduler;
 
         mod cancel;
-        #[cfg_attr(not(feature = "websocket"), allow(dead_code))]
         pub mod channel;
         pub mod coroutine;
         #[cfg_attr(not(feature = "http"), allow(unused_imports, unused_macros))]

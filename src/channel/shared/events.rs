@@ -15,12 +15,7 @@ impl<T> Channel<T> {
 
     #[inline]
     pub fn receiving(&self) -> Receiving<'_, T> {
-        self.receiving_as("a value from a shared channel")
-    }
-
-    #[inline]
-    pub fn receiving_as(&self, label: &'static str) -> Receiving<'_, T> {
-        Receiving { waiting: Waiting::new(self, Side::Receiving), value: None, label }
+        Receiving { waiting: Waiting::new(self, Side::Receiving), value: None }
     }
 }
 
@@ -103,14 +98,13 @@ impl<T> Event for Sending<'_, T> {
 pub(super) struct Receiving<'a, T> {
     waiting: Waiting<'a, T>,
     value: Option<T>,
-    label: &'static str,
 }
 
 impl<T> Event for Receiving<'_, T> {
     type Output = Result<T, RecvError>;
 
     fn label(&self) -> &'static str {
-        self.label
+        "a value from a shared channel"
     }
 
     #[inline]

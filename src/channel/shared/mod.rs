@@ -24,13 +24,3 @@ use super::Side;
 pub use super::{RecvError, SendError, TryRecvError, TrySendError};
 
 super::ends::ends!(std::sync::Arc<state::Channel>);
-
-impl<T> Receiver<T> {
-    /// The event of a `recv`. `label` says in a dump what the task waits for.
-    pub(crate) fn receiving_as(
-        &self,
-        label: &'static str,
-    ) -> impl Event<Output = Result<T, RecvError>> {
-        self.0.receiving_as(label)
-    }
-}

@@ -189,6 +189,15 @@ impl Body {
         }
     }
 
+    /// For a request's body: whether all of it has come. It is then in memory, and has the limit of a request.
+    pub(super) fn take_in_whole(&mut self, context: &mut Context<'_>) -> bool {
+        let is_whole = self.poll_chunk(context).is_ready() && matches!(self.source, Source::Ended);
+        if is_whole {
+            self.limit = Limit::REQUEST;
+        }
+        is_whole
+    }
+
     /// A copy, if all of it lies in memory or in a regular file.
     pub(super) fn copy(&self) -> Option<Body> {
         let source = match &self.source {

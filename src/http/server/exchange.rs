@@ -24,7 +24,8 @@ use crate::http::headers::{Missing, expects_continue};
 use crate::http::tunnel::Entrance;
 use crate::http::{Body, Upgraded};
 use crate::net::report_end;
-use crate::panics::catch;
+use crate::panics::{catch, ignore_panic};
+use crate::scheduler::{is_caller_cancelled, take_newest_local};
 use crate::sync::shared::Latch;
 use crate::sys::explain;
 use crate::{Scope, task};
@@ -91,10 +92,8 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
         if let Some(peer) = account.peer {
             request.extensions_mut().insert(peer);
         }
-        // A task that is in a blocking call could not read the body.
         let has_body = !request.body().is_end_stream();
         let expects_continue = has_body && expects_continue(request.headers());
-        let may_share_task = || !has_body && may_share_task();
         let normalised = normalise(&mut request, has_body);
         let report = self.reporter.map(|reporter| reporter.begin(&request, account.peer));
         let call = match normalised {
@@ -262,6 +261,18 @@ impl<R: Responder> Future for Answering<'_, '_, R> {
             polled = this.call.as_mut().poll(context);
         }
         let outcome = ready!(polled);
+        // If the handler has run in this task, its locals must not reach the next request.
+        while let Some(local) = take_newest_local() {
+            ignore_panic(|| drop(local));
+        }
+        // A handler in this task has been cancelled with its whole connection, which needs no response.
+        if outcome.as_ref().is_err_and(Failure::is_cancellation)
+            && is_caller_cancelled()
+            && this.exchange.as_ref().is_some_and(|it| !it.0.is_cut())
+        {
+            this.call.set(Call::done(outcome));
+            return Poll::Pending;
+        }
         // A handler may keep the body to read it later. Its client must be told to go on before it has the response, or it
         // may never send the body. That takes one more poll of the connection.
         if this.asked.expects_continue

@@ -106,7 +106,7 @@ pub(super) struct Blocking<'a>(pub &'a (dyn Fn(Request<Body>) -> io::Result<Resp
 impl Responder for Blocking<'_> {
     type Body = Body;
     type Error = io::Error;
-    type Future = future::Pending<io::Result<Response<Body>>>;
+    type Future = future::Ready<io::Result<Response<Body>>>;
 
     #[inline]
     fn respond<'scope>(
@@ -114,12 +114,17 @@ impl Responder for Blocking<'_> {
         request: Request<Body>,
         scope: &'scope Scope<'scope, '_>,
         place: &Place,
-        _: impl FnOnce() -> bool,
+        may_share_task: impl FnOnce() -> bool,
     ) -> Call<'scope, Self::Future, Body> {
+        let call = || catch(|| (self.0)(request)).map_err(Failure::Panic);
+        if may_share_task() {
+            return call()
+                .map_or_else(Call::failed, |it| Call::InPlace { future: future::ready(it) });
+        }
         let place = place.clone();
         let handle = move || {
             let _place = place;
-            Ok(catch(|| (self.0)(request)).map_err(Failure::Panic).and_then(|it| Ok(it?)))
+            Ok(call().and_then(|it| Ok(it?)))
         };
         Call::of_task(task::Builder::new().spawn_scoped(scope, handle))
     }

@@ -38,12 +38,13 @@ impl Keeper {
 
     /// Ends when the connection has.
     pub async fn run(mut self) {
+        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        lock(&self.session).alarm.set_keeper(Some(waker));
         labelled("a WebSocket's peer", poll_fn(|context| self.poll(context))).await
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
         let session = &mut *lock(&self.session);
-        session.keeper.get_or_insert_with(|| context.waker().clone());
         session.exchange(context);
         while Pin::new(&mut self.beat).poll(context).is_ready() {
             self.beat = future::sleep(BEAT);
@@ -74,7 +75,7 @@ impl Keeper {
 impl Drop for Keeper {
     fn drop(&mut self) {
         let mut session = lock(&self.session);
-        session.keeper = None;
+        session.alarm.set_keeper(None);
         session.close(CloseCode::Away, "");
         session.fail(ErrorKind::ConnectionAborted, "its run or its server has ended");
     }

@@ -1,11 +1,13 @@
 //! WebSockets (RFC 6455), for the server and the client.
 
 mod accept;
-mod codec;
+mod alarm;
 mod connect;
+mod decoder;
 mod keeper;
 mod message;
 mod outbox;
+mod receiving;
 mod session;
 
 use std::future::poll_fn;
@@ -19,18 +21,16 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use super::Upgraded;
 use super::error::invalid;
 use crate::block_on;
-use crate::channel::shared::{Receiver, unbounded};
-use crate::scheduler::{Event, Map, labelled, take_back_failure, wait};
+use crate::scheduler::{labelled, take_back_failure, wait};
 use crate::select::arms::RecvArm;
 use crate::sync::shared;
 use crate::sys::lock;
-use codec::Codec;
+use alarm::Alarm;
 use keeper::Keeper;
 pub use message::Message;
 use session::Session;
 
-/// As for the body of a request.
-const DEFAULT_LIMIT: usize = 16 << 20;
+const ROOM: &str = "room in a WebSocket";
 
 /// A close frame has 125 bytes, of which the code takes two.
 const LONGEST_REASON: usize = 123;
@@ -67,21 +67,19 @@ const LONGEST_REASON: usize = 123;
 /// Dropping it closes it, and does not wait.
 pub struct WebSocket {
     session: Arc<Mutex<Session>>,
-    inbox: Receiver<Message>,
-    /// The session holds one sender's waker, so senders take turns.
-    turn: shared::Mutex<()>,
+    alarm: Arc<Alarm>,
+    /// Only one of each can wait at the session, so they take turns.
+    receivers: shared::Mutex<()>,
+    senders: shared::Mutex<()>,
 }
 
 impl WebSocket {
     /// The caller must run the keeper in a task.
     fn new(stream: Upgraded, role: Role) -> (WebSocket, Keeper) {
-        let (mut codec, (sender, inbox)) = (Codec::new(stream.into_stream(), role), unbounded());
-        codec.set_limit(DEFAULT_LIMIT);
-        let session = Arc::new(Mutex::new(Session::new(codec, role, sender)));
-        (
-            WebSocket { session: session.clone(), inbox, turn: shared::Mutex::new(()) },
-            Keeper::new(session),
-        )
+        let (alarm, (receivers, senders)) = (Alarm::new(), Default::default());
+        let session = Arc::new(Mutex::new(Session::new(stream.into_stream(), role, alarm.clone())));
+        let keeper = Keeper::new(session.clone());
+        (WebSocket { session, alarm, receivers, senders }, keeper)
     }
 
     /// Waits for the next message. `None` is the peer's close.
@@ -104,11 +102,15 @@ impl WebSocket {
     /// message that has been begun is sent whole, so a cancellation then only ends the wait, and the call succeeds.
     #[track_caller]
     pub fn send(&self, message: impl Into<Message>) -> io::Result<()> {
-        const LABEL: &str = "room in a WebSocket";
-        let (message, _turn) = (message.into(), wait(&mut self.turn.locking(LABEL))?);
+        let (message, _turn) = (message.into(), wait(&mut self.senders.locking(ROOM))?);
         let is_ready = |session: &Session| session.has_written_message() || session.is_over();
-        self.wait_until(LABEL, is_ready)?.send(message)?;
-        match self.wait_until(LABEL, is_ready) {
+        let mut session = self.wait_until(ROOM, is_ready)?;
+        session.send(message)?;
+        if session.has_written_message() {
+            return Ok(());
+        }
+        drop(session);
+        match self.wait_until(ROOM, is_ready) {
             Ok(mut session) if !session.has_written_message() => return Err(session.refuse()),
             Ok(_) => {}
             Err(_cancelled) => take_back_failure(),
@@ -134,7 +136,7 @@ impl WebSocket {
         } else if reason.len() > LONGEST_REASON {
             return Err(invalid(format!("the reason for a close may have {LONGEST_REASON} bytes")));
         }
-        let _turn = wait(&mut self.turn.locking("room in a WebSocket"))?;
+        let _turn = wait(&mut self.senders.locking(ROOM))?;
         self.session().close(code.into(), reason);
         let mut session = self.wait_for_end()?;
         session.has_told_end = true;
@@ -152,7 +154,7 @@ impl WebSocket {
     ///
     /// Messages are read ahead, so call it before anything that can wait.
     pub fn set_max_message_size(&self, bytes: usize) {
-        self.session().set_limit(bytes);
+        self.session().decoder.limit = bytes;
     }
 
     fn session(&self) -> MutexGuard<'_, Session> {
@@ -182,15 +184,6 @@ impl WebSocket {
             if session.sender.is_some() { Poll::Pending } else { Poll::Ready(()) }
         });
         block_on(labelled(label, ready)).map(|()| self.session())
-    }
-}
-
-impl RecvArm for WebSocket {
-    type Output = io::Result<Option<Message>>;
-
-    fn event(&self) -> impl Event<Output = Self::Output> {
-        let next = self.inbox.receiving_as("a message from a WebSocket");
-        Map(next, |next: Result<_, _>| self.session().note_recv(next.ok()))
     }
 }
 

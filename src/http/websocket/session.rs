@@ -1,33 +1,52 @@
 //! The state of one WebSocket, which its keeper and its callers share under a lock.
 //!
-//! Only the keeper reads, and only the keeper waits for the stream. A sender tries its own write, and leaves the rest to the keeper.
-//! No method waits, and the wakers that they use are all this crate's own.
+//! A task that receives or sends polls the stream itself, and leaves to the keeper what it cannot finish. No method waits, and the
+//! wakers that they use are all this crate's own.
 
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use tungstenite::error::{CapacityError, ProtocolError};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tungstenite::protocol::frame::Frame;
 use tungstenite::protocol::frame::coding::CloseCode;
 use tungstenite::protocol::{CloseFrame, Role};
 
 use super::Message;
-use super::codec::Codec;
+use super::alarm::Alarm;
+use super::decoder::{Decoder, Incoming, Violation};
 use super::outbox::Outbox;
-use crate::channel::shared::Sender;
+use crate::http::upgrade::Duplex;
 use crate::scheduler::in_task;
+
+/// As for the body of a request.
+const DEFAULT_LIMIT: usize = 16 << 20;
 
 /// Reading pauses while this much waits for a `recv`. A message counts as its length and `MESSAGE_COST`.
 const MOST_AHEAD: usize = 64 << 10;
 const MESSAGE_COST: usize = 64;
 
+/// The size of a read, and how many messages an empty inbox keeps room for.
+const READ: usize = 64 << 10;
+const KEPT_ROOM: usize = 16;
+
+thread_local! {
+    /// All that is read is decoded at once, so a thread's sockets share one buffer.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 pub(super) struct Session {
     /// `None` once the connection is over.
-    codec: Option<Codec>,
+    stream: Option<Box<dyn Duplex>>,
     role: Role,
+    pub decoder: Decoder,
     outbox: Outbox,
-    /// `None` once no more messages will come.
-    inbox: Option<Sender<Message>>,
+    inbox: VecDeque<Message>,
     bytes_ahead: usize,
     /// The peer's close, if it has come.
     pub peers_close: Option<Option<CloseFrame>>,
@@ -37,38 +56,52 @@ pub(super) struct Session {
     has_received: bool,
     /// Whether a call has told its caller that the connection is ending.
     pub has_told_end: bool,
-    /// Whether the outbox has had to wait, since the keeper last cleared this.
+    /// Whether bytes have come, and whether the outbox has had to wait, since the last look for a sign of life.
+    has_read: bool,
     has_waited_to_write: bool,
-    pub keeper: Option<Waker>,
+    pub alarm: Arc<Alarm>,
+    /// The same, as a waker.
+    input_waker: Waker,
     /// The sender whose turn it is.
     pub sender: Option<Waker>,
 }
 
 impl Session {
-    pub fn new(codec: Codec, role: Role, inbox: Sender<Message>) -> Session {
+    pub fn new(stream: Box<dyn Duplex>, role: Role, alarm: Arc<Alarm>) -> Session {
         Session {
-            codec: Some(codec),
+            stream: Some(stream),
             role,
-            outbox: Outbox::default(),
-            inbox: Some(inbox),
+            decoder: Decoder::new(role, DEFAULT_LIMIT),
+            outbox: Outbox::new(role),
+            inbox: VecDeque::new(),
             bytes_ahead: 0,
             peers_close: None,
             failure: None,
             calls: 0,
             has_received: false,
             has_told_end: false,
+            has_read: false,
             has_waited_to_write: false,
-            keeper: None,
+            input_waker: alarm.clone().into(),
+            alarm,
             sender: None,
         }
     }
 
     pub fn is_over(&self) -> bool {
-        self.codec.is_none()
+        self.stream.is_none()
     }
 
     pub fn is_closing(&self) -> bool {
         self.is_over() || self.outbox.is_closing()
+    }
+
+    fn has_input_ended(&self) -> bool {
+        self.peers_close.is_some() || self.failure.is_some()
+    }
+
+    pub fn can_receive(&self) -> bool {
+        !self.inbox.is_empty() || self.has_input_ended()
     }
 
     pub fn has_written_all(&self) -> bool {
@@ -83,13 +116,7 @@ impl Session {
         self.failure.as_ref().map(|(kind, text)| io::Error::new(*kind, text.clone()))
     }
 
-    pub fn set_limit(&mut self, bytes: usize) {
-        if let Some(codec) = &mut self.codec {
-            codec.set_limit(bytes);
-        }
-    }
-
-    /// The error for a message that cannot be sent.
+    /// The error for a call that comes too late.
     pub fn refuse(&mut self) -> io::Error {
         self.has_told_end = true;
         let closed = || io::Error::new(ErrorKind::BrokenPipe, "the WebSocket has been closed");
@@ -111,7 +138,7 @@ impl Session {
         let ours = || Some(CloseFrame { code, reason: reason.into() });
         let frame = self.peers_close.clone().unwrap_or_else(ours);
         self.change_outbox(|outbox| outbox.add_close(frame));
-        self.wake_keeper();
+        self.alarm.wake_keeper();
     }
 
     fn change_outbox(&mut self, change: impl FnOnce(&mut Outbox)) {
@@ -122,37 +149,39 @@ impl Session {
             self.write(&mut Context::from_waker(Waker::noop()));
         }
         if !self.outbox.is_empty() {
-            self.wake_keeper();
+            self.alarm.wake_keeper();
         }
     }
 
-    /// Makes the result of a `recv` from what the inbox has given.
-    pub fn note_recv(&mut self, message: Option<Message>) -> io::Result<Option<Message>> {
-        let Some(message) = message else {
-            self.has_told_end = true;
-            if self.peers_close.is_none() {
-                return Err(self.refuse());
-            }
-            self.close(CloseCode::Normal, "");
-            return Ok(None);
-        };
+    /// The result of a `recv`, unless that must wait.
+    pub fn receive(&mut self) -> Option<io::Result<Option<Message>>> {
+        if in_task() && self.read() && (self.has_input_ended() || !self.outbox.is_empty()) {
+            self.alarm.wake_keeper();
+        }
         let was_full = self.is_inbox_full();
+        let Some(message) = self.inbox.pop_front() else {
+            self.inbox.shrink_to(KEPT_ROOM);
+            return self.has_input_ended().then(|| self.tell_end());
+        };
         self.bytes_ahead -= cost_of(&message);
         (self.calls, self.has_received) = (self.calls + 1, true);
         if was_full && !self.is_inbox_full() {
-            self.wake_keeper();
+            self.alarm.wake_keeper();
         }
-        Ok(Some(message))
+        Some(Ok(Some(message)))
+    }
+
+    fn tell_end(&mut self) -> io::Result<Option<Message>> {
+        if self.peers_close.is_none() {
+            return Err(self.refuse());
+        }
+        self.has_told_end = true;
+        self.close(CloseCode::Normal, "");
+        Ok(None)
     }
 
     fn is_inbox_full(&self) -> bool {
         self.bytes_ahead >= MOST_AHEAD && !self.outbox.is_closing()
-    }
-
-    fn wake_keeper(&self) {
-        if let Some(keeper) = &self.keeper {
-            keeper.wake_by_ref();
-        }
     }
 
     fn wake_sender(&mut self) {
@@ -163,107 +192,116 @@ impl Session {
 
     /// For the keeper: reads and writes all that it can.
     pub fn exchange(&mut self, context: &mut Context<'_>) {
-        self.read(context);
+        if self.read() && self.can_receive() {
+            self.alarm.wake_receiver();
+        }
         let was_paused = !self.outbox.has_room_for_pongs();
         self.write(context);
         if was_paused && self.outbox.has_room_for_pongs() {
             context.waker().wake_by_ref();
         }
-        if self.inbox.is_none() && self.outbox.is_closing() && self.outbox.is_empty() {
-            // The server's connection is closed by the task that owns it.
-            if let (Some(codec), Role::Client) = (&mut self.codec, self.role) {
-                codec.shut(context);
+        if self.has_input_ended() && self.outbox.is_closing() && self.outbox.is_empty() {
+            // The server's connection is shut by the task that owns it.
+            if let (Some(stream), Role::Client) = (&mut self.stream, self.role) {
+                let _ = Pin::new(stream).poll_shutdown(context);
             }
             self.end();
         }
     }
 
-    fn read(&mut self, context: &mut Context<'_>) {
-        while !self.is_inbox_full()
-            && self.outbox.has_room_for_pongs()
-            && let (Some(codec), Some(inbox)) = (&mut self.codec, &self.inbox)
-            && let Poll::Ready(read) = codec.poll_read(context)
-        {
-            let message = match read {
-                Ok(tungstenite::Message::Text(text)) => Message::Text(text.as_str().into()),
-                Ok(tungstenite::Message::Binary(bytes)) => Message::Binary(bytes),
-                Ok(tungstenite::Message::Ping(bytes)) => {
-                    self.outbox.add_ping_or_pong(codec, Frame::pong(bytes));
-                    continue;
+    fn may_read(&self) -> bool {
+        !self.has_input_ended() && !self.is_inbox_full() && self.outbox.has_room_for_pongs()
+    }
+
+    /// Returns whether it has polled the stream.
+    fn read(&mut self) -> bool {
+        if !self.may_read() || !self.alarm.take_read() {
+            return false;
+        }
+        let mut buffer = BUFFER.take();
+        buffer.resize(READ, 0);
+        while let Some(stream) = &mut self.stream {
+            let (mut filled, context) =
+                (ReadBuf::new(&mut buffer), &mut Context::from_waker(&self.input_waker));
+            match Pin::new(stream).poll_read(context, &mut filled) {
+                Poll::Pending => break,
+                Poll::Ready(Err(error)) => self.fail(error.kind(), error),
+                Poll::Ready(Ok(())) if filled.filled().is_empty() => {
+                    self.fail(ErrorKind::UnexpectedEof, "the peer has left with no close")
                 }
-                Ok(tungstenite::Message::Close(frame)) => return self.note_peers_close(frame),
-                Ok(_) => continue,
-                Err(error) => return self.note_bad_input(error),
-            };
-            // What comes after our close is dropped, as browsers drop it.
-            if !self.outbox.is_closing() {
-                self.bytes_ahead += cost_of(&message);
-                let _ = inbox.try_send(message);
+                Poll::Ready(Ok(())) => self.take_in(filled.filled()),
+            }
+            if !self.may_read() {
+                self.alarm.put_read_off();
+                break;
             }
         }
+        BUFFER.set(buffer);
+        true
     }
 
-    fn note_peers_close(&mut self, frame: Option<CloseFrame>) {
-        (self.peers_close, self.inbox) = (Some(frame.clone()), None);
-        // Otherwise the answer waits for a `recv`, so that the messages before it can still get their replies.
-        if !self.has_received && self.bytes_ahead == 0 {
-            self.outbox.add_close(frame);
+    fn take_in(&mut self, mut input: &[u8]) {
+        self.has_read = true;
+        while !input.is_empty() && !self.has_input_ended() {
+            match self.decoder.decode(&mut input) {
+                // What comes after our close is dropped, as browsers drop it.
+                Ok(Some(Incoming::Message(message))) if !self.outbox.is_closing() => {
+                    self.bytes_ahead += cost_of(&message);
+                    self.inbox.push_back(message);
+                }
+                Ok(Some(Incoming::Ping(bytes))) => self.outbox.add_ping_or_pong(Frame::pong(bytes)),
+                Ok(Some(Incoming::Close(frame))) => {
+                    self.peers_close = Some(frame.clone());
+                    // Otherwise the answer waits for a `recv`, so that the messages before it can still get their replies.
+                    if !self.has_received && self.inbox.is_empty() {
+                        self.outbox.add_close(frame);
+                    }
+                }
+                Ok(_) => {}
+                Err(Violation { code, cause }) => {
+                    self.outbox.add_close(Some(CloseFrame { code, reason: "".into() }));
+                    let is_too_long = code == CloseCode::Size;
+                    self.note_failure(
+                        if is_too_long { ErrorKind::FileTooLarge } else { ErrorKind::InvalidData },
+                        cause,
+                    );
+                }
+            }
         }
-    }
-
-    fn note_bad_input(&mut self, error: tungstenite::Error) {
-        use tungstenite::Error::{Capacity, Io, Protocol, Utf8};
-        let (code, kind, cause) = match error {
-            Io(error) => return self.fail(error.kind(), error),
-            Protocol(ProtocolError::ResetWithoutClosingHandshake) => {
-                return self.fail(ErrorKind::UnexpectedEof, "the peer has left with no close");
-            }
-            Capacity(CapacityError::MessageTooLong { max_size, .. }) => {
-                let cause = format!("a message is longer than the limit of {max_size} bytes");
-                (CloseCode::Size, ErrorKind::FileTooLarge, cause)
-            }
-            Utf8(_) => (CloseCode::Invalid, ErrorKind::InvalidData, "a text is not UTF-8".into()),
-            error => (CloseCode::Protocol, ErrorKind::InvalidData, error.to_string()),
-        };
-        self.outbox.add_close(Some(CloseFrame { code, reason: "".into() }));
-        self.note_failure(kind, cause);
     }
 
     fn write(&mut self, context: &mut Context<'_>) {
-        let Some(codec) = self.codec.as_mut().filter(|_| !self.outbox.is_empty()) else { return };
-        match self.outbox.poll_write(codec, context) {
+        let Some(stream) = self.stream.as_deref_mut().filter(|_| !self.outbox.is_empty()) else {
+            return;
+        };
+        match self.outbox.poll_write(stream, context) {
             Poll::Ready(Ok(())) => self.wake_sender(),
-            Poll::Ready(Err(tungstenite::Error::Io(error))) => self.fail(error.kind(), error),
-            Poll::Ready(Err(error)) => self.fail(ErrorKind::Other, error),
+            Poll::Ready(Err(error)) => self.fail(error.kind(), error),
             Poll::Pending => self.has_waited_to_write = true,
         }
     }
 
     /// Whether the peer has shown since the last call that it is there, or has had no chance to.
     pub fn take_sign_of_life(&mut self) -> bool {
-        let is_inbox_full = self.is_inbox_full();
-        let Some(codec) = &mut self.codec else { return false };
         let (has_read, has_written) =
-            (std::mem::take(&mut codec.has_read), std::mem::take(&mut codec.has_written));
+            (mem::take(&mut self.has_read), mem::take(&mut self.outbox.has_written));
         // Any write goes through while the kernel has room. One that has had to wait shows whether the peer reads.
-        match std::mem::replace(&mut self.has_waited_to_write, !self.outbox.is_empty()) {
+        match mem::replace(&mut self.has_waited_to_write, !self.outbox.is_empty()) {
             true => has_written,
-            false => has_read && !self.outbox.is_closing() || is_inbox_full,
+            false => has_read && !self.outbox.is_closing() || self.is_inbox_full(),
         }
     }
 
     pub fn ping(&mut self) {
-        if let Some(codec) = &mut self.codec {
-            self.outbox.add_ping_or_pong(codec, Frame::ping(Vec::new()));
-        }
+        self.outbox.add_ping_or_pong(Frame::ping(Vec::new()));
     }
 
-    fn note_failure(&mut self, kind: ErrorKind, cause: impl std::fmt::Display) {
+    fn note_failure(&mut self, kind: ErrorKind, cause: impl Display) {
         self.failure.get_or_insert_with(|| (kind, format!("the WebSocket has failed: {cause}")));
-        self.inbox = None;
+        self.alarm.wake_receiver();
     }
 
-    pub fn fail(&mut self, kind: ErrorKind, cause: impl std::fmt::Display) {
+    pub fn fail(&mut self, kind: ErrorKind, cause: impl Display) {
         if !self.is_over() {
             self.note_failure(kind, cause);
             self.end();
@@ -271,9 +309,9 @@ impl Session {
     }
 
     fn end(&mut self) {
-        if self.codec.take().is_some() {
+        if self.stream.take().is_some() {
             self.wake_sender();
-            self.wake_keeper();
+            self.alarm.wake_keeper();
         }
     }
 }

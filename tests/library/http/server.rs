@@ -46,7 +46,7 @@ fn a_panic_or_an_error_is_a_logged_500_that_tells_nothing_and_the_connection_goe
     let errors = isolated(|| {
         let handler = |request: Request<Body>| match request.uri().path() {
             "/panic" => panic!("on purpose"),
-            "/error" => Err(io::Error::new(io::ErrorKind::TimedOut, "a secret\n")),
+            "/error" => Err(io::Error::new(io::ErrorKind::NotFound, "a secret\n")),
             _ => ok(peer_of(&request)),
         };
         in_run(|| {
