@@ -7,7 +7,6 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -45,13 +44,11 @@ impl Upgraded {
     pub fn from_response(response: Response<Body>) -> io::Result<Upgraded> {
         match response.extensions().get().and_then(|AcceptedTunnel(it)| lock(it).take()) {
             Some(entrance) => Ok(entrance.open(response.into_body())),
-            None => Upgraded::wait_for(hyper::upgrade::on(response)),
+            None => {
+                let upgraded = block_on(hyper::upgrade::on(response))?;
+                Ok(Upgraded::new(TokioIo::new(upgraded.map_err(|error| flatten(&error))?)))
+            }
         }
-    }
-
-    #[track_caller]
-    pub(super) fn wait_for(upgrade: OnUpgrade) -> io::Result<Upgraded> {
-        Ok(Upgraded::new(TokioIo::new(block_on(upgrade)?.map_err(|error| flatten(&error))?)))
     }
 
     pub(super) fn new(stream: impl Duplex) -> Upgraded {

@@ -99,6 +99,11 @@ impl State {
         (self.alarm, self.owner, self.read_allowance, self.hides_end) = (None, None, None, false);
     }
 
+    /// Has the next reads give `bytes` again.
+    pub fn put_back(&mut self, bytes: &[u8]) {
+        self.ahead = [bytes, &self.ahead].concat()[..].into();
+    }
+
     /// What has happened since the last call.
     #[inline]
     pub fn take_traffic(&mut self) -> Traffic {
@@ -261,7 +266,7 @@ impl AsyncWrite for Link {
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.lock();
         let stream = Pin::new(&mut *state.stream);
-        let written = if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SHORT_WRITE {
+        let written = if slices.len() > 1 && slices.iter().map(|slice| slice.len()).sum::<usize>() <= SHORT_WRITE {
             state.joined.clear();
             slices.iter().for_each(|slice| state.joined.extend_from_slice(slice));
             stream.poll_write(context, &state.joined)

@@ -87,15 +87,18 @@ impl Decoder {
         &mut self,
         input: &mut &[u8],
     ) -> Result<Option<(FrameHeader, usize)>, Violation> {
-        let (mut bytes, held) = ([0; LONGEST_HEADER], self.header.len());
-        let count = input.len().min(LONGEST_HEADER - held);
-        bytes[..held].copy_from_slice(&self.header);
-        bytes[held..][..count].copy_from_slice(&input[..count]);
-        let mut cursor = Cursor::new(&bytes[..held + count]);
-        let parsed =
-            FrameHeader::parse(&mut cursor).map_err(|it| violation(CloseCode::Protocol, it))?;
+        let held = self.header.len();
+        let start = if held == 0 {
+            *input
+        } else {
+            self.header.extend_from_slice(&input[..input.len().min(LONGEST_HEADER)]);
+            &self.header[..]
+        };
+        let mut cursor = Cursor::new(start);
+        let parsed = FrameHeader::parse(&mut cursor).map_err(|it| violation(CloseCode::Protocol, it))?;
         let Some((header, length)) = parsed else {
-            self.header.extend_from_slice(mem::take(input));
+            self.header = start.into();
+            *input = &[];
             return Ok(None);
         };
         *input = &input[cursor.position() as usize - held..];

@@ -55,11 +55,14 @@ impl Event for Receiving<'_> {
     }
 
     fn delist(&mut self, reason: Reason) -> Option<Received> {
-        let alarm = &self.socket.alarm;
-        alarm.set_receiver(None, false);
-        // The alarm may have counted on this task, which something else has woken first.
-        if reason != Reason::EVENT && alarm.is_read_due() {
-            alarm.wake_keeper();
+        // The alarm has taken out a task that it has woken.
+        if reason != Reason::EVENT {
+            let alarm = &self.socket.alarm;
+            alarm.set_receiver(None, false);
+            // It may have counted on this task, which something else has woken first.
+            if alarm.is_read_due() {
+                alarm.wake_keeper();
+            }
         }
         None
     }
@@ -68,6 +71,7 @@ impl Event for Receiving<'_> {
         if self.begin_wait(Sleeper::this_thread(), false) {
             Sleeper::block_thread(until);
         }
-        self.delist(Reason::EVENT)
+        self.socket.alarm.set_receiver(None, false);
+        None
     }
 }
