@@ -5,15 +5,10 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::sync::oneshot;
 
 use super::link::Link;
-use crate::block_on;
-use crate::http::Upgraded;
-use crate::http::error::flatten;
 use crate::http::stream::writes_vectored;
 use crate::scheduler::in_run;
 
@@ -33,19 +28,6 @@ impl LentLink {
     pub fn new(link: Link) -> (LentLink, Return) {
         let (lender, returned) = oneshot::channel();
         (LentLink::Direct(link, Some(lender)), returned)
-    }
-
-    /// Waits for hyper to give up the connection. It is taken out of hyper's wrappers, which would cost a WebSocket's echo several
-    /// per cent.
-    #[track_caller]
-    pub fn take_back(upgrade: OnUpgrade) -> io::Result<Upgraded> {
-        let upgraded = block_on(upgrade)?.map_err(|error| flatten(&error))?;
-        let parts = upgraded.downcast::<TokioIo<LentLink>>().expect("hyper has been given one");
-        let lent = parts.io.into_inner();
-        if let LentLink::Direct(link, _) = &lent {
-            link.lock().put_back(&parts.read_buf);
-        }
-        Ok(Upgraded::new(lent))
     }
 
     #[cold]

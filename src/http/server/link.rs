@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::alarm::Alarm;
@@ -26,7 +27,8 @@ const SHORT_WRITE: usize = 1 << 10;
 pub(super) struct Link(Arc<Mutex<State>>);
 
 pub(super) struct State {
-    stream: Box<dyn Stream>,
+    /// `None` while an upgrade has it.
+    pub stream: Option<Box<dyn Stream>>,
     /// What has been read, and not yet passed on.
     ahead: BytesMut,
     /// The buffer in which the pieces of a short write are joined.
@@ -68,7 +70,7 @@ impl Link {
     /// `ahead` has been read from `stream` already.
     pub fn new(stream: Box<dyn Stream>, ahead: BytesMut) -> Link {
         Link(Arc::new(Mutex::new(State {
-            stream,
+            stream: Some(stream),
             ahead,
             joined: Vec::new(),
             client: Client::Present,
@@ -99,9 +101,13 @@ impl State {
         (self.alarm, self.owner, self.read_allowance, self.hides_end) = (None, None, None, false);
     }
 
-    /// Has the next reads give `bytes` again.
-    pub fn put_back(&mut self, bytes: &[u8]) {
-        self.ahead = [bytes, &self.ahead].concat()[..].into();
+    /// Also returns what has been read ahead.
+    pub fn take_stream(&mut self) -> (Option<Box<dyn Stream>>, Bytes) {
+        (self.stream.take(), mem::take(&mut self.ahead).freeze())
+    }
+
+    fn socket(&self) -> SockRef<'_> {
+        self.stream.as_ref().expect(IS_HERE).socket()
     }
 
     /// What has happened since the last call.
@@ -113,15 +119,15 @@ impl State {
 
     /// How many of the written bytes still wait in the kernel for the client to make room.
     pub fn unsent(&self) -> usize {
-        socket::unsent_bytes(&self.stream.socket())
+        socket::unsent_bytes(&self.socket())
     }
 
     /// Finds a reset or a close that lies behind input which nobody reads.
     pub fn check_for_leaving(&mut self) {
-        if let Ok(Some(_)) = self.stream.socket().take_error() {
+        if let Ok(Some(_)) = self.socket().take_error() {
             self.note_client(Client::Gone);
         } else if self.ahead.len() >= MOST_AHEAD
-            && socket::is_shut_for_reading(&*self.stream.socket())
+            && socket::is_shut_for_reading(&*self.socket())
         {
             self.note_client(Client::HalfClosed);
         }
@@ -155,7 +161,7 @@ impl State {
 
     #[inline]
     fn poll_stream(&mut self, waker: &Waker, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let (room, stream) = (buffer.remaining(), Pin::new(&mut *self.stream));
+        let (room, stream) = (buffer.remaining(), pinned(&mut self.stream));
         let result = match &self.alarm {
             None => ready!(stream.poll_read(&mut Context::from_waker(waker), buffer)),
             Some((alarm, _)) if alarm.is_set.load(Relaxed) => return Poll::Pending,
@@ -236,10 +242,17 @@ impl State {
     }
 }
 
+const IS_HERE: &str = "nobody uses the link while an upgrade has its stream";
+
+#[inline]
+fn pinned(stream: &mut Option<Box<dyn Stream>>) -> Pin<&mut dyn Stream> {
+    Pin::new(stream.as_deref_mut().expect(IS_HERE))
+}
+
 impl Drop for State {
     fn drop(&mut self) {
         if self.resets {
-            let _ = self.stream.socket().set_linger(Some(Duration::ZERO));
+            let _ = self.socket().set_linger(Some(Duration::ZERO));
         }
     }
 }
@@ -265,8 +278,8 @@ impl AsyncWrite for Link {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.lock();
-        let stream = Pin::new(&mut *state.stream);
-        let written = if slices.len() > 1 && slices.iter().map(|slice| slice.len()).sum::<usize>() <= SHORT_WRITE {
+        let stream = pinned(&mut state.stream);
+        let written = if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SHORT_WRITE {
             state.joined.clear();
             slices.iter().for_each(|slice| state.joined.extend_from_slice(slice));
             stream.poll_write(context, &state.joined)
@@ -279,12 +292,12 @@ impl AsyncWrite for Link {
     #[inline]
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let state = &mut *self.lock();
-        let flushed = Pin::new(&mut *state.stream).poll_flush(context);
+        let flushed = pinned(&mut state.stream).poll_flush(context);
         state.traffic.is_write_blocked = flushed.is_pending();
         flushed
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.lock().stream).poll_shutdown(context)
+        pinned(&mut self.lock().stream).poll_shutdown(context)
     }
 }

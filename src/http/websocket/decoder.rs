@@ -6,7 +6,6 @@
 use std::io::Cursor;
 use std::mem;
 
-use bytes::Bytes;
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 use tungstenite::protocol::{CloseFrame, Role};
@@ -22,7 +21,7 @@ const MOST_RESERVED: usize = 64 << 10;
 #[derive(Debug, PartialEq)]
 pub(super) enum Incoming {
     Message(Message),
-    Ping(Bytes),
+    Ping(Vec<u8>),
     Pong,
     Close(Option<CloseFrame>),
 }
@@ -72,7 +71,7 @@ impl Decoder {
             payload.extend_from_slice(&input[..count]);
             (*input, *missing) = (&input[count..], *missing - count);
             if let Some(mask) = &mut header.mask {
-                unmask(&mut payload[start..], mask);
+                apply_mask(&mut payload[start..], mask);
             }
             let Some((header, _)) = self.frame.take_if(|(_, missing)| *missing == 0) else {
                 return Ok(None);
@@ -139,7 +138,7 @@ impl Decoder {
         };
         let payload = mem::take(&mut self.control);
         Ok(match (control, &payload[..]) {
-            (Control::Ping, _) => Incoming::Ping(payload.into()),
+            (Control::Ping, _) => Incoming::Ping(payload),
             (Control::Close, []) => Incoming::Close(None),
             (Control::Close, [high, low, reason @ ..]) => {
                 let code = CloseCode::from(u16::from_be_bytes([*high, *low]));
@@ -163,8 +162,8 @@ fn text_of(bytes: Vec<u8>) -> Result<String, Violation> {
     String::from_utf8(bytes).map_err(|_| violation(CloseCode::Invalid, "a text is not UTF-8"))
 }
 
-/// It leaves `mask` turned for the bytes that follow.
-fn unmask(bytes: &mut [u8], mask: &mut [u8; 4]) {
+/// Masks or unmasks. It leaves `mask` turned for the bytes that follow.
+pub(super) fn apply_mask(bytes: &mut [u8], mask: &mut [u8; 4]) {
     let (words, rest) = bytes.as_chunks_mut::<4>();
     for word in words {
         *word = (u32::from_ne_bytes(*word) ^ u32::from_ne_bytes(*mask)).to_ne_bytes();
@@ -269,7 +268,7 @@ mod tests {
             all.push(match socket.read() {
                 Ok(Text(text)) => Incoming::Message(text.as_str().into()),
                 Ok(Binary(bytes)) => Incoming::Message(bytes.into()),
-                Ok(Ping(bytes)) => Incoming::Ping(bytes),
+                Ok(Ping(bytes)) => Incoming::Ping(bytes.into()),
                 Ok(Close(Some(frame))) if frame.code == CloseCode::Protocol => return (all, true),
                 Ok(Close(frame)) => {
                     return (all.into_iter().chain([Incoming::Close(frame)]).collect(), false);

@@ -1,32 +1,36 @@
 //! What a WebSocket has yet to write: part of one message, answers to pings, and its close.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::mem;
+use std::cell::Cell;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
+use std::{io, mem};
 
-use bytes::Bytes;
-use tungstenite::protocol::frame::Frame;
-use tungstenite::protocol::frame::coding::{Data, OpCode};
-use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig, WebSocketContext};
+use tungstenite::protocol::frame::FrameHeader;
+use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
+use tungstenite::protocol::{CloseFrame, Role};
 
 use super::Message;
+use super::decoder::apply_mask;
 use crate::http::upgrade::Duplex;
 
-/// A longer message goes in several frames. So pongs can pass it, and tungstenite's buffer, which never shrinks, stays small.
+/// A longer message goes in several frames, so that pongs can pass it.
 const LONGEST_FRAME: usize = 128 << 10;
 
 /// Nothing more is read from a peer that has left this much of its pongs untaken.
 const MOST_CONTROL_BYTES: usize = 64 << 10;
 
+thread_local! {
+    /// Most frames are written at once, so a thread's sockets pass one buffer round, and an idle one has none.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 pub(super) struct Outbox {
-    /// It masks the frames, and holds them until they are written. It is given nothing to read.
-    writer: WebSocketContext,
-    /// The rest of a message, and the kind of its next frame.
-    message: Option<(Bytes, Data)>,
-    /// Whether the writer holds frames, and how many of its bytes are pings and pongs.
-    has_frames: bool,
+    frames: Frames,
+    /// How many bytes of those have been written, and how many are pings and pongs.
+    written: usize,
     control_bytes: usize,
+    /// A message until its last frame has been written, and how many of its bytes are in frames, once any frame is made.
+    message: Option<(Message, Option<usize>)>,
     close: Close,
     /// Whether any bytes have been written since this was last cleared.
     pub has_written: bool,
@@ -39,23 +43,46 @@ enum Close {
     Queued,
 }
 
+struct Frames {
+    bytes: Vec<u8>,
+    role: Role,
+}
+
+impl Frames {
+    fn add(&mut self, opcode: OpCode, is_final: bool, payload: &[u8]) {
+        if self.bytes.is_empty() {
+            self.bytes = SPARE.try_with(Cell::take).unwrap_or_default();
+        }
+        let mut mask = (self.role == Role::Client).then(rand::random);
+        let header = FrameHeader { is_final, opcode, mask, ..FrameHeader::default() };
+        header.format(payload.len() as u64, &mut self.bytes).expect("a vector takes any bytes");
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(payload);
+        if let Some(mask) = &mut mask {
+            apply_mask(&mut self.bytes[start..], mask);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.bytes.clear();
+        let _ = SPARE.try_with(|spare| spare.set(mem::take(&mut self.bytes)));
+    }
+}
+
 impl Outbox {
     pub fn new(role: Role) -> Outbox {
-        // Only a flush writes.
-        let config =
-            WebSocketConfig::default().read_buffer_size(0).write_buffer_size(usize::MAX - 1);
         Outbox {
-            writer: WebSocketContext::new(role, Some(config)),
-            message: None,
-            has_frames: false,
+            frames: Frames { bytes: Vec::new(), role },
+            written: 0,
             control_bytes: 0,
+            message: None,
             close: Close::NotWanted,
             has_written: false,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.has_frames && self.message.is_none() && !matches!(self.close, Close::Wanted(_))
+        self.frames.bytes.is_empty() && self.message.is_none() && !matches!(self.close, Close::Wanted(_))
     }
 
     pub fn has_message(&self) -> bool {
@@ -72,16 +99,14 @@ impl Outbox {
 
     /// There must be no other message, and no close.
     pub fn add_message(&mut self, message: Message) {
-        self.message = Some(match message {
-            Message::Text(text) => (text.into(), Data::Text),
-            Message::Binary(bytes) => (bytes, Data::Binary),
-        });
+        self.message = Some((message, None));
     }
 
-    pub fn add_ping_or_pong(&mut self, frame: Frame) {
+    pub fn add_ping_or_pong(&mut self, kind: Control, payload: &[u8]) {
         if !matches!(self.close, Close::Queued) {
-            self.control_bytes += frame.len();
-            self.queue(frame);
+            let before = self.frames.bytes.len();
+            self.frames.add(OpCode::Control(kind), true, payload);
+            self.control_bytes += self.frames.bytes.len() - before;
         }
     }
 
@@ -92,82 +117,39 @@ impl Outbox {
         }
     }
 
-    fn queue(&mut self, frame: Frame) {
-        let queued = self.writer.write(&mut io::empty(), tungstenite::Message::Frame(frame));
-        queued.expect("the writer has no limit, and never learns of a close");
-        self.has_frames = true;
-    }
-
     /// Ready once it is empty.
-    pub fn poll_write(
-        &mut self,
-        stream: &mut dyn Duplex,
-        context: &mut Context<'_>,
-    ) -> Poll<io::Result<()>> {
-        loop {
-            if self.has_frames {
-                match self.writer.flush(&mut Output {
-                    stream,
-                    context,
-                    has_written: &mut self.has_written,
-                }) {
-                    Ok(()) => (self.has_frames, self.control_bytes) = (false, 0),
-                    Err(tungstenite::Error::Io(error)) if error.kind() == ErrorKind::WouldBlock => {
-                        return Poll::Pending;
-                    }
-                    Err(tungstenite::Error::Io(error)) => return Poll::Ready(Err(error)),
-                    Err(error) => return Poll::Ready(Err(io::Error::other(error))),
+    pub fn poll_write(&mut self, mut stream: Pin<&mut dyn Duplex>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.frames.bytes.is_empty() || self.add_next_frame() {
+            while let rest @ [_, ..] = &self.frames.bytes[self.written..] {
+                match ready!(stream.as_mut().poll_write(context, rest))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    count => (self.written, self.has_written) = (self.written + count, true),
                 }
-                // A message is here until its last frame has been written.
-                self.message.take_if(|(rest, kind)| rest.is_empty() && *kind == Data::Continue);
             }
-            let frame = if let Some((rest, kind)) = &mut self.message {
-                let piece = rest.split_to(rest.len().min(LONGEST_FRAME));
-                Frame::message(
-                    piece,
-                    OpCode::Data(mem::replace(kind, Data::Continue)),
-                    rest.is_empty(),
-                )
-            } else if let Close::Wanted(frame) = &mut self.close {
-                let frame = Frame::close(frame.take());
-                self.close = Close::Queued;
-                frame
-            } else {
-                return Poll::Ready(Ok(()));
-            };
-            self.queue(frame);
+            ready!(stream.as_mut().poll_flush(context))?;
+            self.frames.clear();
+            (self.written, self.control_bytes) = (0, 0);
+            self.message.take_if(|(message, framed)| *framed == Some(message.as_bytes().len()));
         }
-    }
-}
-
-/// The stream as tungstenite wants it: pending is `WouldBlock`.
-struct Output<'a, 'b> {
-    stream: &'a mut dyn Duplex,
-    context: &'a mut Context<'b>,
-    has_written: &'a mut bool,
-}
-
-fn as_result<T>(polled: Poll<io::Result<T>>) -> io::Result<T> {
-    match polled {
-        Poll::Ready(result) => result,
-        Poll::Pending => Err(ErrorKind::WouldBlock.into()),
-    }
-}
-
-impl Read for Output<'_, '_> {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        Err(ErrorKind::Unsupported.into())
-    }
-}
-
-impl Write for Output<'_, '_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = as_result(Pin::new(&mut *self.stream).poll_write(self.context, bytes))?;
-        *self.has_written = true;
-        Ok(count)
+        Poll::Ready(Ok(()))
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        as_result(Pin::new(&mut *self.stream).poll_flush(self.context))
+    /// Returns whether there is one.
+    fn add_next_frame(&mut self) -> bool {
+        if let Some((message, framed)) = &mut self.message {
+            let (kind, bytes) = match (*framed, &*message) {
+                (Some(_), _) => (Data::Continue, message.as_bytes()),
+                (None, Message::Text(text)) => (Data::Text, text.as_bytes()),
+                (None, Message::Binary(bytes)) => (Data::Binary, &bytes[..]),
+            };
+            let start = framed.unwrap_or(0);
+            let end = *framed.insert(bytes.len().min(start + LONGEST_FRAME));
+            self.frames.add(OpCode::Data(kind), end == bytes.len(), &bytes[start..end]);
+        } else if let Close::Wanted(frame) = &self.close {
+            let payload = |it: &CloseFrame| [&u16::from(it.code).to_be_bytes(), it.reason.as_bytes()].concat();
+            self.frames.add(OpCode::Control(Control::Close), true, &frame.as_ref().map_or(Vec::new(), payload));
+            self.close = Close::Queued;
+        }
+        !self.frames.bytes.is_empty()
     }
 }

@@ -13,8 +13,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tungstenite::protocol::frame::Frame;
-use tungstenite::protocol::frame::coding::CloseCode;
+use tungstenite::protocol::frame::coding::{CloseCode, Control};
 use tungstenite::protocol::{CloseFrame, Role};
 
 use super::Message;
@@ -249,7 +248,7 @@ impl Session {
                     self.bytes_ahead += cost_of(&message);
                     self.inbox.push_back(message);
                 }
-                Ok(Some(Incoming::Ping(bytes))) => self.outbox.add_ping_or_pong(Frame::pong(bytes)),
+                Ok(Some(Incoming::Ping(bytes))) => self.outbox.add_ping_or_pong(Control::Pong, &bytes),
                 Ok(Some(Incoming::Close(frame))) => {
                     self.peers_close = Some(frame.clone());
                     // Otherwise the answer waits for a `recv`, so that the messages before it can still get their replies.
@@ -274,7 +273,7 @@ impl Session {
         let Some(stream) = self.stream.as_deref_mut().filter(|_| !self.outbox.is_empty()) else {
             return;
         };
-        match self.outbox.poll_write(stream, context) {
+        match self.outbox.poll_write(Pin::new(stream), context) {
             Poll::Ready(Ok(())) => self.wake_sender(),
             Poll::Ready(Err(error)) => self.fail(error.kind(), error),
             Poll::Pending => self.has_waited_to_write = true,
@@ -293,7 +292,7 @@ impl Session {
     }
 
     pub fn ping(&mut self) {
-        self.outbox.add_ping_or_pong(Frame::ping(Vec::new()));
+        self.outbox.add_ping_or_pong(Control::Ping, b"");
     }
 
     fn note_failure(&mut self, kind: ErrorKind, cause: impl Display) {
