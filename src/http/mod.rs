@@ -23,6 +23,7 @@
 //! and a body that is cut short always is.
 
 mod body;
+mod carrier;
 mod client;
 mod error;
 mod extensions;

@@ -40,8 +40,12 @@ impl<S: Transport> Transport for TlsStream<S> {
     }
 }
 
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Duplex for S {}
+
 /// Any [`Transport`] in an [`Io`]. As a trait object, it lets hyper and h2 be compiled once for all of them.
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
+pub(super) trait Stream: Duplex {
     fn socket(&self) -> SockRef<'_>;
 }
 

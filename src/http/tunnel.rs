@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream, ReadBuf};
 use tokio::sync::oneshot;
 
 use super::body::Polled;
+use super::carrier::Carrier;
 use super::{Body, Upgraded};
 
 const BUFFER: usize = 32 << 10;
@@ -32,7 +33,8 @@ impl Entrance {
     }
 
     pub fn open(self, peers_body: Body) -> Upgraded {
-        Upgraded::new(tokio::io::join(Received { body: peers_body, _in_use: self.1 }, self.0))
+        let received = Received { body: peers_body, _in_use: self.1 };
+        Upgraded::new(Carrier::owned(tokio::io::join(received, self.0)))
     }
 }
 

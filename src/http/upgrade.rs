@@ -3,13 +3,13 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::ReadBuf;
 
+use super::carrier::Carrier;
 use super::error::flatten;
 use super::tunnel::Entrance;
 use super::{Body, Response};
@@ -24,15 +24,11 @@ use crate::sys::lock;
 /// `Write` too, so one task can read while another writes. It must be used inside a run.
 pub struct Upgraded {
     /// This is never locked across a wait.
-    stream: Mutex<Box<dyn Duplex>>,
+    stream: Mutex<Carrier>,
     /// The stream keeps one waker for each direction, so readers take turns, and so do writers.
     reader: shared::Mutex<()>,
     writer: shared::Mutex<()>,
 }
-
-pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Duplex for S {}
 
 /// An extension of the response that has accepted a CONNECT over HTTP/2.
 #[derive(Clone)]
@@ -46,35 +42,37 @@ impl Upgraded {
             Some(entrance) => Ok(entrance.open(response.into_body())),
             None => {
                 let upgraded = block_on(hyper::upgrade::on(response))?;
-                Ok(Upgraded::new(TokioIo::new(upgraded.map_err(|error| flatten(&error))?)))
+                Ok(Upgraded::new(Carrier::owned(TokioIo::new(
+                    upgraded.map_err(|error| flatten(&error))?,
+                ))))
             }
         }
     }
 
-    pub(super) fn new(stream: impl Duplex) -> Upgraded {
+    pub(super) fn new(stream: Carrier) -> Upgraded {
         let (reader, writer) = (shared::Mutex::new(()), shared::Mutex::new(()));
-        Upgraded { stream: Mutex::new(Box::new(stream)), reader, writer }
+        Upgraded { stream: Mutex::new(stream), reader, writer }
     }
 
     #[cfg(feature = "websocket")]
-    pub(super) fn into_stream(self) -> Box<dyn Duplex> {
+    pub(super) fn into_stream(self) -> Carrier {
         self.stream.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// Half-closes: tells the peer that no more will be written. Reading goes on.
     #[track_caller]
     pub fn shutdown(&self) -> io::Result<()> {
-        self.call(&self.writer, |stream, context| stream.poll_shutdown(context))
+        self.call(&self.writer, |stream, context| stream.output().poll_shutdown(context))
     }
 
     #[track_caller]
     fn call<T>(
         &self,
         turn: &shared::Mutex<()>,
-        mut poll: impl FnMut(Pin<&mut dyn Duplex>, &mut Context<'_>) -> Poll<io::Result<T>>,
+        mut poll: impl FnMut(&mut Carrier, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> io::Result<T> {
         let _turn = turn.lock()?;
-        block_on(poll_fn(|context| poll(Pin::new(&mut **lock(&self.stream)), context)))?
+        block_on(poll_fn(|context| poll(&mut lock(&self.stream), context)))?
     }
 }
 
@@ -92,8 +90,9 @@ macro_rules! read_and_write {
         impl Write for $type {
             #[track_caller]
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                let count =
-                    self.call(&self.writer, |stream, context| stream.poll_write(context, bytes))?;
+                let count = self.call(&self.writer, |stream, context| {
+                    stream.output().poll_write(context, bytes)
+                })?;
                 // TLS may have held some bytes back. They count as written, so if the flush fails, the next call
                 // reports it.
                 let _ = self.flush();
@@ -102,7 +101,7 @@ macro_rules! read_and_write {
 
             #[track_caller]
             fn flush(&mut self) -> io::Result<()> {
-                self.call(&self.writer, |stream, context| stream.poll_flush(context))
+                self.call(&self.writer, |stream, context| stream.output().poll_flush(context))
             }
         }
     };

@@ -17,9 +17,9 @@ use super::account::Exchange;
 use super::failure::{Failure, Outcome};
 use super::finished::{Report, Reporter};
 use super::handlers::{Call, Place, Responder};
+use super::lent_link::LentLink;
 use super::request::normalise;
 use super::sending::Sending;
-use super::taken_stream::TakenStream;
 use crate::http::body::{Purpose, UpgradeWork};
 use crate::http::headers::{Missing, expects_continue};
 use crate::http::tunnel::Entrance;
@@ -176,7 +176,7 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
             "it upgrades a request that has not asked for that, or with no fitting status",
         )?;
         let open: Box<dyn FnOnce() -> io::Result<Upgraded>> = match *upgrade {
-            Upgrade::Http1(upgrade) => Box::new(|| TakenStream::wait_for(upgrade)),
+            Upgrade::Http1(upgrade) => Box::new(|| LentLink::take_back(upgrade)),
             Upgrade::Http2(received) => {
                 let body = body.ok_or("a tunnel over HTTP/2 needs a response of `http::Body`")?;
                 let entrance;

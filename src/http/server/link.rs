@@ -102,8 +102,8 @@ impl State {
     }
 
     /// Also returns what has been read ahead.
-    pub fn take_stream(&mut self) -> (Option<Box<dyn Stream>>, Bytes) {
-        (self.stream.take(), mem::take(&mut self.ahead).freeze())
+    pub fn take_stream(&mut self) -> (Box<dyn Stream>, Bytes) {
+        (self.stream.take().expect(IS_HERE), mem::take(&mut self.ahead).freeze())
     }
 
     fn socket(&self) -> SockRef<'_> {
@@ -126,9 +126,7 @@ impl State {
     pub fn check_for_leaving(&mut self) {
         if let Ok(Some(_)) = self.socket().take_error() {
             self.note_client(Client::Gone);
-        } else if self.ahead.len() >= MOST_AHEAD
-            && socket::is_shut_for_reading(&*self.socket())
-        {
+        } else if self.ahead.len() >= MOST_AHEAD && socket::is_shut_for_reading(&*self.socket()) {
             self.note_client(Client::HalfClosed);
         }
     }

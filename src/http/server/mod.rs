@@ -18,7 +18,6 @@ mod lent_link;
 mod link;
 mod request;
 mod sending;
-mod taken_stream;
 
 use std::io;
 use std::net::SocketAddr;

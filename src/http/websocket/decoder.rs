@@ -94,7 +94,8 @@ impl Decoder {
             &self.header[..]
         };
         let mut cursor = Cursor::new(start);
-        let parsed = FrameHeader::parse(&mut cursor).map_err(|it| violation(CloseCode::Protocol, it))?;
+        let parsed =
+            FrameHeader::parse(&mut cursor).map_err(|it| violation(CloseCode::Protocol, it))?;
         let Some((header, length)) = parsed else {
             self.header = start.into();
             *input = &[];

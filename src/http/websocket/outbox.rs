@@ -11,7 +11,7 @@ use tungstenite::protocol::{CloseFrame, Role};
 
 use super::Message;
 use super::decoder::apply_mask;
-use crate::http::upgrade::Duplex;
+use crate::http::stream::Duplex;
 
 /// A longer message goes in several frames, so that pongs can pass it.
 const LONGEST_FRAME: usize = 128 << 10;
@@ -82,7 +82,9 @@ impl Outbox {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.frames.bytes.is_empty() && self.message.is_none() && !matches!(self.close, Close::Wanted(_))
+        self.frames.bytes.is_empty()
+            && self.message.is_none()
+            && !matches!(self.close, Close::Wanted(_))
     }
 
     pub fn has_message(&self) -> bool {
@@ -118,7 +120,11 @@ impl Outbox {
     }
 
     /// Ready once it is empty.
-    pub fn poll_write(&mut self, mut stream: Pin<&mut dyn Duplex>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub fn poll_write(
+        &mut self,
+        mut stream: Pin<&mut dyn Duplex>,
+        context: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
         while !self.frames.bytes.is_empty() || self.add_next_frame() {
             while let rest @ [_, ..] = &self.frames.bytes[self.written..] {
                 match ready!(stream.as_mut().poll_write(context, rest))? {
@@ -146,8 +152,14 @@ impl Outbox {
             let end = *framed.insert(bytes.len().min(start + LONGEST_FRAME));
             self.frames.add(OpCode::Data(kind), end == bytes.len(), &bytes[start..end]);
         } else if let Close::Wanted(frame) = &self.close {
-            let payload = |it: &CloseFrame| [&u16::from(it.code).to_be_bytes(), it.reason.as_bytes()].concat();
-            self.frames.add(OpCode::Control(Control::Close), true, &frame.as_ref().map_or(Vec::new(), payload));
+            let payload = |it: &CloseFrame| {
+                [&u16::from(it.code).to_be_bytes(), it.reason.as_bytes()].concat()
+            };
+            self.frames.add(
+                OpCode::Control(Control::Close),
+                true,
+                &frame.as_ref().map_or(Vec::new(), payload),
+            );
             self.close = Close::Queued;
         }
         !self.frames.bytes.is_empty()

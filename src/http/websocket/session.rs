@@ -8,11 +8,10 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::ReadBuf;
 use tungstenite::protocol::frame::coding::{CloseCode, Control};
 use tungstenite::protocol::{CloseFrame, Role};
 
@@ -20,7 +19,7 @@ use super::Message;
 use super::alarm::Alarm;
 use super::decoder::{Decoder, Incoming, Violation};
 use super::outbox::Outbox;
-use crate::http::upgrade::Duplex;
+use crate::http::carrier::Carrier;
 use crate::scheduler::in_task;
 
 /// As for the body of a request.
@@ -41,7 +40,7 @@ thread_local! {
 
 pub(super) struct Session {
     /// `None` once the connection is over.
-    stream: Option<Box<dyn Duplex>>,
+    stream: Option<Carrier>,
     role: Role,
     pub decoder: Decoder,
     outbox: Outbox,
@@ -66,7 +65,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(stream: Box<dyn Duplex>, role: Role, alarm: Arc<Alarm>) -> Session {
+    pub fn new(stream: Carrier, role: Role, alarm: Arc<Alarm>) -> Session {
         Session {
             stream: Some(stream),
             role,
@@ -202,7 +201,7 @@ impl Session {
         if self.has_input_ended() && self.outbox.is_closing() && self.outbox.is_empty() {
             // The server's connection is shut by the task that owns it.
             if let (Some(stream), Role::Client) = (&mut self.stream, self.role) {
-                let _ = Pin::new(stream).poll_shutdown(context);
+                let _ = stream.output().poll_shutdown(context);
             }
             self.end();
         }
@@ -222,7 +221,7 @@ impl Session {
         while let Some(stream) = &mut self.stream {
             let (mut filled, context) =
                 (ReadBuf::new(&mut buffer), &mut Context::from_waker(&self.input_waker));
-            match Pin::new(stream).poll_read(context, &mut filled) {
+            match stream.poll_read(context, &mut filled) {
                 Poll::Pending => break,
                 Poll::Ready(Err(error)) => self.fail(error.kind(), error),
                 Poll::Ready(Ok(())) if filled.filled().is_empty() => {
@@ -248,7 +247,9 @@ impl Session {
                     self.bytes_ahead += cost_of(&message);
                     self.inbox.push_back(message);
                 }
-                Ok(Some(Incoming::Ping(bytes))) => self.outbox.add_ping_or_pong(Control::Pong, &bytes),
+                Ok(Some(Incoming::Ping(bytes))) => {
+                    self.outbox.add_ping_or_pong(Control::Pong, &bytes)
+                }
                 Ok(Some(Incoming::Close(frame))) => {
                     self.peers_close = Some(frame.clone());
                     // Otherwise the answer waits for a `recv`, so that the messages before it can still get their replies.
@@ -270,10 +271,10 @@ impl Session {
     }
 
     fn write(&mut self, context: &mut Context<'_>) {
-        let Some(stream) = self.stream.as_deref_mut().filter(|_| !self.outbox.is_empty()) else {
+        let Some(stream) = self.stream.as_mut().filter(|_| !self.outbox.is_empty()) else {
             return;
         };
-        match self.outbox.poll_write(Pin::new(stream), context) {
+        match self.outbox.poll_write(stream.output(), context) {
             Poll::Ready(Ok(())) => self.wake_sender(),
             Poll::Ready(Err(error)) => self.fail(error.kind(), error),
             Poll::Pending => self.has_waited_to_write = true,
