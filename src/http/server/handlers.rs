@@ -1,5 +1,8 @@
 //! Where the user's code runs for a request: a blocking handler, or a tower service.
 //!
+//! In HTTP/1, a request that has come whole is answered in the task that polls hyper. Otherwise a round would make all its reads
+//! before any reply, which costs 12 to 15% on the benchmark rows `http-handler` and `json-small`. Any other request gets a task.
+//!
 //! Each task is a child of its connection's scope, and catches its own panic. The futures are written by hand, because
 //! hyper moves them about, and nested `async` blocks would each hold a copy of the request.
 

@@ -190,8 +190,8 @@ impl<L: Listener> Server<L> {
         self
     }
 
-    /// Calls `handler` for each request, in a task of its own, which is [cancelled](crate#cancellation) if the client
-    /// leaves. A client that has only half-closed may still want its answer, so that takes a second, and what the handler
+    /// Calls `handler` for each request, in a task that does nothing else meanwhile, and is [cancelled](crate#cancellation) if the
+    /// client leaves. A client that has only half-closed may still want its answer, so that takes a second, and what the handler
     /// then returns is sent.
     ///
     /// An [`error`](super::error()) is answered with its status and message. Any other `Err`, or a panic, is logged, and the client

@@ -1,4 +1,5 @@
-//! The task that keeps a WebSocket going whatever its owner is doing: it reads, answers pings, and finds a peer that has gone.
+//! The task that keeps a WebSocket going whatever its owner is doing: it reads and writes what the callers leave, answers pings,
+//! and finds a peer that has gone.
 
 use std::future::poll_fn;
 use std::io::ErrorKind;

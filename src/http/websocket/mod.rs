@@ -9,6 +9,7 @@ mod message;
 mod outbox;
 mod receiving;
 mod session;
+mod turn;
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -21,16 +22,13 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use super::Upgraded;
 use super::error::invalid;
 use crate::block_on;
-use crate::scheduler::{labelled, take_back_failure, wait};
+use crate::scheduler::{Event, checkpoint, labelled, take_back_failure, wait};
 use crate::select::arms::RecvArm;
-use crate::sync::shared;
 use crate::sys::lock;
-use alarm::Alarm;
 use keeper::Keeper;
 pub use message::Message;
 use session::Session;
-
-const ROOM: &str = "room in a WebSocket";
+use turn::{Side, Turn};
 
 /// A close frame has 125 bytes, of which the code takes two.
 const LONGEST_REASON: usize = 123;
@@ -67,19 +65,13 @@ const LONGEST_REASON: usize = 123;
 /// Dropping it closes it, and does not wait.
 pub struct WebSocket {
     session: Arc<Mutex<Session>>,
-    alarm: Arc<Alarm>,
-    /// Only one of each can wait at the session, so they take turns.
-    receivers: shared::Mutex<()>,
-    senders: shared::Mutex<()>,
 }
 
 impl WebSocket {
     /// The caller must run the keeper in a task.
     fn new(stream: Upgraded, role: Role) -> (WebSocket, Keeper) {
-        let (alarm, (receivers, senders)) = (Alarm::new(), Default::default());
-        let session = Arc::new(Mutex::new(Session::new(stream.into_stream(), role, alarm.clone())));
-        let keeper = Keeper::new(session.clone());
-        (WebSocket { session, alarm, receivers, senders }, keeper)
+        let session = Arc::new(Mutex::new(Session::new(stream.into_stream(), role)));
+        (WebSocket { session: session.clone() }, Keeper::new(session))
     }
 
     /// Waits for the next message. `None` is the peer's close.
@@ -102,20 +94,26 @@ impl WebSocket {
     /// message that has been begun is sent whole, so a cancellation then only ends the wait, and the call succeeds.
     #[track_caller]
     pub fn send(&self, message: impl Into<Message>) -> io::Result<()> {
-        let (message, _turn) = (message.into(), wait(&mut self.senders.locking(ROOM))?);
+        let (message, mut turn) = (message.into(), Turn::new(self, Side::Sending));
         let is_ready = |session: &Session| session.has_written_message() || session.is_over();
-        let mut session = self.wait_until(ROOM, is_ready)?;
+        checkpoint(1)?;
+        let mut session = self.session();
+        if !turn.try_take(&mut session) || !is_ready(&session) {
+            drop(session);
+            wait(&mut turn)?;
+            session = self.wait_until(turn.label(), is_ready)?;
+        }
         session.send(message)?;
-        if session.has_written_message() {
-            return Ok(());
+        if !session.has_written_message() {
+            drop(session);
+            let Ok(written) = self.wait_until(turn.label(), is_ready) else {
+                take_back_failure();
+                return Ok(());
+            };
+            session = written;
         }
-        drop(session);
-        match self.wait_until(ROOM, is_ready) {
-            Ok(mut session) if !session.has_written_message() => return Err(session.refuse()),
-            Ok(_) => {}
-            Err(_cancelled) => take_back_failure(),
-        }
-        Ok(())
+        turn.pass_on(&mut session);
+        if session.has_written_message() { Ok(()) } else { Err(session.refuse()) }
     }
 
     /// Closes it with the code 1000, and waits for the peer's answer. Messages that come from now on are dropped.
@@ -136,7 +134,8 @@ impl WebSocket {
         } else if reason.len() > LONGEST_REASON {
             return Err(invalid(format!("the reason for a close may have {LONGEST_REASON} bytes")));
         }
-        let _turn = wait(&mut self.senders.locking(ROOM))?;
+        let mut turn = Turn::new(self, Side::Sending);
+        wait(&mut turn)?;
         self.session().close(code.into(), reason);
         let mut session = self.wait_for_end()?;
         session.has_told_end = true;

@@ -120,6 +120,7 @@ impl Outbox {
     }
 
     /// Ready once it is empty.
+    #[inline(always)]
     pub fn poll_write(
         &mut self,
         mut stream: Pin<&mut dyn Duplex>,

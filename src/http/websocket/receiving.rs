@@ -3,12 +3,10 @@
 use std::io;
 use std::time::Instant;
 
+use super::turn::{Side, Turn};
 use super::{Message, WebSocket};
-use crate::scheduler::{Event, InTurn, Reason, Sleeper, Token, claim};
+use crate::scheduler::{Event, Reason, Sleeper, Token, claim};
 use crate::select::arms::RecvArm;
-use crate::sync::shared::MutexGuard;
-
-const LABEL: &str = "a message from a WebSocket";
 
 type Received = io::Result<Option<Message>>;
 
@@ -16,22 +14,23 @@ impl RecvArm for WebSocket {
     type Output = Received;
 
     fn event(&self) -> impl Event<Output = Received> {
-        InTurn::new(self.receivers.locking(LABEL), |_turn| Receiving { socket: self, _turn })
+        Receiving { turn: Turn::new(self, Side::Receiving), is_in_line: false }
     }
 }
 
 struct Receiving<'a> {
-    socket: &'a WebSocket,
-    _turn: MutexGuard<'a, ()>,
+    turn: Turn<'a>,
+    /// Whether the present wait is for the turn.
+    is_in_line: bool,
 }
 
 impl Receiving<'_> {
     /// False if there is no need to wait.
-    fn begin_wait(&self, sleeper: Sleeper, can_read: bool) -> bool {
-        let session = self.socket.session();
+    fn wait_at_alarm(&self, sleeper: Sleeper, can_read: bool) -> bool {
+        let session = self.turn.socket.session();
         let must_wait = !session.can_receive();
         if must_wait {
-            self.socket.alarm.set_receiver(Some(sleeper), can_read);
+            session.alarm.set_receiver(Some(sleeper), can_read);
         }
         must_wait
     }
@@ -41,25 +40,36 @@ impl Event for Receiving<'_> {
     type Output = Received;
 
     fn label(&self) -> &'static str {
-        LABEL
+        self.turn.label()
     }
 
+    #[inline(always)]
     fn attempt(&mut self) -> Option<Received> {
-        self.socket.session().receive()
+        let session = &mut *self.turn.socket.session();
+        self.is_in_line = !self.turn.try_take(session);
+        if self.is_in_line {
+            return None;
+        }
+        let received = session.receive()?;
+        self.turn.pass_on(session);
+        Some(received)
     }
 
     fn enlist(&mut self, token: Token) {
-        if !self.begin_wait(Sleeper::task(token), true) {
+        if self.is_in_line {
+            self.turn.enlist(token);
+        } else if !self.wait_at_alarm(Sleeper::task(token), true) {
             claim(token);
         }
     }
 
     fn delist(&mut self, reason: Reason) -> Option<Received> {
-        // The alarm has taken out a task that it has woken.
-        if reason != Reason::EVENT {
-            let alarm = &self.socket.alarm;
+        if self.is_in_line {
+            self.turn.delist(reason);
+        } else if reason != Reason::EVENT {
+            let alarm = &self.turn.socket.session().alarm;
             alarm.set_receiver(None, false);
-            // It may have counted on this task, which something else has woken first.
+            // The alarm may have counted on this task, which something else has woken first.
             if alarm.is_read_due() {
                 alarm.wake_keeper();
             }
@@ -68,10 +78,12 @@ impl Event for Receiving<'_> {
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<Received> {
-        if self.begin_wait(Sleeper::this_thread(), false) {
+        if self.is_in_line {
+            self.turn.block_thread(until);
+        } else if self.wait_at_alarm(Sleeper::this_thread(), false) {
             Sleeper::block_thread(until);
+            self.turn.socket.session().alarm.set_receiver(None, false);
         }
-        self.socket.alarm.set_receiver(None, false);
         None
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A task that receives or sends polls the stream itself, and leaves to the keeper what it cannot finish. No method waits, and the
 //! wakers that they use are all this crate's own.
+//!
+//! What leads to a system call is inlined, as each return after one misleads the processor.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -19,6 +21,7 @@ use super::Message;
 use super::alarm::Alarm;
 use super::decoder::{Decoder, Incoming, Violation};
 use super::outbox::Outbox;
+use super::turn::Line;
 use crate::http::carrier::Carrier;
 use crate::scheduler::in_task;
 
@@ -57,6 +60,8 @@ pub(super) struct Session {
     /// Whether bytes have come, and whether the outbox has had to wait, since the last look for a sign of life.
     has_read: bool,
     has_waited_to_write: bool,
+    /// By side.
+    pub lines: [Line; 2],
     pub alarm: Arc<Alarm>,
     /// The same, as a waker.
     input_waker: Waker,
@@ -65,7 +70,8 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(stream: Carrier, role: Role, alarm: Arc<Alarm>) -> Session {
+    pub fn new(stream: Carrier, role: Role) -> Session {
+        let alarm = Alarm::new();
         Session {
             stream: Some(stream),
             role,
@@ -80,6 +86,7 @@ impl Session {
             has_told_end: false,
             has_read: false,
             has_waited_to_write: false,
+            lines: Default::default(),
             input_waker: alarm.clone().into(),
             alarm,
             sender: None,
@@ -122,6 +129,7 @@ impl Session {
     }
 
     /// The last message must have been written.
+    #[inline(always)]
     pub fn send(&mut self, message: Message) -> io::Result<()> {
         if self.is_closing() {
             return Err(self.refuse());
@@ -139,6 +147,7 @@ impl Session {
         self.alarm.wake_keeper();
     }
 
+    #[inline(always)]
     fn change_outbox(&mut self, change: impl FnOnce(&mut Outbox)) {
         // If it holds anything, the keeper's waker is with the stream, and must stay there. A plain thread cannot poll one.
         let may_write = self.outbox.is_empty() && in_task();
@@ -152,6 +161,7 @@ impl Session {
     }
 
     /// The result of a `recv`, unless that must wait.
+    #[inline(always)]
     pub fn receive(&mut self) -> Option<io::Result<Option<Message>>> {
         if in_task() && self.read() && (self.has_input_ended() || !self.outbox.is_empty()) {
             self.alarm.wake_keeper();
@@ -212,6 +222,7 @@ impl Session {
     }
 
     /// Returns whether it has polled the stream.
+    #[inline(always)]
     fn read(&mut self) -> bool {
         if !self.may_read() || !self.alarm.take_read() {
             return false;
@@ -270,6 +281,7 @@ impl Session {
         }
     }
 
+    #[inline(always)]
     fn write(&mut self, context: &mut Context<'_>) {
         let Some(stream) = self.stream.as_mut().filter(|_| !self.outbox.is_empty()) else {
             return;

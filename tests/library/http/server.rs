@@ -195,3 +195,35 @@ fn it_serves_a_unix_socket() {
     Server::new(server).serve(|_| (stop.set(), ok("hello")).1).unwrap();
     assert!(io::read_to_string(stream).unwrap().ends_with("hello"));
 }
+
+#[test]
+fn a_request_sees_no_task_local_of_the_one_before_it() {
+    turnwise::task_local!(static COUNT: std::cell::Cell<u32> = std::cell::Cell::new(0));
+    let count = || COUNT.with(|count| count.replace(count.get() + 1)).to_string();
+    let ask_twice = |site: &Site| {
+        for client in clients() {
+            assert_eq!(text(client.get(&site.url("/")))?, "0");
+            assert_eq!(text(client.post(&site.url("/"), "small"))?, "0");
+        }
+        Ok(())
+    };
+    in_run(|| with_handler(|_| ok(count()), ask_twice));
+    let router = axum::Router::new().fallback(async move || count());
+    in_run(|| beside(|server| Server::new(server).serve_service(router), ask_twice));
+}
+
+#[test]
+fn a_slow_handler_does_not_hold_back_the_rest_of_the_response_before_its_own() {
+    let handler = |request: Request<Body>| match request.uri().path() {
+        "/large" => ok(vec![0; 32 << 20]),
+        _ => hang().and(ok("")),
+    };
+    in_virtual_run(|| {
+        with_handler(handler, |site| {
+            let stream = site.say("GET /large HTTP/1.1\nHost: a\n\nGET / HTTP/1.1\nHost: a\n\n")?;
+            let read = || io::copy(&mut (&stream).take(32 << 20), &mut io::sink());
+            assert_eq!(timeout(seconds(60), read)?, 32 << 20);
+            Ok(())
+        })
+    });
+}

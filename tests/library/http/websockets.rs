@@ -377,3 +377,25 @@ fn a_clients_socket_keeps_no_run_going_and_fails_after_it() {
         })
     });
 }
+
+#[test]
+fn thousands_of_tasks_that_share_a_socket_are_served_in_order_though_some_give_up() {
+    in_virtual_run(|| {
+        with_work(echo, |site| {
+            let socket = open(site)?;
+            let patience = |number| if number % 3 == 0 { SECOND } else { HOUR };
+            let receive = |number| io::Result::Ok(timeout(patience(number), || socket.recv()).ok());
+            let patient = || (0..3000).filter(|number| number % 3 != 0);
+            let heard = scope(|scope| {
+                scope.spawn(|| {
+                    sleep(seconds(2))?;
+                    try_map(patient(), 3000, |number| socket.send(format!("{number:9000}")))
+                });
+                try_map(0..3000, 3000, receive)
+            })?;
+            let expected = patient().map(|number| Some(format!("{number:9000}").into()));
+            assert!(heard.into_iter().flatten().eq(expected));
+            Ok(())
+        })
+    });
+}
