@@ -9,11 +9,9 @@ use std::{io, panic};
 
 use super::pool::ThreadPool;
 use super::scoped::{IfCancelled, lend_and_interrupt, lend_to};
-use super::{LABEL, THREADS};
+use super::{LABEL, THREADS, needs_thread};
 use crate::panics::catch;
-use crate::scheduler::{
-    FlagSet, GaveUp, WakeFlag, can_park, checkpoint, fail_call, in_task, wait_within,
-};
+use crate::scheduler::{FlagSet, WakeFlag, fail_call, wait_within};
 
 /// Threads of their own, because the calls that they must stop may hold all of `unblock`'s.
 static INTERRUPTERS: ThreadPool = ThreadPool::new("turnwise-interrupt");
@@ -72,11 +70,8 @@ pub(crate) fn run_interruptible<T: Send>(
     interrupts: impl IntoIterator<Item: FnOnce()> + Send,
     work: impl FnOnce() -> T + Send,
 ) -> io::Result<T> {
-    checkpoint(1)?;
-    if !in_task() {
+    if !needs_thread()? {
         return Ok(work());
-    } else if !can_park() {
-        return Err(GaveUp::Cancelled.into());
     }
     let progress = Progress::default();
     let (mut interrupts, mut has_interrupted) = (Some(interrupts), Ok(false));

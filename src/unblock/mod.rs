@@ -73,13 +73,16 @@ pub(crate) fn run_on<T: Send + 'static>(
     label: &'static str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {
-    checkpoint(1)?;
-    if !in_task() {
+    if !needs_thread()? {
         return Ok(work());
-    } else if !can_park() {
-        return Err(GaveUp::Cancelled.into());
     }
     submit_and_wait(pool, label, IfCancelled::Fail, work)
+}
+
+/// Begins a blocking call. Outside a task the caller's own thread will do.
+fn needs_thread() -> io::Result<bool> {
+    checkpoint(1)?;
+    if in_task() && !can_park() { Err(GaveUp::Cancelled.into()) } else { Ok(in_task()) }
 }
 
 /// As [`unblock`], for clean-up: `work` runs even if the caller stops waiting before a thread has taken it.

@@ -10,11 +10,10 @@ use std::sync::Arc;
 use std::{io, mem, panic};
 
 use super::pool::{ThreadPool, Ticket};
-use super::{LABEL, THREADS};
+use super::{LABEL, THREADS, needs_thread};
 use crate::panics::{AbortOnUnwind, catch};
 use crate::scheduler::{
-    self, ClockHold, Event, FlagSet, GaveUp, Reason, Stoppable, Token, WakeFlag, can_park,
-    checkpoint, in_task, wait_to_end,
+    self, ClockHold, Event, FlagSet, Reason, Stoppable, Token, WakeFlag, wait_to_end,
 };
 
 /// As [`unblock`](super::unblock), for `work` that borrows. So a blocking client can stay with its owner.
@@ -65,11 +64,8 @@ use crate::scheduler::{
 /// If `work` panics, the panic is passed on to the caller.
 #[track_caller]
 pub fn unblock_scoped<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
-    checkpoint(1)?;
-    if !in_task() {
+    if !needs_thread()? {
         return Ok(work());
-    } else if !can_park() {
-        return Err(GaveUp::Cancelled.into());
     }
     lend_to(&THREADS, LABEL, IfCancelled::Fail, work)
 }

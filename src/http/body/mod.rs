@@ -191,7 +191,10 @@ impl Body {
 
     /// For a request's body: whether all of it has come. It is then in memory, and has the limit of a request.
     pub(super) fn take_in_whole(&mut self, context: &mut Context<'_>) -> bool {
-        let is_whole = self.poll_chunk(context).is_ready() && matches!(self.source, Source::Ended);
+        // One of unknown length may have trailers, which this would skip.
+        let is_whole = self.length().is_some()
+            && self.poll_chunk(context).is_ready()
+            && matches!(self.source, Source::Ended);
         if is_whole {
             self.limit = Limit::REQUEST;
         }

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex};
 
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -24,23 +25,22 @@ pub(in crate::http) enum Purpose {
 }
 
 thread_local! {
-    /// `Some` while someone asks.
-    static ANSWER: RefCell<Option<Purpose>> = const { RefCell::new(None) };
+    /// `Some` while someone asks. It has no destructor, so another thread-local's can still send a request.
+    static ANSWER: RefCell<ManuallyDrop<Option<Purpose>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
 impl Purpose {
     /// Also returns the body's length, if that is known.
     #[inline]
     pub fn of(body: &impl hyper::body::Body) -> (Purpose, Option<u64>) {
-        ANSWER.set(Some(Purpose::Plain));
+        ANSWER.with(|answer| **answer.borrow_mut() = Some(Purpose::Plain));
         let length = body.size_hint().exact();
-        (ANSWER.take().unwrap_or(Purpose::Plain), length)
+        (ANSWER.with(|answer| answer.borrow_mut().take()).unwrap_or(Purpose::Plain), length)
     }
 
     pub(super) fn tell(purpose: impl FnOnce() -> Purpose) {
-        // A thread that is ending has no question open.
-        let _ = ANSWER.try_with(|answer| {
-            if let Some(answer @ Purpose::Plain) = &mut *answer.borrow_mut() {
+        ANSWER.with(|answer| {
+            if let Some(answer @ Purpose::Plain) = &mut **answer.borrow_mut() {
                 *answer = purpose();
             }
         });
