@@ -16,26 +16,44 @@ pub(super) struct Carrier {
 }
 
 enum Source {
-    Owned(Box<dyn Duplex>),
-    /// A server's stream, until it is given back for the connection's task to close.
-    Borrowed(Option<(Box<dyn Stream>, GiveBack)>),
+    Other(Box<dyn Duplex>),
+    /// A whole connection, until it is given back. A server has a task that closes it.
+    Socket(Option<(Box<dyn Stream>, GiveBack)>),
 }
 
 type GiveBack = Box<dyn FnOnce(Box<dyn Stream>) + Send>;
 
 impl Carrier {
-    pub fn owned(stream: impl Duplex + 'static) -> Carrier {
-        Carrier { source: Source::Owned(Box::new(stream)), ahead: Bytes::new() }
+    pub fn new(stream: impl Duplex + 'static, ahead: Bytes) -> Carrier {
+        Carrier { source: Source::Other(Box::new(stream)), ahead }
     }
 
-    pub fn borrowed(
+    pub fn of_socket(
         stream: Box<dyn Stream>,
-        ahead: Vec<u8>,
+        ahead: Bytes,
         give_back: impl FnOnce(Box<dyn Stream>) + Send + 'static,
     ) -> Carrier {
-        Carrier {
-            source: Source::Borrowed(Some((stream, Box::new(give_back)))),
-            ahead: ahead.into(),
+        Carrier { source: Source::Socket(Some((stream, Box::new(give_back)))), ahead }
+    }
+
+    #[cfg(feature = "websocket")]
+    fn socket(&self) -> Option<socket2::SockRef<'_>> {
+        let Source::Socket(Some((stream, _))) = &self.source else { return None };
+        Some(stream.socket())
+    }
+
+    /// How many written bytes wait in the kernel for the peer to make room. Zero if that is not known.
+    #[cfg(feature = "websocket")]
+    pub fn unsent(&self) -> usize {
+        self.socket().map_or(0, |socket| crate::sys::socket::unsent_bytes(&socket))
+    }
+
+    /// Makes its close a reset, which waits for nothing.
+    #[cfg(feature = "websocket")]
+    pub fn abort(&self) {
+        if let Some(socket) = self.socket() {
+            let _ = socket.set_linger(Some(std::time::Duration::ZERO));
+            let _ = socket.shutdown(std::net::Shutdown::Both);
         }
     }
 
@@ -56,15 +74,15 @@ impl Carrier {
     #[inline]
     pub fn output(&mut self) -> Pin<&mut dyn Duplex> {
         Pin::new(match &mut self.source {
-            Source::Owned(stream) => &mut **stream,
-            Source::Borrowed(parts) => &mut *parts.as_mut().expect("only the drop takes it").0,
+            Source::Other(stream) => &mut **stream,
+            Source::Socket(parts) => &mut *parts.as_mut().expect("only the drop takes it").0,
         })
     }
 }
 
 impl Drop for Carrier {
     fn drop(&mut self) {
-        if let Source::Borrowed(parts) = &mut self.source
+        if let Source::Socket(parts) = &mut self.source
             && let Some((stream, give_back)) = parts.take()
         {
             give_back(stream);

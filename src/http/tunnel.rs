@@ -34,7 +34,7 @@ impl Entrance {
 
     pub fn open(self, peers_body: Body) -> Upgraded {
         let received = Received { body: peers_body, _in_use: self.1 };
-        Upgraded::new(Carrier::owned(tokio::io::join(received, self.0)))
+        Upgraded::new(Carrier::new(tokio::io::join(received, self.0), Bytes::new()))
     }
 }
 

@@ -6,10 +6,10 @@ use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use hyper_util::rt::TokioIo;
 use tokio::io::ReadBuf;
 
 use super::carrier::Carrier;
+use super::client::carrier_of;
 use super::error::flatten;
 use super::tunnel::Entrance;
 use super::{Body, Response};
@@ -42,9 +42,7 @@ impl Upgraded {
             Some(entrance) => Ok(entrance.open(response.into_body())),
             None => {
                 let upgraded = block_on(hyper::upgrade::on(response))?;
-                Ok(Upgraded::new(Carrier::owned(TokioIo::new(
-                    upgraded.map_err(|error| flatten(&error))?,
-                ))))
+                Ok(Upgraded::new(carrier_of(upgraded.map_err(|error| flatten(&error))?)))
             }
         }
     }

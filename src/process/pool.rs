@@ -11,7 +11,7 @@ use super::{Child, ChildStdin, ChildStdout, Command};
 use crate::io::methods::compound_calls;
 use crate::scheduler;
 use crate::sync::Semaphore;
-use crate::sync::shelf::{Rules, Shelf};
+use crate::sync::shelf::{Attempt, Rules, Shelf};
 
 /// Up to a fixed number of worker processes, which tasks talk to over their stdin and stdout.
 ///
@@ -65,10 +65,10 @@ impl Pool {
         let _permit = self.permits.acquire()?;
         let mut talk = Some(talk);
         let attempt = |worker: &mut Worker, is_new| {
-            let talk = talk.take_if(|_| is_new || worker.is_fit())?;
-            Some(talk(worker))
+            let talk = talk.take_if(|_| is_new || worker.is_fit());
+            talk.map_or(Attempt::Unfit, |talk| Attempt::Used(talk(worker)))
         };
-        self.idle.lend(Rules::default(), || self.start_worker(), attempt, |_| {})
+        self.idle.lend(Rules::default(), || self.start_worker(), attempt, |_| false, |_| {})
     }
 
     fn start_worker(&self) -> io::Result<Worker> {

@@ -1,7 +1,7 @@
 //! The idle values of a pool, and the rules for which may be used again. Every kind of pool is a shelf and a semaphore.
 //!
 //! Whoever takes a value off the shelf, or opens one because it is empty, must hold a permit of the pool until that value is
-//! back or closed. So there are never more values than permits.
+//! back or closed. So there are no more values than permits, but for any whose close hangs and is no longer waited for.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -18,6 +18,9 @@ use crate::time::within;
 /// a connection and a handshake.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// A lease that fails may leave its server busy, as with rows that it has not read. A check that takes longer than this shows that.
+const RECHECK_PATIENCE: Duration = Duration::from_millis(500);
+
 pub(crate) struct Shelf<C> {
     /// The value that was used last is at the back.
     idle: Mutex<VecDeque<Kept<C>>>,
@@ -28,8 +31,7 @@ pub(crate) struct Shelf<C> {
 pub(crate) struct Rules {
     pub max_idle: Option<Duration>,
     pub max_age: Option<Duration>,
-    /// Whether a value is used again after a lease that has returned an error.
-    pub keeps_after_error: bool,
+    pub max_wait: Option<Duration>,
 }
 
 struct Kept<C> {
@@ -38,28 +40,39 @@ struct Kept<C> {
     expiry: Option<Instant>,
 }
 
+/// What has become of a value in a lease.
+pub(crate) enum Attempt<R> {
+    Used(R),
+    /// It has failed its check.
+    Unfit,
+    /// The call has failed before it came to use the value.
+    Unused(io::Error),
+}
+
 impl<C> Shelf<C> {
     pub fn new(close: fn(C)) -> Shelf<C> {
         Shelf { idle: Mutex::default(), close }
     }
 
-    /// Has `attempt` try the idle values, and then a new one from `open`. It is told whether its value is new, and returns
-    /// `None` if that is unfit for use.
+    /// Has `attempt` try the idle values, and then a new one from `open`. It is told whether its value is new.
     ///
     /// A value is not kept after a panic. Nor is it if a call was cut short, as a reply may still be on its way, and it then goes
-    /// to `interrupt` first.
+    /// to `interrupt` first. After an error it is kept only if it passes `recheck` soon.
     #[track_caller]
     pub fn lend<T, E: From<io::Error>>(
         &self,
         rules: Rules,
         open: impl Fn() -> io::Result<C>,
-        mut attempt: impl FnMut(&mut C, bool) -> Option<Result<T, E>>,
+        mut attempt: impl FnMut(&mut C, bool) -> Attempt<Result<T, E>>,
+        recheck: impl Fn(&mut C) -> bool,
         interrupt: impl Fn(&mut C),
     ) -> Result<T, E> {
         loop {
-            while self.close_oldest_if_expired() {}
             // A cancelled caller would fail the check of every value.
             checkpoint(0).map_err(io::Error::from)?;
+            if self.close_oldest_if_expired() {
+                continue;
+            }
             let idle = lock(&self.idle).pop_back();
             let (mut kept, is_new) = match idle {
                 Some(kept) if kept.is_expired() => {
@@ -70,22 +83,36 @@ impl<C> Shelf<C> {
                 None => (Kept::new(open()?), true),
             };
             let region = Region::witness();
-            let outcome = catch(|| attempt(&mut kept.value, is_new));
+            let mut is_fit = false;
+            let outcome = catch(|| {
+                let attempt = attempt(&mut kept.value, is_new);
+                is_fit = match &attempt {
+                    Attempt::Used(Err(_)) => {
+                        !region.was_call_cut_short() && is_true_soon(|| recheck(&mut kept.value))
+                    }
+                    attempt => matches!(attempt, Attempt::Used(Ok(_))),
+                };
+                attempt
+            });
             let was_cut_short = region.was_call_cut_short();
             drop(region);
-            if was_cut_short {
-                interrupt(&mut kept.value);
-            }
-            match &outcome {
-                Ok(Some(result))
-                    if !was_cut_short && (result.is_ok() || rules.keeps_after_error) =>
-                {
-                    self.put_back(kept, rules)
+            let is_kept = match &outcome {
+                Ok(Attempt::Unused(_)) => true,
+                _ if was_cut_short => {
+                    interrupt(&mut kept.value);
+                    false
                 }
-                _ => (self.close)(kept.value),
+                _ => is_fit,
+            };
+            if is_kept {
+                self.put_back(kept, rules)
+            } else {
+                (self.close)(kept.value)
             }
-            if let Some(result) = outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)) {
-                return result;
+            match outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)) {
+                Attempt::Used(result) => return result,
+                Attempt::Unused(error) => return Err(error.into()),
+                Attempt::Unfit => {}
             }
         }
     }
@@ -137,6 +164,10 @@ impl<C> Kept<C> {
     fn is_expired(&self) -> bool {
         self.expiry.is_some_and(|expiry| expiry <= now())
     }
+}
+
+fn is_true_soon(check: impl FnOnce() -> bool) -> bool {
+    if in_task() { within(RECHECK_PATIENCE, check).unwrap_or(false) } else { check() }
 }
 
 /// Runs a step of giving a value up: even if the caller is cancelled, but not for long.

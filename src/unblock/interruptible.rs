@@ -3,7 +3,8 @@
 //! An interrupt that comes before the call, or between two calls, is lost: that is so for PostgreSQL and for SQLite. So the
 //! work gets a head start, and a caller that has several interrupts uses one after another until the work ends.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, panic};
 
@@ -15,6 +16,10 @@ use crate::scheduler::{FlagSet, WakeFlag, fail_call, wait_within};
 
 /// Threads of their own, because the calls that they must stop may hold all of `unblock`'s.
 static INTERRUPTERS: ThreadPool = ThreadPool::new("turnwise-interrupt");
+
+/// Further threads for interrupts that may be left to hang, and how long each is waited for.
+static DETACHED: ThreadPool = ThreadPool::new("turnwise-interrupt");
+const DETACH_AFTER: Duration = Duration::from_millis(250);
 
 /// How long the work has to reach its blocking call.
 const HEAD_START: Duration = Duration::from_millis(10);
@@ -61,27 +66,38 @@ pub fn unblock_interruptible<T: Send>(
     interrupt: impl FnOnce() + Send,
     work: impl FnOnce() -> T + Send,
 ) -> io::Result<T> {
-    run_interruptible([interrupt], work)
+    run_interruptible([interrupt], |_| work())
 }
 
-/// It uses up to [`MOST_INTERRUPTS`] of `interrupts`.
+/// Makes an interrupt one that is waited for only briefly, and then goes on by itself.
+pub(crate) fn detachable(interrupt: impl FnOnce() + Send + 'static) -> impl FnOnce() + Send {
+    || {
+        let (has_ended, end) = mpsc::channel::<()>();
+        if DETACHED.submit(Box::new(|| (interrupt(), drop(has_ended)).0)).is_ok() {
+            let _ = end.recv_timeout(DETACH_AFTER);
+        }
+    }
+}
+
+/// It uses up to [`MOST_INTERRUPTS`] of `interrupts`. `work` gets a flag that is set if the caller is cancelled.
 #[track_caller]
 pub(crate) fn run_interruptible<T: Send>(
     interrupts: impl IntoIterator<Item: FnOnce()> + Send,
-    work: impl FnOnce() -> T + Send,
+    work: impl FnOnce(&AtomicBool) -> T + Send,
 ) -> io::Result<T> {
+    let (progress, is_cancelled) = (Progress::default(), AtomicBool::new(false));
     if !needs_thread()? {
-        return Ok(work());
+        return Ok(work(&is_cancelled));
     }
-    let progress = Progress::default();
     let (mut interrupts, mut has_interrupted) = (Some(interrupts), Ok(false));
     let mut interrupt = || {
+        is_cancelled.store(true, Relaxed);
         let interrupt = || progress.interrupt(interrupts.take().into_iter().flatten());
         let lend = || lend_to(&INTERRUPTERS, "an interrupter", IfCancelled::GoThrough, interrupt);
         // With no thread for the interrupter, the work runs to its end.
         has_interrupted = catch(|| lend().unwrap_or(false));
     };
-    let watched = || progress.watch(work);
+    let watched = || progress.watch(|| work(&is_cancelled));
     let value = lend_and_interrupt(&THREADS, LABEL, IfCancelled::Fail, watched, &mut interrupt)?;
     match has_interrupted.unwrap_or_else(|payload| panic::resume_unwind(payload)) {
         true => Err(fail_call().into()),

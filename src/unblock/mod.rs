@@ -13,7 +13,7 @@ use crate::scheduler::{
 };
 use crate::sys::lock;
 pub use interruptible::unblock_interruptible;
-pub(crate) use interruptible::{MOST_INTERRUPTS, run_interruptible};
+pub(crate) use interruptible::{MOST_INTERRUPTS, detachable, run_interruptible};
 pub(crate) use pool::ThreadPool;
 pub use scoped::unblock_scoped;
 pub(crate) use scoped::{IfCancelled, lend_to};

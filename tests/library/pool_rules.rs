@@ -103,6 +103,23 @@ macro_rules! tests_of {
             }
 
             #[test]
+            fn a_lease_that_fails_and_leaves_its_server_busy_is_interrupted_and_harms_no_other() {
+                check(Builder::new().virtual_time().hold_limit(3 * SECOND), || {
+                    let (database, cancel) = (Arc::<Database>::default(), Mutex::new(None));
+                    let pool = $pool::new(1, database.opener()).interrupter(Connection::interrupt);
+                    let pool = pool.check(|it| it.number > 0 || it.cancel.wait().is_ok());
+                    let leave_rows = |it: &mut Connection| {
+                        *cancel.lock().unwrap() = Some(it.cancel.clone());
+                        Err::<(), io::Error>(ErrorKind::BrokenPipe.into())
+                    };
+                    assert_kind(pool.with(leave_rows), ErrorKind::BrokenPipe);
+                    assert!(cancel.into_inner().unwrap().unwrap().is_set());
+                    assert_eq!(pool.with(Connection::number)?, 1);
+                    Ok(())
+                });
+            }
+
+            #[test]
             fn a_restart_fails_no_lease() {
                 with_patience(|database| {
                     let pool = $pool::new(4, database.opener()).check(Connection::is_alive);
@@ -181,6 +198,19 @@ macro_rules! tests_of {
 
 tests_of!(in_tasks, Pool);
 tests_of!(on_threads, BlockingPool);
+
+#[test]
+fn an_old_value_that_comes_back_is_closed_before_a_younger_one() {
+    with_patience(|database| {
+        let pool = Pool::new(4, database.opener()).max_age(20 * SECOND);
+        pool.with(Connection::number)?;
+        sleep(19 * SECOND)?;
+        pool.with(|_| pool.with(Connection::number))?;
+        sleep(6 * SECOND)?;
+        assert_eq!(database.counts(), [2, 1]);
+        Ok(())
+    });
+}
 
 #[test]
 fn an_interrupt_runs_shielded_with_its_place_taken_and_for_a_second_at_most() {
@@ -320,6 +350,100 @@ fn under_timeouts_a_blocking_pool_never_has_more_values_than_its_size() {
             )
         };
         assert_eq!(try_map(0..3000, 200, ask)?, [ErrorKind::TimedOut; 3000]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_value_whose_job_has_got_no_thread_is_kept() {
+    isolated(|| {
+        turnwise::set_unblock_limit(1);
+        on_real_time(|| {
+            let (database, release) = (Arc::<Database>::default(), Latch::new());
+            let (pool, theirs) = (BlockingPool::new(1, database.opener()), release.clone());
+            pool.with(Connection::number)?;
+            let hog = turnwise::spawn(|| turnwise::unblock(move || theirs.wait()));
+            settle();
+            assert_kind(
+                timeout(MILLISECOND, || pool.with(Connection::number)),
+                ErrorKind::TimedOut,
+            );
+            release.set();
+            assert_eq!((pool.with(Connection::number)?, database.counts()), (0, [1, 0]));
+            hog.join()??
+        });
+    });
+}
+
+#[test]
+fn an_interrupt_that_hangs_holds_up_neither_the_next_nor_the_caller() {
+    on_real_time(|| {
+        let (made, has_begun, release) = (AtomicUsize::new(0), Latch::new(), Latch::new());
+        let theirs = release.clone();
+        let pool =
+            BlockingPool::new(1, Arc::<Database>::default().opener()).interrupter(move |it| {
+                let (is_first, release, interrupt) =
+                    (made.fetch_add(1, SeqCst) == 0, theirs.clone(), it.interrupt());
+                move || if is_first { release.wait().unwrap() } else { interrupt() }
+            });
+        assert_cancelled(
+            has_begun.until_set(|| pool.with(|it| (has_begun.set(), it.cancel.wait()).1)),
+        );
+        release.set();
+        Ok(())
+    });
+}
+
+#[test]
+fn with_no_interrupter_work_does_not_begin_for_a_caller_that_was_cancelled_during_the_check() {
+    on_real_time(|| {
+        let (database, is_checking, release) =
+            (Arc::<Database>::default(), Latch::new(), Latch::new());
+        let theirs = [is_checking.clone(), release.clone()];
+        let pool = BlockingPool::new(1, database.opener())
+            .check(move |_| (theirs[0].set(), theirs[1].wait().is_ok()).1);
+        pool.with(Connection::number)?;
+        scope(|scope| {
+            let lease = scope.spawn(|| pool.with(|_| -> io::Result<()> { panic!("too late") }));
+            is_checking.wait()?;
+            lease.cancel();
+            settle();
+            release.set();
+            assert_cancelled(lease.join()?);
+            assert_eq!(database.counts(), [1, 0]);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_value_whose_opening_was_given_up_expires_too() {
+    on_real_time(|| {
+        let (database, answers) = (Arc::<Database>::default(), Latch::new());
+        let (open, has_begun) = (database.opener(), Latch::new());
+        let theirs = [has_begun.clone(), answers.clone()];
+        let pool = BlockingPool::new(1, move || {
+            (theirs[0].set(), theirs[1].wait()).1.and_then(|()| open())
+        });
+        let pool = pool.max_idle(MILLISECOND);
+        assert_cancelled(has_begun.until_set(|| pool.with(Connection::number)));
+        settle();
+        answers.set();
+        eventually(|| database.counts() == [1, 1] && inspect::dump().tasks.len() == 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_overloaded_pool_with_a_limit_on_the_wait_works_at_its_capacity() {
+    on_virtual_time(|| {
+        let (pool, start) = (Pool::new(4, || Ok(())).max_wait(SECOND / 2), time::now());
+        let ask = |number: u32| {
+            sleep(number * 5 * MILLISECOND)?;
+            io::Result::Ok(timeout(SECOND, || pool.with(|()| sleep(100 * MILLISECOND))).is_ok())
+        };
+        let served = try_map(0..2000, 2000, ask)?.into_iter().filter(|&is_ok| is_ok).count();
+        assert_eq!((served, (time::now() - start).as_secs()), (420, 10));
         Ok(())
     });
 }

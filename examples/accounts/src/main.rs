@@ -64,13 +64,14 @@ impl Bank {
     fn open(config: Config, rates_url: &str) -> Result<Bank> {
         let database =
             BlockingPool::new(8, move || config.connect(NoTls).map_err(io::Error::other))
+                .max_wait(DEADLINE / 2)
                 .check(|database| database.is_valid(DEADLINE).is_ok())
                 .interrupter(|database| {
                     let token = database.cancel_token();
                     move || drop(token.cancel_query(NoTls))
                 });
         database.with(|database| Result::Ok(database.batch_execute(SCHEMA)?))?;
-        let (transfers, room) = (broadcast::channel(1024).0, broadcast::channel(1024).0);
+        let (transfers, room) = (broadcast::channel(10_000).0, broadcast::channel(10_000).0);
         Ok(Bank { database, client: Client::new(), rates_url: rates_url.into(), transfers, room })
     }
 

@@ -30,7 +30,8 @@ use history::History;
 
 const LABEL: &str = "a value from a broadcast";
 
-/// A channel that keeps up to `capacity` values for its slowest receiver. A value is dropped once all have had it.
+/// A channel that keeps up to `capacity` values for its slowest receiver. A value is dropped once all have had it, so
+/// a large capacity costs nothing while they keep up. Make it larger than any burst, which can end before another thread has woken.
 ///
 /// # Panics
 ///

@@ -26,7 +26,7 @@ use crate::scheduler::labelled;
 pub use events::Events;
 use foreign::Foreign;
 pub(super) use limit::Limit;
-use pump::Pump;
+pub(super) use pump::Pump;
 pub(super) use purpose::{Purpose, UpgradeWork};
 use reader::Reader;
 

@@ -78,10 +78,14 @@ impl Pump {
             }
         };
         if !self.orders.is_closed() {
-            let thread = thread::Builder::new().name("turnwise-upload".into());
-            thread.spawn(|| crate::run(|| self.run()))?;
+            self.spawn_thread()?;
         }
         Ok(output)
+    }
+
+    pub fn spawn_thread(self) -> io::Result<()> {
+        let thread = thread::Builder::new().name("turnwise-upload".into());
+        thread.spawn(|| crate::run(|| self.run())).map(drop)
     }
 
     /// Returns whether more may follow.

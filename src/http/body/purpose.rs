@@ -12,6 +12,7 @@ use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderMap, HeaderValue};
 
 use super::written::Pipe;
 use crate::http::Upgraded;
+use crate::http::headers::Missing;
 use crate::sync::shared::Latch;
 use crate::sys::lock;
 
@@ -46,9 +47,12 @@ impl Purpose {
         });
     }
 
-    /// Adds the headers that go with it, unless they are given.
+    /// Adds the headers that go with it, unless they are given. A writer learns what length they state.
     #[inline]
     pub fn describe(&self, headers: &mut HeaderMap) {
+        if let Purpose::Written(pipe) = self {
+            pipe.set_length(Missing::of(headers, None).unwrap_or_default().0);
+        }
         let mut add =
             |name, value| _ = headers.entry(name).or_insert(HeaderValue::from_static(value));
         match self {

@@ -47,6 +47,8 @@ struct State {
     writer: Option<Waker>,
     task: Option<RemoteTask>,
     is_body_dropped: bool,
+    /// How many more bytes the sender wants, if it has stated a length. It drops the body once it has those.
+    wanted: Option<u64>,
 }
 
 impl Body {
@@ -77,6 +79,10 @@ impl Body {
 }
 
 impl Pipe {
+    pub(super) fn set_length(&self, length: Option<u64>) {
+        lock(&self.state).wanted = length;
+    }
+
     /// The work, unless it has been begun. The caller must run it in a task.
     pub fn take_job(self: &Arc<Pipe>) -> Option<WriteJob> {
         let work = lock(&self.state).work.take()?;
@@ -163,11 +169,15 @@ impl Writer {
         checkpoint(cost.min(MOST_COST) as u8)?;
         self.count = self.count.wrapping_add(bytes.len());
         let mut state = self.wait_for_fewer_than(BUFFER)?;
+        if state.is_body_dropped && !bytes.is_empty() {
+            return Err(nobody_reads());
+        }
         state.bytes.extend_from_slice(bytes);
         wake_sender(state);
         Ok(())
     }
 
+    /// The wait also ends if the body is dropped.
     #[track_caller]
     fn wait_for_fewer_than(&self, bytes: usize) -> io::Result<MutexGuard<'_, State>> {
         let is_ready = |state: &State| state.bytes.len() < bytes || state.is_body_dropped;
@@ -182,11 +192,12 @@ impl Writer {
             block_on(labelled("room to send an HTTP body", room))?;
             state = lock(&self.pipe.state);
         }
-        match state.is_body_dropped {
-            true => Err(io::Error::new(ErrorKind::BrokenPipe, "nobody reads the body any more")),
-            false => Ok(state),
-        }
+        Ok(state)
     }
+}
+
+fn nobody_reads() -> io::Error {
+    io::Error::new(ErrorKind::BrokenPipe, "nobody reads the body any more")
 }
 
 impl Write for Writer {
@@ -196,11 +207,12 @@ impl Write for Writer {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.wait_for_fewer_than(1).map(drop)
+        let state = self.wait_for_fewer_than(1)?;
+        if state.bytes.is_empty() { Ok(()) } else { Err(nobody_reads()) }
     }
 }
 
-/// The sender's end. Dropping it cancels the work.
+/// The sender's end. Dropping it cancels the work, unless all of a stated length has been sent.
 struct Written {
     pipe: Arc<Pipe>,
     comments: Option<Comments>,
@@ -217,6 +229,7 @@ impl hyper::body::Body for Written {
         let mut state = lock(&pipe.state);
         if !state.bytes.is_empty() {
             let (bytes, writer) = (state.bytes.split().freeze(), state.writer.take());
+            state.wanted = state.wanted.map(|wanted| wanted.saturating_sub(bytes.len() as u64));
             drop(state);
             if let Some(writer) = writer {
                 writer.wake();
@@ -244,7 +257,8 @@ impl Drop for Written {
     fn drop(&mut self) {
         let mut state = lock(&self.pipe.state);
         state.is_body_dropped = true;
-        let (_work, task, writer) = (state.work.take(), state.task.take(), state.writer.take());
+        let (_work, writer) = (state.work.take(), state.writer.take());
+        let task = state.task.take().filter(|_| state.wanted != Some(0));
         drop(state);
         if let Some(task) = task {
             task.cancel();

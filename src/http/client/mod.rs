@@ -25,7 +25,7 @@ mod wire;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use super::body::Purpose;
+use super::body::{Pump, Purpose};
 use super::error::Step;
 use super::{Body, Method, Request, Response};
 use crate::Builder;
@@ -37,6 +37,7 @@ use builder::Settings;
 use pool::Pools;
 use redirect::Chain;
 use target::Target;
+pub(super) use wire::carrier_of;
 
 /// Sends requests over HTTP/1.1 and HTTP/2, and keeps connections for later ones. Clones share the connections.
 ///
@@ -173,13 +174,9 @@ impl Client {
             return on_behalf_of_caller(|| self.follow(request));
         }
         let (client, runtime) = (self.clone(), runtime_for_threads()?);
-        // A reader or a writer may block its thread, so it must not run on the one that all callers share.
-        if let (Purpose::Written(pipe), _) = Purpose::of(request.body()) {
-            pipe.begin();
-        }
-        let pump = request.body().copy().is_none().then(|| request.body_mut().take_pump());
+        let pump = keep_off_shared_thread(request.body_mut());
         let response = runtime.spawn(move || client.follow(request))?;
-        match pump.flatten() {
+        match pump {
             Some(pump) => pump.run_until(response.into_future())??,
             None => response.join()?,
         }
@@ -206,6 +203,15 @@ impl Client {
             }
         }
     }
+}
+
+/// A reader or a writer may block its thread, so it must not run on the one that all plain threads share. A writer gets a thread,
+/// and the caller must run a reader's pump.
+fn keep_off_shared_thread(body: &mut Body) -> Option<Pump> {
+    if let (Purpose::Written(pipe), _) = Purpose::of(body) {
+        pipe.begin();
+    }
+    body.copy().is_none().then(|| body.take_pump())?
 }
 
 /// The scheduler that serves all plain threads.

@@ -8,10 +8,11 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::{Request, Response};
 
-use super::{Client, runtime_for_threads};
+use super::{Client, keep_off_shared_thread, runtime_for_threads};
 use crate::http::Body;
 use crate::http::error::AnyError;
 use crate::runtime::{Handle, Join};
+use crate::scheduler::in_task;
 
 /// Each call is a [`Client::send`] in a task of its own, which dropping the future cancels. Any executor can poll it.
 ///
@@ -29,8 +30,13 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (client, request) = (self.clone(), request.map(to_body));
+        let (client, mut request) = (self.clone(), request.map(to_body));
         Box::pin(async move {
+            if !in_task()
+                && let Some(pump) = keep_off_shared_thread(request.body_mut())
+            {
+                pump.spawn_thread()?;
+            }
             let runtime = Handle::try_current().map_or_else(runtime_for_threads, Ok)?;
             let mut task =
                 CancelOnDrop(runtime.spawn(move || client.follow(request))?.into_future());

@@ -6,12 +6,16 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
+use hyper::upgrade::{Parts, Upgraded};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::upload::{Phase, Upload};
+use crate::http::carrier::Carrier;
 use crate::http::stream::{Stream, writes_vectored};
 use crate::sys::lock;
 
@@ -45,6 +49,21 @@ impl Wire {
         let exchange = Http1Exchange::default();
         let state = WireState { stream, exchange, is_driver_done: false, write_failure: None };
         Wire(Arc::new(Mutex::new(state)))
+    }
+}
+
+/// Takes an upgraded connection out of its wrappers, unless another has it or has made it.
+pub(in crate::http) fn carrier_of(upgraded: Upgraded) -> Carrier {
+    let Parts { io, read_buf, .. } = match upgraded.downcast::<TokioIo<Wire>>() {
+        Ok(parts) => parts,
+        Err(foreign) => return Carrier::new(TokioIo::new(foreign), Bytes::new()),
+    };
+    match Arc::try_unwrap(io.into_inner().0) {
+        Ok(state) => {
+            let state = state.into_inner().unwrap_or_else(PoisonError::into_inner);
+            Carrier::of_socket(state.stream, read_buf, drop)
+        }
+        Err(shared) => Carrier::new(Wire(shared), read_buf),
     }
 }
 

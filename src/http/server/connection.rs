@@ -35,6 +35,9 @@ use crate::{Scope, block_on, scope, task};
 /// How long the server may keep a client waiting that has half-closed. Such a client has more likely left.
 const HALF_CLOSED_PATIENCE: Duration = Duration::from_secs(1);
 
+/// How often to ask the kernel whether a client has left, when no event would tell.
+const LOOK_PAUSE: Duration = Duration::from_secs(1);
+
 const TOO_SLOW: &[u8] =
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -133,6 +136,7 @@ impl Connection<'_> {
             (Rc::new(RefCell::new(talk)), poll_fn(|it| Poll::Ready(it.waker().clone())).await);
         self.link.lock().owner = Some(owner.clone());
         let mut patience: Option<(Sleep, u64)> = None;
+        let mut look = None;
         loop {
             let drive = self.drive(talk.clone(), owner.clone());
             let mut task = task::Builder::new().spawn_scoped_future(scope, drive)?.into_future();
@@ -143,6 +147,15 @@ impl Connection<'_> {
                 let mut link = self.link.lock();
                 if talk.try_borrow().is_err() {
                     link.watch_client();
+                    // A handler blocks the talk, which would otherwise look behind the input that nobody reads.
+                    while link.is_full()
+                        && Pin::new(look.get_or_insert_with(|| future::sleep(LOOK_PAUSE)))
+                            .poll(context)
+                            .is_ready()
+                    {
+                        look = None;
+                        link.check_for_leaving();
+                    }
                 }
                 let client = link.client;
                 drop(link);

@@ -228,10 +228,11 @@ impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
         mut report: Option<Box<Report>>,
     ) -> Response<Sending<R::Body>> {
         let fitted = outcome.and_then(|it| self.fit_or_fail(it, &mut asked, &exchange));
-        let mut response = fitted.unwrap_or_else(|failure| {
-            // Such a request is reported as one that has got no response.
-            report.take_if(|_| failure.is_cancellation() && exchange.0.is_cut());
-            self.explain(failure, &mut asked, &exchange)
+        let mut response =
+            fitted.unwrap_or_else(|failure| self.explain(failure, &mut asked, &exchange));
+        // A handler that fails because its client has left is reported as one that has given no response.
+        report.take_if(|_| {
+            response.status() == StatusCode::INTERNAL_SERVER_ERROR && exchange.0.is_cut()
         });
         // A service knows only that the request's body has failed.
         if matches!(response.status().as_u16(), 400 | 500) && exchange.0.has_body_timed_out() {
@@ -267,10 +268,7 @@ impl<R: Responder> Future for Answering<'_, '_, R> {
             ignore_panic(|| drop(local));
         }
         // A handler in this task has been cancelled with its whole connection, which needs no response.
-        if outcome.as_ref().is_err_and(Failure::is_cancellation)
-            && is_caller_cancelled()
-            && this.exchange.as_ref().is_some_and(|it| !it.0.is_cut())
-        {
+        if is_caller_cancelled() && this.exchange.as_ref().is_some_and(|it| !it.0.is_cut()) {
             this.call.set(Call::done(outcome));
             return Poll::Pending;
         }

@@ -48,7 +48,7 @@ impl Failure {
         find_inside(&**error).next()
     }
 
-    pub fn is_cancellation(&self) -> bool {
+    fn is_cancellation(&self) -> bool {
         self.io_error().is_some_and(is_cancelled)
     }
 

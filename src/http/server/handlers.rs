@@ -1,9 +1,10 @@
 //! Where the user's code runs for a request: a blocking handler, or a tower service.
 //!
-//! In HTTP/1, a request that has come whole is answered in the task that polls hyper. Otherwise a round would make all its reads
-//! before any reply, which costs 12 to 15% on the benchmark rows `http-handler` and `json-small`. Any other request gets a task.
+//! In HTTP/1, a request that has come whole is usually answered in the task that polls hyper. Otherwise all the ready connections would
+//! be read before any was answered, which costs 12 to 15% on the benchmark rows `http-handler` and `json-small`. Any other request gets a
+//! task, which is a child of its connection's scope.
 //!
-//! Each task is a child of its connection's scope, and catches its own panic. The futures are written by hand, because
+//! Every panic is caught here. The futures are written by hand, because
 //! hyper moves them about, and nested `async` blocks would each hold a copy of the request.
 
 use std::future::{self, poll_fn};

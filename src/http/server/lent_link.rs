@@ -46,11 +46,12 @@ impl LentLink {
             unreachable!("hyper has run in a task")
         };
         let (stream, unread) = link.lock().take_stream();
+        let ahead = [parts.read_buf, unread].concat().into();
         let give_back = move |stream| {
             link.lock().stream = Some(stream);
             drop(lender);
         };
-        Ok(Upgraded::new(Carrier::borrowed(stream, [parts.read_buf, unread].concat(), give_back)))
+        Ok(Upgraded::new(Carrier::of_socket(stream, ahead, give_back)))
     }
 
     #[cold]

@@ -122,11 +122,17 @@ impl State {
         socket::unsent_bytes(&self.socket())
     }
 
+    /// Whether it reads no further ahead.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.ahead.len() >= MOST_AHEAD
+    }
+
     /// Finds a reset or a close that lies behind input which nobody reads.
     pub fn check_for_leaving(&mut self) {
         if let Ok(Some(_)) = self.socket().take_error() {
             self.note_client(Client::Gone);
-        } else if self.ahead.len() >= MOST_AHEAD && socket::is_shut_for_reading(&*self.socket()) {
+        } else if self.is_full() && socket::is_shut_for_reading(&*self.socket()) {
             self.note_client(Client::HalfClosed);
         }
     }
@@ -141,7 +147,7 @@ impl State {
     /// hyper does not read while a request is being answered. This does, so that `client` stays true.
     #[inline]
     pub fn watch_client(&mut self) {
-        if !self.is_reading && self.client == Client::Present && self.ahead.len() < MOST_AHEAD {
+        if !self.is_reading && self.client == Client::Present && !self.is_full() {
             self.read_ahead();
         }
     }

@@ -54,8 +54,8 @@ use handlers::{Blocking, Responder, Tower};
 /// After a stop, requests that have begun are answered within the grace, and each connection is closed once it has been
 /// idle for 250 ms, or in HTTP/2 for a second. A close waits while the client is still reading, and then about a second
 /// for it to close too. An HTTP/2 client that has been reading slowly may be silent a second longer for each 64 KiB of its
-/// last responses. [Event streams](Body::events) and WebSockets end at once. Any other [upgraded](Body::upgrade) connection should
-/// itself watch the latch that stops the server.
+/// last responses. [Event streams](Body::events) and WebSockets are cancelled at once, and only a client that is behind with them
+/// uses the grace. Any other [upgraded](Body::upgrade) connection should itself watch the latch that stops the server.
 #[derive(Debug)]
 #[must_use = "a server does nothing until it is told to serve"]
 pub struct Server<L = TcpListener> {

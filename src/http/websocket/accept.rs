@@ -11,6 +11,7 @@ use tungstenite::protocol::Role;
 use tungstenite::protocol::frame::coding::CloseCode;
 
 use super::WebSocket;
+use super::session::Session;
 use crate::http::body::UpgradeWork;
 use crate::http::status::Rejection;
 use crate::http::{Body, Upgraded};
@@ -19,7 +20,7 @@ use crate::scheduler::{Region, is_caller_cancelled};
 use crate::sync::shared::Latch;
 use crate::{future, scope, task, time};
 
-/// How long work may go on after its connection with no call on it. It may be waiting for something to send, and would never learn.
+/// How long work may ignore a socket whose peer has gone. It may be waiting for something to send, and would never find out.
 const WORK_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How long the peer has to answer our close.
@@ -30,8 +31,8 @@ impl WebSocket {
     /// own. It serves a handler of either kind, blocking or axum's.
     ///
     /// When `work` returns, the socket is closed with the code 1000, or 1011 after an error or a panic. When the server is told to
-    /// stop, `work` is [cancelled](crate#cancellation) at once, and the code is 1001. It is also cancelled if the connection has
-    /// ended and it makes no call for 30 s that would tell it so.
+    /// stop, `work` is [cancelled](crate#cancellation) at once, and the code is 1001. If the peer has gone, `work` finds that
+    /// out by a `recv` or a `send`. It is cancelled if it makes neither for 30 s.
     ///
     /// Any site can have a browser open a WebSocket with your cookies, so check `Origin` first if you rely on those. To choose a
     /// subprotocol, add its header to the response.
@@ -56,7 +57,7 @@ fn serve(
     stop: &Latch,
     work: impl FnOnce(&WebSocket) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (socket, keeper) = WebSocket::new(stream, Role::Server);
+    let (socket, mut keeper) = WebSocket::new(stream, Role::Server);
     // The part of the task that the work runs in, while it does.
     let working = RefCell::new(None::<Region>);
     let cancel_work = || {
@@ -66,15 +67,20 @@ fn serve(
     };
     let outcome = scope(|scope| {
         let daemon = || task::Builder::new().daemon(true);
-        daemon().spawn_scoped_future(scope, async {
-            keeper.run().await;
-            let mut calls = None;
-            while calls.replace(socket.session().calls) != calls {
+        let give_up = async {
+            let mut received = None;
+            while received.replace(socket.session().received) != received {
                 future::sleep(WORK_PATIENCE).await;
             }
             if !socket.session().has_told_end {
                 cancel_work();
             }
+        };
+        daemon().spawn_scoped_future(scope, async move {
+            keeper.run_until(Session::has_lost_peer).await;
+            daemon().spawn_scoped_future(scope, give_up)?;
+            keeper.run().await;
+            io::Result::Ok(())
         })?;
         daemon().spawn_scoped_future(scope, async {
             stop.await;

@@ -1,7 +1,7 @@
 //! The waker of a WebSocket's input. It wakes a task that waits in `recv`, which then reads for itself, and otherwise the keeper.
 //!
-//! If the keeper always read, a round would make all its reads before any reply, when each socket had left the CPU's cache again.
-//! That cost 14% on the benchmark row `websocket-small`.
+//! If the keeper always read, all the ready sockets would be read before any was answered, and each would have left the CPU's cache by
+//! then. That costs 8% on the benchmark row `websocket-small`.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};

@@ -20,7 +20,7 @@ use crate::sys::lock;
 const BEAT: Duration = Duration::from_secs(15);
 const MOST_SILENT_BEATS: u8 = 3;
 
-/// How long the answer to the peer's close waits for an owner that makes no call.
+/// How long the answer to the peer's close waits for an owner that receives nothing.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the connection.
@@ -28,7 +28,7 @@ pub(super) struct Keeper {
     session: Arc<Mutex<Session>>,
     beat: Sleep,
     silent_beats: u8,
-    /// A timer, and the count of calls when it was set.
+    /// A timer, and the count of received messages when it was set.
     close_patience: Option<(Sleep, u64)>,
 }
 
@@ -39,37 +39,44 @@ impl Keeper {
 
     /// Ends when the connection has.
     pub async fn run(mut self) {
-        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-        lock(&self.session).alarm.set_keeper(Some(waker));
-        labelled("a WebSocket's peer", poll_fn(|context| self.poll(context))).await
+        self.run_until(Session::is_over).await
     }
 
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+    pub async fn run_until(&mut self, is_done: fn(&Session) -> bool) {
+        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        lock(&self.session).alarm.set_keeper(Some(waker));
+        labelled("a WebSocket's peer", poll_fn(|context| self.poll(context, is_done))).await
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>, is_done: fn(&Session) -> bool) -> Poll<()> {
         let session = &mut *lock(&self.session);
         session.exchange(context);
         while Pin::new(&mut self.beat).poll(context).is_ready() {
             self.beat = future::sleep(BEAT);
-            self.silent_beats = if session.take_sign_of_life() { 0 } else { self.silent_beats + 1 };
+            self.silent_beats = match session.take_sign_of_life() {
+                true => 0,
+                // It is pinged all the same, because a peer that has gone answers that with a reset.
+                false if session.is_deaf() => 1,
+                false => self.silent_beats + 1,
+            };
             match self.silent_beats {
                 1 => session.ping(),
-                MOST_SILENT_BEATS.. => {
-                    session.fail(ErrorKind::TimedOut, "the peer does not answer")
-                }
+                MOST_SILENT_BEATS.. => session.drop_silent_peer(),
                 _ => {}
             }
             session.exchange(context);
         }
         while session.peers_close.is_some() && !session.is_closing() {
-            let start = || (future::sleep(CLOSE_PATIENCE), session.calls);
-            let (timer, calls) = self.close_patience.get_or_insert_with(start);
+            let start = || (future::sleep(CLOSE_PATIENCE), session.received);
+            let (timer, received) = self.close_patience.get_or_insert_with(start);
             if Pin::new(timer).poll(context).is_pending() {
                 break;
-            } else if *calls == session.calls {
+            } else if *received == session.received {
                 session.close(CloseCode::Normal, "");
             }
             self.close_patience = None;
         }
-        if session.is_over() { Poll::Ready(()) } else { Poll::Pending }
+        if is_done(session) { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 

@@ -59,8 +59,9 @@ const LONGEST_REASON: usize = 123;
 ///
 /// Any number of tasks and threads may send and receive at once, and it fits a `recv` arm of [`select!`](crate::select).
 ///
-/// Pings are answered even if nobody receives, unless 64 KiB of messages are waiting for that. A peer that has been silent for 15
-/// to 30 s is pinged. It is dropped if it does not answer in 30 s more, or takes nothing of what is sent for as long.
+/// It reads ahead of `recv`, by up to 64 KiB or about a thousand messages, and answers the pings that it finds. A peer that has been
+/// silent for 15 to 30 s is pinged. It is dropped if it does not answer in 30 s more, or within a minute if it stops
+/// taking what is sent.
 ///
 /// Dropping it closes it, and does not wait.
 pub struct WebSocket {
@@ -95,7 +96,7 @@ impl WebSocket {
     #[track_caller]
     pub fn send(&self, message: impl Into<Message>) -> io::Result<()> {
         let (message, mut turn) = (message.into(), Turn::new(self, Side::Sending));
-        let is_ready = |session: &Session| session.has_written_message() || session.is_over();
+        let is_ready = |session: &Session| session.has_written_message() || session.has_lost_peer();
         checkpoint(1)?;
         let mut session = self.session();
         if !turn.try_take(&mut session) || !is_ready(&session) {

@@ -32,8 +32,10 @@ pub(super) struct Outbox {
     /// A message until its last frame has been written, and how many of its bytes are in frames, once any frame is made.
     message: Option<(Message, Option<usize>)>,
     close: Close,
-    /// Whether any bytes have been written since this was last cleared.
-    pub has_written: bool,
+    /// How many bytes have ever been written.
+    pub total: u64,
+    /// Whether a write has failed. Nothing more is written then.
+    is_broken: bool,
 }
 
 enum Close {
@@ -77,14 +79,25 @@ impl Outbox {
             control_bytes: 0,
             message: None,
             close: Close::NotWanted,
-            has_written: false,
+            total: 0,
+            is_broken: false,
         }
     }
 
+    /// Whether it has nothing that it will write.
     pub fn is_empty(&self) -> bool {
-        self.frames.bytes.is_empty()
-            && self.message.is_none()
-            && !matches!(self.close, Close::Wanted(_))
+        self.is_broken
+            || self.frames.bytes.is_empty()
+                && self.message.is_none()
+                && !matches!(self.close, Close::Wanted(_))
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.is_broken
+    }
+
+    pub fn give_up(&mut self) {
+        (self.is_broken, self.frames.bytes, self.control_bytes) = (true, Vec::new(), 0);
     }
 
     pub fn has_message(&self) -> bool {
@@ -105,7 +118,7 @@ impl Outbox {
     }
 
     pub fn add_ping_or_pong(&mut self, kind: Control, payload: &[u8]) {
-        if !matches!(self.close, Close::Queued) {
+        if !self.is_broken && !matches!(self.close, Close::Queued) {
             let before = self.frames.bytes.len();
             self.frames.add(OpCode::Control(kind), true, payload);
             self.control_bytes += self.frames.bytes.len() - before;
@@ -130,7 +143,10 @@ impl Outbox {
             while let rest @ [_, ..] = &self.frames.bytes[self.written..] {
                 match ready!(stream.as_mut().poll_write(context, rest))? {
                     0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                    count => (self.written, self.has_written) = (self.written + count, true),
+                    count => {
+                        (self.written, self.total) =
+                            (self.written + count, self.total + count as u64)
+                    }
                 }
             }
             ready!(stream.as_mut().poll_flush(context))?;

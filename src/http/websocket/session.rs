@@ -52,15 +52,17 @@ pub(super) struct Session {
     /// The peer's close, if it has come.
     pub peers_close: Option<Option<CloseFrame>>,
     failure: Option<(ErrorKind, String)>,
-    /// How many messages have been received or sent.
-    pub calls: u64,
-    has_received: bool,
+    has_input_failed: bool,
+    /// How many messages a `recv` has taken.
+    pub received: u64,
     /// Whether a call has told its caller that the connection is ending.
     pub has_told_end: bool,
     /// Whether bytes have come, and whether the outbox has had to wait, since the last look for a sign of life.
     has_read: bool,
     has_waited_to_write: bool,
-    /// By side.
+    /// How many bytes the kernel had sent at that look.
+    sent: u64,
+    /// The index is a `Side`.
     pub lines: [Line; 2],
     pub alarm: Arc<Alarm>,
     /// The same, as a waker.
@@ -81,11 +83,12 @@ impl Session {
             bytes_ahead: 0,
             peers_close: None,
             failure: None,
-            calls: 0,
-            has_received: false,
+            has_input_failed: false,
+            received: 0,
             has_told_end: false,
             has_read: false,
             has_waited_to_write: false,
+            sent: 0,
             lines: Default::default(),
             input_waker: alarm.clone().into(),
             alarm,
@@ -97,12 +100,17 @@ impl Session {
         self.stream.is_none()
     }
 
+    /// Whether nothing more can be written. What the peer has sent before it left can still be read.
+    pub fn has_lost_peer(&self) -> bool {
+        self.is_over() || self.outbox.is_broken()
+    }
+
     pub fn is_closing(&self) -> bool {
-        self.is_over() || self.outbox.is_closing()
+        self.has_lost_peer() || self.outbox.is_closing()
     }
 
     fn has_input_ended(&self) -> bool {
-        self.peers_close.is_some() || self.failure.is_some()
+        self.peers_close.is_some() || self.has_input_failed
     }
 
     pub fn can_receive(&self) -> bool {
@@ -134,7 +142,6 @@ impl Session {
         if self.is_closing() {
             return Err(self.refuse());
         }
-        self.calls += 1;
         self.change_outbox(|outbox| outbox.add_message(message));
         Ok(())
     }
@@ -172,7 +179,7 @@ impl Session {
             return self.has_input_ended().then(|| self.tell_end());
         };
         self.bytes_ahead -= cost_of(&message);
-        (self.calls, self.has_received) = (self.calls + 1, true);
+        self.received += 1;
         if was_full && !self.is_inbox_full() {
             self.alarm.wake_keeper();
         }
@@ -208,7 +215,7 @@ impl Session {
         if was_paused && self.outbox.has_room_for_pongs() {
             context.waker().wake_by_ref();
         }
-        if self.has_input_ended() && self.outbox.is_closing() && self.outbox.is_empty() {
+        if self.has_input_ended() && self.is_closing() && self.outbox.is_empty() {
             // The server's connection is shut by the task that owns it.
             if let (Some(stream), Role::Client) = (&mut self.stream, self.role) {
                 let _ = stream.output().poll_shutdown(context);
@@ -264,7 +271,7 @@ impl Session {
                 Ok(Some(Incoming::Close(frame))) => {
                     self.peers_close = Some(frame.clone());
                     // Otherwise the answer waits for a `recv`, so that the messages before it can still get their replies.
-                    if !self.has_received && self.inbox.is_empty() {
+                    if self.received == 0 && self.inbox.is_empty() {
                         self.outbox.add_close(frame);
                     }
                 }
@@ -272,7 +279,7 @@ impl Session {
                 Err(Violation { code, cause }) => {
                     self.outbox.add_close(Some(CloseFrame { code, reason: "".into() }));
                     let is_too_long = code == CloseCode::Size;
-                    self.note_failure(
+                    self.fail_input(
                         if is_too_long { ErrorKind::FileTooLarge } else { ErrorKind::InvalidData },
                         cause,
                     );
@@ -288,34 +295,59 @@ impl Session {
         };
         match self.outbox.poll_write(stream.output(), context) {
             Poll::Ready(Ok(())) => self.wake_sender(),
-            Poll::Ready(Err(error)) => self.fail(error.kind(), error),
+            Poll::Ready(Err(error)) => {
+                self.outbox.give_up();
+                self.note_failure(error.kind(), error);
+                self.wake_sender();
+                self.alarm.wake_keeper();
+            }
             Poll::Pending => self.has_waited_to_write = true,
         }
     }
 
-    /// Whether the peer has shown since the last call that it is there, or has had no chance to.
+    /// Whether the peer has shown since the last call that it is there.
     pub fn take_sign_of_life(&mut self) -> bool {
-        let (has_read, has_written) =
-            (mem::take(&mut self.has_read), mem::take(&mut self.outbox.has_written));
-        // Any write goes through while the kernel has room. One that has had to wait shows whether the peer reads.
-        match mem::replace(&mut self.has_waited_to_write, !self.outbox.is_empty()) {
-            true => has_written,
-            false => has_read && !self.outbox.is_closing() || self.is_inbox_full(),
+        let unsent = self.stream.as_ref().map_or(0, Carrier::unsent);
+        let sent = self.outbox.total.saturating_sub(unsent as u64);
+        let (has_read, has_taken) =
+            (mem::take(&mut self.has_read), mem::replace(&mut self.sent, sent) < sent);
+        // Any write goes through while the peer's kernel has room. One that has had to wait shows whether the peer reads.
+        match mem::replace(&mut self.has_waited_to_write, unsent > 0 || !self.outbox.is_empty()) {
+            true => has_taken,
+            false => has_read && !self.outbox.is_closing(),
         }
+    }
+
+    /// Whether the peer's answer to a ping would not be seen, and no write waits for it.
+    pub fn is_deaf(&self) -> bool {
+        self.is_inbox_full() && self.outbox.is_empty()
     }
 
     pub fn ping(&mut self) {
         self.outbox.add_ping_or_pong(Control::Ping, b"");
     }
 
+    /// Only the first is kept.
     fn note_failure(&mut self, kind: ErrorKind, cause: impl Display) {
         self.failure.get_or_insert_with(|| (kind, format!("the WebSocket has failed: {cause}")));
+    }
+
+    fn fail_input(&mut self, kind: ErrorKind, cause: impl Display) {
+        self.note_failure(kind, cause);
+        self.has_input_failed = true;
         self.alarm.wake_receiver();
+    }
+
+    pub fn drop_silent_peer(&mut self) {
+        if let Some(stream) = &self.stream {
+            stream.abort();
+        }
+        self.fail(ErrorKind::TimedOut, "the peer does not answer");
     }
 
     pub fn fail(&mut self, kind: ErrorKind, cause: impl Display) {
         if !self.is_over() {
-            self.note_failure(kind, cause);
+            self.fail_input(kind, cause);
             self.end();
         }
     }

@@ -5,8 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io, iter};
 
 use super::stock::{Shared, Stock, pool_settings};
-use crate::sync::shelf::{Rules, clean_up};
-use crate::unblock::{MOST_INTERRUPTS, run_interruptible, unblock, unblock_in_any_case};
+use crate::scheduler::fail_call;
+use crate::sync::shelf::{Attempt, Rules, clean_up};
+use crate::unblock::{
+    MOST_INTERRUPTS, detachable, run_interruptible, unblock, unblock_in_any_case,
+};
 
 /// As [`Pool`](super::Pool), for a client that blocks its thread, such as those of postgres, redis and rusqlite. It opens,
 /// checks, uses and drops its values on the threads of [`unblock`](crate::unblock).
@@ -55,44 +58,56 @@ impl<C: Send + 'static> BlockingPool<C> {
     /// Leases a value to `work`, which runs on another thread and may borrow. While all are leased, callers queue in order.
     ///
     /// If the caller is cancelled, the check or `work` is interrupted and waited for, as in
-    /// [`unblock_interruptible`](crate::unblock_interruptible), and the value is dropped. An interrupt that comes between two
-    /// statements is lost, so three more are made beforehand, and follow after 50 ms, 200 ms and 1 s if need be. With no
-    /// interrupter, work that has begun runs to its end.
+    /// [`unblock_interruptible`](crate::unblock_interruptible), and the value is dropped. With no interrupter, work that has begun runs
+    /// to its end.
+    ///
+    /// An interrupt that comes between two statements is lost. So the interrupter is called four times before each lease, and while the
+    /// work goes on its interrupts are used in turn, with pauses of 50 ms, 200 ms and 1 s. One that hangs is left behind after 250 ms.
     ///
     /// The value is also dropped if `work` panics. With no [check](BlockingPool::check), it is dropped if `work` fails, and a
     /// connection that the peer has closed fails one lease.
     ///
     /// # Errors
     ///
-    /// That of `work` or of `open`, or [cancellation](crate#cancellation).
+    /// That of `work` or of `open`, `TimedOut` after [`max_wait`](BlockingPool::max_wait), or [cancellation](crate#cancellation).
     #[track_caller]
     pub fn with<T: Send, E: From<io::Error> + Send>(
         &self,
         work: impl FnOnce(&mut C) -> Result<T, E> + Send,
     ) -> Result<T, E> {
-        let Stock { shared, rules, check, interrupter, .. } = &self.stock;
-        shared.wait_for_place()?.forget();
+        let Stock { shared, rules, check, .. } = &self.stock;
+        shared.wait_for_place(rules.max_wait)?.forget();
         let (place, mut work) = (Arc::new(Place(shared.clone())), Some(work));
-        let attempt = |value: &mut C, is_new| {
-            let is_given_up = &AtomicBool::new(false);
-            let next_interrupt = || {
-                let interrupt = interrupter.as_ref()?(value);
-                Some(move || {
-                    is_given_up.store(true, Relaxed);
-                    interrupt();
-                })
+        let attempt = |value: &mut C, is_new: bool| {
+            let interrupts = self.interrupts(value);
+            let mut has_begun = false;
+            let check_and_work = |is_cancelled: &AtomicBool| {
+                has_begun = true;
+                if !is_new && check.as_ref().is_some_and(|check| !check(value)) {
+                    return Some(Attempt::Unfit);
+                }
+                let work = work.take_if(|_| !is_cancelled.load(Relaxed))?;
+                Some(Attempt::Used(work(value)))
             };
-            let interrupts = Vec::from_iter(iter::from_fn(next_interrupt).take(MOST_INTERRUPTS));
-            let check_and_work = || {
-                let is_fit = is_new || check.as_ref().is_none_or(|check| check(value));
-                let work = work.take_if(|_| is_fit && !is_given_up.load(Relaxed))?;
-                Some(work(value))
-            };
-            run_interruptible(interrupts, check_and_work).unwrap_or_else(|it| Some(Err(it.into())))
+            match run_interruptible(interrupts, check_and_work) {
+                Ok(attempt) => attempt.unwrap_or_else(|| Attempt::Unused(fail_call().into())),
+                Err(error) if has_begun => Attempt::Used(Err(error.into())),
+                Err(error) => Attempt::Unused(error),
+            }
         };
-        let result = shared.shelf.lend(*rules, || self.open(place.clone()), attempt, |_| {});
+        let recheck = |value: &mut C| {
+            let Some(check) = check else { return false };
+            run_interruptible(self.interrupts(value), |_| check(value)).unwrap_or(false)
+        };
+        let result =
+            shared.shelf.lend(*rules, || self.open(place.clone()), attempt, recheck, |_| {});
         self.stock.watch_ages();
         result
+    }
+
+    fn interrupts(&self, value: &C) -> Vec<impl FnOnce() + Send + use<C>> {
+        let next = || Some(detachable(self.stock.interrupter.as_ref()?(value)));
+        iter::from_fn(next).take(MOST_INTERRUPTS).collect()
     }
 
     fn open(&self, place: Arc<Place<C>>) -> io::Result<C> {

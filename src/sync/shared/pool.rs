@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::stock::{Stock, pool_settings};
 use crate::scheduler::{in_task, is_caller_cancelled};
-use crate::sync::shelf::clean_up;
+use crate::sync::shelf::{Attempt, clean_up};
 use crate::time::within;
 
 /// How long a server has to obey an interrupt before it gets another. This doubles each time.
@@ -67,22 +67,22 @@ impl<C> Pool<C> {
     ///
     /// # Errors
     ///
-    /// That of `work` or of `open`, or [cancellation](crate#cancellation).
+    /// That of `work` or of `open`, `TimedOut` after [`max_wait`](Pool::max_wait), or [cancellation](crate#cancellation).
     #[track_caller]
     pub fn with<T, E: From<io::Error>>(
         &self,
         work: impl FnOnce(&mut C) -> Result<T, E>,
     ) -> Result<T, E> {
         let Stock { shared, rules, check, .. } = &self.stock;
-        let _permit = shared.wait_for_place()?;
+        let _permit = shared.wait_for_place(rules.max_wait)?;
         let mut work = Some(work);
         let attempt = |value: &mut C, is_new| {
-            let work =
-                work.take_if(|_| is_new || check.as_ref().is_none_or(|check| check(value)))?;
-            Some(work(value))
+            let work = work.take_if(|_| is_new || check.as_ref().is_none_or(|check| check(value)));
+            work.map_or(Attempt::Unfit, |work| Attempt::Used(work(value)))
         };
+        let recheck = |value: &mut C| check.as_ref().is_some_and(|check| check(value));
         let interrupt = |value: &mut C| clean_up(|| self.interrupt(value));
-        let result = shared.shelf.lend(*rules, &self.open, attempt, interrupt);
+        let result = shared.shelf.lend(*rules, &self.open, attempt, recheck, interrupt);
         self.stock.watch_ages();
         result
     }

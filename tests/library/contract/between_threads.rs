@@ -9,7 +9,7 @@ use turnwise::sync::shared::{BlockingPool, Latch, Mutex, Pool, Semaphore};
 use turnwise::{Builder, block_on, channel, scope, shield, spawn, sync};
 
 use super::kinds::lock_case;
-use super::{Style, Wait, Winner, keeps_the_contract};
+use super::{Style, Wait, Winner, keeps_the_contract, keeps_the_contract_holding};
 use crate::support::*;
 
 #[test]
@@ -52,26 +52,32 @@ fn pool() {
     });
 }
 
-/// As for `pool`. The other thread's work cannot be hurried, so this is about the wait for a value alone.
 #[test]
 fn blocking_pool() {
-    keeps_the_contract(|case| {
-        let (is_leased, release) = (Latch::new(), Latch::new());
+    keeps_the_contract_holding(5 * SECOND, |case| {
+        let (is_leased, release, is_back) = (Latch::new(), Latch::new(), Latch::new());
         let pool = BlockingPool::new(1, || Ok(()));
-        scope(|scope| {
-            scope.spawn(|| pool.with(|()| (is_leased.set(), release.wait()).1));
+        // The lease's own hold on the clock may have run out, so a busy task keeps it still until the value is back.
+        let fire = || {
+            let is_back = is_back.clone();
+            release.set();
+            spawn(move || while !is_back.is_set() && turnwise::yield_now().is_ok() {});
+        };
+        let outcome = scope(|scope| {
+            scope.spawn(|| (pool.with(|()| (is_leased.set(), release.wait()).1), is_back.set()));
             is_leased.wait()?;
-            let outcome =
-                case(&Wait::new(Style::Lasts, &|| pool.with(|()| Ok(())), &|| release.set()));
+            let outcome = case(&Wait::new(Style::Lasts, &|| pool.with(|()| Ok(())), &fire));
             release.set();
             outcome
-        })
+        });
+        settle();
+        outcome
     });
 }
 
 #[test]
 fn interruptible_job() {
-    keeps_the_contract(|case| {
+    keeps_the_contract_holding(5 * SECOND, |case| {
         let is_fired = Latch::new();
         let wait = || {
             let stop = Latch::new();

@@ -227,3 +227,20 @@ fn a_slow_handler_does_not_hold_back_the_rest_of_the_response_before_its_own() {
         })
     });
 }
+
+/// Only Linux shows a close that lies behind unread input.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_handler_is_cancelled_when_its_client_leaves_behind_further_input() {
+    let is_cancelled = Latch::new();
+    let handler = |_| hang().inspect_err(|_| is_cancelled.set()).and(ok(""));
+    in_virtual_run(|| {
+        with_handler(handler, |site| {
+            let stream = site.say("GET / HTTP/1.1\nHost: a\n\n")?;
+            turnwise::sleep(SECOND)?;
+            say(&stream, &"GET / HTTP/1.1\nHost: a\n\n".repeat(300))?;
+            drop(stream);
+            timeout(seconds(5), || is_cancelled.wait())
+        })
+    });
+}

@@ -216,7 +216,11 @@ fn a_quiet_peer_that_answers_pings_is_kept_and_so_is_one_whose_messages_wait() {
         assert_eq!(socket.recv()?, Some("still here".into()));
         let mut peer = peer(site)?;
         peer.send(vec![0; 100_000].into()).unwrap();
-        assert_eq!(peer.read().unwrap().len(), 100_000);
+        sleep(seconds(601))?;
+        assert_eq!(
+            (0..).map(|_| peer.read().unwrap()).find(|it| !it.is_ping()).unwrap().len(),
+            100_000
+        );
         Ok(())
     });
 }
@@ -396,6 +400,124 @@ fn thousands_of_tasks_that_share_a_socket_are_served_in_order_though_some_give_u
             let expected = patient().map(|number| Some(format!("{number:9000}").into()));
             assert!(heard.into_iter().flatten().eq(expected));
             Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_peer_that_leaves_behind_a_full_inbox_is_noticed() {
+    let (sender, ends) = unbounded();
+    in_virtual_run(|| {
+        with_work(
+            move |_| sender.try_send(hang()).map_err(io::Error::other),
+            |site| {
+                let mut peer = peer(site)?;
+                (0..20_000).for_each(|_| peer.write("hi".into()).unwrap());
+                peer.flush().unwrap();
+                drop(peer);
+                assert_cancelled(ends.recv_timeout(seconds(100))?);
+                Ok(())
+            },
+        )
+    });
+}
+
+#[test]
+fn a_close_is_answered_though_the_work_only_goes_on_sending() {
+    let push = |socket: &WebSocket| {
+        socket.recv()?;
+        loop {
+            socket.send("news").and_then(|()| sleep(200 * MILLISECOND))?;
+        }
+    };
+    both_ways(push, |site| {
+        let socket = open(site)?;
+        socket.send("subscribe")?;
+        socket.recv()?;
+        timeout(seconds(2), || socket.close())
+    });
+}
+
+/// Other systems discard what has been received when a reset comes.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_write_that_fails_loses_none_of_the_messages_that_have_come() {
+    let (sender, counts) = unbounded();
+    let acknowledge = move |socket: &WebSocket| {
+        sleep(SECOND)?;
+        let (mut count, mut failures) = (0, 0);
+        while socket.recv()?.is_some() {
+            (count, failures) = (count + 1, failures + u32::from(socket.send("ok").is_err()));
+        }
+        Ok(sender.send((count, failures > 0))?)
+    };
+    in_virtual_run(|| {
+        with_work(acknowledge, |site| {
+            let mut peer = peer(site)?;
+            (0..1000).for_each(|_| peer.write(vec![0; 100].into()).unwrap());
+            peer.close(None).unwrap();
+            sleep(SECOND / 2)?;
+            drop(peer);
+            assert_eq!(counts.recv_timeout(HOUR)?, (1000, true));
+            Ok(())
+        })
+    });
+}
+
+/// Windows cannot tell what waits in a socket.
+#[cfg(unix)]
+#[test]
+fn a_peer_that_reads_slowly_is_kept() {
+    let (sender, ends) = unbounded();
+    let flood = move |socket: &WebSocket| {
+        let failure = (0..).find_map(|_| socket.send(vec![0; 100_000]).err());
+        sender.try_send(failure).map_err(io::Error::other)
+    };
+    in_virtual_run(|| {
+        with_work(flood, |site| {
+            let mut stream = peer(site)?.into_inner();
+            for _ in 0..300 {
+                stream.read_exact(&mut [0; 10_000]).and_then(|()| sleep(SECOND))?;
+            }
+            assert!(ends.is_empty(), "{:?}", ends.try_recv());
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn impatient_tasks_on_two_cores_and_threads_share_a_socket_and_lose_nothing() {
+    const EACH: u64 = 300;
+    let exchange = |socket: &WebSocket, who: u64| {
+        let limit = |number: u64| Duration::from_micros(number * 37 % 200);
+        let mut sum = 0;
+        for number in who * EACH..(who + 1) * EACH {
+            let text =
+                format!("{number:0width$}", width = if number % 50 == 0 { 60_000 } else { 1 });
+            let message = if who < 2 {
+                socket.send(text).and_then(|()| socket.recv()).unwrap()
+            } else {
+                while timeout(limit(number), || socket.send(&text[..])).is_err() {}
+                (number..).find_map(|tries| timeout(limit(tries), || socket.recv()).ok()).unwrap()
+            };
+            sum += message.unwrap().as_text().unwrap().parse::<u64>().unwrap();
+        }
+        sum
+    };
+    in_run(|| {
+        with_work(echo, |site| {
+            let (socket, runtime) = (Arc::new(open(site)?), Builder::new().start(2)?);
+            let start = |who| {
+                let socket = socket.clone();
+                let work = move || exchange(&socket, who);
+                runtime
+                    .handle()
+                    .spawn(move || if who < 2 { turnwise::unblock(work).unwrap() } else { work() })
+            };
+            let tasks = (0..10).map(start).collect::<io::Result<Vec<_>>>()?;
+            let sums = tasks.into_iter().map(|task| task.join().unwrap());
+            assert_eq!(sums.sum::<u64>(), (0..10 * EACH).sum::<u64>());
+            socket.close()
         })
     });
 }

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use axum::Router;
+use tower_service::Service;
 use turnwise::{sleep, time};
 
 use super::*;
@@ -107,9 +108,13 @@ fn a_written_body_can_be_a_request_and_a_plain_threads_writer_blocks_no_other_re
                             std::thread::spawn(move || text(inner.post(&inner_url, "inner")));
                         out.write_all(other.join().unwrap()?.as_bytes())
                     };
-                    text(client.post(&url, Body::from_writer(write)))
+                    let call = client.clone().call(post(&url, Body::from_writer(write.clone())));
+                    io::Result::Ok([
+                        text(turnwise::block_on(call)?)?,
+                        text(client.post(&url, Body::from_writer(write)))?,
+                    ])
                 };
-                assert_eq!(turnwise::unblock(from_thread)??, "inner");
+                assert_eq!(turnwise::unblock(from_thread)??, ["inner"; 2]);
             }
             Ok(())
         })
@@ -181,4 +186,30 @@ fn a_quiet_event_stream_is_cancelled_when_its_client_leaves() {
             Ok(())
         },
     );
+}
+
+#[test]
+fn a_writer_goes_on_after_the_last_byte_of_a_stated_length() {
+    for client in clients() {
+        let (sender, ends) = turnwise::channel::shared::unbounded();
+        let body = || {
+            let sender = sender.clone();
+            Body::from_writer(move |out| {
+                let outcome =
+                    write!(out, "four").and_then(|()| out.flush()).and_then(|()| sleep(SECOND));
+                sender.try_send(outcome).map_err(io::Error::other)
+            })
+        };
+        let handler = |request: Request<Body>| {
+            assert_eq!(request.into_body().text()?, "four");
+            Ok(Response::builder().header("content-length", 4).body(body()).unwrap())
+        };
+        in_virtual_run(|| {
+            with_handler(handler, |site| {
+                let request = Request::post(site.url("/")).header("content-length", 4).body(body());
+                assert_eq!(text(client.send(request.unwrap()))?, "four");
+                ends.recv()?.and(ends.recv()?)
+            })
+        });
+    }
 }
