@@ -101,7 +101,7 @@ cfg_if::cfg_if! {
         #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
         mod sys;
 
-        #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
+        #[cfg_attr(not(feature = "websocket"), allow(dead_code, unused_imports))]
         mod scheduler;
 
         mod cancel;

@@ -103,7 +103,9 @@ pub(crate) use {
 // Futures.
 pub(crate) use {
     task::KeptWaker,
-    wait::{OwnWaker, PollBudget, Woken, keep_budget_for_poll, labelled, poll_or_wait},
+    wait::{
+        OwnWaker, PollBudget, Woken, keep_budget_for_poll, labelled, note_pending, poll_or_wait,
+    },
 };
 
 // Descriptors.

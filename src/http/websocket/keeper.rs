@@ -12,7 +12,7 @@ use tungstenite::protocol::frame::coding::CloseCode;
 
 use super::session::Session;
 use crate::future::{self, Sleep};
-use crate::scheduler::labelled;
+use crate::scheduler::note_pending;
 use crate::sys::lock;
 
 /// A peer is pinged after one beat with no sign of life, and dropped after three. So an idle connection carries a ping every
@@ -45,10 +45,12 @@ impl Keeper {
     pub async fn run_until(&mut self, is_done: fn(&Session) -> bool) {
         let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
         lock(&self.session).alarm.set_keeper(Some(waker));
-        labelled("a WebSocket's peer", poll_fn(|context| self.poll(context, is_done))).await
+        poll_fn(|context| self.poll(context, is_done)).await
     }
 
     fn poll(&mut self, context: &mut Context<'_>, is_done: fn(&Session) -> bool) -> Poll<()> {
+        // A dump shows the first label of a poll, which would otherwise be the timer's.
+        note_pending("a WebSocket's peer", None);
         let session = &mut *lock(&self.session);
         session.exchange(context);
         while Pin::new(&mut self.beat).poll(context).is_ready() {

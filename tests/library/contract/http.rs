@@ -27,9 +27,9 @@ fn answered_with(head: &str) -> io::Result<(Response<Body>, TcpStream)> {
     })
 }
 
-/// The connection's daemon needs a turn to end.
+/// The connection's daemon needs a turn to end, and a WebSocket's must first hear of its peer's end.
 fn then_settle(outcome: io::Result<()>) -> io::Result<()> {
-    crate::support::settle();
+    crate::support::eventually(|| turnwise::inspect::stats().tasks == 1);
     outcome
 }
 

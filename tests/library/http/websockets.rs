@@ -212,6 +212,8 @@ fn a_quiet_peer_that_answers_pings_is_kept_and_so_is_one_whose_messages_wait() {
     both_ways(slow, |site| {
         let socket = open(site)?;
         sleep(seconds(1200))?;
+        assert_has(turnwise::inspect::dump(), "waits for a WebSocket's peer");
+        assert_has(turnwise::inspect::dump(), "waits for a message from a WebSocket");
         socket.send("still here")?;
         assert_eq!(socket.recv()?, Some("still here".into()));
         let mut peer = peer(site)?;
