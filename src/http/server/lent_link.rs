@@ -37,7 +37,7 @@ impl LentLink {
     }
 
     /// Waits for hyper to give the connection up. The stream is taken out of hyper's wrappers and out of the link, which together
-    /// cost 7% on the benchmark row `websocket-small`.
+    /// cost 5% on the benchmark row `websocket-small`.
     #[track_caller]
     pub fn take_back(upgrade: OnUpgrade) -> io::Result<Upgraded> {
         let upgraded = block_on(upgrade)?.map_err(|error| flatten(&error))?;

@@ -211,7 +211,7 @@ fn a_quiet_peer_that_answers_pings_is_kept_and_so_is_one_whose_messages_wait() {
     let slow = |socket: &WebSocket| sleep(seconds(600)).and_then(|()| echo(socket));
     both_ways(slow, |site| {
         let socket = open(site)?;
-        sleep(seconds(1200))?;
+        sleep(seconds(1201))?;
         assert_has(turnwise::inspect::dump(), "waits for a WebSocket's peer");
         assert_has(turnwise::inspect::dump(), "waits for a message from a WebSocket");
         socket.send("still here")?;
