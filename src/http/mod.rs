@@ -1,5 +1,5 @@
 //! HTTP/1.1 and HTTP/2 in blocking style, on hyper 1 and h2. It needs the feature `http`, or `https` for TLS with the system's
-//! root certificates. The features `json` and `websocket` add those.
+//! root certificates. JSON and typed queries need the feature `json`, and WebSockets need `websocket`.
 //!
 //! ```
 //! use std::io;

@@ -129,10 +129,8 @@ impl Bank {
             let mut transaction = database.transaction()?;
             for (name, change) in changes {
                 if transaction.execute(sql, &[name, &change])? == 0 {
-                    Err(http::error(
-                        StatusCode::CONFLICT,
-                        format!("{name} is unknown, or cannot pay"),
-                    ))?;
+                    let why = format!("{name} is unknown, or cannot pay");
+                    Err(http::error(StatusCode::CONFLICT, why))?;
                 }
             }
             Result::Ok(transaction.commit()?)

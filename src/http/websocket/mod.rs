@@ -9,6 +9,7 @@ mod message;
 mod outbox;
 mod receiving;
 mod session;
+mod signs;
 mod turn;
 
 use std::future::poll_fn;

@@ -9,7 +9,6 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
-use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -21,6 +20,7 @@ use super::Message;
 use super::alarm::Alarm;
 use super::decoder::{Decoder, Incoming, Violation};
 use super::outbox::Outbox;
+use super::signs::Signs;
 use super::turn::Line;
 use crate::http::carrier::Carrier;
 use crate::scheduler::in_task;
@@ -57,11 +57,7 @@ pub(super) struct Session {
     pub received: u64,
     /// Whether a call has told its caller that the connection is ending.
     pub has_told_end: bool,
-    /// Whether bytes have come, and whether the outbox has had to wait, since the last look for a sign of life.
-    has_read: bool,
-    has_waited_to_write: bool,
-    /// How many bytes the kernel had sent at that look.
-    sent: u64,
+    signs: Signs,
     /// The index is a `Side`.
     pub lines: [Line; 2],
     pub alarm: Arc<Alarm>,
@@ -86,9 +82,7 @@ impl Session {
             has_input_failed: false,
             received: 0,
             has_told_end: false,
-            has_read: false,
-            has_waited_to_write: false,
-            sent: 0,
+            signs: Signs::default(),
             lines: Default::default(),
             input_waker: alarm.clone().into(),
             alarm,
@@ -257,7 +251,7 @@ impl Session {
     }
 
     fn take_in(&mut self, mut input: &[u8]) {
-        self.has_read = true;
+        self.signs.has_read = true;
         while !input.is_empty() && !self.has_input_ended() {
             match self.decoder.decode(&mut input) {
                 // What comes after our close is dropped, as browsers drop it.
@@ -301,21 +295,16 @@ impl Session {
                 self.wake_sender();
                 self.alarm.wake_keeper();
             }
-            Poll::Pending => self.has_waited_to_write = true,
+            Poll::Pending => self.signs.has_waited_to_write = true,
         }
     }
 
     /// Whether the peer has shown since the last call that it is there.
     pub fn take_sign_of_life(&mut self) -> bool {
         let unsent = self.stream.as_ref().map_or(0, Carrier::unsent);
-        let sent = self.outbox.total.saturating_sub(unsent as u64);
-        let (has_read, has_taken) =
-            (mem::take(&mut self.has_read), mem::replace(&mut self.sent, sent) < sent);
-        // Any write goes through while the peer's kernel has room. One that has had to wait shows whether the peer reads.
-        match mem::replace(&mut self.has_waited_to_write, unsent > 0 || !self.outbox.is_empty()) {
-            true => has_taken,
-            false => has_read && !self.outbox.is_closing(),
-        }
+        // After our close, only its answer will do.
+        self.signs.has_read &= !self.outbox.is_closing();
+        self.signs.look(self.outbox.total, unsent, !self.outbox.is_empty())
     }
 
     /// Whether the peer's answer to a ping would not be seen, and no write waits for it.
