@@ -20,13 +20,15 @@ pub(super) type Check<C> = Box<dyn Fn(&mut C) -> bool + Send + Sync>;
 /// Makes the interrupt for a value.
 pub(super) type Interrupter<C> = Box<dyn Fn(&C) -> Box<dyn FnOnce() + Send> + Send + Sync>;
 
+type StartSweeper<C> = fn(&Arc<Shared<C>>, Rules);
+
 pub(super) struct Stock<C> {
     pub shared: Arc<Shared<C>>,
     pub rules: Rules,
     pub check: Option<Check<C>>,
     pub interrupter: Option<Interrupter<C>>,
     /// Set by `max_idle` and `max_age`. It is a function pointer, so that other pools need no `C: 'static`.
-    pub start_sweeper: Option<fn(&Arc<Shared<C>>, Rules)>,
+    pub start_sweeper: Option<StartSweeper<C>>,
 }
 
 pub(super) struct Shared<C> {
