@@ -1,7 +1,7 @@
 //! The waker of a WebSocket's input. It wakes a task that waits in `recv`, which then reads for itself, and otherwise the keeper.
 //!
 //! If the keeper always read, all the ready sockets would be read before any was answered, and each would have left the CPU's cache by
-//! then. That costs 8% on the benchmark row `websocket-small`.
+//! then. It is for the benchmark row `websocket-small`.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
