@@ -15,14 +15,15 @@
 //!
 //! What has a twin in `std` has its name and behaviour, so porting a threaded program is mostly a
 //! change of imports. Start with [`run`], [`spawn`] and [`scope`]. Async code runs in the same
-//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`]. The feature `http` adds a client and a server,
-//! and `json` and `websocket` add to those.
+//! run list: see [`future`]. For every core, see [`runtime`] and [`net::Server`]. In a program that has a loop of its own, use a
+//! [`Dispatcher`]. The feature `http` adds a client and a server, and `json` and `websocket` add to those.
 //!
 //! # Order
 //!
 //! The run list is first in, first out. Spawning or waking a task appends it and does not switch. A
 //! task runs until it waits, yields or ends, and never changes thread. A call that could wait but
-//! succeeds at once spends some of the task's budget, and a spent budget yields.
+//! succeeds at once spends some of the task's budget, and a spent budget yields. [Background](task::Builder::background) tasks
+//! have a list of their own, and give way.
 //!
 //! Those who wait for the same thing are served in order of arrival, and a newcomer queues behind them.
 //!
@@ -68,7 +69,7 @@
 //! signal-hook-registry's table if another thread was in a signal handler, and the child then cannot make
 //! or drop a [`Signals`](signal::Signals).
 //!
-//! A child that is forked inside `run` shares the parent's poller, and has lost the pools' threads. It
+//! A child that is forked inside `run`, or beside a [`Dispatcher`], shares the parent's poller, and has lost the pools' threads. It
 //! should `exec` or `_exit`, and call nothing in this crate. [`process::Command`] is safe anywhere.
 //!
 //! # Limits
@@ -107,6 +108,7 @@ cfg_if::cfg_if! {
         mod cancel;
         pub mod channel;
         pub mod coroutine;
+        mod dispatcher;
         #[cfg_attr(not(feature = "http"), allow(unused_imports, unused_macros))]
         pub mod future;
         pub mod inspect;
@@ -138,10 +140,11 @@ cfg_if::cfg_if! {
         pub use cancel::{is_cancelled, shield};
         #[doc(inline)]
         pub use coroutine::Coroutine;
+        pub use dispatcher::Dispatcher;
         #[doc(inline)]
         pub use future::block_on;
         pub use runner::{Builder, RunError, run};
-        pub use scheduler::Idle;
+        pub use scheduler::{Idle, Next};
         #[doc(hidden)]
         pub use select::arms as __select;
         #[doc(inline)]

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use crate::back_off::BackOff;
-use crate::scheduler::{Alarm, Event, Reason, Token, later, now, wait};
+use crate::scheduler::{Alarm, Event, Reason, Token, later, now_for_waits, wait};
 
 /// Repeats `attempt` until it gives a value, or fails with `TimedOut` after `limit`. `label` says in a dump what the
 /// task waits for.
@@ -14,13 +14,14 @@ pub(crate) fn retry_until<T>(
     limit: Option<Duration>,
     mut attempt: impl FnMut() -> io::Result<Option<T>>,
 ) -> io::Result<T> {
-    let deadline = limit.map(|limit| later(now(), limit));
+    let deadline = limit.map(|limit| later(now_for_waits(), limit));
     let mut back_off = BackOff::default();
     loop {
         if let Some(value) = attempt()? {
             return Ok(value);
         }
-        let left = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(now()));
+        let left =
+            deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(now_for_waits()));
         if left.is_zero() {
             return Err(io::ErrorKind::TimedOut.into());
         }

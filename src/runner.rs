@@ -13,9 +13,9 @@ use crate::task::job;
 /// When only [daemons](crate::task::Builder::daemon) remain, or `main` panics, every task is
 /// cancelled and runs to its end. Nothing is dropped half done.
 ///
-/// It blocks the thread, so another runtime that polls on this thread stands still. To call it from tokio's async code,
-/// turn on the feature `tokio`. It then works under a multi-thread runtime. Under a current-thread one, it says after
-/// 2 s that tokio stands still.
+/// It blocks the thread, so another runtime that polls on this thread stands still. To share the thread, use a
+/// [`Dispatcher`](crate::Dispatcher). With the feature `tokio`, a worker of a multi-thread runtime first hands its tasks to another
+/// thread, and a current-thread runtime gets a warning after 2 s.
 ///
 /// ```
 /// let greeting = String::from("hello");
@@ -26,7 +26,7 @@ use crate::task::job;
 /// # Panics
 ///
 /// With `main`'s panic; on a [`RunError`], which [`Builder::run`] returns instead; and if called
-/// inside a task.
+/// inside a task or beside a `Dispatcher`.
 #[track_caller]
 pub fn run<T>(main: impl FnOnce() -> T) -> T {
     match Builder::new().run(main) {
@@ -94,7 +94,8 @@ impl Builder {
         Builder(Settings { stack_size: bytes, ..self.0 })
     }
 
-    /// Makes the clock stand still while any task can run, and jump to the next timer when none can.
+    /// Makes the clock stand still while any task can run, and jump to the next timer when none can. A
+    /// [`Dispatcher`](crate::Dispatcher)'s clock waits for [`advance`](crate::Dispatcher::advance) instead.
     ///
     /// Descriptors that are ready are served before it jumps, and it [holds](Self::hold_limit) for
     /// [`unblock`](crate::unblock) jobs, files and child processes. It also holds for a real peer's answer: while a
@@ -175,13 +176,12 @@ impl Builder {
     ///
     /// # Panics
     ///
-    /// With `main`'s panic, and if called inside a task.
+    /// With `main`'s panic, and if called inside a task or beside a [`Dispatcher`](crate::Dispatcher).
     #[track_caller]
     pub fn run<T>(self, main: impl FnOnce() -> T) -> Result<T, RunError> {
-        assert!(
-            !scheduler::in_run(),
-            "`turnwise::run` was called inside a task; use `spawn` or `scope` there"
-        );
+        if let Some(obstacle) = scheduler::obstacle_to_run() {
+            panic!("`turnwise::run` was called {obstacle}");
+        }
         let site = Location::caller();
         let mut main = Some(main);
         let mut outcome = None;

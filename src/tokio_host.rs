@@ -6,7 +6,7 @@
 //! |---|---|
 //! | tokio's budget is per thread, and is refilled only when its poll returns | Run without a budget |
 //! | A worker keeps the task that it has spawned last to itself | Hand the worker's duties to another thread |
-//! | A current-thread runtime stands still unless a thread is free to drive it | None, so warn or fail |
+//! | A current-thread runtime stands still unless a thread is free to drive it | Only a `Dispatcher`, so warn or fail |
 
 use std::io;
 use std::pin::pin;
@@ -24,7 +24,7 @@ use crate::panics::catch;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 const ADVICE: &str = "no thread is free to drive tokio's current-thread runtime, so its sockets, timers and tasks \
-    stand still: use a multi-thread runtime, or call `turnwise::run` on another thread than its `block_on`";
+    stand still: await `Dispatcher::finish` in place of `turnwise::run`, or use a multi-thread runtime";
 
 /// Calls `run` inside the `chosen` runtime, if there is one, and in a way that does not hang the runtime that the
 /// caller is in.
@@ -49,19 +49,39 @@ pub(crate) fn host<T>(
     }
 }
 
+/// As [`host`], for a step of a `Dispatcher`, which gives the thread back soon.
+pub(crate) fn for_a_step<T>(chosen: Option<&Handle>, step: impl FnOnce() -> T) -> T {
+    // `enter` panics once tokio's own thread-local has been dropped, and a dispatcher may be in a later one.
+    let has_context =
+        || !Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed());
+    let _entered = chosen.filter(|_| has_context()).map(Handle::enter);
+    without_budget(step)
+}
+
 fn has_no_threads(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
 }
 
-/// Fails if the runtime has been shut down, in which case it drops a new task at once, or if it stands still.
+/// Fails if the runtime has been shut down, or if it stands still.
 fn check_alive(runtime: &Handle) -> io::Result<()> {
     let patience = if has_no_threads(runtime) { PATIENCE } else { Duration::ZERO };
+    match answers_within(runtime, patience)? || !has_no_threads(runtime) {
+        true => Ok(()),
+        false => Err(io::Error::other(ADVICE)),
+    }
+}
+
+pub(crate) fn check_not_shut_down(runtime: &Handle) -> io::Result<()> {
+    answers_within(runtime, Duration::ZERO).map(drop)
+}
+
+/// It fails if the runtime has been shut down, in which case that drops a new task at once.
+fn answers_within(runtime: &Handle, patience: Duration) -> io::Result<bool> {
     match ask_for_sign_of_life(runtime, mpsc::channel()).recv_timeout(patience) {
         Err(RecvTimeoutError::Disconnected) => {
             Err(io::Error::other("tokio's runtime has been shut down"))
         }
-        Err(RecvTimeoutError::Timeout) if has_no_threads(runtime) => Err(io::Error::other(ADVICE)),
-        _ => Ok(()),
+        answer => Ok(answer.is_ok()),
     }
 }
 

@@ -4,6 +4,8 @@
 
 #[path = "common/examples.rs"]
 mod examples;
+#[path = "common/terminal.rs"]
+mod terminal;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -287,4 +289,60 @@ fn ureq_fetches_from_http_echo() {
         Command::new(examples::program("ureq")).args(urls.iter().map(|it| &it.1)).output().unwrap();
     let expected = urls.map(|(size, url)| format!("{size} {url}\n")).concat();
     assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
+}
+
+/// What `frames` has drawn once.
+#[derive(Debug)]
+struct Frame {
+    tracks: Vec<String>,
+    number: u64,
+    speed: u64,
+    played_ms: u64,
+    downloaded_kib: u64,
+}
+
+impl Frame {
+    fn read(lines: &mut impl Iterator<Item = String>) -> Frame {
+        let mut tracks = Vec::from_iter(lines.take(7));
+        let figures = tracks[5].split([' ', ',']).filter_map(|word| word.parse().ok());
+        let [number, speed, played_ms, downloaded_kib, _] = Vec::from_iter(figures)[..] else {
+            panic!("{tracks:?}")
+        };
+        tracks.truncate(5);
+        tracks[0] = tracks[0].replace("\x1b[7A", "");
+        Frame { tracks, number, speed, played_ms, downloaded_kib }
+    }
+}
+
+#[test]
+fn frames_pauses_and_runs_fast_while_its_download_goes_on() {
+    let (mut master, terminal) = terminal::open();
+    let mut command = Command::new(examples::program("frames"));
+    let mut game = command.stdin(terminal.try_clone().unwrap()).stdout(terminal).spawn().unwrap();
+    drop(command);
+    let mut lines = BufReader::new(master.try_clone().unwrap()).lines().map_while(Result::ok);
+    let mut until = |is_wanted: &dyn Fn(&Frame) -> bool| {
+        let is_one_on_bridge =
+            |it: &Frame| it.tracks.iter().filter(|track| track[25..35].contains('>')).count() <= 1;
+        let frames = (0..6000).map(|_| Frame::read(&mut lines));
+        frames.inspect(|it| assert!(is_one_on_bridge(it), "{it:?}")).find(is_wanted).unwrap()
+    };
+    assert_eq!(until(&|it| it.number == 30).played_ms, 499);
+
+    master.write_all(b" ").unwrap();
+    let paused = until(&|it| it.speed == 0);
+    let later = until(&|it| {
+        it.number > paused.number + 10 && it.downloaded_kib > paused.downloaded_kib + 50
+    });
+    assert_eq!((later.played_ms, &later.tracks), (paused.played_ms, &paused.tracks));
+
+    master.write_all(b"f").unwrap();
+    let fast = until(&|it| it.speed == 8);
+    let later = until(&|it| it.number == fast.number + 60);
+    assert!((later.played_ms - fast.played_ms).abs_diff(8000) <= 1 && later.tracks != fast.tracks);
+    assert!(later.downloaded_kib > fast.downloaded_kib);
+
+    master.write_all(b"q").unwrap();
+    lines.for_each(drop);
+    assert!(game.wait().unwrap().success());
 }

@@ -195,7 +195,7 @@ impl<T: KeepsDescriptor, R, F: FnMut(&T) -> io::Result<R>> Event for Operation<'
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<io::Result<R>> {
-        let limit = until.map(|until| until.saturating_duration_since(scheduler::now()));
+        let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
         let has_waited = matches!(self.state, State::BlockingThread);
         self.state = State::BlockingThread;
         let error = match has_waited.then(|| self.pause_after_failed_try()).flatten() {

@@ -10,8 +10,8 @@ use super::running::Running;
 use crate::cancel::shield;
 use crate::io::{PipeReader, PipeWriter};
 use crate::scheduler::{
-    Event, SYSTEM_CALL, checkpoint, go_on_waiting, in_task, later, now, on_behalf_of_caller,
-    wait_within,
+    Event, SYSTEM_CALL, checkpoint, go_on_waiting, in_task, later, now_for_waits,
+    on_behalf_of_caller, wait_within,
 };
 use crate::select::arms::ExitedArm;
 #[cfg(unix)]
@@ -96,7 +96,7 @@ impl Child {
         self.resume()?;
         on_behalf_of_caller(|| {
             // However this ends, the kill is what comes next.
-            let _ = self.wait_out(later(now(), grace));
+            let _ = self.wait_out(later(now_for_waits(), grace));
             self.kill_and_wait()
         })
     }
@@ -110,9 +110,9 @@ impl Child {
 
     /// Waits until the child and its group have ended, but not past `end`.
     pub(super) fn wait_out(&mut self, end: Instant) -> io::Result<()> {
-        wait_within(&mut self.event(), Some(end.saturating_duration_since(now())))??;
+        wait_within(&mut self.event(), Some(end.saturating_duration_since(now_for_waits())))??;
         if let Some(group) = self.process.group() {
-            wait_for_group(group, end.saturating_duration_since(now()))?;
+            wait_for_group(group, end.saturating_duration_since(now_for_waits()))?;
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ impl Pool {
     /// Closes every worker's input, gives them `grace` to exit, and kills the rest. All have been
     /// reaped when it returns. [Cancellation](crate#cancellation) cuts the grace short.
     pub fn shutdown(self, grace: Duration) {
-        let deadline = scheduler::later(scheduler::now(), grace);
+        let deadline = scheduler::later(scheduler::now_for_waits(), grace);
         let workers = self.idle.take_all().into_iter();
         // The outputs stay open, so that a worker's final write does not raise SIGPIPE.
         let mut closed = Vec::from_iter(workers.map(|worker| (worker.child, worker.output)));

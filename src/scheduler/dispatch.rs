@@ -1,125 +1,128 @@
 //! The dispatcher: give each ready task a turn, and when every task is blocked, wait.
 
-use std::rc::Rc;
-
 use super::debug::Dump;
 use super::parts::Scheduler;
-use super::task::{FULL_BUDGET, Task};
+use super::task::{Class, FULL_BUDGET, Tasks};
+use super::turn::{turn, turn_with_extras};
 use super::upkeep::Upkeep;
-use super::{idle, lifecycle, shutdown, warm_up};
-use crate::spans::{self, Spans};
-use crate::sys::stack::root::Stop;
+use super::{background, idle, lifecycle, shutdown, warm_up};
 
 /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
 ///
 /// `inline` has it compiled with the user's program, where thread-locals are cheaper to read.
 #[inline]
-pub(super) fn dispatch(scheduler: &Scheduler) -> Option<Dump> {
-    let Scheduler { tasks, intake, .. } = scheduler;
-    let (mut upkeep, mut deadlock) = (Upkeep::new(), None);
+pub(super) fn run_to_end(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Dump> {
+    let mut deadlock = None;
     loop {
-        let turns = tasks.pacer.round_length(tasks.ready());
-        round(scheduler, turns);
-        tasks.count_turns(turns);
-        tasks.unwinding.refresh();
-
-        if tasks.ready() > 0 {
-            if tasks.pacer.is_reading_due(turns) && idle::is_poll_due(scheduler) {
-                idle::poll_after_round(scheduler, &mut upkeep);
-                start_sent_tasks(scheduler);
-            }
-        } else if tasks.alive() == 0 && !intake.is_work_expected(tasks.phase.get()) {
+        dispatch(scheduler, upkeep, &mut Unlimited);
+        if scheduler.has_ended() {
             return deadlock;
         } else if idle::can_anyone_wake(scheduler) {
-            idle::until_woken(scheduler, &mut upkeep);
+            idle::until_woken(scheduler, upkeep);
             start_sent_tasks(scheduler);
-        } else if tasks.alive() > 0 {
+        } else if scheduler.tasks.alive() > 0 {
             shutdown::break_deadlock(scheduler, &mut deadlock);
         }
     }
 }
 
+/// The one loop, for a run and for a step. It gives turns until no task is ready, or the `limit` is reached.
+#[inline(always)]
+pub(super) fn dispatch(scheduler: &Scheduler, upkeep: &mut Upkeep, limit: &mut impl Limit) {
+    let tasks = &scheduler.tasks;
+    while let Some(turns) = limit.next_round(tasks) {
+        match turns {
+            0 => background::give_turn(scheduler),
+            _ => round(scheduler, turns, limit.choices()),
+        }
+        tasks.count_turns(turns);
+        tasks.unwinding.refresh();
+
+        if !tasks.is_any_ready() {
+            return;
+        }
+        if limit.may_poll(tasks)
+            && tasks.pacer.is_reading_due(turns)
+            && idle::is_poll_due(scheduler)
+        {
+            idle::poll_after_round(scheduler, upkeep);
+            start_sent_tasks(scheduler);
+        }
+    }
+}
+
+/// How far one call of [`dispatch`] goes.
+pub(super) trait Limit {
+    /// How many tasks from the front of the run list have a turn next. Zero gives it to a background task, and `None` stops.
+    fn next_round(&mut self, tasks: &Tasks) -> Option<usize>;
+
+    /// Among how many tasks at the front of the run list a seed may choose for that round.
+    fn choices(&self) -> usize;
+
+    fn may_poll(&self, tasks: &Tasks) -> bool;
+}
+
+struct Unlimited;
+
+impl Limit for Unlimited {
+    #[inline]
+    fn next_round(&mut self, tasks: &Tasks) -> Option<usize> {
+        Some(tasks.pacer.round_length(tasks.ready()))
+    }
+
+    #[inline]
+    fn choices(&self) -> usize {
+        usize::MAX
+    }
+
+    #[inline]
+    fn may_poll(&self, _: &Tasks) -> bool {
+        true
+    }
+}
+
 /// Gives a turn to so many tasks from the front of the run list.
 #[inline(always)]
-fn round(scheduler: &Scheduler, turns: usize) {
+fn round(scheduler: &Scheduler, turns: usize, choices: usize) {
     if !scheduler.has_plain_rounds.get() || scheduler.warm_up.is_needed() {
-        return round_with_extras(scheduler, turns);
+        return round_with_extras(scheduler, turns, choices);
     }
     for _ in 0..turns {
-        turn(scheduler, scheduler.tasks.next_ready(), FULL_BUDGET, false);
+        turn(scheduler, scheduler.tasks.next_ready(), Class::Foreground, FULL_BUDGET, false);
     }
 }
 
-/// Lets one task run until it yields, parks or ends.
-#[inline(always)]
-fn turn(scheduler: &Scheduler, task: Rc<Task>, budget: u8, is_in_spans: bool) {
-    task.budget.refill(budget);
-    let stop = lifecycle::run(scheduler, &task);
-    if is_in_spans || spans::is_anyone_listening() {
-        leave_spans(scheduler, &task, stop == Stop::Ended);
-    }
-    match stop {
-        Stop::Yielded => {
-            scheduler.tasks.pacer.note_yield();
-            scheduler.tasks.requeue(task);
-        }
-        Stop::Parked => {}
-        Stop::Ended => lifecycle::finish(scheduler, task),
-    }
-}
-
-/// A round with a seed, `tracing` spans or prefetching. Keeping those out of a plain round is for the benchmark row `yield-100`.
+/// A round with a seed, `tracing` spans, background tasks or prefetching. Keeping those out of a plain round is for the
+/// benchmark row `yield-100`.
 #[inline(never)]
-fn round_with_extras(scheduler: &Scheduler, turns: usize) {
+fn round_with_extras(scheduler: &Scheduler, turns: usize, choices: usize) {
     let Scheduler { tasks, warm_up, .. } = scheduler;
     let is_cold = warm_up.is_needed();
     if is_cold {
         warm_up.before_round(tasks, turns);
     }
-    for _ in 0..turns {
+    let waiting_since = background::before_round(scheduler);
+    for given in 0..turns {
         if scheduler.settings.seed.is_some() {
-            tasks.move_to_front(tasks.random.below(tasks.ready()));
+            tasks.move_to_front(tasks.random.below(tasks.ready().min(choices - given)));
         }
         let task = tasks.next_ready();
         if is_cold {
             warm_up::before_turn(tasks);
         }
-        turn_with_extras(scheduler, task);
+        turn_with_extras(scheduler, task, Class::Foreground);
     }
-}
-
-#[inline(always)]
-fn turn_with_extras(scheduler: &Scheduler, task: Rc<Task>) {
-    let budget = match scheduler.settings.seed {
-        Some(_) => task.budget.random_amount(&scheduler.tasks.random),
-        None => FULL_BUDGET,
-    };
-    let is_in_spans = !scheduler.has_plain_rounds.get() && enter_spans(&task);
-    turn(scheduler, task, budget, is_in_spans);
-}
-
-/// Returns whether the task is in any.
-fn enter_spans(task: &Task) -> bool {
-    let spans = task.take_spans();
-    spans.enter();
-    !spans.is_empty()
-}
-
-/// No task has two turns in a plain round, so the next round is soon enough to enter the spans again.
-#[cold]
-fn leave_spans(scheduler: &Scheduler, task: &Task, has_ended: bool) {
-    scheduler.has_plain_rounds.set(false);
-    let spans = Spans::leave(&scheduler.span_floor);
-    if !has_ended {
-        task.keep_spans(spans);
+    if let Some(since) = waiting_since {
+        background::after_round(scheduler, turns, since);
     }
 }
 
 /// Starts tasks that other threads have sent.
-fn start_sent_tasks(scheduler: &Scheduler) {
+pub(super) fn start_sent_tasks(scheduler: &Scheduler) {
     if scheduler.intake.has_backlog() {
         let spawn = |task| lifecycle::spawn_sent(task, None);
-        let first_turn = || turn_with_extras(scheduler, scheduler.tasks.newest_ready());
+        let first_turn =
+            || turn_with_extras(scheduler, scheduler.tasks.newest_ready(), Class::Foreground);
         scheduler.intake.take_work(&scheduler.tasks, spawn, first_turn);
         shutdown::end_if_only_daemons_remain(scheduler);
     }

@@ -8,6 +8,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::base::TURNS_PER_ROUND;
+use super::driver::Driver;
 use super::parts::Scheduler;
 use super::task::{IdleIn, Mail};
 use super::time::Action;
@@ -51,13 +52,19 @@ pub(super) fn poll_after_round(scheduler: &Scheduler, upkeep: &mut Upkeep) {
 
 fn poll_events(scheduler: &Scheduler, upkeep: &mut Upkeep) {
     scheduler.heartbeat.note_progress();
+    poll_with(scheduler, Driver::poll);
+    upkeep.work_now_and_then(scheduler);
+}
+
+/// A poll and nothing else, in which `poll_driver` serves the descriptors.
+#[inline]
+pub(super) fn poll_with(scheduler: &Scheduler, poll_driver: impl FnOnce(&Driver)) {
     // The time is read first, so that whatever came before it is found below.
     let now = now_if_timers(scheduler);
     let before = scheduler.tasks.ready();
-    scheduler.driver.poll();
+    poll_driver(&scheduler.driver);
     finish_serving_descriptors(scheduler, before);
     serve_inbox_and_timers(scheduler, now);
-    upkeep.work_now_and_then(scheduler);
 }
 
 /// Call this when every task is blocked. It returns when one might not be.
@@ -92,7 +99,7 @@ fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>
         || !tasks.inbox.can_park();
     let place = if needs_poller { IdleIn::Poller } else { IdleIn::Parker };
     // The `log` back end may have woken a task.
-    if tasks.ready() > 0 || !intake.begin_idle(tasks) || !tasks.inbox.begin_idle(place) {
+    if tasks.is_any_ready() || !intake.begin_idle(tasks) || !tasks.inbox.begin_idle(place) {
         return poll_events(scheduler, upkeep);
     }
     driver.count_wait();
@@ -114,13 +121,13 @@ fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>
 
 /// Moves the virtual clock on to the next timer, unless a real event comes first. If the clock is held,
 /// returns the real time until which it is.
-fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
+pub(super) fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
     let Scheduler { tasks, time, driver, intake, .. } = scheduler;
     poll_events(scheduler, upkeep);
     driver.retry_early();
     driver.serve_due_watchers(wake_ignoring_panic);
     upkeep.before_clock_skips(scheduler);
-    let timer = time.timers.next().filter(|_| tasks.ready() == 0 && !intake.has_work())?;
+    let timer = time.timers.next().filter(|_| !tasks.is_any_ready() && !intake.has_work())?;
     let held_until = time.clock.held_until().max(driver.clock_held_until());
     if held_until.is_none() {
         time.clock.skip_to(timer);

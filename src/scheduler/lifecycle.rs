@@ -12,8 +12,8 @@ use super::cancel;
 use super::parts::{Scheduler, with_scheduler};
 use super::shutdown;
 use super::task::{
-    Member, Phase, ScopeState, SentTask, Site, Slot, Task, enter_task, needs_task, outside_task,
-    with_task,
+    Class, Member, Phase, ScopeState, SentTask, Site, Slot, Task, enter_task, needs_task,
+    outside_task, with_task,
 };
 use super::time::Action;
 use crate::logging::{self, write_log};
@@ -31,6 +31,7 @@ pub struct SpawnOptions {
     pub name: Option<Arc<str>>,
     pub stack_size: Option<usize>,
     pub daemon: bool,
+    pub background: bool,
 }
 
 /// The part of a spawn that can fail. It gives a stack, and memory for a job of type `J`. Call [`spawn`] next.
@@ -120,10 +121,18 @@ fn admit(
         |scheduler| {
             let Member { slot, id } = scheduler.tasks.admit(job, stack, site, is_daemon);
             if options.name.is_some()
+                || options.background
                 || scope.is_some()
                 || scheduler.tasks.phase.get() != Phase::Running
             {
-                apply_options(scheduler, slot, options.name.clone(), scope, options.daemon);
+                apply_options(
+                    scheduler,
+                    slot,
+                    options.name.clone(),
+                    scope,
+                    options.daemon,
+                    options.background,
+                );
             }
             (slot, id)
         },
@@ -139,8 +148,13 @@ fn apply_options(
     name: Option<Arc<str>>,
     scope: Option<&Rc<ScopeState>>,
     is_daemon_itself: bool,
+    is_background_itself: bool,
 ) {
     let task = &scheduler.tasks.table().living(slot);
+    if is_background_itself || scope.is_some_and(|scope| scope.owner_class() == Class::Background) {
+        scheduler.tasks.move_newest_to_background();
+        scheduler.has_plain_rounds.set(false);
+    }
     if let Some(name) = name {
         scheduler.heartbeat.note_name(task.id(), &name);
         task.set_name(name);

@@ -1,4 +1,4 @@
-//! The scheduler. There is one for each thread that is inside `run`.
+//! The scheduler. There is one for each thread that is inside `run`, or has a `Dispatcher`.
 //!
 //! Its parts stand in layers, in the order below, and each imports only those before it. The files beside this one are the
 //! dispatcher, which joins them; `dispatch.rs` has its loop. `.ci/layers.py` checks the order.
@@ -34,21 +34,28 @@ mod debug;
 
 mod backlog;
 
+mod background;
 mod dispatch;
 mod idle;
 mod lifecycle;
+mod listeners;
 mod parts;
 mod reclaim;
 mod run;
 mod shutdown;
+mod step;
+mod stepped;
 mod stops;
+mod turn;
 mod upkeep;
+mod waker_thread;
 mod warm_up;
 
 // Public types, and those that `select!` needs.
 pub use {
     base::Idle,
     debug::{Dump, SchedulerDump, ScopeDump, State, Stats, TaskDump},
+    step::Next,
     task::{Identity, Reason, Token},
     wait::Event,
 };
@@ -58,8 +65,9 @@ pub(crate) use {
     backlog::{BacklogSender, Nesting},
     base::{Settings, Watching},
     parts::{current_settings, span_floor},
-    run::run,
+    run::{obstacle_to_run, run},
     shutdown::shut_down,
+    stepped::Stepped,
     task::{RunMark, SentTask, Work, in_run},
 };
 
@@ -74,7 +82,7 @@ pub(crate) use {
 // Time.
 pub(crate) use {
     base::later,
-    time::{ClockHold, is_time_virtual, now},
+    time::{ClockHold, is_time_virtual, now, now_for_waits},
     wait::{Alarm, TimerState, WakerTimer},
 };
 

@@ -1,12 +1,12 @@
-//! All the parts of one scheduler. The frame of `run` owns them.
+//! All the parts of one scheduler. A `Run` owns them.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
 
 use super::backlog::Intake;
-use super::base::Settings;
 use super::base::current::{self, Current};
+use super::base::{Settings, Share};
 use super::cancel::Cancellation;
 use super::debug::Heartbeat;
 use super::driver::{Driver, stop_ring_call};
@@ -34,9 +34,10 @@ pub struct Scheduler {
     pub spare_blocks: SpareBlocks,
     pub warm_up: WarmUp,
     pub stops: Stops,
-    /// False once there is a seed or a `tracing` subscriber.
+    pub share: Share,
+    /// False once there is a seed, a `tracing` subscriber or a background task.
     pub has_plain_rounds: Cell<bool>,
-    pub span_floor: Floor,
+    span_floor: RefCell<Floor>,
 }
 
 impl Scheduler {
@@ -52,21 +53,36 @@ impl Scheduler {
             spare_blocks: SpareBlocks::default(),
             warm_up: WarmUp::default(),
             stops: Stops::default(),
+            share: Share::default(),
             has_plain_rounds: Cell::new(settings.seed.is_none()),
-            span_floor: Floor::here(),
+            span_floor: RefCell::default(),
             settings,
         })
     }
 
-    /// Makes this scheduler and each of its parts the current one while `work` runs. `work` must not unwind.
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        let work = || current::enter(&SCHEDULER, self, work);
-        let work = || self.stops.enter(work);
-        let work = || self.intake.enter(work);
-        let work = || self.driver.enter(work);
-        let work = || self.cancellation.enter(work);
-        let work = || self.time.enter(work);
-        self.tasks.enter(work)
+    /// Makes a scheduler and each of its parts the current one.
+    pub fn set_current(this: Option<&'static Scheduler>) {
+        current::set(&SCHEDULER, this);
+        Tasks::set_current(this.map(|it| &it.tasks));
+        Time::set_current(this.map(|it| &it.time));
+        Cancellation::set_current(this.map(|it| &it.cancellation));
+        Driver::set_current(this.map(|it| &it.driver));
+        Intake::set_current(this.map(|it| &it.intake));
+        Stops::set_current(this.map(|it| &it.stops));
+    }
+
+    /// Whether no task is left, and none can come.
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.tasks.alive() == 0 && !self.intake.is_work_expected(self.tasks.phase.get())
+    }
+
+    pub fn span_floor(&self) -> Floor {
+        self.span_floor.borrow().clone()
+    }
+
+    pub fn set_span_floor(&self, floor: Floor) {
+        self.span_floor.replace(floor);
     }
 }
 
@@ -81,9 +97,9 @@ pub fn current_settings() -> Option<Settings> {
     with_scheduler(|scheduler| scheduler.settings.clone())
 }
 
-/// The span below which no task or coroutine has any. Outside a run there is none.
+/// The span below which no task or coroutine has any. Outside a run, and between steps, there is none.
 pub fn span_floor() -> Floor {
-    with_scheduler(|scheduler| scheduler.span_floor.clone()).unwrap_or_default()
+    with_scheduler(Scheduler::span_floor).unwrap_or_default()
 }
 
 /// Has the watchdog watch the current scheduler from now on, unless its settings say otherwise.

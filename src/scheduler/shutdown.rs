@@ -24,7 +24,11 @@ pub fn shut_down() {
 #[inline]
 pub(super) fn end_if_only_daemons_remain(scheduler: &Scheduler) {
     let Scheduler { tasks, intake, .. } = scheduler;
-    if tasks.only_daemons_remain() && tasks.phase.get() == Phase::Running && intake.may_end() {
+    if tasks.only_daemons_remain()
+        && tasks.phase.get() == Phase::Running
+        && !tasks.host.may_spawn.get()
+        && intake.may_end()
+    {
         shut_down();
     }
 }

@@ -41,8 +41,8 @@ enum Stop {
 }
 
 impl Stops {
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&STOPS, self, work)
+    pub fn set_current(this: Option<&'static Stops>) {
+        current::set(&STOPS, this);
     }
 
     /// Call this as every task is cancelled.
@@ -96,8 +96,10 @@ pub fn note_signal() {
     });
 }
 
+/// A host stands in for `main`.
 fn is_main_alive(tasks: &Tasks) -> bool {
-    tasks.table().member(Member { slot: Slot::new(0), id: 1 }).is_some()
+    tasks.host.may_spawn.get()
+        || tasks.table().member(Member { slot: Slot::new(0), id: 1 }).is_some()
 }
 
 /// Reports a stop that is late, if there is one. That report stands for all that are under way.

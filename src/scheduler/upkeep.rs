@@ -79,8 +79,9 @@ impl Upkeep {
         }
     }
 
+    /// When a chore that is planned is due, or `until` if that is sooner.
     #[inline(never)]
-    fn earliest(&self, scheduler: &Scheduler, until: Option<Instant>) -> Option<Instant> {
+    pub fn earliest(&self, scheduler: &Scheduler, until: Option<Instant>) -> Option<Instant> {
         let reclaim = self.reclaim.as_ref().map(|planned| planned.due);
         let search = self.search.as_ref().map(|planned| planned.due);
         [until, reclaim, search, scheduler.stops.next_due()].into_iter().flatten().min()

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::{convert::Infallible, ptr};
 
-pub(crate) use super::system::forks::{count, set_in_run, without_forks};
+pub(crate) use super::system::forks::{count, is_process_ending, set_in_run, without_forks};
 use super::system::forks::{generation, watch_for_forks};
 
 /// Tells this process from each of its forked descendants.

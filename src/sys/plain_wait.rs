@@ -47,4 +47,20 @@ impl Notifier {
     pub fn notify(&self, poller: &Poller) -> io::Result<()> {
         poller.notify()
     }
+
+    #[cfg(not(polling_test_poll_backend))]
+    pub fn notify_after(&self, poller: &Poller, delay: Option<Duration>) -> io::Result<()> {
+        use polling::os::kqueue::{PollerKqueueExt, Timer};
+
+        // Deleting it also takes back an event that nobody has read. That fails if there is no timer.
+        let _ = poller.delete_filter(Timer { id: 0, timeout: Duration::ZERO });
+        let Some(timeout) = delay else { return Ok(()) };
+        poller.add_filter(Timer { id: 0, timeout }, usize::MAX - 1, polling::PollMode::Oneshot)
+    }
+
+    /// There is no descriptor to make readable.
+    #[cfg(polling_test_poll_backend)]
+    pub fn notify_after(&self, _: &Poller, _: Option<Duration>) -> io::Result<()> {
+        Ok(())
+    }
 }

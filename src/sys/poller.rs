@@ -25,6 +25,9 @@ use super::system::selector::{
     note_shutdown,
 };
 
+/// Some back ends refuse a limit of years.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
 /// What a descriptor is watched for, by direction.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Interest([bool; 2]);
@@ -245,10 +248,34 @@ impl Poller {
         }
     }
 
-    /// A descriptor that is readable while a wait would find something. The `poll` back end has none.
-    #[cfg(all(target_os = "linux", feature = "io-uring"))]
-    pub(super) fn descriptor(&self) -> Option<RawFd> {
+    /// A descriptor that is readable while a wait would find something. Windows and the `poll` back end have none.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.selector.descriptor()
+    }
+
+    /// Each write to it does what [`Poller::notify`] does.
+    #[cfg(all(target_os = "linux", feature = "io-uring"))]
+    pub(super) fn eventfd(&self) -> Option<BorrowedFd<'_>> {
+        self.selector.eventfd()
+    }
+
+    /// Makes the [descriptor](Poller::descriptor) readable after `delay`, or never, in place of the time that was set before. Only
+    /// the first call can fail.
+    pub fn notify_after(&self, delay: Option<Duration>) -> io::Result<()> {
+        self.selector.notify_after(delay.map(|delay| delay.min(LONGEST_WAIT)))
+    }
+
+    /// Waits until [`Poller::wait`] would find something, and returns whether it would. It may return sooner.
+    ///
+    /// With a [descriptor](Poller::descriptor), other threads may use the poller meanwhile, and the limit is the one given to
+    /// [`Poller::notify_after`]. With none they must not wait in it, and a notification is used up and gives false.
+    pub fn wait_and_leave_events(&self, scratch: &mut Events, limit: Option<Duration>) -> bool {
+        #[cfg(unix)]
+        if let Some(fd) = self.descriptor() {
+            return descriptor::poll(fd, Direction::Read, None).unwrap_or(true);
+        }
+        // In level mode, the next wait finds them again.
+        self.wait(scratch, limit).is_err() || scratch.ready_lines().next().is_some()
     }
 
     /// As [`Registrations::is_blind_spot`]. False if the descriptor has closed.
@@ -271,10 +298,9 @@ impl Poller {
     /// Waits for events, a [`Poller::notify`] or the limit. It may return sooner.
     pub fn wait(&self, events: &mut Events, limit: Option<Duration>) -> io::Result<()> {
         // There is room for every event at once, so that no ready descriptor loses to a deadline.
-        // kqueue reports each direction apart, and up to three descriptors are the poller's own.
-        let capacity = 2 * lock(&self.table).len() + 3;
-        // Some back ends refuse a limit of years.
-        let limit = limit.map(|limit| limit.min(Duration::from_secs(24 * 60 * 60)));
+        // kqueue reports each direction apart, and up to four descriptors are the poller's own.
+        let capacity = 2 * lock(&self.table).len() + 4;
+        let limit = limit.map(|limit| limit.min(LONGEST_WAIT));
         self.selector.wait(&mut events.0, capacity, limit)
     }
 

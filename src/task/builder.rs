@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::{JoinHandle, Scope, ScopedJoinHandle, future_job, job};
 use crate::scheduler::{Site, SpawnOptions};
 
-/// Spawns a task with a name, a stack size or as a daemon, and returns failure as an error.
+/// Spawns a task with a name or a stack size, as a daemon or in the background, and returns failure as an error.
 ///
 /// ```
 /// use turnwise::task;
@@ -52,6 +52,30 @@ impl Builder {
         Builder(SpawnOptions { daemon, ..self.0 })
     }
 
+    /// Makes the task, and the children of its scopes, give way to all others.
+    ///
+    /// Background tasks take turns while no other task is ready. As soon as one is, the running one yields at its next call that
+    /// could wait, or its next [`checkpoint`](super::checkpoint). On a thread that others keep busy they still get about a
+    /// sixteenth of the time, so a lock that one holds comes back. On virtual time or with a seed, they get a sixteenth of the turns.
+    ///
+    /// ```
+    /// use turnwise::{scope, task};
+    ///
+    /// let order = std::cell::RefCell::new(Vec::new());
+    /// turnwise::run(|| {
+    ///     scope(|scope| {
+    ///         task::Builder::new().background(true).spawn_scoped(scope, || order.borrow_mut().push("index"))?;
+    ///         scope.spawn(|| order.borrow_mut().push("request"));
+    ///         Ok::<(), std::io::Error>(())
+    ///     })
+    /// })?;
+    /// assert_eq!(order.take(), ["request", "index"]);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn background(self, background: bool) -> Builder {
+        Builder(SpawnOptions { background, ..self.0 })
+    }
+
     /// Appends the task to the run list.
     ///
     /// # Errors
@@ -60,7 +84,7 @@ impl Builder {
     ///
     /// # Panics
     ///
-    /// Outside a task.
+    /// Outside a task, unless the thread has a [`Dispatcher`](crate::Dispatcher).
     #[inline]
     #[track_caller]
     pub fn spawn<T: 'static>(

@@ -36,7 +36,8 @@ pub use crate::scheduler::Identity;
 ///
 /// # Panics
 ///
-/// Outside a task, and if no stack can be had. [`Builder::spawn`] returns that as an error.
+/// If no stack can be had, which [`Builder::spawn`] returns as an error. Outside a task, unless the thread has a
+/// [`Dispatcher`](crate::Dispatcher).
 #[inline]
 #[track_caller]
 pub fn spawn<T: 'static>(work: impl FnOnce() -> T + 'static) -> JoinHandle<T> {

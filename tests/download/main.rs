@@ -4,6 +4,9 @@
 mod certificates;
 #[path = "../common/examples.rs"]
 mod examples;
+#[cfg(unix)]
+#[path = "../common/terminal.rs"]
+mod pseudo_terminal;
 #[cfg(target_os = "linux")]
 #[path = "../common/seccomp.rs"]
 mod seccomp;

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::Read;
 
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::server::*;
@@ -14,10 +13,7 @@ const ERASE: &str = "\r\x1b[J";
 
 #[test]
 fn bars_fit_a_narrow_terminal_that_shrinks_and_are_erased_from_the_top() {
-    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
-    let path = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
-    let mut master = File::from(master);
+    let (mut master, terminal) = crate::pseudo_terminal::open();
     let server = Server::new(|_| reply("200 OK", "abcdef").short(2, Then::Hang));
     let (folder, urls) = (
         Folder::new(),
@@ -27,7 +23,6 @@ fn bars_fit_a_narrow_terminal_that_shrinks_and_are_erased_from_the_top() {
         tcsetwinsize(master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap()
     };
     resize(&master, 24, 60);
-    let terminal = File::options().write(true).open(path).unwrap();
     let child = folder.command(&urls).env("TERM", "xterm").stderr(terminal).spawn().unwrap();
 
     // Reads until a whole drawing has so many lines, and returns its widest.

@@ -3,6 +3,8 @@
 #[cfg(feature = "tls")]
 #[path = "../common/certificates.rs"]
 mod certificates;
+#[path = "../common/hosts.rs"]
+mod hosts;
 #[path = "../common/local.rs"]
 mod local;
 #[cfg(target_os = "linux")]
@@ -13,6 +15,7 @@ mod support;
 #[cfg_attr(windows, path = "system/windows.rs")]
 mod system;
 
+mod background;
 mod borrowing_jobs;
 mod bridges;
 mod broadcast;
@@ -69,6 +72,7 @@ mod spans;
 mod spurious_wake_ups;
 mod stacks;
 mod standard_streams;
+mod stepping;
 mod stops;
 mod streams;
 mod tasks;

@@ -14,6 +14,7 @@ use turnwise::inspect::{self, State};
 use turnwise::net::{TcpListener, TcpStream};
 use turnwise::{Builder, Idle};
 
+pub use crate::hosts::Host;
 pub use crate::local::*;
 pub use crate::system::*;
 
@@ -22,14 +23,25 @@ pub const SECOND: Duration = Duration::from_secs(1);
 pub const HOUR: Duration = Duration::from_secs(3600);
 
 /// Runs `test`, and checks that it leaves no timer and no waiter on a descriptor.
+///
+/// With `TURNWISE_TEST_STEPPED` set, it runs on a `Dispatcher` in an executor.
 #[track_caller]
 pub fn check(builder: Builder, test: impl FnOnce() -> io::Result<()>) {
-    let outcome = builder.run(|| {
-        test().unwrap();
-        let stats = inspect::stats();
-        assert_eq!((stats.timers, stats.descriptor_waits), (0, 0), "{}", inspect::dump());
-    });
-    outcome.unwrap_or_else(|error| panic!("{error}"));
+    match env::var_os("TURNWISE_TEST_STEPPED") {
+        Some(_) => check_stepped(Host::Executor, builder, test),
+        None => builder.run(|| run_and_check(test)).unwrap_or_else(|error| panic!("{error}")),
+    }
+}
+
+#[track_caller]
+pub fn check_stepped(host: Host, builder: Builder, test: impl FnOnce() -> io::Result<()>) {
+    host.run(builder, || run_and_check(test)).unwrap();
+}
+
+fn run_and_check(test: impl FnOnce() -> io::Result<()>) {
+    test().unwrap();
+    let stats = inspect::stats();
+    assert_eq!((stats.timers, stats.descriptor_waits), (0, 0), "{}", inspect::dump());
 }
 
 #[track_caller]

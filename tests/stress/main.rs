@@ -1,9 +1,11 @@
 //! Everything at once, at random, with a ledger that must balance.
 //!
-//! `STRESS_SECONDS` keeps each half going for that long, and `STRESS_SEED` sets the first seed.
+//! `STRESS_SECONDS` keeps each of its three parts going for that long, and `STRESS_SEED` sets the first seed.
 
 #[path = "../common/descriptors.rs"]
 mod descriptors;
+#[path = "../common/hosts.rs"]
+mod hosts;
 #[path = "../common/local.rs"]
 mod local;
 mod one_scheduler;
@@ -17,6 +19,7 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use descriptors::open_descriptors;
+use hosts::Host;
 
 static ALIVE: AtomicU64 = AtomicU64::new(0);
 
@@ -48,7 +51,10 @@ fn resident_memory() -> String {
 fn the_ledger_balances() {
     silence::silence_the_log();
     // They count the same parcels and descriptors, so they cannot be two tests.
-    play_rounds("steps, tasks, messages, bytes", one_scheduler::round);
+    play_rounds("steps, tasks, messages, bytes", |seed| one_scheduler::round(seed, None));
+    play_rounds("steps, tasks, messages, bytes", |seed| {
+        one_scheduler::round(seed, Some(Host::ALL[seed as usize / 4 % 3]))
+    });
     play_rounds("steps, tasks, messages, leases", several_schedulers::round);
 }
 

@@ -16,10 +16,11 @@ use turnwise::future::{self, Io};
 use turnwise::net::{TcpListener, TcpStream};
 use turnwise::sync::{Mutex, Semaphore};
 use turnwise::{
-    Builder, Idle, block_on, inspect, scope, select, shield, sleep, spawn, timeout, unblock,
+    Builder, Idle, block_on, inspect, scope, select, shield, sleep, spawn, task, timeout, unblock,
     yield_now,
 };
 
+use crate::hosts::Host;
 use crate::local::local_pair;
 use crate::{ALIVE, Parcel, Planned};
 
@@ -234,8 +235,8 @@ impl World {
     }
 }
 
-/// Returns the steps, tasks, messages and bytes of one run.
-pub fn round(seed: u64) -> io::Result<[u64; 4]> {
+/// Returns the steps, tasks, messages and bytes of one run. With a `host`, that steps it.
+pub fn round(seed: u64, host: Option<Host>) -> io::Result<[u64; 4]> {
     let ((out, outbound), (inbound, back)) =
         (shared::bounded(seed as usize % 3), shared::unbounded());
     let relay = thread::spawn(move || {
@@ -256,13 +257,23 @@ pub fn round(seed: u64) -> io::Result<[u64; 4]> {
         steps: Cell::new(0),
     };
     let builder = Builder::new().idle([Idle::Poll, Idle::Spin][seed as usize % 2]);
-    let stats = if seed % 4 < 2 { builder } else { builder.seed(seed) }.run(|| {
-        scope(|scope| (0..20).for_each(|_| drop(scope.spawn(|| world.work(30, 0)))));
+    let builder = if seed % 4 < 2 { builder } else { builder.seed(seed) };
+    let main = || {
+        scope(|scope| {
+            for worker in 0..20 {
+                let task = task::Builder::new().background(seed.is_multiple_of(5) && worker < 8);
+                task.spawn_scoped(scope, || world.work(30, 0)).unwrap();
+            }
+        });
         while inspect::stats().tasks > 1 {
             yield_now().unwrap();
         }
         inspect::stats()
-    })?;
+    };
+    let stats = match host {
+        Some(host) => host.run(builder, main)?,
+        None => builder.run(main)?,
+    };
     assert_eq!((stats.timers, stats.descriptor_waits, stats.stacks), (0, 0, 1));
     assert_eq!(world.permits.available_permits(), 3);
 

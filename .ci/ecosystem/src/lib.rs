@@ -1,6 +1,7 @@
 //! The lines that docs/libraries.md shows. Each file here stands there word for word.
 
 pub mod async_redis;
+pub mod inside_tokio;
 pub mod postgres;
 pub mod redis;
 pub mod reqwest;

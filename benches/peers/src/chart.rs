@@ -1,14 +1,14 @@
 //! Draws the ratios as an SVG.
 
 use crate::contest::Outcome;
-use crate::rows::Workload;
+use crate::rows::{Style, Workload};
 
 const LEFT: f64 = 250.0;
 const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
 /// Memory is no time. On two cores and for files, the rival is not a runtime on one thread. The rows of
-/// HTTP and of queries have a table of their own.
+/// HTTP, of queries and inside tokio have a table of their own.
 fn is_drawn(workload: Workload) -> bool {
     use Workload::*;
     !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile | Query { .. })
@@ -16,8 +16,9 @@ fn is_drawn(workload: Workload) -> bool {
 
 pub fn draw(outcomes: &[Outcome]) -> String {
     let mut timed = Vec::new();
-    for outcome in outcomes.iter().filter(|it| is_drawn(it.row.workload) && !it.row.style.is_http())
-    {
+    for outcome in outcomes.iter().filter(|it| {
+        is_drawn(it.row.workload) && matches!(it.row.style, Style::Plain | Style::Futures)
+    }) {
         timed.push((outcome.row.title, outcome.best_rival()));
         timed.extend(outcome.ratio("ring", "tokio").map(|it| ("with io_uring", ("tokio", it))));
     }

@@ -89,7 +89,7 @@ fn warm_up(runner: &mut Runner, workload: Workload) -> u32 {
         Workload::NewSleepers | Workload::Memory(_) => return 1,
         // These two go by the clock: the first counts microseconds, and the second pings.
         Workload::Naps => return after_one_slice(runner, SLICE.as_micros() as u32),
-        Workload::Latency => return after_one_slice(runner, 101),
+        Workload::Latency { .. } => return after_one_slice(runner, 101),
         Workload::Yield(batch) | Workload::Spawn(batch) | Workload::SpawnFromThread(batch) => batch,
         Workload::UnevenBatch => UNEVEN_BATCH,
         Workload::Serve { connections, .. } => connections as u32,

@@ -22,8 +22,10 @@ pub enum Workload {
     Naps,
     /// 100,000 new tasks sleep once.
     NewSleepers,
-    /// An echo task beside 100 tasks that compute for 2 µs between yields.
-    Latency,
+    /// An echo task beside 100 tasks that compute for 2 µs between yields. turnwise may have those in the background.
+    Latency { background: bool },
+    /// A task of tokio's and another task pass a number to and fro, over tokio's channels.
+    TripFromTokio,
     /// Reads the whole of a cached file of 4 KiB.
     ReadFile,
     /// So many tasks sleep.
@@ -46,6 +48,8 @@ pub enum Style {
     Plain,
     /// turnwise's tasks are futures.
     Futures,
+    /// turnwise's tasks are on a `Dispatcher`, inside a current-thread runtime of tokio's.
+    InsideTokio,
     /// One axum `Router` on each runtime, and net/http for Go.
     Axum,
     /// The same, but turnwise has a blocking handler instead.
@@ -60,7 +64,7 @@ pub enum Style {
 
 impl Style {
     pub fn is_http(self) -> bool {
-        !matches!(self, Style::Plain | Style::Futures)
+        !matches!(self, Style::Plain | Style::Futures | Style::InsideTokio)
     }
 }
 
@@ -102,6 +106,10 @@ const fn as_futures(key: &'static str, title: &'static str, workload: Workload) 
     Row { style: Style::Futures, ..against_tokio(key, title, workload, &[]) }
 }
 
+const fn inside_tokio(key: &'static str, title: &'static str, workload: Workload) -> Row {
+    Row { style: Style::InsideTokio, ..against_tokio(key, title, workload, &[]) }
+}
+
 const fn http(
     style: Style,
     key: &'static str,
@@ -140,7 +148,8 @@ pub const ROWS: &[Row] = {
         against_tokio("cores-uneven", "Two cores: a very uneven batch", UnevenBatch, &[]),
         against_tokio("timers-1k", "100,000 timers, 1,000 tasks", Naps, &[]),
         against_tokio("timers-new", "100,000 timers, a new task each", NewSleepers, &[]),
-        against_tokio("latency", "99th percentile beside busy tasks", Latency, &[]),
+        against_tokio("latency", "99th percentile beside busy tasks", Latency { background: false }, &[]),
+        against_tokio("latency-background", "The same, with those in the background", Latency { background: true }, &["ring"]),
         among(&["std"], "file-std", "Read a cached 4 KiB file", ReadFile),
         against_tokio("file-tokio", "The same, against tokio::fs", ReadFile, &["ring"]),
         among(MOST, "memory", "Bytes for each of 20,000 sleeping tasks", Memory(20_000)),
@@ -149,6 +158,9 @@ pub const ROWS: &[Row] = {
         as_futures("futures-timers-1k", "Futures: 100,000 timers, 1,000 tasks", Naps),
         as_futures("futures-timers-new", "Futures: 100,000 timers, a task each", NewSleepers),
         as_futures("futures-memory", "Futures: bytes for each of 20,000", Memory(20_000)),
+        inside_tokio("inside-yield", "Inside tokio: yield, 100 tasks", Yield(100)),
+        inside_tokio("inside-serve", "Inside tokio: request, 100 connections", serve(100, false, true)),
+        inside_tokio("inside-trip", "Inside tokio: round trip from its task", TripFromTokio),
         http(Style::Axum, "http-100", "axum, 100 connections", serve(100, false, true), &["ring", "Go"]),
         http(Style::Axum, "http-1500", "axum, 1,500 connections", serve(1500, false, true), &["ring", "Go"]),
         http(Style::Handler, "http-handler", "A blocking handler, 100 connections", serve(100, false, true), &["ring"]),

@@ -205,9 +205,11 @@ fn date() -> HeaderValue {
         static LAST: RefCell<Option<(HttpDate, HeaderValue)>> = const { RefCell::new(None) };
     }
     let now = HttpDate::from(SystemTime::now());
-    LAST.with_borrow_mut(|last| {
+    let text = || HeaderValue::try_from(now.to_string()).expect("a date is ASCII");
+    let kept = LAST.try_with(|last| {
+        let last = &mut *last.borrow_mut();
         last.take_if(|(then, _)| *then != now);
-        let text = || (now, now.to_string().try_into().expect("a date is ASCII"));
-        last.get_or_insert_with(text).1.clone()
-    })
+        last.get_or_insert_with(|| (now, text())).1.clone()
+    });
+    kept.unwrap_or_else(|_thread_is_ending| text())
 }

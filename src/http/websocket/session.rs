@@ -228,7 +228,7 @@ impl Session {
         if !self.may_read() || !self.alarm.take_read() {
             return false;
         }
-        let mut buffer = BUFFER.take();
+        let mut buffer = BUFFER.try_with(Cell::take).unwrap_or_default();
         buffer.resize(READ, 0);
         while let Some(stream) = &mut self.stream {
             let (mut filled, context) =
@@ -246,7 +246,7 @@ impl Session {
                 break;
             }
         }
-        BUFFER.set(buffer);
+        let _ = BUFFER.try_with(|spare| spare.set(buffer));
         true
     }
 

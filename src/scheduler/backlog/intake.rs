@@ -35,8 +35,8 @@ pub struct Intake {
 }
 
 impl Intake {
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&INTAKE, self, work)
+    pub fn set_current(this: Option<&'static Intake>) {
+        current::set(&INTAKE, this);
     }
 
     #[inline]

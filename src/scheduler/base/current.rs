@@ -1,8 +1,7 @@
 //! How each part of the scheduler finds its own state, without knowing the parts above it.
 //!
-//! A part keeps a pointer to its state in a thread-local, for as long as a run lasts. The frame of `run` owns the state
-//! itself, because `process::exit` runs thread-local destructors on the calling task's stack, and they must not free that
-//! stack.
+//! A part keeps a pointer to its state in a thread-local, for as long as a run lasts. No thread-local owns the state,
+//! because `process::exit` runs their destructors on the calling task's stack, and they must not free that stack.
 //!
 //! A closure that is given to [`with`] must not call user code. User code can suspend a coroutine, and resume it after the
 //! run has ended. That is why nothing outside the scheduler can call these functions. The closure may pause its task,
@@ -23,12 +22,9 @@ impl<T> Current<T> {
     }
 }
 
-/// Makes `state` the current one while `work` runs. `work` must not unwind, and there must be no current one yet.
-pub fn enter<T, R>(place: &'static LocalKey<Current<T>>, state: &T, work: impl FnOnce() -> R) -> R {
-    place.with(|current| current.0.set(state));
-    let result = work();
-    place.with(|current| current.0.set(ptr::null()));
-    result
+/// Makes `state` the current one. Whoever frees it must first set `None`.
+pub fn set<T>(place: &'static LocalKey<Current<T>>, state: Option<&'static T>) {
+    place.with(|current| current.0.set(state.map_or(ptr::null(), ptr::from_ref)));
 }
 
 /// Null outside a run.
@@ -40,8 +36,7 @@ pub fn pointer<T>(place: &'static LocalKey<Current<T>>) -> *const T {
 /// Calls `work` if this thread is inside a run.
 #[inline(always)]
 pub fn with<T, R>(place: &'static LocalKey<Current<T>>, work: impl FnOnce(&T) -> R) -> Option<R> {
-    // SAFETY: the pointer is set only while `enter` borrows the state, and by the module's rule `work` ends before
-    // that does.
+    // SAFETY: the state is not freed while the pointer is set, and by the module's rule `work` ends before the run does.
     let state = unsafe { pointer(place).as_ref() }?;
     Some(work(state))
 }

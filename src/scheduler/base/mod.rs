@@ -5,6 +5,7 @@ mod pacer;
 mod queue;
 mod random;
 mod settings;
+mod share;
 mod short_queue;
 mod timers;
 
@@ -12,5 +13,6 @@ pub use pacer::{Pacer, TURNS_PER_ROUND};
 pub use queue::{Key, Queue};
 pub use random::Random;
 pub use settings::{Idle, Settings, Watching};
+pub use share::Share;
 pub use short_queue::{ShortQueue, Ticket};
 pub use timers::{TimerKey, Timers, later};

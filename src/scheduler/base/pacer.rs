@@ -27,6 +27,7 @@ pub struct Pacer {
     /// The tick of the last poll.
     last_poll: Cell<u64>,
     ticks_per_poll: u64,
+    polls_per_long_turn: Cell<u64>,
     /// The budget left at the last call of [`Pacer::is_turn_long`], and the tick of the first call in that turn.
     computing: Cell<(u8, u64)>,
 }
@@ -55,6 +56,7 @@ impl Pacer {
             put_off_until: Cell::new(0),
             last_poll: Cell::new(0),
             ticks_per_poll,
+            polls_per_long_turn: Cell::new(POLLS_PER_LONG_TURN),
             computing: Cell::new((0, 0)),
         }
     }
@@ -86,7 +88,15 @@ impl Pacer {
         let since = if budget_left < left_before { since } else { now };
         self.computing.set((budget_left, since));
         self.ticks_per_poll > 0
-            && now.wrapping_sub(since) > POLLS_PER_LONG_TURN * self.ticks_per_poll
+            && now.wrapping_sub(since) > self.polls_per_long_turn.get() * self.ticks_per_poll
+    }
+
+    /// Gives a `turn` that is long as soon as a poll is due. The ticks are read after it.
+    pub fn with_short_turn(&self, turn: impl FnOnce()) {
+        self.polls_per_long_turn.set(1);
+        turn();
+        self.polls_per_long_turn.set(POLLS_PER_LONG_TURN);
+        self.note_yield();
     }
 
     /// The time from now until the next poll is due.

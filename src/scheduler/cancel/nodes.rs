@@ -31,8 +31,8 @@ impl Cancellation {
         Cancellation { spare_nodes: RefCell::default(), stop_ring_call }
     }
 
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&CANCELLATION, self, work)
+    pub fn set_current(this: Option<&'static Cancellation>) {
+        current::set(&CANCELLATION, this);
     }
 
     pub fn spare_nodes(&self) -> usize {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::snapshot::{Dump, LISTED, ScopeDump, State, TaskDump};
-use crate::scheduler::task::{Blocker, Group, Identity, Table, Task};
+use crate::scheduler::task::{Blocker, Class, Group, Identity, Table, Task};
 
 pub fn dump_table(table: &Table, with_backtraces: bool) -> Dump {
     // Many tasks may wait for one group, so each group is listed once.
@@ -27,6 +27,7 @@ pub fn dump_table(table: &Table, with_backtraces: bool) -> Dump {
             .scope()
             .map(|it| ScopeDump { owner: it.owner().clone(), opened_at: it.opened_at() }),
         daemon: task.is_daemon(),
+        background: task.class() == Class::Background,
         cancelled: task.position.is_cancelled(),
         state: state_of(&task),
         blocked_by: blockers_of(&task),

@@ -60,6 +60,8 @@ pub struct TaskDump {
     pub scope: Option<ScopeDump>,
     /// Whether the run may end without waiting for it to finish by itself.
     pub daemon: bool,
+    /// Whether it [gives way](crate::task::Builder::background) to other tasks.
+    pub background: bool,
     /// Whether its waits now fail.
     pub cancelled: bool,
     /// What it is doing.
@@ -105,7 +107,7 @@ impl fmt::Display for Dump {
         let mut places = HashMap::new();
         for task in &self.tasks {
             let scope = task.scope.as_ref().map(|scope| scope.opened_at);
-            let marks = (task.scheduler, task.daemon, task.cancelled);
+            let marks = (task.scheduler, task.daemon, task.background, task.cancelled);
             let place = (task.identity.spawned_at, scope, marks, task.state, &task.backtrace);
             let index = *places.entry(place).or_insert(groups.len());
             groups.resize_with(groups.len().max(index + 1), Vec::new);
@@ -151,6 +153,7 @@ fn write_group(
         write!(f, " [on {scheduler}]")?;
     }
     f.write_str(if first.daemon { " [daemon]" } else { "" })?;
+    f.write_str(if first.background { " [background]" } else { "" })?;
     f.write_str(if first.cancelled { " [cancelled]" } else { "" })?;
     if let Some(scope) = &first.scope {
         write!(f, "\n  in the scope at {}", scope.opened_at)?;

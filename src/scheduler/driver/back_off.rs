@@ -42,7 +42,7 @@ impl Descriptors {
     /// Retries are in real time, so a virtual clock could skip a deadline before one is due. Call this before each skip.
     /// It brings all retries forward, but only every other time, or a call that keeps blocking would stop the clock.
     pub fn retry_early(&mut self) {
-        let is_any_ready = || with_tasks(|tasks| tasks.ready() > 0) == Some(true);
+        let is_any_ready = || with_tasks(|tasks| tasks.is_any_ready()) == Some(true);
         if !mem::take(&mut self.has_retried_early) && !is_any_ready() {
             self.retry(None);
             self.has_retried_early = is_any_ready() || self.watchers.has_due();
@@ -58,7 +58,7 @@ impl Descriptors {
             }
             let watched = self.watch(key);
             match watched {
-                Ok(()) => self.line(key).wake_first(WokenBy::Poller),
+                Ok(()) => _ = self.line(key).wake_first(WokenBy::Poller),
                 // Each waiter then meets the refusal itself, but those behind a call on the ring only at a later retry.
                 Err(_) => self.line(key).wake_all(),
             }

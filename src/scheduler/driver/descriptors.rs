@@ -35,8 +35,8 @@ thread_local! {
     static DESCRIPTORS: Current<RefCell<Descriptors>> = const { Current::none() };
 }
 
-pub(super) fn enter<T>(descriptors: &RefCell<Descriptors>, work: impl FnOnce() -> T) -> T {
-    current::enter(&DESCRIPTORS, descriptors, work)
+pub(super) fn set_current(descriptors: Option<&'static RefCell<Descriptors>>) {
+    current::set(&DESCRIPTORS, descriptors);
 }
 
 /// Calls `work` if this thread is inside a run. It must call no user code.
@@ -217,24 +217,43 @@ impl Descriptors {
     /// Waits in the poller for at most `limit`, and wakes the first in each line that is ready. Returns whether there
     /// was any event.
     pub fn wait_for_events(&mut self, limit: Option<Duration>) -> bool {
-        // On Windows some descriptors have no events, and each wait must look at them. That is spared if nobody waits.
-        for descriptor in self.poller.watched_by_looking() {
-            for direction in Direction::BOTH {
-                self.is_awaited_or_unwatch(LineKey { descriptor, direction });
-            }
-        }
+        self.spare_needless_looks();
         let mut events = self.events.take().unwrap_or_default();
         self.poller.wait(&mut events, limit).expect("the poller's own descriptors work");
         let mut has_events = false;
         for key in events.ready_lines() {
             has_events = true;
             if self.is_awaited_or_unwatch(key) {
-                self.line(key).wake_first(WokenBy::Poller);
+                let line = self.line(key);
+                if !line.wake_first(WokenBy::Poller) && !line.waiters.is_empty() {
+                    self.unwatch_if_told(key);
+                }
                 self.watchers.make_due(key);
             }
         }
         self.events = Some(events);
         has_events
+    }
+
+    /// On Windows some descriptors have no events, and each wait must look at them. That is spared if nobody waits.
+    #[inline]
+    pub fn spare_needless_looks(&mut self) {
+        for descriptor in self.poller.watched_by_looking() {
+            for direction in Direction::BOTH {
+                self.is_awaited_or_unwatch(LineKey { descriptor, direction });
+            }
+        }
+    }
+
+    /// A background task may wait long for its turn. If its line stayed watched, each poll meanwhile would find it again.
+    #[cold]
+    fn unwatch_if_told(&mut self, key: LineKey) {
+        let waiters = &mut self.line(key).waiters;
+        let is_told =
+            waiters.first().is_some_and(|it| it.state == WaiterState::Woken(WokenBy::Poller));
+        if is_told && !waiters.has_others() && self.watchers.get(key).is_none() {
+            self.unwatch(key);
+        }
     }
 
     /// Whether anyone waits for the poller to report the line. If not, the poller stops watching it.
@@ -245,6 +264,11 @@ impl Descriptors {
             self.unwatch(key);
         }
         is_awaited
+    }
+
+    #[inline]
+    pub fn is_any_awaited(&self) -> bool {
+        self.waiters + self.watchers.len() > 0
     }
 
     /// Whether a task or a future waits for the poller to report the line. The key may be old.
@@ -397,19 +421,20 @@ pub(super) enum WaiterState {
 }
 
 impl Line {
-    /// Wakes the first waiter whose wait is still open, unless that has been done.
+    /// Wakes the first waiter whose wait is still open, unless that has been done. Returns whether it has woken one.
     #[inline]
-    pub fn wake_first(&mut self, by: WokenBy) {
+    pub fn wake_first(&mut self, by: WokenBy) -> bool {
         while let Some(waiter) = self.waiters.first()
             && matches!(waiter.state, WaiterState::Parked)
         {
             if claim(waiter.token) {
                 waiter.state = WaiterState::Woken(by);
-                return;
+                return true;
             }
             // A timeout or a cancellation has woken that task already, so the event goes to the next.
             self.waiters.serve();
         }
+        false
     }
 
     /// Those behind a call on the ring are left to that, which wakes the next as it ends.

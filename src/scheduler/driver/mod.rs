@@ -4,6 +4,7 @@
 
 mod back_off;
 mod descriptors;
+mod for_hosts;
 mod real_peers;
 mod retries;
 mod ring;
@@ -59,15 +60,16 @@ impl Driver {
         }
     }
 
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        let work = || self.peers.enter(work);
-        let work = || self.ring.enter(work);
-        let work = || descriptors::enter(&self.descriptors, work);
-        current::enter(&DRIVER, self, work)
+    pub fn set_current(this: Option<&'static Driver>) {
+        Peers::set_current(this.map(|it| &it.peers));
+        RingCalls::set_current(this.map(|it| &it.ring));
+        descriptors::set_current(this.map(|it| &it.descriptors));
+        current::set(&DRIVER, this);
     }
 
-    pub fn open_ring(&self) -> io::Result<()> {
-        self.ring.open(&self.descriptors.borrow().poller)
+    /// If the run `has_host`, which waits on the poller alone, the ring's results notify that.
+    pub fn open_ring(&self, has_host: bool) -> io::Result<()> {
+        self.ring.open(&self.descriptors.borrow().poller, has_host)
     }
 
     pub fn close(self) {
@@ -97,17 +99,25 @@ impl Driver {
     /// Wakes those whose event has come, without waiting.
     pub fn poll(&self) {
         self.ring.poll();
+        self.poll_descriptors(false);
+    }
+
+    /// Unless it `must_ask` the poller, it does that only for a waiter's sake. Returns whether the poller had any event.
+    #[inline]
+    fn poll_descriptors(&self, must_ask: bool) -> bool {
         let descriptors = &mut *self.descriptors.borrow_mut();
-        if descriptors.waiters + descriptors.watchers.len() == 0 {
-            return;
-        }
-        if descriptors.spins {
-            return descriptors.wake_every_line();
-        }
-        if descriptors.wait_for_events(Some(Duration::ZERO)) {
+        let is_awaited = descriptors.is_any_awaited();
+        let asks = must_ask || is_awaited && !descriptors.spins;
+        let has_events = asks && descriptors.wait_for_events(Some(Duration::ZERO));
+        if has_events {
             self.count_wait();
         }
-        descriptors.retry_those_due();
+        match descriptors.spins {
+            true if is_awaited => descriptors.wake_every_line(),
+            false if asks => descriptors.retry_those_due(),
+            _ => {}
+        }
+        has_events
     }
 
     /// Waits for an event, for at most `limit`, and wakes those concerned.

@@ -236,8 +236,8 @@ impl Peers {
         }
     }
 
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&PEERS, self, work)
+    pub fn set_current(this: Option<&'static Peers>) {
+        current::set(&PEERS, this);
     }
 
     fn find(&self, key: Option<SocketName>) -> Option<Arc<Conversation>> {

@@ -71,14 +71,22 @@ fn is_pending(line: &mut Line) -> bool {
 }
 
 impl RingCalls {
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&RING_CALLS, self, work)
+    pub fn set_current(this: Option<&'static RingCalls>) {
+        current::set(&RING_CALLS, this);
     }
 
-    pub fn open(&self, poller: &Poller) -> io::Result<()> {
-        self.ring.replace(Some(Ring::new(poller)?));
+    pub fn open(&self, poller: &Poller, notifies: bool) -> io::Result<()> {
+        let ring = Ring::new(poller)?;
+        if notifies {
+            ring.start_notifying(poller)?;
+        }
+        self.ring.replace(Some(ring));
         self.forks_then.set(Some(fork::count()));
         Ok(())
+    }
+
+    pub fn stop_notifying(&self) {
+        self.with_ring(|ring| ring.stop_notifying());
     }
 
     pub fn close(&self) {
@@ -190,7 +198,7 @@ impl RingCalls {
                 ring.watch_poller();
             }
             // Making room may have woken a task.
-            let is_any_ready = with_tasks(|tasks| tasks.ready() > 0) == Some(true);
+            let is_any_ready = with_tasks(|tasks| tasks.is_any_ready()) == Some(true);
             self.run(ring, if is_any_ready { Some(Duration::ZERO) } else { limit });
             !ring.is_watching_poller()
         };

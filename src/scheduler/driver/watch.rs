@@ -9,7 +9,7 @@ use super::descriptors::{Descriptors, WaitingLine, with_descriptors};
 use super::watchers::Watcher;
 use crate::scheduler::task::{Inbox, Mail, needs_task, with_owner_of, with_tasks};
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::note_pending;
+use crate::scheduler::wait::{note_new_work, note_pending};
 use crate::sys::poller::LineKey;
 
 /// Keeps a waker with whichever scheduler has last polled its future, and may be dropped on any thread.
@@ -70,6 +70,7 @@ impl Watch {
         (label, holds_clock): (&'static str, bool),
         back_off: Option<Duration>,
     ) -> io::Result<()> {
+        note_new_work(&waker, label);
         let listen = |descriptors: &mut Descriptors| {
             let key = descriptors.listen(line)?;
             if let Some(pause) = back_off.filter(|_| !descriptors.spins) {

@@ -35,8 +35,8 @@ pub fn place_of_task() -> *const AtomicPtr<Task> {
 }
 
 impl Tasks {
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&TASKS, self, work)
+    pub fn set_current(this: Option<&'static Tasks>) {
+        current::set(&TASKS, this);
     }
 }
 
@@ -96,7 +96,7 @@ pub fn claim_from_anywhere(token: Token, inbox: &Inbox) {
     }
 }
 
-/// Whether this thread is inside `run`. The dispatcher is, and so is a `log` back end that it calls.
+/// Whether this thread is inside a run. The dispatcher is, and so are a `log` back end that it calls and a host between steps.
 pub fn in_run() -> bool {
     with_tasks(|_| ()).is_some()
 }
@@ -110,5 +110,10 @@ pub fn in_task() -> bool {
 #[cold]
 #[track_caller]
 pub fn needs_task(what: &str) -> ! {
+    if with_tasks(|tasks| tasks.host.is_between_steps.get()) == Some(true) {
+        panic!(
+            "{what} needs a task, and the code between a `Dispatcher`'s steps is in none: spawn one to do it"
+        )
+    }
     panic!("{what} needs a scheduler: call it from a task, inside `turnwise::run`")
 }

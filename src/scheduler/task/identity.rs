@@ -44,3 +44,10 @@ impl Slot {
         self.0 as usize
     }
 }
+
+/// Which run list a task belongs on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Foreground,
+    Background,
+}

@@ -69,6 +69,12 @@ impl Inbox {
     pub fn post(&self, mail: Mail) {
         self.mail.push(mail);
         fence(Ordering::SeqCst);
+        self.notify();
+    }
+
+    /// Ends the dispatcher's wait, if it is idle.
+    #[inline]
+    pub fn notify(&self) {
         let idle_in = self.idle_in.swap(BUSY, Ordering::Relaxed);
         if idle_in == BUSY {
             return;
@@ -90,6 +96,15 @@ impl Inbox {
             self.end_idle();
         }
         is_empty
+    }
+
+    /// True from [`Inbox::begin_idle`] until it is notified.
+    pub fn is_idle(&self) -> bool {
+        self.idle_in.load(Ordering::Relaxed) != BUSY
+    }
+
+    pub fn has_mail(&self) -> bool {
+        !self.mail.is_empty()
     }
 
     pub fn can_park(&self) -> bool {

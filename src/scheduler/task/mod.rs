@@ -22,14 +22,16 @@
 //! | `claim` | The first use of that token: by another task, a descriptor, a timer, the inbox or a cancellation. |
 //! | `retire` | The task's code has returned. |
 //!
-//! Being cancelled is not a state. It is a flag that makes the task's waits fail.
+//! A background task goes through the same states, on a run list of its own. Being cancelled is not a state. It is a flag that makes the task's waits fail.
 
+mod background;
 mod body;
 mod budget;
 mod cancel_tree;
 mod current;
 mod gate;
 mod group;
+mod host;
 mod identity;
 mod inbox;
 mod locals;
@@ -52,7 +54,7 @@ pub use current::{
     place_of_task, with_owner_of, with_task, with_tasks,
 };
 pub use group::{Group, Member};
-pub use identity::{Identity, Site, Slot};
+pub use identity::{Class, Identity, Site, Slot};
 pub use inbox::{Address, IdleIn, Inbox, Mail};
 pub use locals::{add_local, take_newest_local, task_identity, task_local};
 pub use record::{Blocker, Task};

@@ -10,7 +10,7 @@ use super::body::Body;
 use super::budget::Budget;
 use super::cancel_tree::Position;
 use super::group::{Group, Member};
-use super::identity::{Identity, Site, Slot};
+use super::identity::{Class, Identity, Site, Slot};
 use super::inbox::{Address, Inbox};
 use super::origin::Origin;
 use super::scope_state::{Membership, ScopeState};
@@ -28,6 +28,7 @@ use crate::sys::stack::StackPool;
 pub struct Task {
     pub budget: Budget,
     is_daemon: Cell<bool>,
+    class: Cell<Class>,
     slot: Slot,
     pub position: Position,
     pub body: Body,
@@ -84,6 +85,7 @@ impl Task {
         Task {
             budget: Budget::default(),
             is_daemon: Cell::new(false),
+            class: Cell::new(Class::Foreground),
             slot,
             position: Position::default(),
             body: Body::default(),
@@ -100,6 +102,7 @@ impl Task {
     pub(super) fn occupy(&self, id: u64, site: Site, is_daemon: bool) {
         self.origin.set(id, site);
         self.is_daemon.set(is_daemon);
+        self.class.set(Class::Foreground);
         self.position.set_cancelled(false);
     }
 
@@ -138,6 +141,15 @@ impl Task {
     #[inline]
     pub fn is_daemon(&self) -> bool {
         self.is_daemon.get()
+    }
+
+    #[inline]
+    pub fn class(&self) -> Class {
+        self.class.get()
+    }
+
+    pub(super) fn set_class(&self, class: Class) {
+        self.class.set(class);
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::cancel_tree::Node;
 use super::group::{Group, Member};
-use super::identity::{Identity, Site};
+use super::identity::{Class, Identity, Site};
 use super::token::Token;
 use crate::panics::Payload;
 use crate::scheduler::base::Key;
@@ -24,6 +24,7 @@ pub struct ScopeState {
     panics: RefCell<Vec<CaughtPanic>>,
     owner: Identity,
     is_owner_daemon: bool,
+    owner_class: Class,
     opened_at: Site,
 }
 
@@ -39,6 +40,7 @@ impl ScopeState {
         node: Rc<Node>,
         owner: Identity,
         is_owner_daemon: bool,
+        owner_class: Class,
         site: Site,
     ) -> Self {
         ScopeState {
@@ -48,6 +50,7 @@ impl ScopeState {
             panics: RefCell::default(),
             owner,
             is_owner_daemon,
+            owner_class,
             opened_at: site,
         }
     }
@@ -66,6 +69,10 @@ impl ScopeState {
 
     pub(in crate::scheduler) fn is_owner_daemon(&self) -> bool {
         self.is_owner_daemon
+    }
+
+    pub(in crate::scheduler) fn owner_class(&self) -> Class {
+        self.owner_class
     }
 
     pub fn opened_at(&self) -> Site {

@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::background::Background;
 use super::group::Member;
-use super::identity::Site;
+use super::host::Host;
+use super::identity::{Class, Site};
 use super::inbox::{Address, Inbox};
 use super::record::Task;
 use super::stacks::Stacks;
@@ -37,9 +39,13 @@ pub struct Tasks {
     pub random: Random,
     pub unwinding: Unwinding,
     pub phase: Cell<Phase>,
+    pub background: Background,
+    pub host: Host,
     table: Table,
-    /// The tasks that can run. A task is on it at most once.
+    /// The tasks that can run, but for those in the background. A task is on it at most once.
     run_list: RefCell<VecDeque<Rc<Task>>>,
+    /// True until there is a background task, or a host that must be told of tasks that become ready.
+    is_waking_plain: Cell<bool>,
     alive: Cell<usize>,
     /// How many of the living are daemons.
     daemons: Cell<usize>,
@@ -64,8 +70,11 @@ impl Tasks {
             random: Random::new(settings.seed.unwrap_or(0)),
             unwinding: Unwinding::new(),
             phase: Cell::new(Phase::Running),
+            background: Background::default(),
+            host: Host::default(),
             table: Table::default(),
             run_list: RefCell::default(),
+            is_waking_plain: Cell::new(true),
             alive: Cell::new(0),
             daemons: Cell::new(0),
             last_id: Cell::new(0),
@@ -98,8 +107,35 @@ impl Tasks {
         task.occupy(self.last_id.get(), site, is_daemon);
         task.body.set_job(job, stack);
         let member = Member { slot: task.slot(), id: self.last_id.get() };
-        self.run_list.borrow_mut().push_back(task);
+        self.make_ready(task);
         member
+    }
+
+    /// Makes a background task of the one that has just been admitted.
+    pub fn move_newest_to_background(&self) {
+        let task = self.newest_ready();
+        task.set_class(Class::Background);
+        self.background.push(task);
+        self.is_waking_plain.set(false);
+    }
+
+    #[inline(always)]
+    fn make_ready(&self, task: Rc<Task>) {
+        match self.is_waking_plain.get() {
+            true => self.requeue(task, Class::Foreground),
+            false => self.make_ready_with_extras(task),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_ready_with_extras(&self, task: Rc<Task>) {
+        let class = task.class();
+        self.requeue(task, class);
+        if class == Class::Foreground {
+            self.background.give_way();
+        }
+        self.tell_host();
     }
 
     /// Takes the task at the front of the run list, for its turn. There must be one.
@@ -113,10 +149,13 @@ impl Tasks {
         self.run_list.borrow_mut().pop_back().expect("a task has been admitted")
     }
 
-    /// Puts a task that has yielded at the back of the run list.
-    #[inline]
-    pub fn requeue(&self, task: Rc<Task>) {
-        self.run_list.borrow_mut().push_back(task);
+    /// Puts a task that has yielded at the back of its run list.
+    #[inline(always)]
+    pub fn requeue(&self, task: Rc<Task>, class: Class) {
+        match class {
+            Class::Foreground => self.run_list.borrow_mut().push_back(task),
+            Class::Background => self.background.push(task),
+        }
     }
 
     /// Begins a wait of the running task, which must pause next. The token makes it ready again.
@@ -133,7 +172,7 @@ impl Tasks {
         let Some(task) = self.table.get(token.slot()) else { return false };
         let is_first = task.wait.end(token) || self.end_gated_wait(&task, token);
         if is_first {
-            self.run_list.borrow_mut().push_back(task);
+            self.make_ready(task);
         }
         is_first
     }
@@ -193,6 +232,24 @@ impl Tasks {
     #[inline]
     pub fn ready(&self) -> usize {
         self.run_list.borrow().len()
+    }
+
+    /// Whether any task can run, in the background or not.
+    #[inline]
+    pub fn is_any_ready(&self) -> bool {
+        self.ready() > 0 || self.background.ready() > 0
+    }
+
+    /// From now on, a task that becomes ready between two steps notifies the poller.
+    pub fn keep_host_told(&self) {
+        self.is_waking_plain.set(false);
+    }
+
+    /// If it is the host's own code that has made work for a step, notifies the poller, which the host waits on.
+    pub fn tell_host(&self) {
+        if self.host.is_between_steps.get() {
+            self.inbox.notify();
+        }
     }
 
     /// The task at `index` of the run list.
@@ -266,6 +323,8 @@ impl Tasks {
     }
 
     pub fn shrink_some(&self) -> Progress {
-        steps::shrink(&mut *self.run_list.borrow_mut()).then(|| self.table.shrink_some())
+        steps::shrink(&mut *self.run_list.borrow_mut())
+            .then(|| self.background.shrink_some())
+            .then(|| self.table.shrink_some())
     }
 }

@@ -27,8 +27,8 @@ impl Unwinding {
         self.is_foreign.get()
     }
 
-    /// Notes that the running task parks whether it is unwinding or not.
-    pub fn note_parking(&self) {
+    /// Notes that any panic is foreign from here on: the running task parks whether it is unwinding or not, or a step begins.
+    pub fn note_switch(&self) {
         self.is_foreign.set(thread::panicking());
     }
 

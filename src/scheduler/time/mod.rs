@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::base::current::{self, Current};
-use super::base::{Settings, Timers};
+use super::base::{Settings, Timers, later};
 use super::task::{Node, Slot, Token, in_task};
 use clock::Clock;
 
@@ -38,8 +38,8 @@ impl Time {
         Time { clock, timers: Timers::default() }
     }
 
-    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        current::enter(&TIME, self, work)
+    pub fn set_current(this: Option<&'static Time>) {
+        current::set(&TIME, this);
     }
 }
 
@@ -55,8 +55,24 @@ pub fn now() -> Instant {
     with_time(|time| time.clock.now()).unwrap_or_else(Instant::now)
 }
 
+/// The time that the caller's own waits go by. A blocked thread goes by the system's, even if it is a host's.
+pub fn now_for_waits() -> Instant {
+    if in_task() { now() } else { Instant::now() }
+}
+
 pub fn is_time_virtual() -> bool {
     with_time(|time| time.clock.is_virtual()) == Some(true)
+}
+
+/// The real time that is as far off as `deadline` is on the scheduler's clock.
+#[cold]
+pub fn to_real_time(deadline: Instant) -> Instant {
+    if is_time_virtual() { later(Instant::now(), deadline - now()) } else { deadline }
+}
+
+#[cold]
+pub fn from_real_time(deadline: Instant) -> Instant {
+    if is_time_virtual() { later(now(), deadline - Instant::now()) } else { deadline }
 }
 
 /// Keeps a virtual clock still, for a bounded real time, while a task awaits real work.

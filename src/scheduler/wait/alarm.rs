@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::event::Event;
 use crate::scheduler::base::{TimerKey, later};
 use crate::scheduler::task::{Reason, Token};
-use crate::scheduler::time::{Action, now, with_time};
+use crate::scheduler::time::{Action, from_real_time, now, to_real_time, with_time};
 
 /// An alarm parks its task once, even if its time has come, unless it is [`Alarm::ready_if_due`]. So a
 /// sleep always lets other tasks run, and a call with a limit that succeeds at once never reads the clock.
@@ -52,6 +52,20 @@ impl Alarm {
         self.when = When::At(deadline);
         self.checks_clock = true;
         deadline
+    }
+
+    /// Gives the deadline in real time, which a blocked thread goes by. A host's virtual clock stands still meanwhile.
+    #[inline]
+    pub(super) fn begin_blocking(&mut self) -> Instant {
+        let deadline = to_real_time(self.deadline());
+        self.when = When::At(deadline);
+        deadline
+    }
+
+    /// Takes the time that is left back to the scheduler's clock.
+    #[inline]
+    pub(super) fn end_blocking(&mut self) {
+        self.when = When::At(from_real_time(self.deadline()));
     }
 }
 

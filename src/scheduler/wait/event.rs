@@ -39,7 +39,7 @@ pub trait Event {
     /// Undoes `enlist`, and returns the result if the claim handed one over.
     fn delist(&mut self, reason: Reason) -> Option<Self::Output>;
 
-    /// Outside a task: blocks the thread until another attempt is worthwhile, or `until`.
+    /// Outside a task: blocks the thread until another attempt is worthwhile, or `until` in real time.
     #[track_caller]
     fn block_thread(&mut self, _until: Option<Instant>) -> Option<Self::Output> {
         needs_task(&format!("waiting for {}", self.label()))

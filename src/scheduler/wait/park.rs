@@ -66,7 +66,11 @@ pub fn go_on_waiting<E: Event + ?Sized>(
         }
         // Outside a task there is nothing to park, so the event blocks the thread instead.
         let Some(token) = open_wait(event.label(), Location::caller()) else {
-            match event.block_thread(alarm.as_deref_mut().map(Alarm::deadline)) {
+            let output = event.block_thread(alarm.as_deref_mut().map(Alarm::begin_blocking));
+            if let Some(alarm) = &mut alarm {
+                alarm.end_blocking();
+            }
+            match output {
                 Some(output) => return Ok(output),
                 None => continue,
             }
@@ -103,7 +107,7 @@ pub fn wait_to_end<E: Stoppable>(event: &mut E) -> E::Output {
         }
         let label = event.label();
         let token = with_task(|tasks, task| {
-            tasks.unwinding.note_parking();
+            tasks.unwinding.note_switch();
             tasks.open_wait(task, label, site)
         });
         let Some(token) = token else { needs_task(&format!("waiting for {label}")) };

@@ -17,9 +17,10 @@ pub struct Scope {
 impl Scope {
     /// `None` outside a task.
     pub fn open(site: Site) -> Option<Scope> {
-        let (owner, is_daemon) = with_task(|_, task| (task.identity(), task.is_daemon()))?;
+        let (owner, is_daemon, class) =
+            with_task(|_, task| (task.identity(), task.is_daemon(), task.class()))?;
         let region = Region::for_scope();
-        let state = Rc::new(ScopeState::new(region.node().clone(), owner, is_daemon, site));
+        let state = Rc::new(ScopeState::new(region.node().clone(), owner, is_daemon, class, site));
         Some(Scope { state, _region: region })
     }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::scheduler::task::{Address, Token, claim_from_anywhere, with_task};
-use crate::scheduler::time;
 use crate::sys::sync::{self, Thread};
 
 pub struct Sleeper(Who);
@@ -34,7 +33,7 @@ impl Sleeper {
     /// Blocks a thread that has left [`Sleeper::this_thread`] somewhere. It may return early. False if
     /// `until` has passed already.
     pub fn block_thread(until: Option<Instant>) -> bool {
-        match until.map(|until| until.saturating_duration_since(time::now())) {
+        match until.map(|until| until.saturating_duration_since(Instant::now())) {
             Some(left) if left.is_zero() => return false,
             Some(left) => sync::park_timeout(left),
             None => sync::park(),

@@ -146,6 +146,11 @@ pub fn slot_of_waker(waker: &Waker) -> Option<Slot> {
     )
 }
 
+/// Whether `waker` is that of a `block_on` outside any task.
+pub fn is_waker_of_thread(waker: &Waker) -> bool {
+    look_inside(waker, |it| Some(matches!(it.owner, WakerOwner::Thread(_)))) == Some(true)
+}
+
 impl KeptWaker {
     /// Making one, waking it and dropping it may all be user code.
     pub fn new(waker: &Waker) -> KeptWaker {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
+use super::host_futures::note_new_work;
 use super::woken::note_pending;
 use crate::scheduler::base::TimerKey;
-use crate::scheduler::task::{Inbox, Mail, with_owner_of, with_tasks};
+use crate::scheduler::task::{Inbox, Mail, Tasks, with_owner_of, with_tasks};
 use crate::scheduler::time::{Action, Time, with_time};
 
 /// The timer is set in one scheduler, and may be dropped on any thread.
@@ -30,6 +31,7 @@ impl WakerTimer {
     /// `None` outside a run.
     #[inline]
     pub fn set(deadline: Instant, waker: Waker) -> Option<WakerTimer> {
+        note_new_work(&waker, LABEL);
         note_pending(LABEL, None);
         let home = with_tasks(|tasks| tasks.inbox.clone())?;
         let key = with_time(|time| time.timers.set(deadline, Action::Call(waker)))?;
@@ -51,6 +53,7 @@ impl WakerTimer {
     pub fn move_to(&self, deadline: Instant) -> Option<WakerTimer> {
         self.at_home(|time| {
             let key = time.timers.set(deadline, time.timers.take(self.key, self.deadline)?);
+            with_tasks(Tasks::tell_host);
             Some(WakerTimer { deadline, key, home: self.home.clone() })
         })?
     }

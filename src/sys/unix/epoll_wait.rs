@@ -6,6 +6,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use polling::{Event, PollMode, Poller};
@@ -13,7 +14,11 @@ use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
 use rustix::io::Errno;
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 
+use super::descriptor;
 use crate::sys::plain_wait;
 
 /// `epoll_wait` may be late by a few thousandths of its limit. So a wait longer than this ends a hundredth early,
@@ -64,20 +69,53 @@ impl Found {
     }
 }
 
-/// Ends the current or the next wait. It is an eventfd that epoll reports once for each write, so it is never read.
-pub(crate) struct Notifier(OwnedFd);
+/// Ends the current or the next wait, at once or after a delay. epoll reports each write to its eventfd once, and each time
+/// that its timer runs out, so neither is ever read.
+pub(crate) struct Notifier {
+    event: OwnedFd,
+    timer: OnceLock<OwnedFd>,
+}
 
 impl Notifier {
     /// The `poller` must be dropped first.
     pub fn new(poller: &Poller) -> io::Result<Notifier> {
-        let fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let wanted = Event::readable(usize::MAX - 1);
-        // SAFETY: the descriptor stays open for as long as the poller does. After an error, neither is used again.
-        unsafe { poller.add_with_mode(fd.as_raw_fd(), wanted, PollMode::Edge)? };
-        Ok(Notifier(fd))
+        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Notifier { event: watch_edges(poller, event)?, timer: OnceLock::new() })
     }
 
     pub fn notify(&self, _: &Poller) -> io::Result<()> {
-        Ok(rustix::io::write(&self.0, &1_u64.to_ne_bytes()).map(drop)?)
+        Ok(rustix::io::write(&self.event, &1_u64.to_ne_bytes()).map(drop)?)
     }
+
+    /// Only one thread calls this.
+    pub fn notify_after(&self, poller: &Poller, delay: Option<Duration>) -> io::Result<()> {
+        let timer = match self.timer.get() {
+            Some(timer) => timer,
+            None => {
+                let _placeholders = descriptor::fill_closed_standard_streams();
+                let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+                let timer = watch_edges(poller, timer)?;
+                self.timer.get_or_init(|| timer)
+            }
+        };
+        // Zero stops the timer.
+        let delay = delay.map_or(Duration::ZERO, |delay| delay.max(Duration::from_nanos(1)));
+        let it_value =
+            Timespec { tv_sec: delay.as_secs() as _, tv_nsec: delay.subsec_nanos().into() };
+        let time = Itimerspec { it_interval: Timespec::default(), it_value };
+        Ok(timerfd_settime(timer, TimerfdTimerFlags::empty(), &time).map(drop)?)
+    }
+
+    #[cfg(feature = "io-uring")]
+    pub fn eventfd(&self) -> std::os::fd::BorrowedFd<'_> {
+        std::os::fd::AsFd::as_fd(&self.event)
+    }
+}
+
+/// The result is for a [`Notifier`] to keep.
+fn watch_edges(poller: &Poller, fd: OwnedFd) -> io::Result<OwnedFd> {
+    let wanted = Event::readable(usize::MAX - 1);
+    // SAFETY: a notifier's descriptors stay open for as long as the poller does.
+    unsafe { poller.add_with_mode(fd.as_raw_fd(), wanted, PollMode::Edge)? };
+    Ok(fd)
 }

@@ -100,3 +100,8 @@ pub(crate) fn count() -> u32 {
 pub(crate) fn generation() -> u32 {
     FORKS.load(Relaxed)
 }
+
+/// Whether the system has ended the other threads, wherever they stood. Unix leaves them until the process has gone.
+pub(crate) fn is_process_ending() -> bool {
+    false
+}

@@ -55,7 +55,7 @@ impl Ring {
     }
 
     fn with_sizes(poller: &Poller, calls: u32, completions: u32) -> io::Result<Ring> {
-        let poller = poller.descriptor().ok_or(io::ErrorKind::Unsupported)?;
+        let poller = poller.descriptor().ok_or(io::ErrorKind::Unsupported)?.as_raw_fd();
         let _placeholders = descriptor::fill_closed_standard_streams();
         let mut builder = IoUring::builder();
         builder.setup_single_issuer().setup_defer_taskrun().setup_submit_all();
@@ -66,6 +66,18 @@ impl Ring {
         let mut ring = Ring { inner, poller, is_watching_poller: false, flags };
         // A filter may allow the setup and refuse `enter`.
         ring.enter(Some(Duration::ZERO)).map(|()| ring)
+    }
+
+    /// Has the kernel notify `poller` whenever it has work for [`Ring::run`], and again as that gives results. The ring's own
+    /// descriptor does not tell of work that is put off, and its flag for that can stay set with none.
+    pub fn start_notifying(&self, poller: &Poller) -> io::Result<()> {
+        let notifier = poller.eventfd().ok_or(io::ErrorKind::Unsupported)?;
+        self.inner.submitter().register_eventfd(notifier.as_raw_fd())
+    }
+
+    pub fn stop_notifying(&self) {
+        // It fails only if the ring has never notified.
+        let _ = self.inner.submitter().unregister_eventfd();
     }
 
     /// Closes the ring, and waits until the kernel has taken it down.

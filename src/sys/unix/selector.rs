@@ -87,10 +87,21 @@ impl Selector {
         self.notifier.notify(&self.inner)
     }
 
-    #[cfg(all(target_os = "linux", feature = "io-uring"))]
-    pub fn descriptor(&self) -> Option<descriptor::RawFd> {
+    pub fn notify_after(&self, delay: Option<Duration>) -> io::Result<()> {
+        self.notifier.notify_after(&self.inner, delay)
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         #[cfg(not(polling_test_poll_backend))]
-        return Some(self.inner.as_raw_fd());
+        return Some(std::os::fd::AsFd::as_fd(&self.inner));
+        #[cfg(polling_test_poll_backend)]
+        None
+    }
+
+    #[cfg(all(target_os = "linux", feature = "io-uring"))]
+    pub fn eventfd(&self) -> Option<BorrowedFd<'_>> {
+        #[cfg(not(polling_test_poll_backend))]
+        return Some(self.notifier.eventfd());
         #[cfg(polling_test_poll_backend)]
         None
     }

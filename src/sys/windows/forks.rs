@@ -15,3 +15,13 @@ pub(crate) fn count() -> u32 {
 pub(crate) fn generation() -> u32 {
     0
 }
+
+/// Whether the system has ended the other threads, wherever they stood. It does that before the thread that ends the process
+/// drops its thread-locals.
+pub(crate) fn is_process_ending() -> bool {
+    #[link(name = "ntdll")]
+    unsafe extern "system" {
+        safe fn RtlDllShutdownInProgress() -> u8;
+    }
+    RtlDllShutdownInProgress() != 0
+}

@@ -198,6 +198,15 @@ impl Selector {
     pub fn notify(&self) -> io::Result<()> {
         self.port.notify()
     }
+
+    /// There is no descriptor to make readable.
+    pub fn notify_after(&self, _: Option<Duration>) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 }
 
 impl Drop for Selector {

@@ -1,4 +1,5 @@
-//! What every kind of wait promises. The cases are here, and the modules try them on each kind.
+//! What every kind of wait promises. The cases are here, and the modules try them on each kind, in a run and on a
+//! `Dispatcher`.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
@@ -6,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use turnwise::channel::{self, Receiver};
 use turnwise::sync::Mutex;
-use turnwise::{Builder, is_cancelled, scope, sleep, time, timeout, yield_now};
+use turnwise::{Builder, Idle, is_cancelled, scope, sleep, time, timeout, yield_now};
 
 use crate::support::*;
 
@@ -199,8 +200,19 @@ fn keeps_the_contract(set_up: impl Fn(Case) -> io::Result<()>) {
 fn keeps_the_contract_holding(hold_limit: Duration, set_up: impl Fn(Case) -> io::Result<()>) {
     for (name, case) in CASES {
         eprintln!("case: {name}");
-        check(Builder::new().virtual_time().hold_limit(hold_limit), || set_up(case));
+        let builder = Builder::new().virtual_time().hold_limit(hold_limit);
+        check(builder.clone(), || set_up(case));
+        eprintln!("the same, stepped");
+        check_stepped(Host::Executor, builder, || set_up(case));
     }
     eprintln!("case: a waiter is served beside a greedy one");
     in_both_idle_modes(|| set_up(a_waiter_is_served_beside_a_greedy_one));
+    for (host, idle) in
+        [(Host::Waker, Idle::Poll), (Host::Descriptor, Idle::Poll), (Host::Waker, Idle::Spin)]
+    {
+        eprintln!("the same, stepped: {host:?}, {idle:?}");
+        check_stepped(host, Builder::new().idle(idle), || {
+            set_up(a_waiter_is_served_beside_a_greedy_one)
+        });
+    }
 }

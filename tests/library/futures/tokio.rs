@@ -111,3 +111,69 @@ fn inside_a_current_thread_runtime_a_run_works_and_says_that_tokio_stands_still(
         assert_eq!(log.text().lines().count(), 1, "{}", log.text());
     });
 }
+
+#[test]
+fn a_dispatcher_shares_the_thread_of_a_current_thread_runtime() {
+    let (runtime, host) = (no_worker(), thread::current().id());
+    runtime.block_on(async {
+        let dispatcher = Builder::new().build().unwrap();
+        let busy = dispatcher.spawn(|| while turnwise::yield_now().is_ok() {}).unwrap();
+        let main = move || {
+            use_tokios_timers_and_tasks();
+            busy.cancel();
+            use_tokios_timers_and_tasks();
+            block_on(tokio::spawn(async { thread::current().id() }))
+        };
+        let task = dispatcher.spawn(main).unwrap();
+        dispatcher.finish().await;
+        assert_eq!(task.await.unwrap().unwrap().unwrap(), host);
+    });
+}
+
+#[test]
+fn tokios_local_tasks_and_ours_wait_for_each_other() {
+    let (runtime, local) = (no_worker(), tokio::task::LocalSet::new());
+    local.block_on(&runtime, async {
+        let (dispatcher, (stop, stopped)) =
+            (Builder::new().build().unwrap(), oneshot::channel::<()>());
+        dispatcher.spawn(|| block_on(stopped)).unwrap();
+        let finish = tokio::task::spawn_local(dispatcher.finish());
+        for number in 0..20 {
+            let task =
+                turnwise::spawn(move || block_on(tokio::task::spawn_local(async move { number })));
+            future::sleep(MILLISECOND).await;
+            assert_eq!(task.await.unwrap().unwrap().unwrap(), number);
+        }
+        drop(stop);
+        finish.await.unwrap();
+    });
+}
+
+#[test]
+fn a_chosen_runtime_is_entered_for_each_step_and_for_the_drop_but_not_between() {
+    let runtime = one_worker();
+    let builder = Builder::new().tokio(runtime.handle().clone());
+    Host::Waker.run(builder.clone(), use_tokios_timers_and_tasks).unwrap();
+    let mut dispatcher = builder.clone().build().unwrap();
+    let task = dispatcher.spawn(|| sleep(HOUR).is_err() && Handle::try_current().is_ok()).unwrap();
+    dispatcher.step();
+    assert!(Handle::try_current().is_err());
+    drop(dispatcher);
+    assert!(task.join().unwrap());
+    drop(runtime);
+    assert_has(builder.build().unwrap_err(), "has been shut down");
+}
+
+#[test]
+fn a_drop_inside_a_poll_of_tokios_does_not_run_out_of_its_budget() {
+    no_worker().block_on(async {
+        let dispatcher = Builder::new().build().unwrap();
+        let (sender, mut receiver) = mpsc::unbounded_channel();
+        (0..1000).for_each(|number| sender.send(number).unwrap());
+        let drain =
+            move || (0..1000).all(|number| block_on(receiver.recv()).unwrap() == Some(number));
+        let task = dispatcher.spawn(|| turnwise::shield(drain)).unwrap();
+        drop(dispatcher);
+        assert!(task.join().unwrap());
+    });
+}

@@ -13,6 +13,7 @@ fn the_blocks_that_rustdoc_ignores_are_the_files_of_this_package() {
         include_str!("../../src/async_redis.rs"),
         include_str!("../../src/tonic.rs"),
         include_str!("../../src/reqwest.rs"),
+        include_str!("../../src/inside_tokio.rs"),
     ];
     assert_eq!(Vec::from_iter(blocks), files);
 }

@@ -46,3 +46,32 @@ fn many_tasks_share_a_client_and_timeouts_of_both_kinds_strike() -> Outcome {
         Ok(())
     })?
 }
+
+#[test]
+fn inside_a_current_thread_runtime_it_needs_no_other() -> Outcome {
+    let (runtime, site) =
+        (tokio::runtime::Builder::new_current_thread().enable_all().build()?, setting("HTTP"));
+    assert!(
+        runtime.block_on(ecosystem::inside_tokio::fetch(format!("{site}/numbers")))? == numbers()
+    );
+
+    runtime.block_on(async {
+        let (dispatcher, client) = (Builder::new().build()?, reqwest::Client::new());
+        let get = |path: &str| {
+            let request = client.get(format!("{site}{path}"));
+            move || block_on(async { request.send().await?.text().await })
+        };
+        let tasks = Vec::from_iter((0..100).map(|_| spawn(get("/numbers"))));
+        let (slow, busy) = (get("/slow/numbers"), spawn(|| while yield_now().is_ok() {}));
+        let main = dispatcher.spawn(move || {
+            let expected = numbers();
+            let are_whole =
+                tasks.into_iter().all(|task| task.join().unwrap().unwrap().unwrap() == expected);
+            busy.cancel();
+            (are_whole, timeout(Duration::from_millis(50), slow).unwrap_err().kind())
+        })?;
+        dispatcher.finish().await;
+        assert_eq!(main.join()?, (true, ErrorKind::TimedOut));
+        Ok(())
+    })
+}

@@ -20,6 +20,7 @@ pub fn run(contestant: &str, row: &Row) {
     let ours = |builder, workload| match row.style {
         Style::Plain => turnwise::run(builder, workload),
         Style::Futures => futures::run(builder, workload),
+        Style::InsideTokio => turnwise::run_inside_tokio(builder, workload),
         style => http::run(builder, style),
     };
     if let Workload::Query { is_blocking } = workload {

@@ -12,8 +12,12 @@ use tokio::time::{sleep, timeout};
 use crate::rows::Workload;
 use crate::workload::*;
 
+pub fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
 pub fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = runtime();
     runtime.block_on(runtime.spawn(work)).unwrap()
 }
 
@@ -30,7 +34,8 @@ pub fn run(workload: Workload) {
         Workload::Query { .. } => unreachable!("see `queries`"),
         Workload::Naps => block_on(naps()),
         Workload::NewSleepers => block_on(new_sleepers()),
-        Workload::Latency => block_on(latency()),
+        Workload::Latency { .. } => block_on(latency()),
+        Workload::TripFromTokio => block_on(answer_pings()),
         Workload::ReadFile => block_on(reads()),
         Workload::Memory(tasks) => block_on(memory(tasks)),
     };
@@ -186,6 +191,30 @@ async fn new_sleepers() -> io::Result<()> {
 }
 
 /// Here tokio's own yield is its best form, as it lets sockets go first.
+/// Spawns the task that times the trips, and gives the other ends of its channels.
+pub fn start_pinging() -> (mpsc::Receiver<u32>, mpsc::Sender<u32>) {
+    let ((ping, pinged), (pong, mut ponged)) = (mpsc::channel(1), mpsc::channel(1));
+    spawn(async move {
+        loop {
+            let slice = Slice::next();
+            for number in 0..slice.steps {
+                ping.send(number).await.unwrap();
+                assert_eq!(ponged.recv().await, Some(number));
+            }
+            slice.report_cpu();
+        }
+    });
+    (pinged, pong)
+}
+
+async fn answer_pings() -> io::Result<()> {
+    let (mut pinged, pong) = start_pinging();
+    while let Some(number) = pinged.recv().await {
+        pong.send(number).await.unwrap();
+    }
+    Ok(())
+}
+
 async fn latency() -> io::Result<()> {
     for _ in 0..100 {
         spawn(async {

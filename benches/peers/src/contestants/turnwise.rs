@@ -3,13 +3,23 @@ use std::time::Duration;
 
 use turnwise::channel::{self, shared};
 use turnwise::net::{TcpListener, TcpStream};
-use turnwise::{Builder, sleep, spawn, timeout, yield_now};
+use turnwise::{Builder, block_on, sleep, spawn, task, timeout, yield_now};
 
 use crate::rows::Workload;
 use crate::workload::*;
 
 pub fn run(builder: Builder, workload: Workload) {
-    let result = builder.run(|| match workload {
+    builder.run(|| perform(workload)).unwrap().unwrap()
+}
+
+pub fn run_inside_tokio(builder: Builder, workload: Workload) {
+    let dispatcher = builder.build().unwrap();
+    dispatcher.spawn(move || perform(workload).unwrap()).unwrap();
+    super::tokio::runtime().block_on(dispatcher.finish())
+}
+
+fn perform(workload: Workload) -> io::Result<()> {
+    match workload {
         Workload::Yield(tasks) => yields(tasks),
         Workload::Spawn(batch) => spawns(batch),
         Workload::RoundTrip { timeout: false } => round_trips::<false>(),
@@ -21,11 +31,11 @@ pub fn run(builder: Builder, workload: Workload) {
         Workload::Query { .. } => unreachable!("see `queries`"),
         Workload::Naps => naps(),
         Workload::NewSleepers => new_sleepers(),
-        Workload::Latency => latency(),
+        Workload::Latency { background } => latency(background),
+        Workload::TripFromTokio => answer_tokio(),
         Workload::ReadFile => time_reads(|path| turnwise::fs::read(path)),
         Workload::Memory(tasks) => memory(tasks),
-    });
-    result.unwrap().unwrap()
+    }
 }
 
 fn yields(tasks: u32) -> io::Result<()> {
@@ -160,13 +170,21 @@ fn new_sleepers() -> io::Result<()> {
     Ok(())
 }
 
-fn latency() -> io::Result<()> {
+fn answer_tokio() -> io::Result<()> {
+    let (mut pinged, pong) = super::tokio::start_pinging();
+    while let Some(number) = block_on(pinged.recv())? {
+        block_on(pong.send(number))?.unwrap();
+    }
+    Ok(())
+}
+
+fn latency(background: bool) -> io::Result<()> {
     for _ in 0..100 {
-        spawn(|| {
+        task::Builder::new().background(background).spawn(|| {
             while yield_now().is_ok() {
                 compute();
             }
-        });
+        })?;
     }
     let listener = TcpListener::bind("127.0.0.1:0")?;
     loop {

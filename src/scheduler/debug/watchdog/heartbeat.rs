@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -40,6 +40,30 @@ fn with_watchdog<T>(work: impl FnOnce(&mut Watchdog) -> T) -> T {
     })
 }
 
+thread_local! {
+    static THREAD_END: ThreadEnd = const { ThreadEnd(Cell::new(Weak::new())) };
+}
+
+/// Takes the thread's scheduler off the list as the thread ends. It is still there if its run has been leaked.
+struct ThreadEnd(Cell<Weak<Signs>>);
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        if let Some(signs) = self.0.take().upgrade().filter(|_| !fork::is_process_ending()) {
+            stop_watching(&signs);
+        }
+    }
+}
+
+fn stop_watching(signs: &Arc<Signs>) {
+    with_watchdog(|watchdog| {
+        watchdog.watched.retain(|watched| !Arc::ptr_eq(&watched.signs, signs));
+        if watchdog.watched.is_empty() {
+            signs.watchdog.unpark();
+        }
+    });
+}
+
 /// A scheduler's side of the watchdog. Until it is started, each call does nothing.
 #[derive(Default)]
 pub struct Heartbeat {
@@ -68,6 +92,10 @@ impl Heartbeat {
     }
 
     fn watch(&self, threshold: Duration, watching: &Watching, table: &Table) -> io::Result<()> {
+        // A thread that is dropping its thread-locals might end while the watchdog looks at it.
+        if THREAD_END.try_with(|_| ()).is_err() {
+            return Ok(());
+        }
         let tasks = table.oldest_first();
         let names =
             Mutex::new(tasks.iter().filter_map(|task| Some((task.id(), task.name()?))).collect());
@@ -87,6 +115,7 @@ impl Heartbeat {
             let pulse = AtomicU64::new(self.next_beat());
             let signs =
                 self.signs.get_or_init(|| Arc::new(Signs { pulse, names, watchdog: thread }));
+            THREAD_END.with(|end| end.0.set(Arc::downgrade(signs)));
             watchdog.watched.push(Watched::new(signs.clone(), threshold, watching.clone()));
             Ok(())
         })
@@ -94,13 +123,9 @@ impl Heartbeat {
 
     /// Call this before the scheduler is moved or dropped.
     pub fn end(&self) {
-        let Some(signs) = self.signs.get() else { return };
-        with_watchdog(|watchdog| {
-            watchdog.watched.retain(|watched| !Arc::ptr_eq(&watched.signs, signs));
-            if watchdog.watched.is_empty() {
-                signs.watchdog.unpark();
-            }
-        });
+        if let Some(signs) = self.signs.get() {
+            stop_watching(signs);
+        }
     }
 
     /// Keeps the watchdog from looking during `work`, which must be short.
@@ -159,8 +184,8 @@ fn keep_watch() {
         let is_needed = with_watchdog(|watchdog| {
             for watched in watchdog.watched.iter_mut().filter(|watched| !watched.forget_if_idle()) {
                 #[allow(unsafe_code)]
-                // SAFETY: the scheduler is still listed, so it has not called `end`. Both `end` and `unseen` wait for
-                // the lock.
+                // SAFETY: the scheduler is still listed, so it has not called `end`, and its thread has not ended. Those and
+                // `unseen` wait for the lock.
                 reports.extend(unsafe { watched.look() });
                 pause = pause.into_iter().chain([watched.period()]).min();
             }

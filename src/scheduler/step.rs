@@ -1,0 +1,122 @@
+//! One step: what the dispatcher does when its host calls it, and what it says afterwards.
+
+use std::time::Instant;
+
+use super::dispatch::{Limit, dispatch, start_sent_tasks};
+use super::idle;
+use super::parts::Scheduler;
+use super::task::Tasks;
+use super::upkeep::Upkeep;
+
+/// When a [`Dispatcher`](crate::Dispatcher) next has work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Now: a task is ready to run.
+    Ready,
+    /// Every task waits. This is the time of the next timer, by [`time::now`](crate::time::now), if there is one. A descriptor,
+    /// another thread or the host may bring work sooner.
+    Waiting(Option<Instant>),
+    /// Every task has ended, but for [daemons](crate::task::Builder::daemon). More may be spawned.
+    Done,
+}
+
+/// Polls, and gives each ready task one turn. With a time to go on `until`, it then gives more turns.
+///
+/// If someone `is_listening` to the poller, it is asked even when no task waits for it.
+pub(super) fn step(
+    scheduler: &Scheduler,
+    upkeep: &mut Upkeep,
+    is_listening: bool,
+    until: Option<Instant>,
+) {
+    let Scheduler { tasks, driver, intake, heartbeat, .. } = scheduler;
+    idle::poll_with(scheduler, |driver| driver.poll_before_turns(is_listening));
+    // The watchdog and the plans for upkeep may each take a system call, which a step with nothing to do is spared.
+    if tasks.is_any_ready() || intake.has_backlog() {
+        heartbeat.note_busy();
+        let mut limit = StepLimit::new(tasks, until);
+        start_sent_tasks(scheduler);
+        dispatch(scheduler, upkeep, &mut limit);
+        if driver.has_ring() {
+            idle::poll_with(scheduler, |driver| driver.poll_after_turns(is_listening));
+        }
+        upkeep.wake_by(scheduler, None);
+        heartbeat.note_idle();
+    }
+    if upkeep.earliest(scheduler, None).is_some_and(|due| due <= Instant::now()) {
+        upkeep.work(scheduler);
+    }
+}
+
+/// Whether a step would have something to do, though no event comes and no real time passes.
+pub(super) fn has_work(scheduler: &Scheduler) -> bool {
+    let Scheduler { tasks, time, driver, intake, .. } = scheduler;
+    tasks.is_any_ready()
+        || tasks.inbox.has_mail()
+        || intake.has_work()
+        || driver.must_spin()
+        || time.clock.is_virtual() && time.timers.is_any_due(time.clock.now())
+}
+
+pub(super) fn next(scheduler: &Scheduler) -> Next {
+    if scheduler.tasks.only_daemons_remain() && !scheduler.intake.has_work() {
+        Next::Done
+    } else if has_work(scheduler) {
+        Next::Ready
+    } else {
+        Next::Waiting(scheduler.time.timers.next())
+    }
+}
+
+/// The tasks that are ready as a step begins are *owed* a turn. No poll comes between those turns, as it could reorder them.
+struct StepLimit {
+    owed: usize,
+    /// How many were owed a turn as the latest round began.
+    owed_before: usize,
+    /// The count of background turns at which each such task that was ready has had one.
+    background_until: u64,
+    /// The count of all turns as the step began.
+    turns_then: u64,
+    until: Option<Instant>,
+}
+
+impl StepLimit {
+    fn new(tasks: &Tasks, until: Option<Instant>) -> StepLimit {
+        let background_until = tasks.background.turns() + tasks.background.ready() as u64;
+        StepLimit {
+            owed: tasks.ready(),
+            owed_before: 0,
+            background_until,
+            turns_then: tasks.turns(),
+            until,
+        }
+    }
+}
+
+impl Limit for StepLimit {
+    #[inline]
+    fn next_round(&mut self, tasks: &Tasks) -> Option<usize> {
+        self.owed_before = self.owed;
+        if self.owed > 0 {
+            let turns = tasks.pacer.round_length(self.owed);
+            self.owed -= turns;
+            return Some(turns);
+        }
+        let may_go_on = match self.until {
+            Some(until) => tasks.turns() == self.turns_then || Instant::now() < until,
+            None => tasks.ready() == 0 && tasks.background.turns() < self.background_until,
+        };
+        // A turn may be long, so the time is read after each.
+        may_go_on.then(|| tasks.ready().min(1))
+    }
+
+    #[inline]
+    fn choices(&self) -> usize {
+        if self.owed_before > 0 { self.owed_before } else { usize::MAX }
+    }
+
+    #[inline]
+    fn may_poll(&self, tasks: &Tasks) -> bool {
+        self.owed == 0 && (self.until.is_some() || tasks.ready() == 0)
+    }
+}
