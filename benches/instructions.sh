@@ -33,4 +33,4 @@ count() {
 before=$(count before git archive "$commit" src)
 after=$(count after tar -c src)
 printf '| Instructions | At %s | Now | Ratio |\n|---|--:|--:|--:|\n' "$commit"
-paste <(echo "$before") <(echo "$after") | awk -F'\t' '{ printf "| %s | %s | %s | %.2f |\n", $1, $2, $4, $4 / $2 }'
+paste <(echo "$before") <(echo "$after") | awk -F'\t' '{ printf "| %s | %s | %s | %.3f |\n", $1, $2, $4, $4 / $2 }'

@@ -30,7 +30,8 @@ pub(super) fn run_to_end(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<D
 #[inline(always)]
 pub(super) fn dispatch(scheduler: &Scheduler, upkeep: &mut Upkeep, limit: &mut impl Limit) {
     let tasks = &scheduler.tasks;
-    while let Some(turns) = limit.next_round(tasks) {
+    let mut ready = tasks.ready();
+    while let Some(turns) = limit.next_round(tasks, ready) {
         match turns {
             0 => background::give_turn(scheduler),
             _ => round(scheduler, turns, limit.choices()),
@@ -38,36 +39,38 @@ pub(super) fn dispatch(scheduler: &Scheduler, upkeep: &mut Upkeep, limit: &mut i
         tasks.count_turns(turns);
         tasks.unwinding.refresh();
 
-        if !tasks.is_any_ready() {
+        ready = tasks.ready();
+        if ready == 0 && tasks.background.ready() == 0 {
             return;
         }
-        if limit.may_poll(tasks)
+        if limit.may_poll(ready)
             && tasks.pacer.is_reading_due(turns)
             && idle::is_poll_due(scheduler)
         {
             idle::poll_after_round(scheduler, upkeep);
             start_sent_tasks(scheduler);
+            ready = tasks.ready();
         }
     }
 }
 
-/// How far one call of [`dispatch`] goes.
+/// How far one call of [`dispatch`] goes. `ready` is the length of the run list.
 pub(super) trait Limit {
     /// How many tasks from the front of the run list have a turn next. Zero gives it to a background task, and `None` stops.
-    fn next_round(&mut self, tasks: &Tasks) -> Option<usize>;
+    fn next_round(&mut self, tasks: &Tasks, ready: usize) -> Option<usize>;
 
     /// Among how many tasks at the front of the run list a seed may choose for that round.
     fn choices(&self) -> usize;
 
-    fn may_poll(&self, tasks: &Tasks) -> bool;
+    fn may_poll(&self, ready: usize) -> bool;
 }
 
 struct Unlimited;
 
 impl Limit for Unlimited {
     #[inline]
-    fn next_round(&mut self, tasks: &Tasks) -> Option<usize> {
-        Some(tasks.pacer.round_length(tasks.ready()))
+    fn next_round(&mut self, tasks: &Tasks, ready: usize) -> Option<usize> {
+        Some(tasks.pacer.round_length(ready))
     }
 
     #[inline]
@@ -76,7 +79,7 @@ impl Limit for Unlimited {
     }
 
     #[inline]
-    fn may_poll(&self, _: &Tasks) -> bool {
+    fn may_poll(&self, _: usize) -> bool {
         true
     }
 }

@@ -95,7 +95,7 @@ impl StepLimit {
 
 impl Limit for StepLimit {
     #[inline]
-    fn next_round(&mut self, tasks: &Tasks) -> Option<usize> {
+    fn next_round(&mut self, tasks: &Tasks, ready: usize) -> Option<usize> {
         self.owed_before = self.owed;
         if self.owed > 0 {
             let turns = tasks.pacer.round_length(self.owed);
@@ -104,10 +104,10 @@ impl Limit for StepLimit {
         }
         let may_go_on = match self.until {
             Some(until) => tasks.turns() == self.turns_then || Instant::now() < until,
-            None => tasks.ready() == 0 && tasks.background.turns() < self.background_until,
+            None => ready == 0 && tasks.background.turns() < self.background_until,
         };
         // A turn may be long, so the time is read after each.
-        may_go_on.then(|| tasks.ready().min(1))
+        may_go_on.then_some(ready.min(1))
     }
 
     #[inline]
@@ -116,7 +116,7 @@ impl Limit for StepLimit {
     }
 
     #[inline]
-    fn may_poll(&self, tasks: &Tasks) -> bool {
-        self.owed == 0 && (self.until.is_some() || tasks.ready() == 0)
+    fn may_poll(&self, ready: usize) -> bool {
+        self.owed == 0 && (self.until.is_some() || ready == 0)
     }
 }

@@ -52,6 +52,7 @@ impl Region {
     }
 
     /// The region of a scope's children. They inherit the caller's cancellation, but the caller stays outside.
+    #[inline]
     pub(in crate::scheduler) fn for_scope() -> Region {
         Region::new(new_node(NodeKind::Scope, innermost()), false)
     }

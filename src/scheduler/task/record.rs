@@ -198,6 +198,7 @@ impl Task {
         Some(self.extras.get()?.membership.borrow().as_ref()?.scope().clone())
     }
 
+    #[inline]
     pub fn set_membership(&self, membership: Membership) {
         self.extras().membership.replace(Some(membership));
     }

@@ -79,6 +79,7 @@ impl ScopeState {
         self.opened_at
     }
 
+    #[inline]
     pub(in crate::scheduler) fn add(self: &Rc<Self>, child: Member, is_daemon: bool) -> Membership {
         Membership { scope: self.clone(), is_daemon, key: self.group(is_daemon).add(child) }
     }
