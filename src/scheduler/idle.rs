@@ -125,7 +125,7 @@ pub(super) fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> 
     let Scheduler { tasks, time, driver, intake, .. } = scheduler;
     poll_events(scheduler, upkeep);
     driver.retry_early();
-    driver.serve_due_watchers(wake_ignoring_panic);
+    driver.serve_due_watchers(|waker| call_waker(scheduler, waker));
     upkeep.before_clock_skips(scheduler);
     let timer = time.timers.next().filter(|_| !tasks.is_any_ready() && !intake.has_work())?;
     let held_until = time.clock.held_until().max(driver.clock_held_until());
@@ -139,11 +139,18 @@ pub(super) fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> 
 /// `before` is how many tasks were ready before the descriptors woke any.
 fn finish_serving_descriptors(scheduler: &Scheduler, before: usize) {
     let tasks = &scheduler.tasks;
-    scheduler.driver.serve_due_watchers(wake_ignoring_panic);
+    scheduler.driver.serve_due_watchers(|waker| call_waker(scheduler, waker));
     if tasks.ready() > before {
         tasks.pacer.put_off_poll(tasks.ready(), tasks.turns());
         scheduler.warm_up.note_woken(tasks, before);
     }
+}
+
+/// A waker is user code, and a step counts as idle until it runs any.
+#[inline]
+fn call_waker(scheduler: &Scheduler, waker: Waker) {
+    scheduler.heartbeat.note_busy();
+    wake_ignoring_panic(waker);
 }
 
 fn now_if_timers(scheduler: &Scheduler) -> Option<Instant> {
@@ -156,7 +163,7 @@ fn serve_inbox_and_timers(scheduler: &Scheduler, now: Option<Instant>) {
     }
     if let Some(now) = now {
         let before = scheduler.tasks.ready();
-        fire_timers(scheduler, now, wake_ignoring_panic);
+        fire_timers(scheduler, now, |waker| call_waker(scheduler, waker));
         scheduler.warm_up.note_woken(&scheduler.tasks, before);
     }
 }
@@ -166,12 +173,12 @@ fn carry_out(scheduler: &Scheduler, mail: Mail) {
         Mail::Wake(token) => _ = scheduler.tasks.claim(token),
         Mail::FireTimer(key, at) => {
             if let Some(Action::Call(waker)) = scheduler.time.timers.take(key, at) {
-                wake_ignoring_panic(waker);
+                call_waker(scheduler, waker);
             }
         }
         Mail::WakeWatcher(line) => {
             if let Some(waker) = scheduler.driver.take_watcher(line) {
-                wake_ignoring_panic(waker);
+                call_waker(scheduler, waker);
             }
         }
         Mail::Look => {}

@@ -41,9 +41,9 @@ pub(super) fn step(
             idle::poll_with(scheduler, |driver| driver.poll_after_turns(is_listening));
         }
         upkeep.wake_by(scheduler, None);
-        heartbeat.note_idle();
     }
     if upkeep.earliest(scheduler, None).is_some_and(|due| due <= Instant::now()) {
+        heartbeat.note_busy();
         upkeep.work(scheduler);
     }
 }

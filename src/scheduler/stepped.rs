@@ -69,6 +69,7 @@ impl Stepped {
             }
         }
         last(scheduler, upkeep);
+        scheduler.heartbeat.note_idle();
         scheduler.set_span_floor(Floor::default());
         scheduler.tasks.host.is_between_steps.set(true);
         mem::forget(guard);
@@ -150,7 +151,6 @@ impl Stepped {
                 has_skipped = held_until.is_none();
                 // That has polled, and may have taken a notification of the ring's.
                 scheduler.driver.poll_after_turns(false);
-                scheduler.heartbeat.note_idle();
             }
         });
         self.held_until = held_until;

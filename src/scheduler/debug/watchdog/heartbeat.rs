@@ -69,6 +69,7 @@ fn stop_watching(signs: &Arc<Signs>) {
 pub struct Heartbeat {
     signs: OnceCell<Arc<Signs>>,
     beats: Cell<u64>,
+    is_idle: Cell<bool>,
 }
 
 impl Heartbeat {
@@ -144,18 +145,23 @@ impl Heartbeat {
     /// No user code may run until [`Heartbeat::note_busy`].
     #[inline]
     pub fn note_idle(&self) {
-        if let Some(signs) = self.signs.get() {
+        if let Some(signs) = self.signs.get()
+            && !self.is_idle.replace(true)
+        {
             signs.pulse.store(IDLE, Relaxed);
         }
     }
 
+    /// It does nothing unless the scheduler was idle.
     #[inline]
     pub fn note_busy(&self) {
-        if let Some(signs) = self.signs.get()
+        if self.is_idle.get()
+            && let Some(signs) = self.signs.get()
             && signs.pulse.swap(self.next_beat(), Relaxed) == FORGOTTEN
         {
             signs.watchdog.unpark();
         }
+        self.is_idle.set(false);
     }
 
     #[inline]
