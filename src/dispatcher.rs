@@ -44,6 +44,9 @@ use crate::{Builder, JoinHandle, task};
 /// A drop cancels every task, and blocks the thread until they have all ended, as the end of a [`run`](crate::run) does. Forgetting
 /// it leaks them, and the thread can then have no other.
 ///
+/// One that is kept in a thread-local is dropped as the thread ends, perhaps after other thread-locals. That is one more reason why
+/// [no task may wait inside their `with`](crate#limits).
+///
 /// It stays on its thread:
 ///
 /// ```compile_fail,E0277
@@ -95,7 +98,10 @@ impl Dispatcher {
     /// Looks for events without waiting, and then gives each ready task one turn.
     ///
     /// A task that yields, or is woken or spawned meanwhile, runs at the next step. [Background](task::Builder::background) tasks
-    /// come last, for as long as no other is ready. A step with nothing to do takes at most one system call on Linux.
+    /// come last, for as long as no other is ready. Beside tasks that always are, their share counts the host's time between steps
+    /// too. A step with nothing to do takes at most one system call on Linux.
+    ///
+    /// If a task must wait in a destructor while it unwinds, `thread::panicking` is true for the host too, until that task has ended.
     ///
     /// # Panics
     ///
@@ -173,7 +179,8 @@ impl Dispatcher {
     /// Runs every task to its end, inside any executor and on its thread. The executor's own tasks run in between.
     ///
     /// From its first poll it behaves as [`run`](crate::run) does: daemons are cancelled once only they remain, and a virtual clock
-    /// jumps when no task can run. Until it is ready, the executor's tasks can spawn with [`spawn`](crate::spawn), and await handles.
+    /// jumps when no task can run. Until it is ready, the executor's tasks can [`spawn`](crate::spawn), and await handles and this crate's other
+    /// [futures](crate::future). Those do not keep it going.
     ///
     /// ```
     /// let dispatcher = turnwise::Builder::new().build()?;

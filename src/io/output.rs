@@ -1,5 +1,6 @@
 //! Writing to standard output or error. The parent shares their flags, so they stay blocking.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -57,11 +58,32 @@ fn thread_address() -> usize {
     PLACE.with(|place| std::ptr::from_ref(place).addr())
 }
 
-/// The dispatcher gets here through a logger. It must not wait for a task that it would resume, so it may
-/// have to go without the lock.
+thread_local! {
+    /// How many calls on the standard streams this thread and its tasks are in the middle of.
+    static CALLS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct CountedCall;
+
+impl CountedCall {
+    fn begin() -> CountedCall {
+        CALLS.set(CALLS.get() + 1);
+        CountedCall
+    }
+}
+
+impl Drop for CountedCall {
+    fn drop(&mut self) {
+        CALLS.set(CALLS.get() - 1);
+    }
+}
+
+/// The dispatcher gets here through a logger, and a host between its steps. Neither may wait for a task that it would resume, so it
+/// may have to go without the lock.
 #[track_caller]
 fn take(lock: &shared::Mutex<()>) -> io::Result<Option<shared::MutexGuard<'_, ()>>> {
-    if in_run() && !in_task() { Ok(lock.try_lock()) } else { lock.lock().map(Some) }
+    let may_wait = in_task() || !in_run() || scheduler::in_host() && CALLS.get() == 1;
+    if may_wait { lock.lock().map(Some) } else { Ok(lock.try_lock()) }
 }
 
 impl Output {
@@ -90,6 +112,7 @@ impl Output {
         (writer, hold): (Writer, &mut Option<Hold>),
         call: impl FnOnce(&mut &Output) -> io::Result<T>,
     ) -> io::Result<T> {
+        let _call = CountedCall::begin();
         if hold.is_none() {
             *hold = self.hold(writer)?;
         }

@@ -196,6 +196,9 @@ impl Event for TaskEnd<'_> {
     }
 
     fn block_thread(&mut self, until: Option<Instant>) -> Option<()> {
+        if !self.is_elsewhere && scheduler::in_host() {
+            scheduler::needs_task(&format!("waiting for {LABEL}"));
+        }
         let start = Instant::now();
         while start.elapsed() < WATCH_BEFORE_BLOCKING {
             if let ended @ Some(()) = self.attempt() {
@@ -242,6 +245,9 @@ impl<T> Future for Join<T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let Join { task, watch } = self.get_mut();
+        if scheduler::in_host() && !task.is_finished() && task.sent_by.own_number().is_some() {
+            scheduler::refuse_endless_block(context.waker(), LABEL);
+        }
         watch.poll(&task.shared.has_ended, LABEL, context).map(|()| task.take_outcome())
     }
 }

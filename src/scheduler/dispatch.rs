@@ -34,7 +34,7 @@ pub(super) fn dispatch(scheduler: &Scheduler, upkeep: &mut Upkeep, limit: &mut i
     while let Some(turns) = limit.next_round(tasks, ready) {
         match turns {
             0 => background::give_turn(scheduler),
-            _ => round(scheduler, turns, limit.choices()),
+            _ => round(scheduler, turns, limit),
         }
         tasks.count_turns(turns);
         tasks.unwinding.refresh();
@@ -63,6 +63,9 @@ pub(super) trait Limit {
     fn choices(&self) -> usize;
 
     fn may_poll(&self, ready: usize) -> bool;
+
+    /// Whether a background task may have another turn.
+    fn allows_background(&self, tasks: &Tasks) -> bool;
 }
 
 struct Unlimited;
@@ -82,13 +85,17 @@ impl Limit for Unlimited {
     fn may_poll(&self, _: usize) -> bool {
         true
     }
+
+    fn allows_background(&self, _: &Tasks) -> bool {
+        true
+    }
 }
 
 /// Gives a turn to so many tasks from the front of the run list.
 #[inline(always)]
-fn round(scheduler: &Scheduler, turns: usize, choices: usize) {
+fn round(scheduler: &Scheduler, turns: usize, limit: &impl Limit) {
     if !scheduler.has_plain_rounds.get() || scheduler.warm_up.is_needed() {
-        return round_with_extras(scheduler, turns, choices);
+        return round_with_extras(scheduler, turns, limit);
     }
     for _ in 0..turns {
         turn(scheduler, scheduler.tasks.next_ready(), Class::Foreground, FULL_BUDGET, false);
@@ -98,16 +105,16 @@ fn round(scheduler: &Scheduler, turns: usize, choices: usize) {
 /// A round with a seed, `tracing` spans, background tasks or prefetching. Keeping those out of a plain round is for the
 /// benchmark row `yield-100`.
 #[inline(never)]
-fn round_with_extras(scheduler: &Scheduler, turns: usize, choices: usize) {
+fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &impl Limit) {
     let Scheduler { tasks, warm_up, .. } = scheduler;
     let is_cold = warm_up.is_needed();
     if is_cold {
         warm_up.before_round(tasks, turns);
     }
-    let waiting_since = background::before_round(scheduler);
+    let waiting_since = background::begin_waiting(scheduler);
     for given in 0..turns {
         if scheduler.settings.seed.is_some() {
-            tasks.move_to_front(tasks.random.below(tasks.ready().min(choices - given)));
+            tasks.move_to_front(tasks.random.below(tasks.ready().min(limit.choices() - given)));
         }
         let task = tasks.next_ready();
         if is_cold {
@@ -116,7 +123,7 @@ fn round_with_extras(scheduler: &Scheduler, turns: usize, choices: usize) {
         turn_with_extras(scheduler, task, Class::Foreground);
     }
     if let Some(since) = waiting_since {
-        background::after_round(scheduler, turns, since);
+        background::after_round(scheduler, turns, since, &|| limit.allows_background(tasks));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Telling a host that a step has work: through the poller's descriptor, or through a waker.
 //!
 //! Between steps the scheduler is idle in its poller, as that of a plain run would be, but it is someone else who waits. So all
-//! that can bring work must show there. Descriptors do so by themselves. Mail, the ring and the host's own calls notify the
+//! that can bring work must show there. Descriptors do so by themselves. Mail and the host's own calls notify the
 //! poller, and so does the next time that matters.
 
 use std::cell::Cell;

@@ -68,7 +68,7 @@ pub(crate) use {
     run::{obstacle_to_run, run},
     shutdown::shut_down,
     stepped::Stepped,
-    task::{RunMark, SentTask, Work, in_run},
+    task::{RunMark, SentTask, Work, in_host, in_run},
 };
 
 // Spawning and joining, and what a task knows of itself.
@@ -113,6 +113,7 @@ pub(crate) use {
     task::KeptWaker,
     wait::{
         OwnWaker, PollBudget, Woken, keep_budget_for_poll, labelled, note_pending, poll_or_wait,
+        refuse_endless_block,
     },
 };
 

@@ -92,9 +92,9 @@ impl Run {
 
     /// Does nothing unless the settings ask for the ring.
     pub fn open_ring(&self) {
-        let Scheduler { driver, settings, tasks, .. } = self.scheduler();
+        let Scheduler { driver, settings, .. } = self.scheduler();
         if settings.prefers_ring {
-            match driver.open_ring(tasks.host.may_spawn.get()) {
+            match driver.open_ring() {
                 Ok(()) => write_log!(Info, "sockets go through io_uring"),
                 Err(why) => {
                     write_log!(Warn, "io_uring cannot be used, so sockets are polled: {why}")

@@ -16,7 +16,8 @@ pub enum Next {
     /// Every task waits. This is the time of the next timer, by [`time::now`](crate::time::now), if there is one. A descriptor,
     /// another thread or the host may bring work sooner.
     Waiting(Option<Instant>),
-    /// Every task has ended, but for [daemons](crate::task::Builder::daemon). More may be spawned.
+    /// Every task has ended, but for [daemons](crate::task::Builder::daemon). More may be spawned. Only the waker and the descriptor
+    /// still tell of work for daemons, or for futures that the host polls.
     Done,
 }
 
@@ -37,9 +38,10 @@ pub(super) fn step(
         let mut limit = StepLimit::new(tasks, until);
         start_sent_tasks(scheduler);
         dispatch(scheduler, upkeep, &mut limit);
-        if driver.has_ring() {
-            idle::poll_with(scheduler, |driver| driver.poll_after_turns(is_listening));
+        if until.is_none() && !limit.allows_background(tasks) {
+            scheduler.share.lapse();
         }
+        driver.poll_ring();
         upkeep.wake_by(scheduler, None);
     }
     if upkeep.earliest(scheduler, None).is_some_and(|due| due <= Instant::now()) {
@@ -73,20 +75,20 @@ struct StepLimit {
     owed: usize,
     /// How many were owed a turn as the latest round began.
     owed_before: usize,
-    /// The count of background turns at which each such task that was ready has had one.
-    background_until: u64,
-    /// The count of all turns as the step began.
+    /// As the step began: how many background tasks were ready, the count of their turns, and the count of all turns.
+    background_ready: u64,
+    background_then: u64,
     turns_then: u64,
     until: Option<Instant>,
 }
 
 impl StepLimit {
     fn new(tasks: &Tasks, until: Option<Instant>) -> StepLimit {
-        let background_until = tasks.background.turns() + tasks.background.ready() as u64;
         StepLimit {
             owed: tasks.ready(),
             owed_before: 0,
-            background_until,
+            background_ready: tasks.background.ready() as u64,
+            background_then: tasks.background.turns(),
             turns_then: tasks.turns(),
             until,
         }
@@ -104,7 +106,7 @@ impl Limit for StepLimit {
         }
         let may_go_on = match self.until {
             Some(until) => tasks.turns() == self.turns_then || Instant::now() < until,
-            None => ready == 0 && tasks.background.turns() < self.background_until,
+            None => ready == 0 && self.allows_background(tasks),
         };
         // A turn may be long, so the time is read after each.
         may_go_on.then_some(ready.min(1))
@@ -118,5 +120,13 @@ impl Limit for StepLimit {
     #[inline]
     fn may_poll(&self, ready: usize) -> bool {
         self.owed == 0 && (self.until.is_some() || ready == 0)
+    }
+
+    fn allows_background(&self, tasks: &Tasks) -> bool {
+        let turns = tasks.background.turns();
+        match self.until {
+            Some(until) => turns == self.background_then || Instant::now() < until,
+            None => turns < self.background_then + self.background_ready,
+        }
     }
 }

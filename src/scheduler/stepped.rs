@@ -4,6 +4,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use super::background::{self, Since};
 use super::base::{Settings, later};
 use super::listeners::Listeners;
 use super::parts::Scheduler;
@@ -27,6 +28,8 @@ pub struct Stepped {
     listeners: Listeners,
     /// The real time until which `finish` has found the virtual clock held.
     held_until: Option<Instant>,
+    /// Since when background tasks have waited for the host, if any do, and whether it has moved the clock meanwhile.
+    background_waits: Option<(Since, bool)>,
     forks_then: u32,
 }
 
@@ -43,15 +46,30 @@ impl Stepped {
         };
         tasks.host.may_spawn.set(true);
         run.open_ring();
+        driver.set_has_host(true);
         tasks.host.is_between_steps.set(true);
         heartbeat.note_idle();
-        Ok(Stepped { run, listeners, held_until: None, forks_then: fork::count() })
+        Ok(Stepped {
+            run,
+            listeners,
+            held_until: None,
+            background_waits: None,
+            forks_then: fork::count(),
+        })
     }
 
     /// With a `limit`, it goes on for as long as there is work and time.
     #[track_caller]
     pub fn step(&mut self, limit: Option<Duration>) -> Next {
+        // With a limit, the host has said how much of the thread the tasks may have.
+        if let Some((since, has_advanced)) =
+            self.background_waits.take().filter(|_| limit.is_none())
+        {
+            background::after_host(self.run.scheduler(), since, has_advanced);
+        }
         self.steps(limit, |_, _| {});
+        self.background_waits =
+            background::begin_waiting(self.run.scheduler()).map(|since| (since, false));
         self.begin_idle();
         step::next(self.run.scheduler())
     }
@@ -110,6 +128,9 @@ impl Stepped {
         if time.timers.is_any_due(time.clock.now()) {
             tasks.tell_host();
         }
+        if let Some((_, has_advanced)) = &mut self.background_waits {
+            *has_advanced |= !by.is_zero();
+        }
     }
 
     pub fn set_waker(&mut self, waker: &Waker) -> io::Result<()> {
@@ -149,8 +170,6 @@ impl Stepped {
                 scheduler.heartbeat.note_busy();
                 held_until = idle::skip_to_next_timer(scheduler, upkeep);
                 has_skipped = held_until.is_none();
-                // That has polled, and may have taken a notification of the ring's.
-                scheduler.driver.poll_after_turns(false);
             }
         });
         self.held_until = held_until;
@@ -185,9 +204,9 @@ impl Stepped {
         listeners.stop();
         let (scheduler, upkeep) = run.parts();
         scheduler.tasks.host.may_spawn.set(false);
-        scheduler.driver.stop_notifying();
         shutdown::shut_down();
         step::step(scheduler, upkeep, false, None);
+        scheduler.driver.set_has_host(false);
         scheduler.heartbeat.note_busy();
         run.end();
         mem::forget(guard);

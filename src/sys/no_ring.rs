@@ -14,14 +14,6 @@ impl Ring {
         Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
     }
 
-    pub fn start_notifying(&self, _: &Poller) -> io::Result<()> {
-        match *self {}
-    }
-
-    pub fn stop_notifying(&self) {
-        match *self {}
-    }
-
     pub fn close(self) {
         match self {}
     }

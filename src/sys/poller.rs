@@ -253,12 +253,6 @@ impl Poller {
         self.selector.descriptor()
     }
 
-    /// Each write to it does what [`Poller::notify`] does.
-    #[cfg(all(target_os = "linux", feature = "io-uring"))]
-    pub(super) fn eventfd(&self) -> Option<BorrowedFd<'_>> {
-        self.selector.eventfd()
-    }
-
     /// Makes the [descriptor](Poller::descriptor) readable after `delay`, or never, in place of the time that was set before. Only
     /// the first call can fail.
     pub fn notify_after(&self, delay: Option<Duration>) -> io::Result<()> {

@@ -3,11 +3,15 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
+use std::rc::Rc;
+use std::time::Duration;
 
 use turnwise::net::TcpStream;
 use turnwise::sync::Mutex;
 use turnwise::task::{self, Scope, ScopedJoinHandle};
-use turnwise::{Builder, Next, channel, inspect, scope, sleep, spawn, timeout, yield_now};
+use turnwise::{
+    Builder, Dispatcher, Next, channel, inspect, scope, sleep, spawn, timeout, yield_now,
+};
 
 use crate::support::*;
 
@@ -243,7 +247,7 @@ fn a_crowd_whose_sockets_are_ready_is_not_found_again_by_each_poll() {
 
 #[test]
 fn in_a_step_each_has_one_turn_while_no_other_is_ready() -> io::Result<()> {
-    let (mut dispatcher, trace) = (Builder::new().build()?, Trace::default());
+    let (mut dispatcher, trace) = (Builder::new().virtual_time().build()?, Trace::default());
     background().spawn(turns(&trace, "x", 2))?;
     background().spawn(turns(&trace, "y", 2))?;
     dispatcher.spawn(turns(&trace, "a", 2))?;
@@ -254,11 +258,44 @@ fn in_a_step_each_has_one_turn_while_no_other_is_ready() -> io::Result<()> {
     Ok(())
 }
 
+/// After how many steps a background task has had ten turns, beside a task that only yields.
+fn steps_for_ten_turns(builder: Builder, between_steps: impl Fn(&mut Dispatcher)) -> Option<usize> {
+    let mut dispatcher = builder.build().unwrap();
+    dispatcher.spawn(|| while yield_now().is_ok() {}).unwrap();
+    let worker = background().spawn(|| (0..9).try_for_each(|_| yield_now())).unwrap();
+    (1..1000).find(|_| (dispatcher.step(), between_steps(&mut dispatcher), worker.is_finished()).2)
+}
+
 #[test]
-fn they_do_not_starve_in_steps_that_others_fill() -> io::Result<()> {
-    let mut dispatcher = Builder::new().virtual_time().build()?;
-    dispatcher.spawn(|| while yield_now().is_ok() {})?;
-    let worker = background().spawn(|| (0..9).try_for_each(|_| yield_now()))?;
-    assert_eq!((1..1000).find(|_| (dispatcher.step(), worker.is_finished()).1), Some(150));
+fn they_do_not_starve_in_steps_that_others_fill() {
+    assert_eq!(steps_for_ten_turns(Builder::new().virtual_time(), |_| ()), Some(150));
+}
+
+#[test]
+fn they_have_a_turn_in_each_frame_beside_a_task_that_yields_in_each() {
+    assert_eq!(
+        steps_for_ten_turns(Builder::new().virtual_time(), |it| it.advance(SECOND)),
+        Some(11)
+    );
+    // On real time a turn that the system interrupts must be made up for, which takes more frames.
+    let frames = steps_for_ten_turns(Builder::new(), |_| std::thread::sleep(20 * MILLISECOND));
+    assert!(frames.is_some_and(|frames| (11..100).contains(&frames)), "{frames:?}");
+}
+
+#[test]
+fn what_they_are_owed_does_not_lengthen_a_step() -> io::Result<()> {
+    for limit in [None, Some(Duration::ZERO)] {
+        let (mut dispatcher, count) = (Builder::new().build()?, Rc::new(Cell::new(0)));
+        (0..20).for_each(|_| {
+            _ = spawn(|| while (std::thread::sleep(MILLISECOND), yield_now()).1.is_ok() {})
+        });
+        let theirs = count.clone();
+        background().spawn(move || while (theirs.update(|it| it + 1), yield_now()).1.is_ok() {})?;
+        match limit {
+            Some(limit) => dispatcher.step_for(limit),
+            None => dispatcher.step(),
+        };
+        assert_eq!(count.get(), 1);
+    }
     Ok(())
 }

@@ -37,7 +37,10 @@ where
             {
                 pump.spawn_thread()?;
             }
-            let runtime = Handle::try_current().map_or_else(runtime_for_threads, Ok)?;
+            let runtime = in_task()
+                .then(Handle::try_current)
+                .flatten()
+                .map_or_else(runtime_for_threads, Ok)?;
             let mut task =
                 CancelOnDrop(runtime.spawn(move || client.follow(request))?.into_future());
             (&mut task.0).await?

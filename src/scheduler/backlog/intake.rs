@@ -58,6 +58,8 @@ impl Intake {
         with_tasks(|tasks| backlog.schedulers[number].attach(&tasks.inbox));
         let (backlog, _) = self.backlog.get_or_init(|| (backlog, number));
         self.publish_stats();
+        // The backlog must hear that the scheduler is idle, which it does at the end of a step.
+        with_tasks(Tasks::tell_host);
         backlog
     }
 

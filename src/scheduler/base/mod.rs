@@ -13,6 +13,6 @@ pub use pacer::{Pacer, TURNS_PER_ROUND};
 pub use queue::{Key, Queue};
 pub use random::Random;
 pub use settings::{Idle, Settings, Watching};
-pub use share::Share;
+pub use share::{PARTS_FOR_OTHERS, Share};
 pub use short_queue::{ShortQueue, Ticket};
 pub use timers::{TimerKey, Timers, later};

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 
 /// Others get this many parts of a busy thread for each part that goes to the background.
-const PARTS_FOR_OTHERS: u32 = 15;
+pub const PARTS_FOR_OTHERS: u32 = 15;
 
 #[derive(Default)]
 pub struct Share {
@@ -37,7 +37,7 @@ impl Share {
         }
     }
 
-    /// Call this when no background task is ready. They cannot save up.
+    /// Call this when no background task can take another turn. They cannot save up.
     pub fn lapse(&self) {
         self.unmatched.update(|unmatched| unmatched.min(0));
         self.turns.set(0);

@@ -197,6 +197,9 @@ pub(super) struct Descriptors {
     /// Under `Idle::Spin` the poller watches nothing, and `spinning` lists the lines that may have waiters.
     pub spins: bool,
     pub spinning: Vec<LineKey>,
+    /// `Some` if the poller must also watch the lines that have calls on the ring. It lists those that may not be watched yet. See
+    /// `for_hosts.rs`.
+    pub new_ring_calls: Option<Vec<LineKey>>,
 }
 
 impl Descriptors {
@@ -211,6 +214,7 @@ impl Descriptors {
             has_retried_early: false,
             spins,
             spinning: Vec::new(),
+            new_ring_calls: None,
         }
     }
 
@@ -275,7 +279,9 @@ impl Descriptors {
     #[inline]
     pub fn is_awaited(&mut self, key: LineKey) -> bool {
         let Some(line) = self.existing_line(key) else { return false };
-        line.needs_poller() || self.watchers.get(key).is_some()
+        line.needs_poller()
+            || self.watchers.get(key).is_some()
+            || self.new_ring_calls.is_some() && self.line(key).has_pending_call()
     }
 
     /// Makes sure that something will wake the line: the poller, a spin or a retry.
@@ -401,7 +407,7 @@ pub(super) struct Line {
     pub waiters: ShortQueue<Waiter>,
     pub last_call: LastCall,
     /// Whether the poller reports it.
-    is_watched: bool,
+    pub is_watched: bool,
     /// Whether it is in [`Descriptors::spinning`].
     pub is_spinning: bool,
 }
@@ -451,6 +457,11 @@ impl Line {
     #[inline]
     pub fn has_ring_call(&mut self) -> bool {
         self.waiters.first().is_some_and(|first| matches!(first.state, WaiterState::OnRing(_)))
+    }
+
+    /// Whether it has a call on the ring that the kernel has yet to complete.
+    pub fn has_pending_call(&mut self) -> bool {
+        self.waiters.first().is_some_and(|first| first.state == WaiterState::OnRing(None))
     }
 
     /// Every waiter does, but for a call on the ring.

@@ -1,9 +1,13 @@
 //! The driver of a run that is stepped. Its host does the waiting, until the poller has an event.
+//!
+//! The kernel puts a ring's work off until the thread asks for it, and no descriptor tells of that work in time: an eventfd does so
+//! only after 10 ms or more. So the poller also watches the socket of each call that stays on the ring.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::Driver;
+use super::descriptors::{BLIND_RETRY, Descriptors};
 use crate::sys::poller::Poller;
 
 impl Driver {
@@ -11,22 +15,19 @@ impl Driver {
         self.descriptors.borrow().poller.clone()
     }
 
-    /// As [`Driver::poll`], in one system call if nothing has come: a ring that has results has notified the poller.
+    /// Says whether it is a host that waits, or the driver itself.
+    pub fn set_has_host(&self, has_host: bool) {
+        self.descriptors.borrow_mut().new_ring_calls = (has_host && self.has_ring()).then(Vec::new);
+    }
+
+    /// As [`Driver::poll`], in one system call if nothing has come.
     ///
     /// If someone `is_listening` to the poller, it is asked even when no task waits. That takes the event that has woken the host.
     pub fn poll_before_turns(&self, is_listening: bool) {
-        if self.poll_descriptors(is_listening || self.ring.calls() > 0) {
-            self.ring.poll();
+        let may_miss_events = !self.descriptors.borrow().retries.is_empty();
+        if self.poll_descriptors(is_listening || self.ring.calls() > 0) || may_miss_events {
+            self.poll_ring();
         }
-    }
-
-    /// Hands the kernel the calls that a step has queued for the ring. First it takes the notification that the ring has sent with
-    /// the results which that step has used.
-    pub fn poll_after_turns(&self, is_listening: bool) {
-        if is_listening {
-            self.poll_descriptors(true);
-        }
-        self.ring.poll();
     }
 
     /// Call this before another thread waits in the poller.
@@ -44,9 +45,18 @@ impl Driver {
     pub fn next_retry(&self) -> Option<Instant> {
         self.descriptors.borrow().retries.next()
     }
+}
 
-    /// Call this before the driver waits for itself. It would otherwise wake itself with each result.
-    pub fn stop_notifying(&self) {
-        self.ring.stop_notifying();
+impl Descriptors {
+    /// Call this once the calls have been submitted. Most writes have completed by then, and need no watch.
+    #[inline]
+    pub fn watch_new_ring_calls(&mut self) {
+        while let Some(key) = self.new_ring_calls.as_mut().and_then(Vec::pop) {
+            let is_unwatched =
+                self.existing_line(key).is_some_and(|it| it.has_pending_call() && !it.is_watched);
+            if is_unwatched && self.watch(key).is_err() {
+                self.retries.set(key, Instant::now() + BLIND_RETRY);
+            }
+        }
     }
 }

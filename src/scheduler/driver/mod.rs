@@ -67,9 +67,8 @@ impl Driver {
         current::set(&DRIVER, this);
     }
 
-    /// If the run `has_host`, which waits on the poller alone, the ring's results notify that.
-    pub fn open_ring(&self, has_host: bool) -> io::Result<()> {
-        self.ring.open(&self.descriptors.borrow().poller, has_host)
+    pub fn open_ring(&self) -> io::Result<()> {
+        self.ring.open(&self.descriptors.borrow().poller)
     }
 
     pub fn close(self) {
@@ -98,8 +97,15 @@ impl Driver {
 
     /// Wakes those whose event has come, without waiting.
     pub fn poll(&self) {
-        self.ring.poll();
+        self.poll_ring();
         self.poll_descriptors(false);
+    }
+
+    /// Submits the calls that are queued for the ring, and wakes those whose calls have completed.
+    #[inline]
+    pub fn poll_ring(&self) {
+        self.ring.poll();
+        self.descriptors.borrow_mut().watch_new_ring_calls();
     }
 
     /// Unless it `must_ask` the poller, it does that only for a waiter's sake. Returns whether the poller had any event.

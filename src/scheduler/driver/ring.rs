@@ -54,7 +54,7 @@ pub fn has_ring_batch() -> bool {
 /// Asks the kernel to end the call with this tag, if it is still pending. The request goes out at once, so that the call takes
 /// nothing that comes later. The call may succeed all the same.
 pub fn stop_ring_call(tag: u32) {
-    if with_descriptors(|it| is_pending(it.line(LineKey::from_tag(tag)))) != Some(true) {
+    if with_descriptors(|it| it.line(LineKey::from_tag(tag)).has_pending_call()) != Some(true) {
         return;
     }
     with_ring_calls(|calls| {
@@ -66,27 +66,15 @@ pub fn stop_ring_call(tag: u32) {
     });
 }
 
-fn is_pending(line: &mut Line) -> bool {
-    line.waiters.first().is_some_and(|first| first.state == WaiterState::OnRing(None))
-}
-
 impl RingCalls {
     pub fn set_current(this: Option<&'static RingCalls>) {
         current::set(&RING_CALLS, this);
     }
 
-    pub fn open(&self, poller: &Poller, notifies: bool) -> io::Result<()> {
-        let ring = Ring::new(poller)?;
-        if notifies {
-            ring.start_notifying(poller)?;
-        }
-        self.ring.replace(Some(ring));
+    pub fn open(&self, poller: &Poller) -> io::Result<()> {
+        self.ring.replace(Some(Ring::new(poller)?));
         self.forks_then.set(Some(fork::count()));
         Ok(())
-    }
-
-    pub fn stop_notifying(&self) {
-        self.with_ring(|ring| ring.stop_notifying());
     }
 
     pub fn close(&self) {
@@ -113,7 +101,7 @@ impl RingCalls {
         self.close();
         with_descriptors(|descriptors| {
             for line in descriptors.entries.iter_mut().flat_map(Entry::lines) {
-                if is_pending(line) {
+                if line.has_pending_call() {
                     self.complete(line, INTERRUPTED);
                 }
             }

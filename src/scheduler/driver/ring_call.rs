@@ -82,11 +82,16 @@ impl Event for RingCall<'_, '_> {
     #[inline]
     fn enlist(&mut self, token: Token) {
         let (key, fd) = (self.completion.key, self.line.descriptor.fd().as_raw_fd());
-        let ticket = with_line(key, |line| {
+        let ticket = with_descriptors(|descriptors| {
+            if let Some(calls) = &mut descriptors.new_ring_calls {
+                calls.push(key);
+            }
+            let line = descriptors.line(key);
             assert!(line.waiters.is_vacant(), "a line has one call on the ring, and that is first");
             line.last_call = LastCall::Nothing;
             line.waiters.push(Waiter { token, state: WaiterState::OnRing(None) })
         });
+        let ticket = ticket.expect("only a task uses the ring");
         self.in_kernel = Some((ticket, AbortOnUnwind("a call on the ring was abandoned")));
         with_task(|_, task| task.ring_call.set(Some(key.tag())));
         with_ring_calls(|calls| {

@@ -106,11 +106,16 @@ pub fn in_task() -> bool {
     !task().is_null()
 }
 
+/// Whether the caller is a `Dispatcher`'s host, between two steps.
+pub fn in_host() -> bool {
+    with_tasks(|tasks| tasks.host.is_between_steps.get()) == Some(true)
+}
+
 /// The panic of a call that cannot work without a scheduler.
 #[cold]
 #[track_caller]
 pub fn needs_task(what: &str) -> ! {
-    if with_tasks(|tasks| tasks.host.is_between_steps.get()) == Some(true) {
+    if in_host() {
         panic!(
             "{what} needs a task, and the code between a `Dispatcher`'s steps is in none: spawn one to do it"
         )

@@ -50,7 +50,7 @@ mod waker_state;
 pub use budget::{FULL_BUDGET, SYSTEM_CALL};
 pub use cancel_tree::{Changes, Link, Node, NodeKind};
 pub use current::{
-    claim, claim_from_anywhere, enter_task, in_run, in_task, needs_task, outside_task,
+    claim, claim_from_anywhere, enter_task, in_host, in_run, in_task, needs_task, outside_task,
     place_of_task, with_owner_of, with_task, with_tasks,
 };
 pub use group::{Group, Member};

@@ -105,11 +105,6 @@ impl Notifier {
         let time = Itimerspec { it_interval: Timespec::default(), it_value };
         Ok(timerfd_settime(timer, TimerfdTimerFlags::empty(), &time).map(drop)?)
     }
-
-    #[cfg(feature = "io-uring")]
-    pub fn eventfd(&self) -> std::os::fd::BorrowedFd<'_> {
-        std::os::fd::AsFd::as_fd(&self.event)
-    }
 }
 
 /// The result is for a [`Notifier`] to keep.

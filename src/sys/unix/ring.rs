@@ -68,18 +68,6 @@ impl Ring {
         ring.enter(Some(Duration::ZERO)).map(|()| ring)
     }
 
-    /// Has the kernel notify `poller` whenever it has work for [`Ring::run`], and again as that gives results. The ring's own
-    /// descriptor does not tell of work that is put off, and its flag for that can stay set with none.
-    pub fn start_notifying(&self, poller: &Poller) -> io::Result<()> {
-        let notifier = poller.eventfd().ok_or(io::ErrorKind::Unsupported)?;
-        self.inner.submitter().register_eventfd(notifier.as_raw_fd())
-    }
-
-    pub fn stop_notifying(&self) {
-        // It fails only if the ring has never notified.
-        let _ = self.inner.submitter().unregister_eventfd();
-    }
-
     /// Closes the ring, and waits until the kernel has taken it down.
     ///
     /// The kernel does that some tens of milliseconds later, and on the way it interrupts whatever call this thread is

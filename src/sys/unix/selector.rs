@@ -97,12 +97,4 @@ impl Selector {
         #[cfg(polling_test_poll_backend)]
         None
     }
-
-    #[cfg(all(target_os = "linux", feature = "io-uring"))]
-    pub fn eventfd(&self) -> Option<BorrowedFd<'_>> {
-        #[cfg(not(polling_test_poll_backend))]
-        return Some(self.notifier.eventfd());
-        #[cfg(polling_test_poll_backend)]
-        None
-    }
 }

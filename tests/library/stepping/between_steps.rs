@@ -1,11 +1,12 @@
 //! What the host can do between two steps.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::time::Instant;
 
 use turnwise::channel::{self, shared};
 use turnwise::future::{self, Io};
 use turnwise::inspect::{self, State};
+use turnwise::runtime::Handle;
 use turnwise::sync::shared::Latch;
 use turnwise::{Builder, Next, block_on, scope, sleep, time};
 
@@ -59,6 +60,8 @@ fn a_wait_that_only_a_step_could_end_panics_and_says_so() -> io::Result<()> {
     let messages = [
         panic_of(|| joined.join()),
         panic_of(|| receiver.recv()),
+        panic_of(|| Handle::current().spawn(|| ()).unwrap().join()),
+        panic_of(|| block_on(Handle::current().spawn(|| ()).unwrap())),
         panic_of(|| block_on(awaited)),
         panic_of(|| block_on(future::sleep(MILLISECOND))),
         panic_of(|| block_on(async { Io::new(near).read(&mut [0]).await })),
@@ -85,6 +88,43 @@ fn calls_that_block_the_thread_go_by_real_time_while_a_virtual_clock_stands_stil
     assert_kind(near.read(&mut [0]), ErrorKind::TimedOut);
     assert!(start.elapsed() >= 3 * limit && time::now() == virtual_start);
     Ok(())
+}
+
+#[test]
+fn its_writes_wait_for_another_threads_lock_on_a_standard_stream() {
+    let errors = isolated(|| {
+        let (_dispatcher, (is_held, held)) =
+            (Builder::new().build().unwrap(), std::sync::mpsc::channel());
+        let other = std::thread::spawn(move || {
+            let mut lock = turnwise::io::stderr().lock();
+            lock.write_all(b"[theirs")?;
+            is_held.send(()).unwrap();
+            std::thread::sleep(100 * MILLISECOND);
+            lock.write_all(b"]")
+        });
+        held.recv().unwrap();
+        turnwise::io::stderr().write_all(b"the host's").unwrap();
+        other.join().unwrap().unwrap();
+    });
+    assert_has(errors, "[theirs]the host's");
+}
+
+#[cfg(feature = "http")]
+#[test]
+fn its_own_http_requests_need_no_step() -> io::Result<()> {
+    use tower_service::Service;
+    use turnwise::http::{Client, Method, Response, Server};
+
+    let (server, stop) = (Server::bind("127.0.0.1:0")?, Latch::new());
+    let (url, server) =
+        (format!("http://{}/", server.local_addr()?), server.threads(1).stop_on(stop.clone()));
+    let serving = std::thread::spawn(|| server.serve(|_| Ok(Response::new("hello".into()))));
+    let (_dispatcher, mut client) = (Builder::new().build()?, Client::builder().no_proxy().build());
+    assert_eq!(client.get(&url)?.into_body().text()?, "hello");
+    let request = Client::request(Method::GET, &url)?.map(|_| turnwise::http::Body::from(""));
+    assert_eq!(block_on(client.call(request))??.into_body().text()?, "hello");
+    stop.set();
+    serving.join().unwrap()
 }
 
 #[cfg(feature = "tracing")]

@@ -86,6 +86,22 @@ fn they_tell_of_sockets_pipes_and_other_threads() {
     });
 }
 
+#[cfg(all(unix, not(polling_test_poll_backend)))]
+#[test]
+fn the_descriptor_is_readable_as_soon_as_a_socket_is_also_on_the_ring() -> io::Result<()> {
+    for builder in super::builders() {
+        let (mut dispatcher, (mut near, mut far)) = (builder.build()?, local_pair()?);
+        let sign = Sign::new(Host::Descriptor, &mut dispatcher)?;
+        dispatcher.spawn(move || while near.read(&mut [0; 8]).is_ok() {})?;
+        for _ in 0..40 {
+            dispatcher.step();
+            far.write_all(b"x")?;
+            assert!(sign.comes_within(&dispatcher, std::time::Duration::ZERO));
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn they_tell_of_what_the_host_does_between_steps() {
     with_each_sign(Builder::new(), |it| {
@@ -136,13 +152,14 @@ fn on_virtual_time_they_tell_of_an_advance_that_reaches_a_timer() {
 #[test]
 fn they_tell_of_tasks_that_other_threads_send() {
     with_each_sign(Builder::new(), |it| {
+        it.step_until_quiet();
         let handle = Handle::current();
         for number in 0..3 {
-            it.step_until_quiet();
             let handle = handle.clone();
             let task = thread::spawn(move || handle.spawn(move || number)).join().unwrap()?;
             it.until(|| task.is_finished());
             assert_eq!(task.join()?, number);
+            it.step_until_quiet();
         }
         Ok(())
     });

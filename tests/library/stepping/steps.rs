@@ -148,13 +148,18 @@ fn data_that_came_before_an_advance_beats_its_deadline() -> io::Result<()> {
     for builder in super::builders() {
         let (mut dispatcher, (mut near, mut far)) =
             (builder.virtual_time().build()?, local_pair()?);
-        let task = dispatcher.spawn(move || timeout(SECOND, || near.read(&mut [0; 8])))?;
+        let task = dispatcher.spawn(move || {
+            (0..40).try_for_each(|_| timeout(SECOND, || near.read_exact(&mut [0; 4])))
+        })?;
         dispatcher.step();
-        far.write_all(b"word")?;
-        // Windows tells of it a moment later.
-        std::thread::sleep(20 * MILLISECOND);
-        dispatcher.advance(HOUR);
-        assert_eq!((dispatcher.step(), task.join()??), (Next::Done, 4));
+        for _ in 0..40 {
+            far.write_all(b"word")?;
+            // Windows tells of it a moment later.
+            std::thread::sleep(if cfg!(windows) { 20 * MILLISECOND } else { Duration::ZERO });
+            dispatcher.advance(HOUR);
+            dispatcher.step_for(HOUR);
+        }
+        task.join()??;
     }
     Ok(())
 }
