@@ -144,7 +144,7 @@ impl Dispatcher {
         self.run.as_mut().expect(IS_THERE).advance(by);
     }
 
-    /// Has `waker` woken when a step has work: once after each step, and from any thread. It replaces the one before.
+    /// Has `waker` woken when a step has work, from any thread. It replaces the one before.
     ///
     /// That covers timers, descriptors, other threads and what the host does between steps. One helper thread does the waiting, and
     /// an idle dispatcher wakes neither it nor the host.

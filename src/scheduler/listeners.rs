@@ -14,6 +14,7 @@ use super::parts::Scheduler;
 use super::step::has_work;
 use super::task::IdleIn;
 use super::waker_thread::WakerThread;
+use crate::panics::ignore_panic;
 use crate::sys::explain;
 use crate::sys::poller::{LONGEST_WAIT, Poller};
 
@@ -41,6 +42,14 @@ impl Listeners {
         self.has_descriptor.get() || self.thread.is_some()
     }
 
+    /// False if the poller can have no event but one that the waker will yet be called for. Sparing a look at it is for the benchmark
+    /// row `inside-trip`.
+    pub fn may_have_heard(&self) -> bool {
+        self.thread
+            .as_ref()
+            .is_some_and(|thread| self.poller.descriptor().is_none() || !thread.is_waiting())
+    }
+
     /// False if it is the waker that was set already.
     pub fn set_waker(&mut self, scheduler: &Scheduler, waker: &Waker) -> io::Result<bool> {
         if let Some(thread) = &mut self.thread {
@@ -54,6 +63,9 @@ impl Listeners {
     pub fn end_idle(&self, scheduler: &Scheduler) {
         if let Some(thread) = &self.thread {
             thread.make_way(&self.poller);
+            if let Some(waker) = scheduler.tasks.host.waker.take() {
+                ignore_panic(|| drop(waker));
+            }
         }
         scheduler.tasks.inbox.end_idle();
     }
@@ -75,6 +87,7 @@ impl Listeners {
         if let Some(thread) = &self.thread {
             driver.spare_needless_looks();
             thread.wait_until(until);
+            tasks.host.waker.set((!self.has_descriptor.get()).then(|| thread.waker()));
         }
     }
 

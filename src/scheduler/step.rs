@@ -21,24 +21,39 @@ pub enum Next {
     Done,
 }
 
-/// Polls, and gives each ready task one turn. With a time to go on `until`, it then gives more turns.
-///
-/// If someone `is_listening` to the poller, it is asked even when no task waits for it.
-pub(super) fn step(
-    scheduler: &Scheduler,
-    upkeep: &mut Upkeep,
-    is_listening: bool,
-    until: Option<Instant>,
-) {
+/// How many turns follow a step's poll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    OneEach,
+    /// One each, and more until that time. A turn may be long, so the time is read after each of those.
+    OneEachAndMore(Instant),
+    /// Rounds as a plain run gives them, until that time.
+    Rounds(Instant),
+}
+
+impl Extent {
+    pub fn until(self) -> Option<Instant> {
+        match self {
+            Extent::OneEach => None,
+            Extent::OneEachAndMore(until) | Extent::Rounds(until) => Some(until),
+        }
+    }
+}
+
+/// Polls, and gives turns. If someone `is_listening` to the poller, it is asked even when no task waits for it.
+pub(super) fn step(scheduler: &Scheduler, upkeep: &mut Upkeep, is_listening: bool, extent: Extent) {
     let Scheduler { tasks, driver, intake, heartbeat, .. } = scheduler;
-    idle::poll_with(scheduler, |driver| driver.poll_before_turns(is_listening));
+    // Rounds that go on where they have stopped keep their own pace of polls.
+    if !(matches!(extent, Extent::Rounds(_)) && tasks.is_any_ready()) {
+        idle::poll_with(scheduler, |driver| driver.poll_before_turns(is_listening));
+    }
     // The watchdog and the plans for upkeep may each take a system call, which a step with nothing to do is spared.
     if tasks.is_any_ready() || intake.has_backlog() {
         heartbeat.note_busy();
-        let mut limit = StepLimit::new(tasks, until);
+        let mut limit = StepLimit::new(tasks, extent);
         start_sent_tasks(scheduler);
         dispatch(scheduler, upkeep, &mut limit);
-        if until.is_none() && !limit.allows_background(tasks) {
+        if extent == Extent::OneEach && !limit.allows_background(tasks) {
             scheduler.share.lapse();
         }
         driver.poll_ring();
@@ -79,18 +94,18 @@ struct StepLimit {
     background_ready: u64,
     background_then: u64,
     turns_then: u64,
-    until: Option<Instant>,
+    extent: Extent,
 }
 
 impl StepLimit {
-    fn new(tasks: &Tasks, until: Option<Instant>) -> StepLimit {
+    fn new(tasks: &Tasks, extent: Extent) -> StepLimit {
         StepLimit {
-            owed: tasks.ready(),
+            owed: if matches!(extent, Extent::Rounds(_)) { 0 } else { tasks.ready() },
             owed_before: 0,
             background_ready: tasks.background.ready() as u64,
             background_then: tasks.background.turns(),
             turns_then: tasks.turns(),
-            until,
+            extent,
         }
     }
 }
@@ -104,12 +119,14 @@ impl Limit for StepLimit {
             self.owed -= turns;
             return Some(turns);
         }
-        let may_go_on = match self.until {
+        let may_go_on = match self.extent.until() {
             Some(until) => tasks.turns() == self.turns_then || Instant::now() < until,
             None => ready == 0 && self.allows_background(tasks),
         };
-        // A turn may be long, so the time is read after each.
-        may_go_on.then_some(ready.min(1))
+        may_go_on.then(|| match self.extent {
+            Extent::Rounds(_) => tasks.pacer.round_length(ready),
+            _ => ready.min(1),
+        })
     }
 
     #[inline]
@@ -119,12 +136,12 @@ impl Limit for StepLimit {
 
     #[inline]
     fn may_poll(&self, ready: usize) -> bool {
-        self.owed == 0 && (self.until.is_some() || ready == 0)
+        self.owed == 0 && (self.extent != Extent::OneEach || ready == 0)
     }
 
     fn allows_background(&self, tasks: &Tasks) -> bool {
         let turns = tasks.background.turns();
-        match self.until {
+        match self.extent.until() {
             Some(until) => turns == self.background_then || Instant::now() < until,
             None => turns < self.background_then + self.background_ready,
         }

@@ -9,7 +9,7 @@ use super::base::{Settings, later};
 use super::listeners::Listeners;
 use super::parts::Scheduler;
 use super::run::Run;
-use super::step::{self, Next};
+use super::step::{self, Extent, Next};
 use super::upkeep::Upkeep;
 use super::wait::is_waker_of_thread;
 use super::{idle, shutdown};
@@ -61,13 +61,13 @@ impl Stepped {
     /// With a `limit`, it goes on for as long as there is work and time.
     #[track_caller]
     pub fn step(&mut self, limit: Option<Duration>) -> Next {
+        let extent = limit
+            .map_or(Extent::OneEach, |limit| Extent::OneEachAndMore(later(Instant::now(), limit)));
         // With a limit, the host has said how much of the thread the tasks may have.
-        if let Some((since, has_advanced)) =
-            self.background_waits.take().filter(|_| limit.is_none())
-        {
+        if let (Some((since, has_advanced)), None) = (self.background_waits, limit) {
             background::after_host(self.run.scheduler(), since, has_advanced);
         }
-        self.steps(limit, |_, _| {});
+        self.steps(extent, self.listeners.is_any(), |_, _| {});
         self.background_waits =
             background::begin_waiting(self.run.scheduler()).map(|since| (since, false));
         self.begin_idle();
@@ -76,13 +76,20 @@ impl Stepped {
 
     /// Calls `last` before the host has the thread again.
     #[track_caller]
-    fn steps(&mut self, limit: Option<Duration>, last: impl FnOnce(&Scheduler, &mut Upkeep)) {
-        let until = limit.map(|limit| later(Instant::now(), limit));
+    fn steps(
+        &mut self,
+        extent: Extent,
+        is_listening: bool,
+        last: impl FnOnce(&Scheduler, &mut Upkeep),
+    ) {
         let guard = self.take_thread();
         let (scheduler, upkeep) = self.run.parts();
         loop {
-            step::step(scheduler, upkeep, self.listeners.is_any(), until);
-            if !until.is_some_and(|until| step::has_work(scheduler) && Instant::now() < until) {
+            step::step(scheduler, upkeep, is_listening, extent);
+            if !extent
+                .until()
+                .is_some_and(|until| step::has_work(scheduler) && Instant::now() < until)
+            {
                 break;
             }
         }
@@ -163,7 +170,8 @@ impl Stepped {
         let scheduler = self.run.scheduler();
         scheduler.tasks.host.may_spawn.set(false);
         let (mut held_until, mut has_skipped) = (None, false);
-        self.steps(Some(POLL_SLICE), |scheduler, upkeep| {
+        let extent = Extent::Rounds(Instant::now() + POLL_SLICE);
+        self.steps(extent, self.listeners.may_have_heard(), |scheduler, upkeep| {
             shutdown::end_if_only_daemons_remain(scheduler);
             let time = &scheduler.time;
             if time.clock.is_virtual() && !time.timers.is_empty() && !step::has_work(scheduler) {
@@ -205,7 +213,7 @@ impl Stepped {
         let (scheduler, upkeep) = run.parts();
         scheduler.tasks.host.may_spawn.set(false);
         shutdown::shut_down();
-        step::step(scheduler, upkeep, false, None);
+        step::step(scheduler, upkeep, false, Extent::OneEach);
         scheduler.driver.set_has_host(false);
         scheduler.heartbeat.note_busy();
         run.end();

@@ -8,7 +8,7 @@ const PER_UNIT: f64 = 280.0;
 const LONGEST: f64 = 1.4;
 
 /// Memory is no time. On two cores and for files, the rival is not a runtime on one thread. The rows of
-/// HTTP, of queries and inside tokio have a table of their own.
+/// HTTP, of queries and of a `Dispatcher` have a table of their own.
 fn is_drawn(workload: Workload) -> bool {
     use Workload::*;
     !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile | Query { .. })

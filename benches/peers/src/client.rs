@@ -30,7 +30,7 @@ pub struct Client {
 fn exchange(style: Style, keep_alive: bool) -> (Vec<u8>, Vec<u8>) {
     let get = format!("{GET}\r\n").into_bytes();
     match style {
-        Style::Plain | Style::Futures => {
+        Style::Plain | Style::Futures | Style::InsideTokio | Style::Stepped { .. } => {
             (get, if keep_alive { RESPONSE } else { LAST_RESPONSE }.into())
         }
         Style::Axum | Style::Handler => (get, b"hello".into()),

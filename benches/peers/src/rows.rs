@@ -50,6 +50,8 @@ pub enum Style {
     Futures,
     /// turnwise's tasks are on a `Dispatcher`, inside a current-thread runtime of tokio's.
     InsideTokio,
+    /// They are on a `Dispatcher` in a loop of `step`, or of `step_for` with a millisecond.
+    Stepped { has_limit: bool },
     /// One axum `Router` on each runtime, and net/http for Go.
     Axum,
     /// The same, but turnwise has a blocking handler instead.
@@ -64,7 +66,7 @@ pub enum Style {
 
 impl Style {
     pub fn is_http(self) -> bool {
-        !matches!(self, Style::Plain | Style::Futures | Style::InsideTokio)
+        !matches!(self, Style::Plain | Style::Futures | Style::InsideTokio | Style::Stepped { .. })
     }
 }
 
@@ -108,6 +110,13 @@ const fn as_futures(key: &'static str, title: &'static str, workload: Workload) 
 
 const fn inside_tokio(key: &'static str, title: &'static str, workload: Workload) -> Row {
     Row { style: Style::InsideTokio, ..against_tokio(key, title, workload, &[]) }
+}
+
+const fn stepped(has_limit: bool, key: &'static str, title: &'static str) -> Row {
+    Row {
+        style: Style::Stepped { has_limit },
+        ..against_tokio(key, title, Workload::Yield(100), &[])
+    }
 }
 
 const fn http(
@@ -158,6 +167,8 @@ pub const ROWS: &[Row] = {
         as_futures("futures-timers-1k", "Futures: 100,000 timers, 1,000 tasks", Naps),
         as_futures("futures-timers-new", "Futures: 100,000 timers, a task each", NewSleepers),
         as_futures("futures-memory", "Futures: bytes for each of 20,000", Memory(20_000)),
+        stepped(false, "step-yield", "A loop of `step`: yield, 100 tasks"),
+        stepped(true, "step-for-yield", "A loop of `step_for`: yield, 100 tasks"),
         inside_tokio("inside-yield", "Inside tokio: yield, 100 tasks", Yield(100)),
         inside_tokio("inside-serve", "Inside tokio: request, 100 connections", serve(100, false, true)),
         inside_tokio("inside-trip", "Inside tokio: round trip from its task", TripFromTokio),

@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use crate::scheduler::task::{
-    Inbox, KeptWaker, Slot, Token, WakerFlag, WakerOwner, WakerState, claim_from_anywhere, in_task,
-    with_owner_of, with_task, with_tasks,
+    Inbox, KeptWaker, Mail, Slot, Token, WakerFlag, WakerOwner, WakerState, claim_from_anywhere,
+    in_task, with_owner_of, with_task, with_tasks,
 };
 use crate::sys::prefetch;
 use crate::sys::sync;
@@ -28,9 +28,32 @@ impl WakerState {
             (None, _) => {}
             (Some(_), WakerOwner::Thread(thread)) => thread.unpark(),
             (Some(wait), WakerOwner::Task { slot, inbox, .. }) => {
-                claim_from_anywhere(Token::of_wait(wait, *slot), inbox);
+                let token = Token::of_wait(wait, *slot);
+                if in_task() {
+                    claim_from_anywhere(token, inbox)
+                } else {
+                    claim_outside_task(token, inbox)
+                }
             }
         }
+    }
+}
+
+/// A host that wakes a task between its steps has its own waker called at once, and not by way of the poller and another thread.
+/// That is for the benchmark row `inside-trip`.
+fn claim_outside_task(token: Token, inbox: &Inbox) {
+    let hosts_waker = with_owner_of(inbox, |tasks| {
+        let waker = tasks.host.waker.take();
+        if waker.is_some() {
+            inbox.end_idle();
+        }
+        tasks.claim(token);
+        waker
+    });
+    match hosts_waker {
+        Some(Some(waker)) => waker.wake_by_ref(),
+        Some(None) => {}
+        None => inbox.post(Mail::Wake(token)),
     }
 }
 
@@ -52,7 +75,7 @@ static VTABLE: RawWakerVTable = RawWakerVTable::new(
     |data| unsafe { Arc::decrement_strong_count(data.cast::<WakerState>()) },
 );
 
-/// The owner's end of a waker. Making one, dropping one and waking through one run no user code.
+/// The owner's end of a waker. Making one and dropping one run no user code.
 pub struct OwnWaker(Arc<WakerState>);
 
 impl OwnWaker {

@@ -21,6 +21,7 @@ pub fn run(contestant: &str, row: &Row) {
         Style::Plain => turnwise::run(builder, workload),
         Style::Futures => futures::run(builder, workload),
         Style::InsideTokio => turnwise::run_inside_tokio(builder, workload),
+        Style::Stepped { has_limit } => turnwise::run_stepped(builder, workload, has_limit),
         style => http::run(builder, style),
     };
     if let Workload::Query { is_blocking } = workload {

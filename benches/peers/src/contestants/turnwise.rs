@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use turnwise::channel::{self, shared};
 use turnwise::net::{TcpListener, TcpStream};
-use turnwise::{Builder, block_on, sleep, spawn, task, timeout, yield_now};
+use turnwise::{Builder, Next, block_on, sleep, spawn, task, timeout, yield_now};
 
 use crate::rows::Workload;
 use crate::workload::*;
@@ -16,6 +16,15 @@ pub fn run_inside_tokio(builder: Builder, workload: Workload) {
     let dispatcher = builder.build().unwrap();
     dispatcher.spawn(move || perform(workload).unwrap()).unwrap();
     super::tokio::runtime().block_on(dispatcher.finish())
+}
+
+pub fn run_stepped(builder: Builder, workload: Workload, has_limit: bool) {
+    let mut dispatcher = builder.build().unwrap();
+    dispatcher.spawn(move || perform(workload).unwrap()).unwrap();
+    let mut step = || {
+        if has_limit { dispatcher.step_for(Duration::from_millis(1)) } else { dispatcher.step() }
+    };
+    while step() != Next::Done {}
 }
 
 fn perform(workload: Workload) -> io::Result<()> {
