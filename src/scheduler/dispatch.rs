@@ -105,7 +105,7 @@ fn round(scheduler: &Scheduler, turns: usize, limit: &impl Limit) {
 /// A round with a seed, `tracing` spans, background tasks or prefetching. Keeping those out of a plain round is for the
 /// benchmark row `yield-100`.
 #[inline(never)]
-fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &impl Limit) {
+fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &dyn Limit) {
     let Scheduler { tasks, warm_up, .. } = scheduler;
     let is_cold = warm_up.is_needed();
     if is_cold {

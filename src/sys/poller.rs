@@ -269,7 +269,7 @@ impl Poller {
             return descriptor::poll(fd, Direction::Read, None).unwrap_or(true);
         }
         // In level mode, the next wait finds them again.
-        self.wait(scratch, limit).is_err() || scratch.ready_lines().next().is_some()
+        self.wait(scratch, limit).is_err() || scratch.found().next().is_some()
     }
 
     /// As [`Registrations::is_blind_spot`]. False if the descriptor has closed.
@@ -321,14 +321,12 @@ impl Poller {
 pub(crate) struct Events(Found);
 
 impl Events {
-    /// Each direction of a descriptor that is ready. The poller's own descriptors may be among them, under keys that are
+    /// Each descriptor that is ready, and in which directions. The poller's own descriptors may be among them, under keys that are
     /// higher than any in its table.
     #[inline]
-    pub fn ready_lines(&self) -> impl Iterator<Item = LineKey> {
-        self.0.events().flat_map(|event| {
-            let line = |direction| LineKey { descriptor: PollKey(event.key), direction };
-            let read = event.readable.then(|| line(Direction::Read));
-            read.into_iter().chain(event.writable.then(|| line(Direction::Write)))
-        })
+    pub fn found(&self) -> impl Iterator<Item = (PollKey, Interest)> {
+        self.0
+            .events()
+            .map(|event| (PollKey(event.key), Interest([event.readable, event.writable])))
     }
 }

@@ -58,7 +58,7 @@ impl Descriptors {
             }
             let watched = self.watch(key);
             match watched {
-                Ok(()) => _ = self.line(key).wake_first(WokenBy::Poller),
+                Ok(()) => self.line(key).wake_first(WokenBy::Poller),
                 // Each waiter then meets the refusal itself, but those behind a call on the ring only at a later retry.
                 Err(_) => self.line(key).wake_all(),
             }

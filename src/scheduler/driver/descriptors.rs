@@ -225,18 +225,28 @@ impl Descriptors {
         let mut events = self.events.take().unwrap_or_default();
         self.poller.wait(&mut events, limit).expect("the poller's own descriptors work");
         let mut has_events = false;
-        for key in events.ready_lines() {
+        for (descriptor, ready) in events.found() {
             has_events = true;
-            if self.is_awaited_or_unwatch(key) {
-                let line = self.line(key);
-                if !line.wake_first(WokenBy::Poller) && !line.waiters.is_empty() {
-                    self.unwatch_if_told(key);
+            for direction in Direction::BOTH {
+                if ready.has(direction) {
+                    self.serve_event(LineKey { descriptor, direction });
                 }
-                self.watchers.make_due(key);
             }
         }
         self.events = Some(events);
         has_events
+    }
+
+    #[inline]
+    fn serve_event(&mut self, key: LineKey) {
+        let Some(line) = self.existing_line(key) else { return };
+        match line.waiters.first().map(|first| first.state) {
+            Some(WaiterState::Parked) => line.wake_first(WokenBy::Poller),
+            Some(WaiterState::Woken(WokenBy::Poller)) => self.unwatch_if_alone(key),
+            None if self.watchers.get(key).is_some() => {}
+            _ => self.unwatch_unless_awaited(key),
+        }
+        self.watchers.make_due(key);
     }
 
     /// On Windows some descriptors have no events, and each wait must look at them. That is spared if nobody waits.
@@ -244,30 +254,24 @@ impl Descriptors {
     pub fn spare_needless_looks(&mut self) {
         for descriptor in self.poller.watched_by_looking() {
             for direction in Direction::BOTH {
-                self.is_awaited_or_unwatch(LineKey { descriptor, direction });
+                self.unwatch_unless_awaited(LineKey { descriptor, direction });
             }
         }
     }
 
-    /// A background task may wait long for its turn. If its line stayed watched, each poll meanwhile would find it again.
+    /// For a line whose first waiter has been woken already. A background task may wait long for its turn, and each poll meanwhile
+    /// would find the line again.
     #[cold]
-    fn unwatch_if_told(&mut self, key: LineKey) {
-        let waiters = &mut self.line(key).waiters;
-        let is_told =
-            waiters.first().is_some_and(|it| it.state == WaiterState::Woken(WokenBy::Poller));
-        if is_told && !waiters.has_others() && self.watchers.get(key).is_none() {
+    fn unwatch_if_alone(&mut self, key: LineKey) {
+        if !self.line(key).waiters.has_others() && self.watchers.get(key).is_none() {
             self.unwatch(key);
         }
     }
 
-    /// Whether anyone waits for the poller to report the line. If not, the poller stops watching it.
-    #[inline]
-    fn is_awaited_or_unwatch(&mut self, key: LineKey) -> bool {
-        let is_awaited = self.is_awaited(key);
-        if !is_awaited {
+    fn unwatch_unless_awaited(&mut self, key: LineKey) {
+        if !self.is_awaited(key) {
             self.unwatch(key);
         }
-        is_awaited
     }
 
     #[inline]
@@ -275,24 +279,32 @@ impl Descriptors {
         self.waiters + self.watchers.len() > 0
     }
 
-    /// Whether a task or a future waits for the poller to report the line. The key may be old.
+    /// Whether a task, a future or a host with a call on the ring waits for the poller to report the line. The key may be old.
     #[inline]
     pub fn is_awaited(&mut self, key: LineKey) -> bool {
         let Some(line) = self.existing_line(key) else { return false };
+        let has_pending_call = line.has_pending_call();
         line.needs_poller()
             || self.watchers.get(key).is_some()
-            || self.new_ring_calls.is_some() && self.line(key).has_pending_call()
+            || has_pending_call && self.new_ring_calls.is_some()
     }
 
     /// Makes sure that something will wake the line: the poller, a spin or a retry.
     #[inline]
     pub fn listen(&mut self, waiting: WaitingLine<'_>) -> io::Result<LineKey> {
         let key = self.find_or_add(waiting);
+        if self.spins || !self.line(key).is_watched || waiting.descriptor.is_blind_spot() {
+            self.begin_listening(key, waiting.descriptor)?;
+        }
+        Ok(key)
+    }
+
+    fn begin_listening(&mut self, key: LineKey, descriptor: &Registrations) -> io::Result<()> {
         if self.spins {
             if !mem::replace(&mut self.line(key).is_spinning, true) {
                 self.spinning.push(key);
             }
-            return Ok(key);
+            return Ok(());
         }
         if !self.line(key).is_watched {
             let is_backing_off = !self.line(key).waiters.is_empty() && self.retries.has(key);
@@ -300,10 +312,10 @@ impl Descriptors {
                 self.watch(key)?;
             }
         }
-        if waiting.descriptor.is_blind_spot() && !self.retries.has(key) {
+        if descriptor.is_blind_spot() && !self.retries.has(key) {
             self.retries.set(key, Instant::now() + BLIND_RETRY);
         }
-        Ok(key)
+        Ok(())
     }
 
     /// Has the poller report the line from now on.
@@ -427,20 +439,19 @@ pub(super) enum WaiterState {
 }
 
 impl Line {
-    /// Wakes the first waiter whose wait is still open, unless that has been done. Returns whether it has woken one.
+    /// Wakes the first waiter whose wait is still open, unless that has been done.
     #[inline]
-    pub fn wake_first(&mut self, by: WokenBy) -> bool {
+    pub fn wake_first(&mut self, by: WokenBy) {
         while let Some(waiter) = self.waiters.first()
             && matches!(waiter.state, WaiterState::Parked)
         {
             if claim(waiter.token) {
                 waiter.state = WaiterState::Woken(by);
-                return true;
+                return;
             }
             // A timeout or a cancellation has woken that task already, so the event goes to the next.
             self.waiters.serve();
         }
-        false
     }
 
     /// Those behind a call on the ring are left to that, which wakes the next as it ends.

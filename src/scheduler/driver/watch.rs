@@ -9,7 +9,7 @@ use super::descriptors::{Descriptors, WaitingLine, with_descriptors};
 use super::watchers::Watcher;
 use crate::scheduler::task::{Inbox, Mail, needs_task, with_owner_of, with_tasks};
 use crate::scheduler::time::ClockHold;
-use crate::scheduler::wait::{note_new_work, note_pending};
+use crate::scheduler::wait::{note_new_wait, note_pending};
 use crate::sys::poller::LineKey;
 
 /// Keeps a waker with whichever scheduler has last polled its future, and may be dropped on any thread.
@@ -70,7 +70,6 @@ impl Watch {
         (label, holds_clock): (&'static str, bool),
         back_off: Option<Duration>,
     ) -> io::Result<()> {
-        note_new_work(&waker, label);
         let listen = |descriptors: &mut Descriptors| {
             let key = descriptors.listen(line)?;
             if let Some(pause) = back_off.filter(|_| !descriptors.spins) {
@@ -86,8 +85,8 @@ impl Watch {
                 self.home = Some((tasks.inbox.clone(), key));
             }
         });
+        note_new_wait(&waker, label);
         self.is_set = true;
-        note_pending(label, None);
         let watcher = Watcher { waker, _hold: holds_clock.then(ClockHold::new).flatten() };
         with_descriptors(|descriptors| descriptors.watchers.insert(key, watcher));
         Ok(())

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::event::Event;
 use super::host_futures::refuse_endless_block;
-use super::woken::note_pending;
+use super::woken::note_pending_in_task;
 use crate::scheduler::base::Key;
 use crate::scheduler::task::{KeptWaker, Reason, Slot, Token, with_task, with_tasks};
 
@@ -32,11 +32,12 @@ pub fn poll_end(task: &Cell<Option<Slot>>, context: &Context<'_>) -> Poll<()> {
     if task.get().is_none() {
         return Poll::Ready(());
     }
-    refuse_endless_block(context.waker(), LABEL);
     // Cloning a waker is user code, so the slot is read again after that.
     let waker = KeptWaker::new(context.waker());
     let Some(slot) = task.get() else { return Poll::Ready(()) };
-    note_pending(LABEL, Some(slot));
+    if note_pending_in_task(LABEL, Some(slot)).is_none() {
+        refuse_endless_block(context.waker(), LABEL);
+    }
     with_tasks(|tasks| tasks.table().living(slot).replace_awaiter(waker));
     Poll::Pending
 }

@@ -28,7 +28,7 @@ pub use call_site::{at_site, on_behalf_of_caller};
 pub use compose::{InSteps, InTurn, Map};
 pub use event::{Event, Stoppable};
 pub use flag::{FlagSet, FlagWatch, WakeFlag};
-pub use host_futures::{note_new_work, refuse_endless_block};
+pub use host_futures::{note_new_wait, refuse_endless_block};
 pub use join::{TaskEnd, poll_end, stop_awaiting, wake_joiners};
 pub use park::{go_on_waiting, wait, wait_to_end, wait_unless_done, wait_within};
 pub use pending::poll_or_wait;

@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use crate::scheduler::task::{
-    Inbox, KeptWaker, Mail, Slot, Token, WakerFlag, WakerOwner, WakerState, claim_from_anywhere,
-    in_task, with_owner_of, with_task, with_tasks,
+    Inbox, KeptWaker, Mail, Slot, Tasks, Token, WakerFlag, WakerOwner, WakerState, in_task,
+    with_owner_of, with_task, with_tasks,
 };
 use crate::sys::prefetch;
 use crate::sys::sync;
@@ -28,32 +28,36 @@ impl WakerState {
             (None, _) => {}
             (Some(_), WakerOwner::Thread(thread)) => thread.unpark(),
             (Some(wait), WakerOwner::Task { slot, inbox, .. }) => {
-                let token = Token::of_wait(wait, *slot);
-                if in_task() {
-                    claim_from_anywhere(token, inbox)
-                } else {
-                    claim_outside_task(token, inbox)
-                }
+                wake_task(Token::of_wait(wait, *slot), inbox);
             }
         }
     }
 }
 
-/// A host that wakes a task between its steps has its own waker called at once, and not by way of the poller and another thread.
-/// That is for the benchmark row `inside-trip`.
-fn claim_outside_task(token: Token, inbox: &Inbox) {
-    let hosts_waker = with_owner_of(inbox, |tasks| {
+#[inline(never)]
+fn wake_task(token: Token, inbox: &Inbox) {
+    let claim = |tasks: &Tasks| (!tasks.host.is_between_steps.get()).then(|| tasks.claim(token));
+    match with_owner_of(inbox, claim) {
+        Some(Some(_)) => {}
+        Some(None) => claim_between_steps(token),
+        None => inbox.post(Mail::Wake(token)),
+    }
+}
+
+/// A host that wakes a task has its own waker called at once, and not by way of the poller and another thread. That is for the
+/// benchmark row `inside-trip`.
+#[cold]
+fn claim_between_steps(token: Token) {
+    let hosts_waker = with_tasks(|tasks| {
         let waker = tasks.host.waker.take();
         if waker.is_some() {
-            inbox.end_idle();
+            tasks.inbox.end_idle();
         }
         tasks.claim(token);
         waker
     });
-    match hosts_waker {
-        Some(Some(waker)) => waker.wake_by_ref(),
-        Some(None) => {}
-        None => inbox.post(Mail::Wake(token)),
+    if let Some(waker) = hosts_waker.flatten() {
+        waker.wake_by_ref();
     }
 }
 

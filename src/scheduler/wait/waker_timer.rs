@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::host_futures::note_new_work;
+use super::host_futures::note_new_wait;
 use super::woken::note_pending;
 use crate::scheduler::base::TimerKey;
 use crate::scheduler::task::{Inbox, Mail, Tasks, with_owner_of, with_tasks};
@@ -31,8 +31,7 @@ impl WakerTimer {
     /// `None` outside a run.
     #[inline]
     pub fn set(deadline: Instant, waker: Waker) -> Option<WakerTimer> {
-        note_new_work(&waker, LABEL);
-        note_pending(LABEL, None);
+        note_new_wait(&waker, LABEL);
         let home = with_tasks(|tasks| tasks.inbox.clone())?;
         let key = with_time(|time| time.timers.set(deadline, Action::Call(waker)))?;
         Some(WakerTimer { deadline, key, home })

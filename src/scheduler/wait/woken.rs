@@ -33,13 +33,19 @@ fn take_latest_poll(task: Slot) -> Option<Awaited> {
 /// Notes that a future which the running task polls is pending. `joins` is the task that it waits for, if any.
 #[inline]
 pub fn note_pending(label: &'static str, joins: Option<Slot>) {
+    note_pending_in_task(label, joins);
+}
+
+/// `None` outside a task.
+#[inline]
+pub(super) fn note_pending_in_task(label: &'static str, joins: Option<Slot>) -> Option<()> {
     with_task(|_, task| {
         let awaited = match take_latest_poll(task.slot()) {
             Some(first) => Awaited { joins: joins.filter(|_| joins == first.joins), ..first },
             None => Awaited { label, joins },
         };
         LATEST_POLL.set(Some((task.slot(), awaited)));
-    });
+    })
 }
 
 /// Polls `future`, and has dumps say that it waits for `label` unless one of this crate's futures says more.
