@@ -43,8 +43,9 @@ impl Extent {
 /// Polls, and gives turns. If someone `is_listening` to the poller, it is asked even when no task waits for it.
 pub(super) fn step(scheduler: &Scheduler, upkeep: &mut Upkeep, is_listening: bool, extent: Extent) {
     let Scheduler { tasks, driver, intake, heartbeat, .. } = scheduler;
-    // Rounds that go on where they have stopped keep their own pace of polls.
-    if !(matches!(extent, Extent::Rounds(_)) && tasks.is_any_ready()) {
+    // While a task is ready, rounds keep a plain run's pace of polls. The host or the ring may wake one before every step.
+    let is_paced = matches!(extent, Extent::Rounds(_)) && tasks.is_any_ready();
+    if !is_paced || idle::is_poll_due(scheduler) {
         idle::poll_with(scheduler, |driver| driver.poll_before_turns(is_listening));
     }
     // The watchdog and the plans for upkeep may each take a system call, which a step with nothing to do is spared.

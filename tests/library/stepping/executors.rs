@@ -1,10 +1,11 @@
 //! `finish`, inside other executors.
 
-use std::io;
+use std::io::{self, Read, Write};
 
 use futures_lite::future::{block_on, poll_once, zip};
 use turnwise::{Builder, channel, future, sleep, task, time, yield_now};
 
+use crate::hosts::PATIENCE;
 use crate::support::*;
 
 #[test]
@@ -35,6 +36,36 @@ fn the_executors_own_futures_run_beside_a_task_that_never_pauses() -> io::Result
     };
     // This crate's own `block_on` is an executor too.
     assert_eq!(turnwise::block_on(zip(beside, dispatcher.finish()))?.0?, 3);
+    Ok(())
+}
+
+#[test]
+fn timers_sockets_and_threads_are_heard_though_the_executor_wakes_a_task_before_every_poll()
+-> io::Result<()> {
+    for builder in super::builders() {
+        let (dispatcher, (sender, receiver)) = (builder.build()?, channel::unbounded());
+        let (near, mut far) = local_pair()?;
+        dispatcher.spawn(move || while receiver.recv().is_ok() {})?;
+        let waiter = dispatcher.spawn(move || {
+            sleep(MILLISECOND)?;
+            let writer = std::thread::spawn(move || {
+                std::thread::sleep(10 * MILLISECOND);
+                far.write_all(b"!")
+            });
+            (&near).read_exact(&mut [0])?;
+            turnwise::unblock(|| writer.join().unwrap())?
+        })?;
+        let beside = async move {
+            let start = std::time::Instant::now();
+            while !waiter.is_finished() {
+                assert!(start.elapsed() < PATIENCE, "{}", turnwise::inspect::dump());
+                sender.try_send(()).unwrap();
+                futures_lite::future::yield_now().await;
+            }
+            waiter.join()?
+        };
+        block_on(zip(beside, dispatcher.finish())).0?;
+    }
     Ok(())
 }
 
