@@ -105,7 +105,7 @@ impl Waits {
         context: &Context<'_>,
         (line, kind): (WaitingLine<'_>, &'static Kind),
         would_block: bool,
-        mut call: impl FnMut() -> io::Result<R>,
+        call: impl FnMut() -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
         let Half { watch, spurious, budget, has_skipped_try } =
             &mut self.halves[line.direction as usize];
@@ -123,7 +123,7 @@ impl Waits {
             state => {
                 ready!(budget.take(context, SYSTEM_CALL));
                 spurious.before_try(&fd, line.direction);
-                if let Some(result) = try_call(&mut call) {
+                if let Some(result) = try_call(call) {
                     *spurious = SpuriousWakeUps::default();
                     *has_skipped_try = false;
                     watch.forget_event();

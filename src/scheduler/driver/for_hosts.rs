@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::Driver;
 use super::descriptors::{BLIND_RETRY, Descriptors};
-use crate::sys::poller::Poller;
+use crate::sys::poller::{LineKey, Poller};
 
 impl Driver {
     pub fn poller(&self) -> Arc<Poller> {
@@ -48,6 +48,11 @@ impl Driver {
 }
 
 impl Descriptors {
+    #[cold]
+    pub fn note_new_ring_call(&mut self, key: LineKey) {
+        self.new_ring_calls.get_or_insert_default().push(key);
+    }
+
     /// Call this once the calls have been submitted. Most writes have completed by then, and need no watch.
     #[inline]
     pub fn watch_new_ring_calls(&mut self) {

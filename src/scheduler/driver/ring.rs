@@ -113,7 +113,7 @@ impl RingCalls {
     }
 
     /// Leaves the result in the call's place in line, and wakes its task.
-    #[inline]
+    #[inline(always)]
     fn complete(&self, line: &mut Line, result: i32) {
         let call = line.waiters.first().filter(|call| call.state == WaiterState::OnRing(None));
         let call = call.expect("a call keeps its place until it has its result");

@@ -83,8 +83,8 @@ impl Event for RingCall<'_, '_> {
     fn enlist(&mut self, token: Token) {
         let (key, fd) = (self.completion.key, self.line.descriptor.fd().as_raw_fd());
         let ticket = with_descriptors(|descriptors| {
-            if let Some(calls) = &mut descriptors.new_ring_calls {
-                calls.push(key);
+            if descriptors.new_ring_calls.is_some() {
+                descriptors.note_new_ring_call(key);
             }
             let line = descriptors.line(key);
             assert!(line.waiters.is_vacant(), "a line has one call on the ring, and that is first");
