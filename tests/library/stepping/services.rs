@@ -60,7 +60,7 @@ fn futures_threads_and_files_work() {
 #[test]
 fn a_child_process_is_heard() {
     under_every_host(|| {
-        let output = shell("echo hello").output()?;
+        let output = script("echo hello", "echo hello").output()?;
         assert!(output.status.success() && output.stdout.starts_with(b"hello"), "{output:?}");
         Ok(())
     });
