@@ -42,14 +42,6 @@ impl Listeners {
         self.has_descriptor.get() || self.thread.is_some()
     }
 
-    /// False if the poller can have no event but one that the waker will yet be called for. Sparing a look at it is for the benchmark
-    /// row `inside-trip`.
-    pub fn may_have_heard(&self) -> bool {
-        self.thread
-            .as_ref()
-            .is_some_and(|thread| self.poller.descriptor().is_none() || !thread.is_waiting())
-    }
-
     /// False if it is the waker that was set already.
     pub fn set_waker(&mut self, scheduler: &Scheduler, waker: &Waker) -> io::Result<bool> {
         if let Some(thread) = &mut self.thread {

@@ -67,7 +67,7 @@ impl Stepped {
         if let (Some((since, has_advanced)), None) = (self.background_waits, limit) {
             background::after_host(self.run.scheduler(), since, has_advanced);
         }
-        self.steps(extent, self.listeners.is_any(), |_, _| {});
+        self.steps(extent, |_, _| {});
         self.background_waits =
             background::begin_waiting(self.run.scheduler()).map(|since| (since, false));
         self.begin_idle();
@@ -76,16 +76,11 @@ impl Stepped {
 
     /// Calls `last` before the host has the thread again.
     #[track_caller]
-    fn steps(
-        &mut self,
-        extent: Extent,
-        is_listening: bool,
-        last: impl FnOnce(&Scheduler, &mut Upkeep),
-    ) {
+    fn steps(&mut self, extent: Extent, last: impl FnOnce(&Scheduler, &mut Upkeep)) {
         let guard = self.take_thread();
         let (scheduler, upkeep) = self.run.parts();
         loop {
-            step::step(scheduler, upkeep, is_listening, extent);
+            step::step(scheduler, upkeep, self.listeners.is_any(), extent);
             if !extent
                 .until()
                 .is_some_and(|until| step::has_work(scheduler) && Instant::now() < until)
@@ -171,7 +166,7 @@ impl Stepped {
         scheduler.tasks.host.may_spawn.set(false);
         let (mut held_until, mut has_skipped) = (None, false);
         let extent = Extent::Rounds(Instant::now() + POLL_SLICE);
-        self.steps(extent, self.listeners.may_have_heard(), |scheduler, upkeep| {
+        self.steps(extent, |scheduler, upkeep| {
             shutdown::end_if_only_daemons_remain(scheduler);
             let time = &scheduler.time;
             if time.clock.is_virtual() && !time.timers.is_empty() && !step::has_work(scheduler) {

@@ -62,11 +62,6 @@ impl WakerThread {
         self.waker.clone()
     }
 
-    /// Whether the waker is yet to be called for the last [`WakerThread::wait_until`].
-    pub fn is_waiting(&self) -> bool {
-        lock(&self.shared.state).wanted.is_some()
-    }
-
     /// Has the waker called at the poller's next event, or by `until`.
     pub fn wait_until(&self, until: Option<Instant>) {
         let mut state = lock(&self.shared.state);
