@@ -158,22 +158,25 @@ fn a_task_keeps_its_spans_whatever_span_the_host_is_in_at_each_step() {
 fn the_watchdog_names_a_long_turn_but_not_the_hosts_own_time() {
     isolated(|| {
         let log = Log::with_stalls(log::LevelFilter::Warn);
-        let mut dispatcher = Builder::new().watchdog(20 * MILLISECOND).build().unwrap();
-        dispatcher.spawn(|| sleep(HOUR)).unwrap();
-        for _ in 0..2 {
-            std::thread::sleep(150 * MILLISECOND);
-            dispatcher.step();
-        }
-        assert!(!log.text().contains("outside any task"), "{}", log.text());
-        let stuck = move || {
-            let start = Instant::now();
-            while !log.text().contains("\"stuck\"") {
-                assert!(start.elapsed() < 60 * SECOND);
-                std::thread::sleep(MILLISECOND);
+        for host in Host::ALL {
+            let mut dispatcher = Builder::new().watchdog(20 * MILLISECOND).build().unwrap();
+            turnwise::task::Builder::new().daemon(true).spawn(|| sleep(HOUR)).unwrap();
+            // Meanwhile the watchdog forgets the dispatcher, and the next turn must remind it.
+            for _ in 0..2 {
+                dispatcher.step();
+                std::thread::sleep(150 * MILLISECOND);
             }
-        };
-        let task = turnwise::task::Builder::new().name("stuck").spawn(stuck).unwrap();
-        dispatcher.step();
-        task.join().unwrap();
+            assert!(!log.text().contains("outside any task"), "{}", log.text());
+            let name = format!("stuck under {host:?}");
+            let task = turnwise::task::Builder::new().name(&name).spawn(move || {
+                let start = Instant::now();
+                while !log.text().contains(&name) {
+                    assert!(start.elapsed() < 60 * SECOND);
+                    std::thread::sleep(MILLISECOND);
+                }
+            });
+            host.finish(dispatcher).unwrap();
+            task.unwrap().join().unwrap();
+        }
     });
 }

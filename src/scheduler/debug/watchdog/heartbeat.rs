@@ -134,10 +134,13 @@ impl Heartbeat {
         if self.signs.get().is_some() { with_watchdog(|_| work()) } else { work() }
     }
 
-    /// Shows that the dispatcher is not stuck.
+    /// Shows that the dispatcher is not stuck. It leaves an idle one idle, so that [`Heartbeat::note_busy`] can still tell whether the
+    /// watchdog has forgotten it.
     #[inline]
     pub fn note_progress(&self) {
-        if let Some(signs) = self.signs.get() {
+        if let Some(signs) = self.signs.get()
+            && !self.is_idle.get()
+        {
             signs.pulse.store(self.next_beat(), Relaxed);
         }
     }
