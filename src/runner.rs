@@ -121,7 +121,7 @@ impl Builder {
     }
 
     /// How long, in real time, the virtual clock stands still for each wait on an `unblock` job, a file, a
-    /// child process or a real peer's answer. The default is 1 s.
+    /// child process or a real peer. The default is 1 s.
     pub fn hold_limit(self, limit: Duration) -> Builder {
         Builder(Settings { hold_limit: limit, ..self.0 })
     }

@@ -3,6 +3,7 @@
 //! The hold's limit is an hour, so a hold that should not be is a hang.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::mpsc;
 use std::time::Duration;
 use std::{net, thread};
 
@@ -33,9 +34,11 @@ fn echo_slowly(mut stream: impl Read + Write) -> io::Result<()> {
 
 fn outside(serve: fn(net::TcpStream) -> io::Result<()>) -> io::Result<TcpStream> {
     let listener = net::TcpListener::bind("127.0.0.1:0")?;
-    let stream = TcpStream::connect(listener.local_addr()?)?;
-    thread::spawn(move || serve(listener.accept()?.0));
-    Ok(stream)
+    let (address, (tell, has_started)) = (listener.local_addr()?, mpsc::channel());
+    thread::spawn(move || (tell.send(()), serve(listener.accept()?.0)).1);
+    // A real server runs before its client connects.
+    has_started.recv().unwrap();
+    TcpStream::connect(address)
 }
 
 fn ask(mut stream: impl Read + Write) -> io::Result<()> {
@@ -95,6 +98,28 @@ fn a_greeting_an_answer_in_pieces_and_room_to_write_are_waited_for() {
 }
 
 #[test]
+fn a_peer_that_thinks_before_it_reads_is_waited_for_even_if_it_has_spoken_meanwhile() {
+    for words in [0, 1] {
+        patiently(|| {
+            let stream = outside(|mut stream| {
+                let mut words = [0];
+                stream.read_exact(&mut words)?;
+                thread::sleep(THINKING / 4);
+                stream.write_all(&vec![0; words[0].into()])?;
+                thread::sleep(THINKING);
+                io::copy(&mut stream, &mut io::sink()).map(drop)
+            })?;
+            let upload = || (0..320).try_for_each(|_| (&stream).write_all(&[words; 64 << 10]));
+            scope(|scope| {
+                let reader = scope.spawn(|| (&stream).read_exact(&mut vec![0; words.into()]));
+                timeout(SECOND, upload)?;
+                reader.join()?
+            })
+        });
+    }
+}
+
+#[test]
 fn a_large_answer_is_waited_for_however_small_the_reads() {
     patiently(|| {
         let mut stream = outside(|mut stream| {
@@ -117,6 +142,10 @@ fn a_peer_that_is_stuck_is_waited_for_up_to_the_limit_and_one_that_has_gone_not_
     check(Builder::new().virtual_time().hold_limit(50 * MILLISECOND), || {
         let stuck = outside(|mut stream| io::copy(&mut stream, &mut io::sink()).map(drop))?;
         assert_kind(timeout(HOUR, || ask(&stuck)), ErrorKind::TimedOut);
+        let deaf = net::TcpListener::bind("127.0.0.1:0")?;
+        let mut stream = TcpStream::connect(deaf.local_addr()?)?;
+        let flood = timeout(HOUR, || io::copy(&mut io::repeat(0), &mut stream).map(drop));
+        assert_kind(flood, ErrorKind::TimedOut);
         Ok(())
     });
     patiently(|| {

@@ -27,7 +27,7 @@ use crate::sys::{Direction, lock};
 const NEXT_PIECE: Duration = Duration::from_millis(10);
 
 /// The same where more is likely: after a connect, since some servers speak first; within a large answer, or one to
-/// several writes; and for room to write.
+/// several writes.
 const LIKELY_PIECE: Duration = Duration::from_millis(250);
 const LARGE_ANSWER: usize = 4 << 10;
 
@@ -75,8 +75,10 @@ struct State {
     /// reader's buffer cuts it.
     writes: u32,
     answered: usize,
-    /// The real times until which a wait to read, and any wait, holds the clock.
+    /// The real times until which a wait to read, a wait to write, and any wait holds the clock. The kernel tells of room only once
+    /// the peer has read a good part of the buffer, so that may take as long as an answer.
     answer_due: Option<Instant>,
+    room_due: Option<Instant>,
     more_due: Option<Instant>,
     /// The bytes in all, and the real time until which those that are on their way to an end inside the run hold the clock.
     written: u64,
@@ -185,6 +187,7 @@ impl State {
                 self.writes = if self.answered > 0 { 1 } else { self.writes.saturating_add(1) };
                 self.answered = 0;
                 self.answer_due = Some(later(now, hold_limit));
+                self.room_due = self.answer_due;
                 LIKELY_PIECE
             }
             Act::Read(count) => {
@@ -273,14 +276,13 @@ impl Peers {
             if state.run != Some(self.run) {
                 return false;
             }
-            let expected_until = state.answer_due.max(state.more_due);
-            let until = match state.is_awaited(Direction::Read, descriptors) {
-                true => expected_until,
-                false => state.more_due.filter(|_| state.is_awaited(Direction::Write, descriptors)),
-            };
+            let [to_read, to_write] =
+                [state.answer_due, state.room_due].map(|due| due.max(state.more_due));
+            let (own_end, expected_until) = (state.as_end(descriptors), to_read.max(to_write));
+            let until = (to_read.filter(|_| own_end.waits_to_read))
+                .max(to_write.filter(|_| own_end.waits_to_write));
             // The other end has a lock too, and a socket can be its own other end.
-            let (name, own_end, delivery_due) =
-                (state.name.clone(), state.as_end(descriptors), state.delivery_due);
+            let (name, delivery_due) = (state.name.clone(), state.delivery_due);
             drop(state);
             let other_end = name.as_ref().and_then(|name| self.other_end_inside(name, descriptors));
             let flows =
