@@ -123,12 +123,14 @@ fn idle_until(scheduler: &Scheduler, upkeep: &mut Upkeep, until: Option<Instant>
 /// returns the real time until which it is.
 pub(super) fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> Option<Instant> {
     let Scheduler { tasks, time, driver, intake, .. } = scheduler;
+    // The time is read first, so that a hold ends only if the poll has seen all that came during it.
+    let now = Instant::now();
     poll_events(scheduler, upkeep);
     driver.retry_early();
     driver.serve_due_watchers(|waker| call_waker(scheduler, waker));
     upkeep.before_clock_skips(scheduler);
     let timer = time.timers.next().filter(|_| !tasks.is_any_ready() && !intake.has_work())?;
-    let held_until = time.clock.held_until().max(driver.clock_held_until());
+    let held_until = time.clock.held_until(now).max(driver.clock_held_until(now));
     if held_until.is_none() {
         time.clock.skip_to(timer);
         serve_inbox_and_timers(scheduler, Some(timer));

@@ -3,7 +3,8 @@
 //! The hold's limit is an hour, so a hold that should not be is a hang.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 use std::{net, thread};
 
@@ -154,6 +155,29 @@ fn a_peer_that_is_stuck_is_waited_for_up_to_the_limit_and_one_that_has_gone_not_
         // Nor does a question hold the clock if nobody waits for its answer.
         let unheard = outside(|mut stream| io::copy(&mut stream, &mut io::sink()).map(drop))?;
         (&unheard).write_all(b"?").and_then(|()| sleep(HOUR))
+    });
+}
+
+#[test]
+fn an_answer_that_came_in_time_is_found_though_the_thread_was_held_up_past_the_limit() {
+    const LIMIT: Duration = Duration::from_secs(2);
+    /// A waker runs just after the dispatcher has asked for events.
+    struct AnswersAndBlocks(net::TcpStream);
+    impl Wake for AnswersAndBlocks {
+        fn wake(self: Arc<Self>) {
+            (&self.0).write_all(b"!").unwrap();
+            thread::sleep(LIMIT);
+        }
+    }
+    check(Builder::new().virtual_time().hold_limit(LIMIT), || {
+        let listener = net::TcpListener::bind("127.0.0.1:0")?;
+        let stream = TcpStream::connect(listener.local_addr()?)?;
+        let waker = Waker::from(Arc::new(AnswersAndBlocks(listener.accept()?.0)));
+        let (near, mut far) = local_pair()?;
+        let mut near = Io::new(near);
+        assert!(near.poll_read(&mut Context::from_waker(&waker), &mut [0]).is_pending());
+        far.write_all(b"x")?;
+        timeout(SECOND, || ask(&stream))
     });
 }
 

@@ -143,8 +143,8 @@ impl Driver {
     }
 
     /// The real time until which a virtual clock must stand still, because a real peer may yet answer.
-    pub fn clock_held_until(&self) -> Option<Instant> {
-        self.peers.held_until(&mut self.descriptors.borrow_mut())
+    pub fn clock_held_until(&self, now: Instant) -> Option<Instant> {
+        self.peers.held_until(now, &mut self.descriptors.borrow_mut())
     }
 
     /// Gives `call` the waker of each future whose event has come, oldest first and with nothing borrowed.

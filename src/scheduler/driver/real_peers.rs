@@ -259,8 +259,12 @@ impl Peers {
     }
 
     /// The real time until which the virtual clock must stand still.
-    pub(super) fn held_until(&self, descriptors: &mut Descriptors) -> Option<Instant> {
-        let (now, mut held_until) = (Instant::now(), None);
+    pub(super) fn held_until(
+        &self,
+        now: Instant,
+        descriptors: &mut Descriptors,
+    ) -> Option<Instant> {
+        let mut held_until = None;
         // The list is not borrowed meanwhile, because dropping a socket here would add to it.
         for (weak, until) in self.just_closed.take() {
             let Some(socket) = weak.upgrade().filter(|_| until > now) else { continue };

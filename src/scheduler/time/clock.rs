@@ -49,7 +49,7 @@ impl Clock {
     }
 
     /// The real time until which the virtual clock must stand still.
-    pub fn held_until(&self) -> Option<Instant> {
-        Some(self.hold_end.get()).filter(|&end| self.holds.get() > 0 && end > Instant::now())
+    pub fn held_until(&self, now: Instant) -> Option<Instant> {
+        Some(self.hold_end.get()).filter(|&end| self.holds.get() > 0 && end > now)
     }
 }
