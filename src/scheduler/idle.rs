@@ -139,6 +139,7 @@ pub(super) fn skip_to_next_timer(scheduler: &Scheduler, upkeep: &mut Upkeep) -> 
 }
 
 /// `before` is how many tasks were ready before the descriptors woke any.
+#[inline(always)]
 fn finish_serving_descriptors(scheduler: &Scheduler, before: usize) {
     let tasks = &scheduler.tasks;
     scheduler.driver.serve_due_watchers(|waker| call_waker(scheduler, waker));

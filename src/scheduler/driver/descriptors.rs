@@ -293,7 +293,11 @@ impl Descriptors {
     #[inline]
     pub fn listen(&mut self, waiting: WaitingLine<'_>) -> io::Result<LineKey> {
         let key = self.find_or_add(waiting);
-        if self.spins || !self.line(key).is_watched || waiting.descriptor.is_blind_spot() {
+        let is_listening = match self.spins {
+            true => self.line(key).is_spinning,
+            false => self.line(key).is_watched && !waiting.descriptor.is_blind_spot(),
+        };
+        if !is_listening {
             self.begin_listening(key, waiting.descriptor)?;
         }
         Ok(key)
@@ -301,9 +305,8 @@ impl Descriptors {
 
     fn begin_listening(&mut self, key: LineKey, descriptor: &Registrations) -> io::Result<()> {
         if self.spins {
-            if !mem::replace(&mut self.line(key).is_spinning, true) {
-                self.spinning.push(key);
-            }
+            self.line(key).is_spinning = true;
+            self.spinning.push(key);
             return Ok(());
         }
         if !self.line(key).is_watched {

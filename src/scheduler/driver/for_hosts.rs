@@ -54,7 +54,7 @@ impl Descriptors {
     }
 
     /// Call this once the calls have been submitted. Most writes have completed by then, and need no watch.
-    #[inline]
+    #[inline(always)]
     pub fn watch_new_ring_calls(&mut self) {
         while let Some(key) = self.new_ring_calls.as_mut().and_then(Vec::pop) {
             let is_unwatched =

@@ -96,20 +96,21 @@ impl Driver {
     }
 
     /// Wakes those whose event has come, without waiting.
+    #[inline]
     pub fn poll(&self) {
         self.poll_ring();
         self.poll_descriptors(false);
     }
 
     /// Submits the calls that are queued for the ring, and wakes those whose calls have completed.
-    #[inline]
+    #[inline(always)]
     pub fn poll_ring(&self) {
         self.ring.poll();
         self.descriptors.borrow_mut().watch_new_ring_calls();
     }
 
     /// Unless it `must_ask` the poller, it does that only for a waiter's sake. Returns whether the poller had any event.
-    #[inline]
+    #[inline(always)]
     fn poll_descriptors(&self, must_ask: bool) -> bool {
         let descriptors = &mut *self.descriptors.borrow_mut();
         let is_awaited = descriptors.is_any_awaited();
@@ -148,7 +149,7 @@ impl Driver {
     }
 
     /// Gives `call` the waker of each future whose event has come, oldest first and with nothing borrowed.
-    #[inline]
+    #[inline(always)]
     pub fn serve_due_watchers(&self, mut call: impl FnMut(Waker)) {
         loop {
             let Some(watcher) = self.descriptors.borrow_mut().watchers.take_oldest_due() else {

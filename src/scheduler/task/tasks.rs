@@ -170,18 +170,21 @@ impl Tasks {
     #[inline(always)]
     pub fn claim(&self, token: Token) -> bool {
         let Some(task) = self.table.get(token.slot()) else { return false };
-        let is_first = task.wait.end(token) || self.end_gated_wait(&task, token);
-        if is_first {
-            self.make_ready(task);
+        if !task.wait.end(token) {
+            return self.claim_gated(task, token);
         }
-        is_first
+        self.make_ready(task);
+        true
     }
 
     #[cold]
-    fn end_gated_wait(&self, task: &Task, token: Token) -> bool {
+    fn claim_gated(&self, task: Rc<Task>, token: Token) -> bool {
         let is_first =
             task.address_if_any().is_some_and(|it| task.wait.end_gated(token, it.gate()));
-        self.outside_waits.update(|waits| waits - usize::from(is_first));
+        if is_first {
+            self.outside_waits.update(|waits| waits - 1);
+            self.make_ready(task);
+        }
         is_first
     }
 
