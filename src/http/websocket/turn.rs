@@ -1,6 +1,7 @@
 //! Only one receiver and one sender can wait at a session, so the others queue for their turn.
 //!
 //! The lines lie under the session's lock, which each call takes anyway. So a call that meets no other pays nothing for them.
+//! The forced inlining is for the benchmark row `websocket-small`.
 
 use std::time::Instant;
 
@@ -42,7 +43,7 @@ impl<'a> Turn<'a> {
         self.is_held
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pass_on(&mut self, session: &mut Session) {
         let line = &mut session.lines[self.side as usize];
         match line.waiters.serve().and_then(Option::take) {

@@ -1,6 +1,7 @@
 //! The driver: events that come from the kernel, through the poller or the ring.
 //!
-//! `descriptors.rs` is the heart of it. Each other file adds one thing to that.
+//! `descriptors.rs` is the heart of it. Each other file adds one thing to that. The forced inlining of a poll is for the
+//! `spinning` rows of the `tasks` benchmark.
 
 mod back_off;
 mod descriptors;
