@@ -12,10 +12,11 @@ use crate::support::*;
 
 const REPORT: &str = "still waits for";
 
-/// A task that ends only once it has been reported, and has had time to be reported again.
-fn linger(log: &Log) {
+/// A task that ends only once it has been reported, and has had time to be reported again. A thread watches the log, so that
+/// the task is parked whenever the report comes.
+fn linger(log: &'static Log) {
     shield(|| {
-        eventually(|| log.text().contains(REPORT));
+        turnwise::unblock(|| eventually(|| log.text().contains(REPORT))).unwrap();
         sleep(SECOND).unwrap();
     });
 }
@@ -37,7 +38,7 @@ fn handler_holds_the_server(threads: usize) {
         Ok(())
     };
     server.serve(handler).unwrap();
-    assert_one_report(log, &["a server has been told to stop", "waits for a timer"]);
+    assert_one_report(log, &["a server has been told to stop", "waits for an unblock job"]);
 }
 
 #[test]
