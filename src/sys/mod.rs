@@ -9,6 +9,7 @@ mod findings;
 pub(crate) mod fork;
 pub(crate) mod open_settings;
 pub(crate) mod parker;
+#[cfg(any(not(target_os = "linux"), polling_test_poll_backend))]
 mod plain_wait;
 pub(crate) mod pollable;
 pub(crate) mod poller;

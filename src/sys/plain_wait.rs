@@ -11,10 +11,6 @@ use polling::{Event, Poller};
 pub(crate) struct Found(polling::Events);
 
 impl Found {
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
-
     /// Waits at most `limit`, with a buffer for `capacity` events.
     pub fn wait(
         &mut self,
@@ -25,7 +21,7 @@ impl Found {
         if self.0.capacity().get() < capacity {
             self.0 = polling::Events::with_capacity(NonZeroUsize::MIN.saturating_add(2 * capacity));
         }
-        self.clear();
+        self.0.clear();
         poller.wait(&mut self.0, limit).map(drop)
     }
 
@@ -42,6 +38,16 @@ pub(crate) struct Notifier;
 impl Notifier {
     pub fn new(_: &Poller) -> io::Result<Notifier> {
         Ok(Notifier)
+    }
+
+    pub fn wait(
+        &self,
+        poller: &Poller,
+        found: &mut Found,
+        capacity: usize,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
+        found.wait(poller, capacity, limit)
     }
 
     pub fn notify(&self, poller: &Poller) -> io::Result<()> {

@@ -72,7 +72,7 @@ impl Selector {
         capacity: usize,
         limit: Option<Duration>,
     ) -> io::Result<()> {
-        found.wait(&self.inner, capacity, limit)
+        self.notifier.wait(&self.inner, found, capacity, limit)
     }
 
     #[inline]
