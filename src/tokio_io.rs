@@ -56,10 +56,16 @@ impl ReadBuffer for tokio::io::ReadBuf<'_> {
         Ok(count)
     }
 
+    #[inline]
+    fn copy_from(&mut self, bytes: &[u8]) -> usize {
+        let count = bytes.len().min(self.size());
+        self.put_slice(&bytes[..count]);
+        count
+    }
+
     fn take_from(&mut self, source: &mut dyn BufRead) -> Result<usize> {
         let (size, mut bytes) = (self.size(), source.fill_buf()?);
-        while let count @ 1.. = bytes.len().min(self.size()) {
-            self.put_slice(&bytes[..count]);
+        while let count @ 1.. = self.copy_from(bytes) {
             source.consume(count);
             bytes = source.fill_buf().unwrap_or_default();
         }

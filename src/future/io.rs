@@ -97,6 +97,13 @@ impl<S> Drop for Call<'_, S> {
 }
 
 impl<S: Readable> Io<S> {
+    /// As [`Io::new`], with [buffers of its own](crate::io::batched). It must never give its stream back.
+    pub(crate) fn batched(stream: S) -> Io<S> {
+        let mut io = Io::new(stream);
+        io.stream.add_buffers(&mut io.waits);
+        io
+    }
+
     /// Reads some bytes. If it is pending, only the waker of the latest call is woken.
     ///
     /// That waker counts as a wait until it is woken or the `Io` is dropped, so no deadlock is reported meanwhile.

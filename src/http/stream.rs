@@ -4,6 +4,7 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::future::{Io, Readable, Writable};
+use crate::io::batched::Batched;
 use crate::net::TcpStream;
 #[cfg(feature = "tls")]
 use crate::tls::{TlsStream, Transport as Carrier};
@@ -47,11 +48,17 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Duplex for S {}
 /// Any [`Transport`] in an [`Io`]. As a trait object, it lets hyper and h2 be compiled once for all of them.
 pub(super) trait Stream: Duplex {
     fn socket(&self) -> SockRef<'_>;
+
+    fn batched(&mut self) -> Option<&mut Batched>;
 }
 
 impl<S: Transport> Stream for Io<S> {
     fn socket(&self) -> SockRef<'_> {
         self.get_ref().socket()
+    }
+
+    fn batched(&mut self) -> Option<&mut Batched> {
+        self.waits.batched.as_mut()
     }
 }
 

@@ -6,6 +6,7 @@
 //! For files, see [`fs`](crate::fs).
 
 #[cfg(unix)]
+pub(crate) mod batched;
 mod fd;
 mod helper_call;
 pub(crate) mod methods;

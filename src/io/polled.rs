@@ -4,6 +4,7 @@
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll, ready};
 
+use super::batched::Batched;
 use super::helper_call::HelperCall;
 use super::operation::try_call;
 use super::source::Kind;
@@ -37,6 +38,9 @@ pub trait PollRead {
         context: &Context<'_>,
         buffer: &mut (impl ReadBuffer + ?Sized),
     ) -> Poll<io::Result<usize>>;
+
+    /// Gives `waits` [buffers](Batched), if the lowest stream is a socket. They must be dropped before the stream.
+    fn add_buffers(&self, _waits: &mut Waits) {}
 }
 
 /// The rules of [`PollRead`] apply.
@@ -62,6 +66,7 @@ pub trait PollWrite {
 pub struct Waits {
     /// By direction.
     halves: [Half; 2],
+    pub(crate) batched: Option<Batched>,
     pub(super) input: HelperCall<StdinLock>,
     pub(super) output: HelperCall<()>,
 }
@@ -79,6 +84,7 @@ impl Waits {
     pub(crate) fn new() -> Waits {
         Waits {
             halves: Default::default(),
+            batched: None,
             input: HelperCall::default(),
             output: HelperCall::default(),
         }
@@ -105,7 +111,7 @@ impl Waits {
         context: &Context<'_>,
         (line, kind): (WaitingLine<'_>, &'static Kind),
         would_block: bool,
-        call: impl FnMut() -> io::Result<R>,
+        mut call: impl FnMut(Option<&mut Batched>) -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
         let Half { watch, spurious, budget, has_skipped_try } =
             &mut self.halves[line.direction as usize];
@@ -123,7 +129,7 @@ impl Waits {
             state => {
                 ready!(budget.take(context, SYSTEM_CALL));
                 spurious.before_try(&fd, line.direction);
-                if let Some(result) = try_call(call) {
+                if let Some(result) = try_call(|| call(self.batched.as_mut())) {
                     *spurious = SpuriousWakeUps::default();
                     *has_skipped_try = false;
                     watch.forget_event();
@@ -133,7 +139,9 @@ impl Waits {
                 }
             }
         }
-        match watch.set(line, context.waker().clone(), (label, kind.holds_clock), back_off) {
+        let reader = self.batched.as_mut().filter(|_| line.direction == Direction::Read);
+        let waiter = (context.waker().clone(), reader.and_then(Batched::allow_read_ahead));
+        match watch.set(line, waiter, (label, kind.holds_clock), back_off) {
             Ok(()) => Poll::Pending,
             Err(error) => Poll::Ready(Err(explain("the poller refused the descriptor", error))),
         }

@@ -14,11 +14,13 @@ use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
+use super::batched::Batched;
 use super::operation::Effect;
 use super::polled::Waits;
 use super::source::Source;
 use crate::scheduler::{Act, has_ring_batch};
-use crate::sys::descriptor::Direction;
+use crate::sys::buffers::Owner;
+use crate::sys::descriptor::{AsRawFd, Direction};
 use crate::sys::pollable::KeepsDescriptor;
 use crate::sys::read_buffer::ReadBuffer;
 use crate::sys::request::Request;
@@ -53,6 +55,10 @@ macro_rules! reading_half {
                 buffer: &mut (impl $crate::sys::read_buffer::ReadBuffer + ?Sized),
             ) -> std::task::Poll<std::io::Result<usize>> {
                 self.source.poll_read(waits, context, buffer)
+            }
+
+            fn add_buffers(&self, waits: &mut $crate::io::polled::Waits) {
+                self.source.add_buffers(waits);
             }
         }
         $crate::io::stream::reading_half!(@for [$($generic)?] $name$(<$generic>)?);
@@ -144,11 +150,23 @@ where
             return Poll::Ready(Ok(0));
         }
         self.note(Act::Used);
-        let read = || self.read_directly(buffer);
+        let would_block =
+            seems_drained && !waits.batched.as_ref().is_some_and(Batched::may_have_input);
+        let read = |batched: Option<&mut Batched>| match batched {
+            Some(batched) => batched.read(buffer, |buffer| self.read_directly(buffer)),
+            None => self.read_directly(buffer),
+        };
         let line = self.line(Direction::Read);
-        let result = ready!(waits.poll_call(context, (line, self.kind()), seems_drained, read));
+        let result = ready!(waits.poll_call(context, (line, self.kind()), would_block, read));
         self.note_read(&result, size);
         Poll::Ready(result)
+    }
+
+    #[allow(unsafe_code)]
+    pub fn add_buffers(&self, waits: &mut Waits) {
+        // SAFETY: only an `Io` has `Waits`. It keeps them with this one stream, and drops them first.
+        let buffers = || unsafe { Owner::new(self.as_fd().as_raw_fd()) };
+        waits.batched = self.kind().is_socket.then(buffers).map(Batched::new);
     }
 }
 
@@ -183,11 +201,11 @@ macro_rules! writing_half {
             #[inline]
             fn poll_finish(
                 &self,
-                _: &mut $crate::io::polled::Waits,
-                _: &std::task::Context<'_>,
+                waits: &mut $crate::io::polled::Waits,
+                context: &std::task::Context<'_>,
                 shuts: bool,
             ) -> std::task::Poll<std::io::Result<()>> {
-                std::task::Poll::Ready(if shuts { self.source.half_close() } else { Ok(()) })
+                self.source.poll_finish(waits, context, shuts)
             }
         }
         $crate::io::stream::writing_half!(@for [$($generic)?] $name$(<$generic>)?);
@@ -273,11 +291,38 @@ where
         let Some(first) = slices.iter().position(|slice| !slice.is_empty()) else {
             return Poll::Ready(Ok(0));
         };
-        let write = || match &slices[first..] {
-            [only] => self.try_write(only),
-            several => self.try_write_vectored(several),
+        if let Some(count) = waits.batched.as_mut().and_then(|it| it.queue(slices, context.waker()))
+        {
+            self.note_moved(Direction::Write, &Ok(count));
+            return Poll::Ready(Ok(count));
+        }
+        let write = |batched: Option<&mut Batched>| {
+            batched.map_or(Ok(()), Batched::send_backlog)?;
+            match &slices[first..] {
+                [only] => self.try_write(only),
+                several => self.try_write_vectored(several),
+            }
         };
         waits.poll_call(context, (self.line(Direction::Write), self.kind()), false, write)
+    }
+
+    #[inline]
+    pub fn poll_finish(
+        &self,
+        waits: &mut Waits,
+        context: &Context<'_>,
+        shuts: bool,
+    ) -> Poll<io::Result<()>> {
+        if waits.batched.as_ref().is_some_and(|it| !it.is_flushed()) {
+            ready!(self.poll_backlog(waits, context))?;
+        }
+        Poll::Ready(if shuts { self.half_close() } else { Ok(()) })
+    }
+
+    #[cold]
+    fn poll_backlog(&self, waits: &mut Waits, context: &Context<'_>) -> Poll<io::Result<()>> {
+        let send = |batched: Option<&mut Batched>| batched.map_or(Ok(()), Batched::send_backlog);
+        waits.poll_call(context, (self.line(Direction::Write), self.kind()), false, send)
     }
 }
 

@@ -6,6 +6,7 @@ use super::task::{Class, FULL_BUDGET, Tasks};
 use super::turn::{turn, turn_with_extras};
 use super::upkeep::Upkeep;
 use super::{background, idle, lifecycle, shutdown, warm_up};
+use crate::panics::wake_ignoring_panic;
 
 /// Runs until every task has ended. Gives the dump of a deadlock, if there was one.
 ///
@@ -94,7 +95,10 @@ impl Limit for Unlimited {
 /// Gives a turn to so many tasks from the front of the run list.
 #[inline(always)]
 fn round(scheduler: &Scheduler, turns: usize, limit: &impl Limit) {
-    if !scheduler.has_plain_rounds.get() || scheduler.warm_up.is_needed() {
+    if !scheduler.has_plain_rounds.get()
+        || scheduler.warm_up.is_needed()
+        || scheduler.driver.has_batch()
+    {
         return round_with_extras(scheduler, turns, limit);
     }
     for _ in 0..turns {
@@ -102,11 +106,12 @@ fn round(scheduler: &Scheduler, turns: usize, limit: &impl Limit) {
     }
 }
 
-/// A round with a seed, `tracing` spans, background tasks or prefetching. Keeping those out of a plain round is for the
+/// A round with a seed, `tracing` spans, background tasks, prefetching or a batch of calls. Keeping those out of a plain round is for the
 /// benchmark row `yield-100`.
 #[inline(never)]
 fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &dyn Limit) {
-    let Scheduler { tasks, warm_up, .. } = scheduler;
+    let Scheduler { tasks, driver, warm_up, .. } = scheduler;
+    driver.begin_round();
     let is_cold = warm_up.is_needed();
     if is_cold {
         warm_up.before_round(tasks, turns);
@@ -121,7 +126,9 @@ fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &dyn Limit) {
             warm_up::before_turn(tasks);
         }
         turn_with_extras(scheduler, task, Class::Foreground);
+        driver.end_turn();
     }
+    driver.end_round().into_iter().for_each(wake_ignoring_panic);
     if let Some(since) = waiting_since {
         background::after_round(scheduler, turns, since, &|| limit.allows_background(tasks));
     }

@@ -119,8 +119,8 @@ pub(crate) use {
 
 // Descriptors.
 pub(crate) use driver::{
-    Act, Arrival, Conversation, Departure, LastCall, WaiterKey, WaitingLine, Watch, WatchState,
-    WokenBy, has_ring, has_ring_batch, is_virtual_time_in_use,
+    Act, Arrival, Conversation, Departure, LastCall, READ_AHEAD, WaiterKey, WaitingLine, Watch,
+    WatchState, WokenBy, has_ring, has_ring_batch, is_virtual_time_in_use, send_after_turn,
 };
 
 // Dumps and reports.

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod blocks;
+pub(crate) mod buffers;
 mod findings;
 pub(crate) mod fork;
 pub(crate) mod open_settings;

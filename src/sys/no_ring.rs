@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use super::descriptor::RawFd;
+use super::descriptor::{BorrowedFd, RawFd};
 use super::poller::Poller;
 use super::request::Request;
 
@@ -30,6 +30,14 @@ impl Ring {
     ///
     /// It cannot be called.
     pub unsafe fn queue(&mut self, _: RawFd, _: &mut Request<'_>, _: u32) {
+        match *self {}
+    }
+
+    pub fn make_now(
+        &mut self,
+        _: &mut [(BorrowedFd<'_>, Request<'_>)],
+        _: impl FnMut(u32, i32),
+    ) -> Vec<i32> {
         match *self {}
     }
 

@@ -17,6 +17,9 @@ pub trait ReadBuffer {
         is_socket: bool,
     ) -> io::Result<usize>;
 
+    /// Copies what fits, and returns how much that was.
+    fn copy_from(&mut self, bytes: &[u8]) -> usize;
+
     /// Takes what `source` holds, as far as it fits. An error after the first byte is left for the next call.
     fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize>;
 }
@@ -35,6 +38,13 @@ impl ReadBuffer for [u8] {
         is_socket: bool,
     ) -> io::Result<usize> {
         if is_socket { socket::receive(fd, self) } else { stream.read(self) }
+    }
+
+    #[inline]
+    fn copy_from(&mut self, bytes: &[u8]) -> usize {
+        let count = bytes.len().min(self.len());
+        self[..count].copy_from_slice(&bytes[..count]);
+        count
     }
 
     fn take_from(&mut self, source: &mut dyn BufRead) -> io::Result<usize> {

@@ -60,6 +60,10 @@ impl<S: Transport> PollRead for TlsStream<S> {
         waits.budget(Direction::Read).spend(1);
         Poll::Ready(read)
     }
+
+    fn add_buffers(&self, waits: &mut Waits) {
+        self.stream.add_buffers(waits);
+    }
 }
 
 impl<S: Transport> PollWrite for TlsStream<S> {

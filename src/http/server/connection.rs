@@ -80,6 +80,8 @@ pub(super) fn serve(
         pace: Cell::default(),
         reporter: settings.observer.as_ref().map(|observer| Reporter::new(observer, is_http2)),
     });
+    // An observer is told that a response has been written.
+    link.lock().set_queues_writes(settings.observer.is_none());
     let (lent, returned) = LentLink::new(link.clone());
     scope(|scope| {
         let site =

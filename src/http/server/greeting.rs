@@ -68,7 +68,7 @@ fn greet_on<S: Transport + ReadableArm + Read>(
         let stream = crate::tls::TlsStream::accept(config, stream)?;
         let is_http2 = stream.alpn_protocol() == Some(crate::http::alpn::HTTP2);
         return Ok(Greeted {
-            link: Link::new(Box::new(Io::new(stream)), BytesMut::new()),
+            link: Link::new(Box::new(Io::batched(stream)), BytesMut::new()),
             peer,
             is_http2,
         });
@@ -80,7 +80,7 @@ fn greet_on<S: Transport + ReadableArm + Read>(
         ahead.extend_from_slice(&first);
     }
     Ok(Greeted {
-        link: Link::new(Box::new(Io::new(stream)), ahead),
+        link: Link::new(Box::new(Io::batched(stream)), ahead),
         peer,
         is_http2: first == PREFACE,
     })

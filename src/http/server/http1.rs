@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Version};
 use hyper_util::rt::TokioIo;
 
@@ -35,6 +36,10 @@ pub(super) fn talk<'scope, R: Responder>(
             // Such a client could take a plain close for the end of a body that has failed.
             link.lock().resets = true;
         }
+        if request.extensions().get::<OnUpgrade>().is_some() {
+            // After an upgrade, nobody would send the rest of an answer that has got stuck.
+            link.lock().set_queues_writes(false);
+        }
         let (head, body) = request.into_parts();
         let mut body = Body::of_hyper(body);
         let has_all =
@@ -46,6 +51,7 @@ pub(super) fn talk<'scope, R: Responder>(
             has_all && {
                 let mut link = link.lock();
                 link.watch_client();
+                link.send_queued(context);
                 link.client == Client::Present && !link.traffic.is_write_blocked
             }
         };

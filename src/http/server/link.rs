@@ -20,9 +20,6 @@ use crate::sys::{lock, socket};
 /// The most that is read ahead of hyper, to see whether the client has left.
 const MOST_AHEAD: usize = 4 << 10;
 
-/// Up to this length, copying the pieces together costs less than having the kernel gather them.
-const SHORT_WRITE: usize = 1 << 10;
-
 #[derive(Clone)]
 pub(super) struct Link(Arc<Mutex<State>>);
 
@@ -31,8 +28,6 @@ pub(super) struct State {
     pub stream: Option<Box<dyn Stream>>,
     /// What has been read, and not yet passed on.
     ahead: BytesMut,
-    /// The buffer in which the pieces of a short write are joined.
-    joined: Vec<u8>,
     pub client: Client,
     /// It is woken when `client` changes.
     pub owner: Option<Waker>,
@@ -72,7 +67,6 @@ impl Link {
         Link(Arc::new(Mutex::new(State {
             stream: Some(stream),
             ahead,
-            joined: Vec::new(),
             client: Client::Present,
             owner: None,
             alarm: None,
@@ -99,6 +93,27 @@ impl State {
     /// From now on it is a plain stream.
     pub fn end_talk(&mut self) {
         (self.alarm, self.owner, self.read_allowance, self.hides_end) = (None, None, None, false);
+        self.set_queues_writes(false);
+    }
+
+    /// Lets the dispatcher send short writes after the talk's turn. If some get stuck it wakes the talk, and hyper and h2 flush at each poll.
+    #[inline]
+    pub fn set_queues_writes(&mut self, queues_writes: bool) {
+        if let Some(batched) = self.stream.as_mut().and_then(|stream| stream.batched()) {
+            batched.queues_writes = queues_writes;
+        }
+    }
+
+    /// Sends what is queued now, or else notes that writes are blocked. A failure comes again at the next flush.
+    #[inline]
+    pub fn send_queued(&mut self, context: &mut Context<'_>) {
+        let batched = self.stream.as_mut().and_then(|stream| stream.batched());
+        if let Some(batched) = batched.filter(|batched| batched.has_backlog()) {
+            let queued_writes = mem::take(&mut batched.queues_writes);
+            self.traffic.is_write_blocked |=
+                pinned(&mut self.stream).poll_flush(context).is_pending();
+            self.set_queues_writes(queued_writes);
+        }
     }
 
     /// Also returns what has been read ahead.
@@ -282,14 +297,7 @@ impl AsyncWrite for Link {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.lock();
-        let stream = pinned(&mut state.stream);
-        let written = if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SHORT_WRITE {
-            state.joined.clear();
-            slices.iter().for_each(|slice| state.joined.extend_from_slice(slice));
-            stream.poll_write(context, &state.joined)
-        } else {
-            stream.poll_write_vectored(context, slices)
-        };
+        let written = pinned(&mut state.stream).poll_write_vectored(context, slices);
         state.note_write(written)
     }
 
@@ -302,6 +310,8 @@ impl AsyncWrite for Link {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        pinned(&mut self.lock().stream).poll_shutdown(context)
+        let state = &mut *self.lock();
+        state.set_queues_writes(false);
+        pinned(&mut state.stream).poll_shutdown(context)
     }
 }

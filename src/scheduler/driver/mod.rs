@@ -4,6 +4,7 @@
 //! `spinning` rows of the `tasks` benchmark.
 
 mod back_off;
+mod batch;
 mod descriptors;
 mod for_hosts;
 mod real_peers;
@@ -24,6 +25,8 @@ use super::base::Settings;
 use super::base::current::{self, Current};
 use crate::steps::{self, Progress};
 use crate::sys::poller::{LineKey, Poller};
+use batch::Batch;
+pub use batch::{READ_AHEAD, send_after_turn};
 use descriptors::Descriptors;
 pub use descriptors::{Arrival, Departure, LastCall, WaiterKey, WaitingLine, WokenBy};
 use real_peers::Peers;
@@ -46,6 +49,7 @@ pub fn with_driver<T>(work: impl FnOnce(&Driver) -> T) -> Option<T> {
 pub struct Driver {
     descriptors: RefCell<Descriptors>,
     ring: RingCalls,
+    batch: Batch,
     peers: Peers,
     /// How often the thread has been idle, or has found events without being idle.
     waits: Cell<u64>,
@@ -56,6 +60,7 @@ impl Driver {
         Driver {
             descriptors: RefCell::new(Descriptors::new(poller, settings.spins())),
             ring: RingCalls::default(),
+            batch: Batch::default(),
             peers: Peers::new(settings.virtual_time, settings.hold_limit),
             waits: Cell::new(0),
         }
@@ -63,6 +68,7 @@ impl Driver {
 
     pub fn set_current(this: Option<&'static Driver>) {
         Peers::set_current(this.map(|it| &it.peers));
+        Batch::set_current(this.map(|it| &it.batch));
         RingCalls::set_current(this.map(|it| &it.ring));
         descriptors::set_current(this.map(|it| &it.descriptors));
         current::set(&DRIVER, this);
@@ -152,12 +158,42 @@ impl Driver {
     /// Gives `call` the waker of each future whose event has come, oldest first and with nothing borrowed.
     #[inline(always)]
     pub fn serve_due_watchers(&self, mut call: impl FnMut(Waker)) {
+        if !self.descriptors.borrow().watchers.has_due() {
+            return;
+        }
+        self.batch.forget_readers();
         loop {
             let Some(watcher) = self.descriptors.borrow_mut().watchers.take_oldest_due() else {
                 return;
             };
+            if let Some(reader) = watcher.read_ahead {
+                self.batch.add_reader(reader);
+            }
             call(watcher.waker);
         }
+    }
+
+    /// Whether there are reads to make for the next round. See `batch.rs`.
+    #[inline]
+    pub fn has_batch(&self) -> bool {
+        self.batch.has_readers()
+    }
+
+    /// Makes the round's reads, and lets its turns queue their writes.
+    #[inline]
+    pub fn begin_round(&self) {
+        self.batch.begin_round(&self.ring);
+    }
+
+    #[inline]
+    pub fn end_turn(&self) {
+        self.batch.end_turn(&self.ring);
+    }
+
+    /// Sends what is still queued. Returns the wakers of those whose bytes could not all be sent.
+    #[inline]
+    pub fn end_round(&self) -> Vec<Waker> {
+        self.batch.end_round(&self.ring)
     }
 
     /// Takes the waker of the future that watches a line, if there is one.

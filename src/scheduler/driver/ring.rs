@@ -10,9 +10,10 @@ use std::time::Duration;
 use super::descriptors::{Descriptors, Entry, Line, WaiterState, with_descriptors};
 use crate::scheduler::base::current::{self, Current};
 use crate::scheduler::task::{claim, in_task, with_tasks};
+use crate::sys::descriptor::BorrowedFd;
 use crate::sys::fork;
 use crate::sys::poller::{LineKey, Poller};
-use crate::sys::request::INTERRUPTED;
+use crate::sys::request::{INTERRUPTED, Request, outcome};
 use crate::sys::ring::Ring;
 
 thread_local! {
@@ -160,6 +161,22 @@ impl RingCalls {
         self.make_room(ring);
         self.pending.update(|pending| pending + 1);
         queue(ring);
+    }
+
+    /// As [`Ring::make_now`]. There must be a ring.
+    pub fn make_now(
+        &self,
+        calls: &mut [(BorrowedFd<'_>, Request<'_>)],
+    ) -> impl Iterator<Item = io::Result<usize>> + use<> {
+        let ring = &mut *self.ring.borrow_mut();
+        let ring = ring.as_mut().expect("the caller has checked that there is a ring");
+        let results = with_descriptors(|descriptors| {
+            ring.make_now(calls, |tag, result| {
+                self.complete(descriptors.line(LineKey::from_tag(tag)), result)
+            })
+        });
+        let results = results.expect("only a dispatcher uses the ring").into_iter();
+        results.map(|result| outcome(result).unwrap_or(Err(io::ErrorKind::WouldBlock.into())))
     }
 
     #[inline]

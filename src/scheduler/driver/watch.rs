@@ -10,6 +10,7 @@ use super::watchers::Watcher;
 use crate::scheduler::task::{Inbox, Mail, needs_task, with_owner_of, with_tasks};
 use crate::scheduler::time::ClockHold;
 use crate::scheduler::wait::{note_new_wait, note_pending};
+use crate::sys::buffers::ReadAhead;
 use crate::sys::poller::LineKey;
 
 /// Keeps a waker with whichever scheduler has last polled its future, and may be dropped on any thread.
@@ -59,14 +60,14 @@ impl Watch {
         self.is_set = false;
     }
 
-    /// Has the next event on `line` go to `waker`. With `back_off`, it is woken after that pause instead.
+    /// Has the next event on `line` go to `waker`, and the dispatcher then `read_ahead`. With `back_off`, it is woken after that pause instead.
     ///
     /// It fails if the poller refuses the descriptor, and panics outside a run.
     #[inline]
     pub fn set(
         &mut self,
         line: WaitingLine<'_>,
-        waker: Waker,
+        (waker, read_ahead): (Waker, Option<ReadAhead>),
         (label, holds_clock): (&'static str, bool),
         back_off: Option<Duration>,
     ) -> io::Result<()> {
@@ -87,7 +88,8 @@ impl Watch {
         });
         note_new_wait(&waker, label);
         self.is_set = true;
-        let watcher = Watcher { waker, _hold: holds_clock.then(ClockHold::new).flatten() };
+        let watcher =
+            Watcher { waker, read_ahead, _hold: holds_clock.then(ClockHold::new).flatten() };
         with_descriptors(|descriptors| descriptors.watchers.insert(key, watcher));
         Ok(())
     }

@@ -10,10 +10,12 @@ use std::task::Waker;
 
 use crate::scheduler::time::ClockHold;
 use crate::steps::{self, Progress};
+use crate::sys::buffers::ReadAhead;
 use crate::sys::poller::LineKey;
 
 pub(super) struct Watcher {
     pub waker: Waker,
+    pub read_ahead: Option<ReadAhead>,
     pub _hold: Option<ClockHold>,
 }
 

@@ -3,7 +3,7 @@
 //! Only the thread that made the ring uses it, and the kernel puts its work off until that thread calls
 //! [`Ring::enter`]. That needs Linux 6.1. Every call gives exactly one completion, even if it is cancelled.
 
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
@@ -13,7 +13,7 @@ use io_uring::{EnterFlags, IoUring, opcode, squeue};
 use super::descriptor::{self, Direction};
 use super::poller::Poller;
 use super::request::Request;
-use crate::panics::abort;
+use crate::panics::{AbortOnUnwind, abort};
 
 /// The sizes of the two queues. They limit nothing: a full queue of calls is submitted early, and the kernel keeps any
 /// completions that do not fit.
@@ -34,10 +34,28 @@ const POLL_FIRST: u16 = 1;
 const POLLER: u64 = u64::MAX;
 const CANCEL: u64 = u64::MAX - 1;
 
+/// The tag of the first call in [`Ring::make_now`]. Those of [`Ring::queue`] lie below.
+const FIRST_NOW: u64 = 1 << 32;
+
 /// A count must fit in a result.
 #[inline]
 fn len(bytes: &[u8]) -> u32 {
     bytes.len().min(i32::MAX as usize) as u32
+}
+
+#[inline]
+fn entry(fd: RawFd, request: &mut Request<'_>, waits: bool) -> squeue::Entry {
+    let (first, flags) = if waits { (POLL_FIRST, 0) } else { (0, libc::MSG_DONTWAIT) };
+    match request {
+        Request::Receive(buffer) => {
+            let call = opcode::Recv::new(Fd(fd), buffer.as_mut_ptr(), len(buffer));
+            call.ioprio(first).flags(flags).build()
+        }
+        Request::Send(bytes) => {
+            let call = opcode::Send::new(Fd(fd), bytes.as_ptr(), len(bytes));
+            call.flags(flags | libc::MSG_NOSIGNAL).build()
+        }
+    }
 }
 
 pub(crate) struct Ring {
@@ -105,18 +123,34 @@ impl Ring {
     /// Until then, `fd` stays open, and the memory that `request` borrows stays borrowed.
     #[inline]
     pub unsafe fn queue(&mut self, fd: RawFd, request: &mut Request<'_>, tag: u32) {
-        let fd = Fd(fd);
-        let call = match request {
-            Request::Receive(buffer) => {
-                let len = len(buffer);
-                opcode::Recv::new(fd, buffer.as_mut_ptr(), len).ioprio(POLL_FIRST).build()
-            }
-            Request::Send(bytes) => {
-                opcode::Send::new(fd, bytes.as_ptr(), len(bytes)).flags(libc::MSG_NOSIGNAL).build()
-            }
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.push(&call.user_data(tag.into())) };
+        unsafe { self.push(&entry(fd, request, true).user_data(tag.into())) };
+    }
+
+    /// Makes calls that do not wait, in one system call with whatever is queued, and returns their results. Other results that
+    /// come meanwhile go to `complete`.
+    pub fn make_now(
+        &mut self,
+        calls: &mut [(BorrowedFd<'_>, Request<'_>)],
+        mut complete: impl FnMut(u32, i32),
+    ) -> Vec<i32> {
+        let guard = AbortOnUnwind("calls on the ring were abandoned");
+        let (mut results, mut queued, mut made) = (vec![0; calls.len()], 0, 0);
+        while made < calls.len() {
+            while queued < calls.len() && !self.is_full() {
+                let (fd, request) = &mut calls[queued];
+                let call = entry(fd.as_raw_fd(), request, false);
+                // SAFETY: `calls` stays borrowed until each has its result, or the guard has aborted the process.
+                unsafe { self.push(&call.user_data(FIRST_NOW + queued as u64)) };
+                queued += 1;
+            }
+            self.run_tagged(Some(Duration::ZERO), |tag, result| match tag.checked_sub(FIRST_NOW) {
+                Some(index) => (results[index as usize], made) = (result, made + 1),
+                None => complete(tag as u32, result),
+            });
+        }
+        mem::forget(guard);
+        results
     }
 
     /// Queues a request to end the call with this tag. Calls are taken in order, so it cannot hit a later one.
@@ -151,7 +185,16 @@ impl Ring {
     /// Submits what is queued, waits at most `limit` for a completion, and hands each result to `complete`, with its tag.
     /// Returns whether the kernel may have left some work for the next call.
     #[inline]
-    pub fn run(&mut self, mut limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) -> bool {
+    pub fn run(&mut self, limit: Option<Duration>, mut complete: impl FnMut(u32, i32)) -> bool {
+        self.run_tagged(limit, |tag, result| complete(tag as u32, result))
+    }
+
+    #[inline]
+    fn run_tagged(
+        &mut self,
+        mut limit: Option<Duration>,
+        mut complete: impl FnMut(u64, i32),
+    ) -> bool {
         loop {
             self.enter_or_abort(limit);
             let completions = self.inner.completion();
@@ -160,7 +203,7 @@ impl Ring {
                 match completion.user_data() {
                     POLLER => self.is_watching_poller = false,
                     CANCEL => {}
-                    tag => complete(tag as u32, completion.result()),
+                    tag => complete(tag, completion.result()),
                 }
             }
             // A call that is done must not stay unread, or a forked child would make it again.

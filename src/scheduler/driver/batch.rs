@@ -1,0 +1,145 @@
+//! The reads and writes that the dispatcher makes between turns, for sockets that have [buffers](crate::sys::buffers).
+//!
+//! Before a round it reads ahead for the futures that the poller has woken. A short write in a turn is only copied, and is sent after
+//! that turn. System calls cost less here than deep in a task, whose every return is mispredicted after one. That is for the
+//! benchmark row `http-100`.
+//!
+//! On the ring the writes wait for the end of their round, and share one system call with the reads for the next. So there too, a
+//! task that a turn has woken runs only after that turn's bytes have been sent.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::ring::RingCalls;
+use crate::scheduler::base::TURNS_PER_ROUND;
+use crate::scheduler::base::current::{self, Current};
+use crate::sys::buffers::{Buffers, ReadAhead};
+use crate::sys::request::Request;
+use crate::sys::socket;
+
+/// The most that is read ahead for one socket. It is not a multiple of a page, so that the reads of a batch do not compete for the
+/// same cache sets.
+pub const READ_AHEAD: usize = (4 << 10) + 320;
+
+thread_local! {
+    static BATCH: Current<Batch> = const { Current::none() };
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    /// In the order in which their futures were woken.
+    readers: RefCell<VecDeque<ReadAhead>>,
+    /// Whether the next round's reads have been made.
+    has_read: Cell<bool>,
+    writers: RefCell<Vec<Arc<Buffers>>>,
+    /// Whether a round is under way that will send for the writers.
+    is_open: Cell<bool>,
+    /// The wakers of the writers whose bytes have got stuck.
+    stuck: RefCell<Vec<Waker>>,
+    /// Where reads go first.
+    room: RefCell<Vec<u8>>,
+}
+
+/// Has the dispatcher send what is in `buffers`. False if it takes no such work in this turn.
+#[inline]
+pub fn send_after_turn(buffers: &Arc<Buffers>) -> bool {
+    let list = |batch: &Batch| {
+        let writers = &mut *batch.writers.borrow_mut();
+        let has_room = batch.is_open.get() && writers.len() < TURNS_PER_ROUND;
+        if has_room && !writers.iter().any(|listed| Arc::ptr_eq(listed, buffers)) {
+            writers.push(buffers.clone());
+        }
+        has_room
+    };
+    current::with(&BATCH, list) == Some(true)
+}
+
+impl Batch {
+    pub fn set_current(this: Option<&'static Batch>) {
+        current::set(&BATCH, this);
+    }
+
+    #[inline]
+    pub fn has_readers(&self) -> bool {
+        self.has_read.get() || !self.readers.borrow().is_empty()
+    }
+
+    /// Forgets the readers of an earlier poll. Any that still wait will read for themselves.
+    pub fn forget_readers(&self) {
+        self.readers.borrow_mut().clear();
+        self.has_read.set(false);
+    }
+
+    #[inline]
+    pub fn add_reader(&self, reader: ReadAhead) {
+        self.readers.borrow_mut().push_back(reader);
+    }
+
+    #[inline]
+    pub fn begin_round(&self, ring: &RingCalls) {
+        if !self.has_read.take() && self.has_readers() {
+            self.make_calls(ring, TURNS_PER_ROUND);
+        }
+        self.is_open.set(true);
+    }
+
+    #[inline]
+    pub fn end_turn(&self, ring: &RingCalls) {
+        if !self.writers.borrow().is_empty() && !ring.is_on() {
+            self.make_calls(ring, 0);
+        }
+    }
+
+    /// Returns the wakers to call.
+    #[inline]
+    pub fn end_round(&self, ring: &RingCalls) -> Vec<Waker> {
+        self.is_open.set(false);
+        self.has_read.set(self.has_readers());
+        if self.has_read.get() || !self.writers.borrow().is_empty() {
+            self.make_calls(ring, TURNS_PER_ROUND);
+        }
+        self.stuck.take()
+    }
+
+    /// Sends for all the writers, and reads for at most so many readers.
+    fn make_calls(&self, ring: &RingCalls, most_reads: usize) {
+        let (writers, readers) = (&mut *self.writers.borrow_mut(), &mut *self.readers.borrow_mut());
+        let (room, stuck) = (&mut *self.room.borrow_mut(), &mut *self.stuck.borrow_mut());
+        let reads = readers.len().min(most_reads);
+        let is_shared = writers.len() + reads > 1 && ring.is_on();
+        room.resize(room.len().max(READ_AHEAD * if is_shared { reads } else { 1 }), 0);
+        let outputs = writers.iter().filter_map(|it| Some((it, it.listed_output()?)));
+        let inputs = readers.range(..reads).filter_map(ReadAhead::input);
+        if is_shared {
+            let (outputs, inputs) = (Vec::from_iter(outputs), Vec::from_iter(inputs));
+            let sends = outputs.iter().map(|(_, output)| output.call());
+            let sends = sends.map(|(socket, bytes)| (socket, Request::Send(bytes)));
+            let receives = inputs.iter().zip(room.chunks_mut(READ_AHEAD));
+            let receives = receives.map(|(input, room)| (input.socket(), Request::Receive(room)));
+            let mut results = ring.make_now(&mut Vec::from_iter(sends.chain(receives)));
+            for ((buffers, mut output), result) in outputs.into_iter().zip(&mut results) {
+                buffers.note_sent(&mut output, result);
+                stuck.extend(output.take_writer_if_stuck());
+            }
+            for ((mut input, room), result) in
+                inputs.into_iter().zip(room.chunks(READ_AHEAD)).zip(results)
+            {
+                input.note_read(room, result);
+            }
+        } else {
+            for (buffers, mut output) in outputs {
+                let result = output.send();
+                buffers.note_sent(&mut output, result);
+                stuck.extend(output.take_writer_if_stuck());
+            }
+            for mut input in inputs {
+                let result = socket::receive(input.socket(), &mut room[..READ_AHEAD]);
+                input.note_read(room, result);
+            }
+        }
+        writers.clear();
+        readers.drain(..reads);
+    }
+}
