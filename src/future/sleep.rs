@@ -68,6 +68,12 @@ impl Sleep {
         }
     }
 
+    /// Whether its latest poll's waker is still waiting. It may say no in doubt. Unlike a poll, it does not touch the timer.
+    #[inline]
+    pub(crate) fn is_set_for_later(&self) -> bool {
+        matches!(&self.0, State::Set(timer) if timer.is_later_than_any_fired())
+    }
+
     /// Gives it another deadline, even if it has been ready. Whoever was waiting for it still is.
     pub fn reset(&mut self, deadline: Instant) {
         let moved = match &self.0 {

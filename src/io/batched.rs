@@ -7,7 +7,7 @@ use std::mem;
 use std::task::Waker;
 
 use crate::scheduler::{READ_AHEAD, send_after_turn};
-use crate::sys::buffers::{Backlog, Owner, ReadAhead};
+use crate::sys::buffers::{Backlog, Buffers, Owner, ReadAhead};
 use crate::sys::read_buffer::ReadBuffer;
 
 /// The most that is queued for one socket. Beside the copying of more, a system call costs little.
@@ -33,6 +33,10 @@ impl Batched {
             lately_read: 0,
             has_waited: false,
         }
+    }
+
+    pub fn buffers(&self) -> &Buffers {
+        &self.buffers
     }
 
     /// Call this as a wait to read begins. A peer that sends much at a time is better read straight into the caller's buffer.

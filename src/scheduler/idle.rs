@@ -195,6 +195,9 @@ fn carry_out(scheduler: &Scheduler, mail: Mail) {
 pub(super) fn fire_timers(scheduler: &Scheduler, now: Instant, mut call: impl FnMut(Waker)) {
     let Scheduler { tasks, time, .. } = scheduler;
     let mut next = time.timers.pop_due(now);
+    if next.is_some() {
+        time.latest_fired.update(|latest| latest.max(Some(now)));
+    }
     while let Some(action) = next {
         match action {
             Action::Wake(token) => _ = tasks.claim(token),

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
+use super::hot_parts::Part;
 use super::inflow::Inflow;
 use crate::scheduler::later;
 
@@ -61,6 +62,15 @@ pub(super) struct Review {
 impl Account {
     pub fn new(peer: Option<SocketAddr>, is_http2: bool) -> Rc<Account> {
         Rc::new(Account { peer, is_http2, ..Account::default() })
+    }
+
+    /// Where it lies, and its first record.
+    pub fn parts(&self) -> [Part; 2] {
+        let records = &mut *self.records.borrow_mut();
+        let key = records.insert(Record::new(None));
+        let record = Part::of(&records[key]);
+        records.remove(key);
+        [Part::of(self), record]
     }
 
     #[inline]
@@ -129,6 +139,11 @@ impl Account {
 }
 
 impl Record {
+    #[inline]
+    fn new(inflow: Option<Arc<Inflow>>) -> Record {
+        Record { stage: Stage::Working, inflow, is_cut: false, waker: None }
+    }
+
     fn cut(&mut self) {
         self.is_cut = true;
         if let Some(waker) = &self.waker {
@@ -161,8 +176,7 @@ impl Exchange {
             records.retain(|_, record| !matches!(record.stage, Stage::Answered));
         }
         account.steps.update(|steps| steps + 1);
-        let key =
-            records.insert(Record { stage: Stage::Working, inflow, is_cut: false, waker: None });
+        let key = records.insert(Record::new(inflow));
         Exchange(Entry { account: account.clone(), key })
     }
 }

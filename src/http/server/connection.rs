@@ -8,7 +8,6 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
@@ -22,6 +21,7 @@ use super::exchange::Site;
 use super::finished::Reporter;
 use super::greeting::{Greeted, greet};
 use super::handlers::Responder;
+use super::hot_parts::{HotParts, Part};
 use super::lent_link::LentLink;
 use super::link::{Client, Link};
 use super::{Settings, http1, http2};
@@ -29,7 +29,6 @@ use crate::future::{self, Sleep};
 use crate::logging::write_log;
 use crate::net::{AnyStream, ConnectionName};
 use crate::scheduler::{labelled, later, now};
-use crate::sys::prefetch;
 use crate::{Scope, block_on, scope, task};
 
 /// How long the server may keep a client waiting that has half-closed. Such a client has more likely left.
@@ -57,13 +56,15 @@ pub(super) struct Connection<'a> {
     /// Tells the talk to take no further request.
     pub must_close: Cell<bool>,
     pub pace: Cell<Pace>,
+    /// Where hyper keeps the future of a response.
+    pub answer: Cell<Part>,
     reporter: Option<Rc<Reporter>>,
 }
 
 pub(super) fn serve(
     stream: AnyStream,
     settings: &Settings,
-    responder: &impl Responder,
+    responder: impl Responder,
 ) -> io::Result<()> {
     let head_deadline = later(now(), settings.header_timeout);
     // Port scanners and clients that distrust the certificate often fail here, so the error gets a kind that is logged
@@ -72,14 +73,19 @@ pub(super) fn serve(
         .map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error))?;
     let (account, must_close) = (Account::new(peer, is_http2), Cell::new(false));
     // This task's stack is cold while the talk runs, and a page of the heap is more likely to be in the TLB.
-    let connection = Box::new(Connection {
-        settings,
-        account,
-        link: link.clone(),
-        must_close,
-        pace: Cell::default(),
-        reporter: settings.observer.as_ref().map(|observer| Reporter::new(observer, is_http2)),
-    });
+    let parts = Box::new((
+        responder,
+        Connection {
+            settings,
+            account,
+            link: link.clone(),
+            must_close,
+            pace: Cell::default(),
+            answer: Cell::default(),
+            reporter: settings.observer.as_ref().map(|observer| Reporter::new(observer, is_http2)),
+        },
+    ));
+    let (responder, connection) = &*parts;
     // An observer is told that a response has been written.
     link.lock().set_queues_writes(settings.observer.is_none());
     let (lent, returned) = LentLink::new(link.clone());
@@ -89,11 +95,15 @@ pub(super) fn serve(
         let talk: Pin<Box<dyn Future<Output = End>>> = match is_http2 {
             true => {
                 drop(lent);
-                Box::pin(http2::talk(&connection, site))
+                Box::pin(http2::talk(connection, site))
             }
-            false => Box::pin(http1::talk(&connection, lent, site)),
+            false => Box::pin(http1::talk(connection, lent, site)),
         };
-        let talk = Talk { talk, deadlines: Deadlines::new(&connection, head_deadline) };
+        let talk = Talk {
+            talk,
+            deadlines: Deadlines::new(connection, head_deadline),
+            shared: Part::of(&*parts),
+        };
         let end =
             block_on(labelled("an HTTP connection to end", connection.supervise(talk, scope)))??;
         // An HTTP/1 connection that ended well may have been upgraded, and the task that has its stream must go on.
@@ -116,8 +126,8 @@ pub(super) fn serve(
                 link.resets |= link.unsent() > 0;
                 Ok(())
             }
-            (_, End::Late(_)) => close(&connection, TOO_SLOW),
-            _ => close(&connection, b""),
+            (_, End::Late(_)) => close(connection, TOO_SLOW),
+            _ => close(connection, b""),
         }
     })
 }
@@ -125,6 +135,8 @@ pub(super) fn serve(
 struct Talk<'a> {
     talk: Pin<Box<dyn Future<Output = End> + 'a>>,
     deadlines: Deadlines<'a>,
+    /// The connection and its responder.
+    shared: Part,
 }
 
 impl Connection<'_> {
@@ -198,30 +210,41 @@ impl Connection<'_> {
         }
     }
 
-    /// The address and size of each allocation that a request touches. A poll would find them one after another, and each
-    /// would miss the cache. Loading them together is for the benchmark row `http-1500`.
-    fn hot_parts(&self, talk: &RefCell<Talk<'_>>) -> [(usize, usize); 5] {
-        fn part<T: ?Sized>(value: &T) -> (usize, usize) {
-            (ptr::from_ref(value).addr(), size_of_val(value))
-        }
-        let (future, link) = (part(&*talk.borrow().talk), part(&*self.link.lock()));
-        [future, part(talk), part(self), part(&*self.account), link]
+    fn hot_parts(&self, talk: &RefCell<Talk<'_>>, alarm: &Alarm) -> HotParts {
+        let (Talk { talk: future, shared, .. }, mut link) = (&*talk.borrow(), self.link.lock());
+        let ([account, records], [stream, buffers]) = (self.account.parts(), link.parts());
+        let (future, talk, link) = (Part::of(&**future), Part::of(talk), Part::of(&*link));
+        HotParts::new([
+            future,
+            talk,
+            *shared,
+            link,
+            Part::of(alarm),
+            stream,
+            buffers,
+            account,
+            records,
+        ])
     }
 
     fn drive<'a>(&'a self, talk: Rc<RefCell<Talk<'a>>>, owner: Waker) -> impl Future<Output = End> {
-        let (mut alarm, hot_parts) = (None, self.hot_parts(&talk));
+        let (mut alarm, mut hot_parts) = (None, HotParts::default());
         poll_fn(move |context| {
-            for (address, size) in hot_parts {
-                prefetch::bytes(address, size);
-            }
-            let Talk { talk, deadlines } = &mut *talk.borrow_mut();
+            hot_parts.load();
             let alarm = alarm.get_or_insert_with(|| {
                 let alarm = Alarm::new(context.waker().clone(), owner.clone());
                 if !self.account.is_http2 {
                     self.link.lock().set_alarm(alarm.clone());
                 }
+                hot_parts = self.hot_parts(&talk, &alarm);
+                talk.borrow_mut().deadlines.note_new_waker();
                 alarm
             });
+            hot_parts.update(|| {
+                let [input, output] = self.link.lock().buffers;
+                [input, output, self.answer.get()]
+            });
+            let Talk { talk, deadlines, .. } = &mut *talk.borrow_mut();
             loop {
                 if deadlines.has_open_requests {
                     self.link.lock().before_poll();

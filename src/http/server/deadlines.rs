@@ -50,6 +50,7 @@ pub(super) struct Deadlines<'a> {
     head_deadline: Option<Instant>,
     closing_since: Option<Instant>,
     timer: Sleep,
+    has_new_waker: bool,
     /// Whether the timer will fire by the next sample.
     is_sampling: bool,
     stop: Latch,
@@ -70,9 +71,15 @@ impl<'a> Deadlines<'a> {
             head_deadline: Some(head_deadline),
             closing_since: None,
             timer: sleep_until(head_deadline),
+            has_new_waker: true,
             is_sampling: false,
             stop: connection.settings.stop.clone(),
         }
+    }
+
+    /// Call this when the talk goes on in another task.
+    pub fn note_new_waker(&mut self) {
+        self.has_new_waker = true;
     }
 
     /// Call this after each poll of the talk. It gives `Close` at most once.
@@ -95,7 +102,9 @@ impl<'a> Deadlines<'a> {
             self.has_read = (self.has_read || has_read) && !is_open;
         }
         let is_in_head = !account.is_http2 && self.has_read && !is_write_blocked;
-        let is_time = Pin::new(&mut self.timer).poll(context).is_ready() || self.stop.is_set();
+        let may_be_due = mem::take(&mut self.has_new_waker) || !self.timer.is_set_for_later();
+        let is_due = may_be_due && Pin::new(&mut self.timer).poll(context).is_ready();
+        let is_time = is_due || self.stop.is_set();
         if !is_time && !is_in_head && self.is_sampling {
             return None;
         }

@@ -15,6 +15,7 @@ use super::account::Exchange;
 use super::connection::{Connection, End};
 use super::exchange::Site;
 use super::handlers::Responder;
+use super::hot_parts::Part;
 use super::inflow::Inflow;
 use super::lent_link::LentLink;
 use super::link::Client;
@@ -31,7 +32,8 @@ pub(super) fn talk<'scope, R: Responder>(
     site: Site<'scope, '_, R>,
 ) -> impl Future<Output = End> {
     let Connection { settings, account, link, must_close, .. } = connection;
-    let begin = move |request: Request<Incoming>, context: &mut Context<'_>| {
+    let begin = move |request: Request<Incoming>, context: &mut Context<'_>, place: Part| {
+        connection.answer.set(place);
         if request.version() == Version::HTTP_10 {
             // Such a client could take a plain close for the end of a body that has failed.
             link.lock().resets = true;
@@ -91,16 +93,17 @@ pin_project_lite::pin_project! {
     }
 }
 
-impl<B: Fn(Request<Incoming>, &mut Context<'_>) -> F, F: Future> Future for Deferred<B, F> {
+impl<B: Fn(Request<Incoming>, &mut Context<'_>, Part) -> F, F: Future> Future for Deferred<B, F> {
     type Output = F::Output;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let place = Part::of(&*self);
         loop {
             match self.as_mut().project() {
                 PinnedDeferred::Begun { answer } => return answer.poll(context),
                 PinnedDeferred::Waiting { request, begin } => {
-                    let answer = begin(request.take().expect("it begins once"), context);
+                    let answer = begin(request.take().expect("it begins once"), context, place);
                     self.set(Deferred::Begun { answer });
                 }
             }

@@ -14,6 +14,7 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::alarm::Alarm;
+use super::hot_parts::Part;
 use crate::http::stream::{Stream, writes_vectored};
 use crate::sys::{lock, socket};
 
@@ -44,6 +45,8 @@ pub(super) struct State {
     pub written: u64,
     /// Whether the close is a reset.
     pub resets: bool,
+    /// Where the latest read and the latest write had their bytes.
+    pub buffers: [Part; 2],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +79,7 @@ impl Link {
             traffic: Traffic::default(),
             written: 0,
             resets: false,
+            buffers: Default::default(),
         })))
     }
 
@@ -114,6 +118,12 @@ impl State {
                 pinned(&mut self.stream).poll_flush(context).is_pending();
             self.set_queues_writes(queued_writes);
         }
+    }
+
+    /// Where the stream lies, and its buffers.
+    pub fn parts(&mut self) -> [Part; 2] {
+        let Some(stream) = self.stream.as_deref_mut() else { return Default::default() };
+        [Part::of(stream), stream.batched().map(|it| Part::of(it.buffers())).unwrap_or_default()]
     }
 
     /// Also returns what has been read ahead.
@@ -219,6 +229,7 @@ impl State {
             return Poll::Pending;
         }
         let room = buffer.remaining();
+        self.buffers[0] = Part::start_of(buffer.filled().as_ptr());
         if self.ahead.is_empty() {
             let polled = self.poll_stream(waker, buffer);
             self.is_reading = polled.is_pending();
@@ -297,6 +308,7 @@ impl AsyncWrite for Link {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.lock();
+        state.buffers[1] = slices.first().map(|it| Part::start_of(it.as_ptr())).unwrap_or_default();
         let written = pinned(&mut state.stream).poll_write_vectored(context, slices);
         state.note_write(written)
     }

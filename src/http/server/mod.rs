@@ -10,6 +10,7 @@ mod failure;
 mod finished;
 mod greeting;
 mod handlers;
+mod hot_parts;
 mod http1;
 mod http2;
 mod inbox;
@@ -230,7 +231,7 @@ impl<L: Listener> Server<L> {
             return Err(invalid("the limits of an HTTP server must be above zero"));
         }
         server.serve(|stream| {
-            connection::serve(net::AnyStream::of::<L>(stream), &settings, &responder())
+            connection::serve(net::AnyStream::of::<L>(stream), &settings, responder())
         })
     }
 }

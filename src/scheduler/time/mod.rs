@@ -2,6 +2,7 @@
 
 mod clock;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::task::Waker;
 use std::time::Instant;
@@ -18,6 +19,8 @@ thread_local! {
 pub struct Time {
     pub clock: Clock,
     pub timers: Timers<Action>,
+    /// No timer for a later time has fired.
+    pub latest_fired: Cell<Option<Instant>>,
 }
 
 /// What a timer does when its time comes.
@@ -35,7 +38,7 @@ pub enum Action {
 impl Time {
     pub fn new(settings: &Settings) -> Time {
         let clock = Clock::new(settings.virtual_time, settings.hold_limit);
-        Time { clock, timers: Timers::default() }
+        Time { clock, timers: Timers::default(), latest_fired: Cell::new(None) }
     }
 
     pub fn set_current(this: Option<&'static Time>) {

@@ -48,6 +48,11 @@ impl WakerTimer {
         self.deadline
     }
 
+    #[inline]
+    pub fn is_later_than_any_fired(&self) -> bool {
+        self.at_home(|time| time.latest_fired.get() < Some(self.deadline)) == Some(true)
+    }
+
     /// Gives its waker to a new timer. `None` if it has fired, or is in another scheduler.
     pub fn move_to(&self, deadline: Instant) -> Option<WakerTimer> {
         self.at_home(|time| {
