@@ -129,6 +129,7 @@ fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &dyn Limit) {
         driver.end_turn();
     }
     driver.end_round().into_iter().for_each(wake_ignoring_panic);
+    tasks.pacer.longest_round.set(driver.longest_round());
     if let Some(since) = waiting_since {
         background::after_round(scheduler, turns, since, &|| limit.allows_background(tasks));
     }

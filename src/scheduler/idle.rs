@@ -145,6 +145,7 @@ fn finish_serving_descriptors(scheduler: &Scheduler, before: usize) {
     scheduler.driver.serve_due_watchers(|waker| call_waker(scheduler, waker));
     if tasks.ready() > before {
         tasks.pacer.put_off_poll(tasks.ready(), tasks.turns());
+        tasks.pacer.longest_round.set(scheduler.driver.longest_round());
         scheduler.warm_up.note_woken(tasks, before);
     }
 }

@@ -4,7 +4,9 @@
 //! holds the lock of its direction until the kernel has answered, and no call waits. So no call is ever left to cancel, and
 //! whoever has the lock sees all that has moved.
 
+use std::cell::RefCell;
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -13,6 +15,39 @@ use std::task::Waker;
 use super::descriptor::{BorrowedFd, RawFd};
 use super::read_buffer::ReadBuffer;
 use super::{lock, socket};
+
+/// Enough for the reads and the writes of one batch.
+const MOST_SPARES: usize = 128;
+
+thread_local! {
+    /// Empty buffers. A batch frees more at once than the allocator keeps at hand. They are for the benchmark row `http-100`.
+    static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+#[inline]
+fn append(bytes: &mut Vec<u8>, more: &[u8]) {
+    if bytes.capacity() == 0 {
+        *bytes = SPARES.try_with(|it| it.borrow_mut().pop()).ok().flatten().unwrap_or_default();
+    }
+    bytes.extend_from_slice(more);
+}
+
+#[inline]
+fn release(bytes: &mut Vec<u8>) {
+    let mut bytes = mem::take(bytes);
+    bytes.clear();
+    let _ = SPARES.try_with(|spares| {
+        let spares = &mut *spares.borrow_mut();
+        if spares.len() < MOST_SPARES {
+            spares.push(bytes);
+        }
+    });
+}
+
+/// Frees the empty buffers that this thread has kept.
+pub(crate) fn free_spares() {
+    let _ = SPARES.try_with(RefCell::take);
+}
 
 pub(crate) struct Buffers {
     input: Mutex<Input>,
@@ -109,7 +144,8 @@ impl Owner {
         let count = buffer.copy_from(&input.bytes[input.taken..]);
         input.taken += count;
         if input.taken == input.bytes.len() {
-            (input.bytes, input.taken) = (Vec::new(), 0);
+            release(&mut input.bytes);
+            input.taken = 0;
         }
         Some((Ok(count), input.taken > 0))
     }
@@ -132,9 +168,8 @@ impl Owner {
             };
         if is_listed {
             self.backlog.store(Backlog::Listed as u8, Relaxed);
-            output.bytes.reserve(length);
             for slice in slices {
-                output.bytes.extend_from_slice(slice);
+                append(&mut output.bytes, slice);
             }
             match &mut output.writer {
                 Some(known) => known.clone_from(writer),
@@ -187,7 +222,7 @@ impl Buffers {
     #[inline]
     pub fn note_sent(&self, output: &mut Output, result: io::Result<usize>) {
         match result {
-            Ok(count) if count == output.bytes.len() => output.bytes = Vec::new(),
+            Ok(count) if count == output.bytes.len() => release(&mut output.bytes),
             Ok(count) => drop(output.bytes.drain(..count)),
             Err(error) => output.error = Some(error).filter(is_final),
         }
@@ -241,7 +276,8 @@ impl Input {
     #[inline]
     pub fn note_read(&mut self, room: &[u8], result: io::Result<usize>) {
         match result {
-            Ok(count) => self.bytes.extend_from_slice(&room[..count]),
+            Ok(0) => {}
+            Ok(count) => append(&mut self.bytes, &room[..count]),
             Err(error) => self.error = Some(error).filter(is_final),
         }
     }

@@ -75,36 +75,46 @@ pin_project_lite::pin_project! {
     }
 }
 
-impl<'scope, 'env, R: Responder> Site<'scope, 'env, R> {
+impl<'scope, 'env, R: Responder> Answering<'scope, 'env, R> {
+    /// It must be [begun](Answering::begin) before it is polled.
+    #[inline]
+    pub fn new(site: Site<'scope, 'env, R>) -> Self {
+        let (call, asked) = (Call::Done { outcome: None }, Asked::default());
+        Answering { call, site, exchange: None, asked, report: None }
+    }
+
     #[inline(always)]
-    pub fn answer(
-        self,
+    pub fn begin(
+        self: Pin<&mut Self>,
         mut request: Request<Body>,
         exchange: Exchange,
         place: Place,
         may_share_task: impl FnOnce() -> bool,
-    ) -> Answering<'scope, 'env, R> {
-        let (account, method) = (&exchange.0.account, request.method());
-        let (is_head, is_connect) = (method == Method::HEAD, method == Method::CONNECT);
-        let upgrade = match is_connect && account.is_http2 {
+    ) {
+        let mut this = self.project();
+        let (Site { responder, scope, reporter, .. }, asked) = (*this.site, this.asked);
+        let (account, method) = (&this.exchange.insert(exchange).0.account, request.method());
+        (asked.is_head, asked.is_connect) = (method == Method::HEAD, method == Method::CONNECT);
+        asked.upgrade = match asked.is_connect && account.is_http2 {
             true => Some(Box::new(Upgrade::Http2(mem::take(request.body_mut())))),
             false => request.extensions().get().cloned().map(Upgrade::Http1).map(Box::new),
         };
+        asked.place = place;
         if let Some(peer) = account.peer {
             request.extensions_mut().insert(peer);
         }
         let has_body = !request.body().is_end_stream();
-        let expects_continue = has_body && expects_continue(request.headers());
+        asked.expects_continue = has_body && expects_continue(request.headers());
         let normalised = normalise(&mut request, has_body);
-        let report = self.reporter.map(|reporter| reporter.begin(&request, account.peer));
-        let call = match normalised {
-            Ok(()) => self.responder.respond(request, self.scope, &place, may_share_task),
-            Err(refusal) => Call::failed(refusal),
-        };
-        let asked = Asked { is_head, is_connect, expects_continue, upgrade, place };
-        Answering { call, site: self, exchange: Some(exchange), asked, report }
+        *this.report = reporter.map(|reporter| reporter.begin(&request, account.peer));
+        match normalised {
+            Ok(()) => responder.respond(request, scope, &asked.place, may_share_task, this.call),
+            Err(refusal) => this.call.set(Call::failed(refusal)),
+        }
     }
+}
 
+impl<'scope, R: Responder> Site<'scope, '_, R> {
     /// Makes the headers agree with the body, and starts the tasks that the body needs. There is no body if the response
     /// may have none (RFC 9110, section 6.4.1).
     #[inline]

@@ -32,14 +32,15 @@ pub(super) trait Responder {
     type Error: Into<AnyError>;
     type Future: Future<Output = Result<Response<Self::Body>, Self::Error>>;
 
-    /// `may_share_task` says whether the caller's own task may do the work.
+    /// Sets `call`, in place because it may be large. `may_share_task` says whether the caller's own task may do the work.
     fn respond<'scope>(
         &'scope self,
         request: Request<Body>,
         scope: &'scope Scope<'scope, '_>,
         place: &Place,
         may_share_task: impl FnOnce() -> bool,
-    ) -> Call<'scope, Self::Future, Self::Body>;
+        call: Pin<&mut Call<'scope, Self::Future, Self::Body>>,
+    );
 }
 
 pin_project_lite::pin_project! {
@@ -119,18 +120,21 @@ impl Responder for Blocking<'_> {
         scope: &'scope Scope<'scope, '_>,
         place: &Place,
         may_share_task: impl FnOnce() -> bool,
-    ) -> Call<'scope, Self::Future, Body> {
-        let call = || catch(|| (self.0)(request)).map_err(Failure::Panic);
+        mut call: Pin<&mut Call<'scope, Self::Future, Body>>,
+    ) {
         if may_share_task() {
-            return call()
-                .map_or_else(Call::failed, |it| Call::InPlace { future: future::ready(it) });
+            let handle = || call.set(Call::InPlace { future: future::ready((self.0)(request)) });
+            if let Err(payload) = catch(handle) {
+                call.set(Call::failed(Failure::Panic(payload)));
+            }
+            return;
         }
         let place = place.clone();
         let handle = move || {
             let _place = place;
-            Ok(call().and_then(|it| Ok(it?)))
+            Ok(catch(|| (self.0)(request)).map_err(Failure::Panic).and_then(|it| Ok(it?)))
         };
-        Call::of_task(task::Builder::new().spawn_scoped(scope, handle))
+        call.set(Call::of_task(task::Builder::new().spawn_scoped(scope, handle)));
     }
 }
 
@@ -152,21 +156,24 @@ where
         scope: &'scope Scope<'scope, '_>,
         place: &Place,
         may_share_task: impl FnOnce() -> bool,
-    ) -> Call<'scope, S::Future, B> {
-        let call = || {
+        mut call: Pin<&mut Call<'scope, S::Future, B>>,
+    ) {
+        let begin = || {
             let mut service = self.0.clone();
             if may_share_task()
                 && service.poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready()
             {
-                return Ok(Call::InPlace { future: service.call(request) });
+                call.set(Call::InPlace { future: service.call(request) });
+            } else {
+                let work = call_when_ready(service, request, place.clone());
+                call.set(Call::of_task(task::Builder::new().spawn_scoped_future(scope, work)));
             }
-            let call = call_when_ready(service, request, place.clone());
-            Ok::<_, S::Error>(Call::of_task(task::Builder::new().spawn_scoped_future(scope, call)))
+            Ok::<_, S::Error>(())
         };
-        match catch(call) {
-            Ok(Ok(call)) => call,
-            Ok(Err(error)) => Call::failed(error),
-            Err(payload) => Call::failed(Failure::Panic(payload)),
+        match catch(begin) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => call.set(Call::failed(error)),
+            Err(payload) => call.set(Call::failed(Failure::Panic(payload))),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The requests of an HTTP/1 connection, on hyper.
 
 use std::future::poll_fn;
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -13,7 +14,7 @@ use hyper_util::rt::TokioIo;
 
 use super::account::Exchange;
 use super::connection::{Connection, End};
-use super::exchange::Site;
+use super::exchange::{Answering, Site};
 use super::handlers::Responder;
 use super::hot_parts::Part;
 use super::inflow::Inflow;
@@ -31,40 +32,9 @@ pub(super) fn talk<'scope, R: Responder>(
     lent: LentLink,
     site: Site<'scope, '_, R>,
 ) -> impl Future<Output = End> {
-    let Connection { settings, account, link, must_close, .. } = connection;
-    let begin = move |request: Request<Incoming>, context: &mut Context<'_>, place: Part| {
-        connection.answer.set(place);
-        if request.version() == Version::HTTP_10 {
-            // Such a client could take a plain close for the end of a body that has failed.
-            link.lock().resets = true;
-        }
-        if request.extensions().get::<OnUpgrade>().is_some() {
-            // After an upgrade, nobody would send the rest of an answer that has got stuck.
-            link.lock().set_queues_writes(false);
-        }
-        let (head, body) = request.into_parts();
-        let mut body = Body::of_hyper(body);
-        let has_all =
-            body.is_end_stream() || !expects_continue(&head.headers) && body.take_in_whole(context);
-        let (body, inflow) = if has_all { (body, None) } else { Inflow::watch(body) };
-        // While the handler blocks this task, nothing reads the body or writes the last response. But a client that leaves must be
-        // noticed all the same.
-        let may_share_task = || {
-            has_all && {
-                let mut link = link.lock();
-                link.watch_client();
-                link.send_queued(context);
-                link.client == Client::Present && !link.traffic.is_write_blocked
-            }
-        };
-        site.answer(
-            Request::from_parts(head, body),
-            Exchange::begin(account, inflow),
-            None,
-            may_share_task,
-        )
-    };
-    let service = service_fn(move |request| Deferred::Waiting { request: Some(request), begin });
+    let Connection { settings, must_close, .. } = connection;
+    let service =
+        service_fn(move |request| Deferred::Waiting { request: Some(request), connection, site });
     let mut hyper = http1::Builder::new()
         .half_close(true)
         .max_header_size(settings.max_header_size)
@@ -87,26 +57,71 @@ pub(super) fn talk<'scope, R: Responder>(
 pin_project_lite::pin_project! {
     /// Begins the answer at its first poll. By then hyper has passed on a body that came with its head.
     #[project = PinnedDeferred]
-    enum Deferred<B, F> {
-        Waiting { request: Option<Request<Incoming>>, begin: B },
-        Begun { #[pin] answer: F },
+    enum Deferred<'scope, 'env, R: Responder> {
+        Waiting {
+            request: Option<Request<Incoming>>,
+            connection: &'scope Connection<'scope>,
+            site: Site<'scope, 'env, R>,
+        },
+        Begun { #[pin] answer: Answering<'scope, 'env, R> },
     }
 }
 
-impl<B: Fn(Request<Incoming>, &mut Context<'_>, Part) -> F, F: Future> Future for Deferred<B, F> {
-    type Output = F::Output;
+impl<'scope, 'env, R: Responder> Future for Deferred<'scope, 'env, R> {
+    type Output = <Answering<'scope, 'env, R> as Future>::Output;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        let place = Part::of(&*self);
-        loop {
-            match self.as_mut().project() {
-                PinnedDeferred::Begun { answer } => return answer.poll(context),
-                PinnedDeferred::Waiting { request, begin } => {
-                    let answer = begin(request.take().expect("it begins once"), context, place);
-                    self.set(Deferred::Begun { answer });
-                }
-            }
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        if let PinnedDeferred::Waiting { request, connection, site } = self.as_mut().project() {
+            let (request, connection, site) =
+                (request.take().expect("it begins once"), *connection, *site);
+            connection.answer.set(Part::of(&*self));
+            self.set(Deferred::Begun { answer: Answering::new(site) });
+            begin(self.as_mut().answer(), request, connection, context);
         }
+        self.answer().poll(context)
     }
+}
+
+impl<'scope, 'env, R: Responder> Deferred<'scope, 'env, R> {
+    #[inline]
+    fn answer(self: Pin<&mut Self>) -> Pin<&mut Answering<'scope, 'env, R>> {
+        let PinnedDeferred::Begun { answer } = self.project() else { unreachable!("it has begun") };
+        answer
+    }
+}
+
+#[inline(always)]
+fn begin<R: Responder>(
+    answer: Pin<&mut Answering<'_, '_, R>>,
+    request: Request<Incoming>,
+    Connection { account, link, .. }: &Connection<'_>,
+    context: &mut Context<'_>,
+) {
+    if request.version() == Version::HTTP_10 {
+        // Such a client could take a plain close for the end of a body that has failed.
+        link.lock().resets = true;
+    }
+    if request.extensions().get::<OnUpgrade>().is_some() {
+        // After an upgrade, nobody would send the rest of an answer that has got stuck.
+        link.lock().set_queues_writes(false);
+    }
+    let mut request = request.map(Body::of_hyper);
+    let has_all = request.body().is_end_stream()
+        || !expects_continue(request.headers()) && request.body_mut().take_in_whole(context);
+    let mut inflow = None;
+    if !has_all {
+        (*request.body_mut(), inflow) = Inflow::watch(mem::take(request.body_mut()));
+    }
+    // While the handler blocks this task, nothing reads the body or writes the last response. But a client that leaves must be
+    // noticed all the same.
+    let may_share_task = || {
+        has_all && {
+            let mut link = link.lock();
+            link.watch_client();
+            link.send_queued(context);
+            link.client == Client::Present && !link.traffic.is_write_blocked
+        }
+    };
+    answer.begin(request, Exchange::begin(account, inflow), None, may_share_task);
 }

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 
 use super::account::{Entry, Exchange};
 use super::connection::{Connection, End};
-use super::exchange::Site;
+use super::exchange::{Answering, Site};
 use super::handlers::Responder;
 use super::inbox::Inbox;
 use super::inflow::Inflow;
@@ -132,7 +132,9 @@ impl Stream {
             let mut answer = pin!(async {
                 let place = labelled("room for an HTTP/2 handler", places.acquire_owned()).await;
                 let place = place.ok().map(Rc::new);
-                let Ok(response) = site.answer(request, exchange, place.clone(), || false).await;
+                let mut answer = pin!(Answering::new(site));
+                answer.as_mut().begin(request, exchange, place.clone(), || false);
+                let Ok(response) = answer.await;
                 (response, place)
             });
             poll_fn(|context| {

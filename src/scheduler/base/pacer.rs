@@ -22,6 +22,8 @@ const POLLS_PER_LONG_TURN: u64 = 10;
 pub struct Pacer {
     turns_before_reading: Cell<isize>,
     turns_per_reading: isize,
+    /// The most turns in a round.
+    pub longest_round: Cell<usize>,
     /// The count of turns before which there is no poll.
     put_off_until: Cell<u64>,
     /// The tick of the last poll.
@@ -53,6 +55,7 @@ impl Pacer {
         Pacer {
             turns_before_reading: Cell::new(turns_per_reading),
             turns_per_reading,
+            longest_round: Cell::new(TURNS_PER_ROUND),
             put_off_until: Cell::new(0),
             last_poll: Cell::new(0),
             ticks_per_poll,
@@ -64,7 +67,7 @@ impl Pacer {
     /// How many turns the next round has, when so many tasks are `ready`.
     #[inline]
     pub fn round_length(&self, ready: usize) -> usize {
-        ready.min(TURNS_PER_ROUND)
+        ready.min(self.longest_round.get())
     }
 
     /// Puts off the next poll until the tasks that are `ready` have run. An earlier poll would only

@@ -1,11 +1,10 @@
-//! The reads and writes that the dispatcher makes between turns, for sockets that have [buffers](crate::sys::buffers).
+//! The reads and writes that the dispatcher makes between rounds, for sockets that have [buffers](crate::sys::buffers).
 //!
-//! Before a round it reads ahead for the futures that the poller has woken. A short write in a turn is only copied, and is sent after
-//! that turn. System calls cost less here than deep in a task, whose every return is mispredicted after one. That is for the
-//! benchmark row `http-100`.
+//! It reads ahead for the futures that the poller has woken. A short write in a turn is only copied, and is sent at the end of the
+//! round. So a task that a turn has woken runs only after that turn's bytes have been sent.
 //!
-//! On the ring the writes wait for the end of their round, and share one system call with the reads for the next. So there too, a
-//! task that a turn has woken runs only after that turn's bytes have been sent.
+//! On the ring, those writes and the reads for the next round share one system call. Even one call each costs less here: the kernel's
+//! code stays in the caches, and few returns follow, which are all mispredicted. That is for the benchmark row `http-100`.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -17,11 +16,17 @@ use crate::scheduler::base::TURNS_PER_ROUND;
 use crate::scheduler::base::current::{self, Current};
 use crate::sys::buffers::{Buffers, ReadAhead};
 use crate::sys::request::Request;
-use crate::sys::socket;
+use crate::sys::{socket, ticks};
 
 /// The most that is read ahead for one socket. It is not a multiple of a page, so that the reads of a batch do not compete for the
 /// same cache sets.
 pub const READ_AHEAD: usize = (4 << 10) + 320;
+
+/// How many sockets are served at a time, and so how many turns a round may then have.
+const SOCKETS_PER_BATCH: usize = 64;
+
+/// Queued bytes wait for no further turn once the round has gone on for 200 µs without a send.
+const SENDS_PER_SECOND: u64 = 5000;
 
 thread_local! {
     static BATCH: Current<Batch> = const { Current::none() };
@@ -36,6 +41,8 @@ pub(super) struct Batch {
     writers: RefCell<Vec<Arc<Buffers>>>,
     /// Whether a round is under way that will send for the writers.
     is_open: Cell<bool>,
+    /// The tick at which the round began, or last sent.
+    sent_at: Cell<u64>,
     /// The wakers of the writers whose bytes have got stuck.
     stuck: RefCell<Vec<Waker>>,
     /// Where reads go first.
@@ -47,7 +54,7 @@ pub(super) struct Batch {
 pub fn send_after_turn(buffers: &Arc<Buffers>) -> bool {
     let list = |batch: &Batch| {
         let writers = &mut *batch.writers.borrow_mut();
-        let has_room = batch.is_open.get() && writers.len() < TURNS_PER_ROUND;
+        let has_room = batch.is_open.get() && writers.len() < SOCKETS_PER_BATCH;
         if has_room && !writers.iter().any(|listed| Arc::ptr_eq(listed, buffers)) {
             writers.push(buffers.clone());
         }
@@ -80,16 +87,26 @@ impl Batch {
     #[inline]
     pub fn begin_round(&self, ring: &RingCalls) {
         if !self.has_read.take() && self.has_readers() {
-            self.make_calls(ring, TURNS_PER_ROUND);
+            self.make_calls(ring, SOCKETS_PER_BATCH);
         }
         self.is_open.set(true);
+        self.sent_at.set(ticks::now());
     }
 
     #[inline]
     pub fn end_turn(&self, ring: &RingCalls) {
-        if !self.writers.borrow().is_empty() && !ring.is_on() {
+        let is_late = || {
+            ticks::now().wrapping_sub(self.sent_at.get()) > ticks::per_second() / SENDS_PER_SECOND
+        };
+        if !self.writers.borrow().is_empty() && is_late() {
             self.make_calls(ring, 0);
+            self.sent_at.set(ticks::now());
         }
+    }
+
+    #[inline]
+    pub fn longest_round(&self) -> usize {
+        if self.has_readers() { SOCKETS_PER_BATCH } else { TURNS_PER_ROUND }
     }
 
     /// Returns the wakers to call.
@@ -98,7 +115,7 @@ impl Batch {
         self.is_open.set(false);
         self.has_read.set(self.has_readers());
         if self.has_read.get() || !self.writers.borrow().is_empty() {
-            self.make_calls(ring, TURNS_PER_ROUND);
+            self.make_calls(ring, SOCKETS_PER_BATCH);
         }
         self.stuck.take()
     }

@@ -24,6 +24,7 @@ use std::{io, mem};
 use super::base::Settings;
 use super::base::current::{self, Current};
 use crate::steps::{self, Progress};
+use crate::sys::buffers;
 use crate::sys::poller::{LineKey, Poller};
 use batch::Batch;
 pub use batch::{READ_AHEAD, send_after_turn};
@@ -79,6 +80,7 @@ impl Driver {
     }
 
     pub fn close(self) {
+        buffers::free_spares();
         self.ring.close();
         self.descriptors.into_inner().poller.close();
     }
@@ -177,6 +179,12 @@ impl Driver {
     #[inline]
     pub fn has_batch(&self) -> bool {
         self.batch.has_readers()
+    }
+
+    /// The most turns that the next round should have.
+    #[inline]
+    pub fn longest_round(&self) -> usize {
+        self.batch.longest_round()
     }
 
     /// Makes the round's reads, and lets its turns queue their writes.
