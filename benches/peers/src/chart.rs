@@ -11,7 +11,16 @@ const LONGEST: f64 = 1.4;
 /// HTTP, of queries and of a `Dispatcher` have a table of their own.
 fn is_drawn(workload: Workload) -> bool {
     use Workload::*;
-    !matches!(workload, Memory(_) | SpawnFromThread(_) | UnevenBatch | ReadFile | Query { .. })
+    !matches!(
+        workload,
+        Memory(_)
+            | SpawnFromThread(_)
+            | UnevenBatch
+            | ReadFile
+            | Query { .. }
+            | Twins(_)
+            | NewRuns { .. }
+    )
 }
 
 pub fn draw(outcomes: &[Outcome]) -> String {

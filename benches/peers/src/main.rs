@@ -2,18 +2,21 @@
 //!
 //! Arguments choose the rows whose keys start with them; with none, all rows run and the chart in
 //! `docs/` is drawn anew. With `--count`, it counts instructions and system calls instead of timing, which
-//! needs valgrind and strace. `ROUNDS` sets how often the contestants take turns in each heat, and
+//! needs valgrind and strace. `HEATS` and `ROUNDS` set how many heats a row has and how many turns a heat, and
 //! `WITHOUT=smol,Go` leaves some out. The queries need `POSTGRES_URL`, with a host and a port.
 
+mod certificate;
 mod chart;
 mod client;
 mod contest;
 mod contestants;
 mod cores;
 mod counts;
+mod http2_client;
 mod order;
 mod rows;
 mod runner;
+mod twins;
 mod workload;
 
 use std::{env, fs, thread};
@@ -63,11 +66,12 @@ fn cell(figure: Option<f64>, decimals: usize) -> String {
 }
 
 fn time(rows: &[&'static Row]) {
-    let rounds = env::var("ROUNDS").map_or(5, |text| text.parse().expect("ROUNDS is a number"));
+    let setting = |name, default| env::var(name).map_or(default, |it| it.parse().expect(name));
+    let (heats, rounds) = (setting("HEATS", HEATS), setting("ROUNDS", 5));
     let has_go = runner::build_go();
     let mut outcomes = Vec::from_iter(rows.iter().map(|row| Outcome::new(row)));
-    for heat in 1..=HEATS {
-        eprintln!("heat {heat} of {HEATS}");
+    for heat in 1..=heats {
+        eprintln!("heat {heat} of {heats}");
         outcomes.iter_mut().for_each(|it| it.add_heat(&contestants(it.row, has_go), rounds));
     }
     let ratios = ["turnwise to its rival", "ring to tokio", "ring to monoio"];
@@ -76,7 +80,10 @@ fn time(rows: &[&'static Row]) {
         let figures = COLUMNS.map(|name| cell(outcome.figure(name), 0)).join(" | ");
         let (rival, ratio) = outcome.best_rival();
         let ring = ["tokio", "monoio"].map(|name| cell(outcome.ratio("ring", name), 3)).join(" | ");
-        println!("| {} | {figures} | {ratio:.3} × {rival} | {ring} |", outcome.row.title);
+        println!(
+            "| `{}` {} | {figures} | {ratio:.3} × {rival} | {ring} |",
+            outcome.row.key, outcome.row.title
+        );
     }
     if env::args().len() == 1 {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/peers.svg");

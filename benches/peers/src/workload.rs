@@ -12,6 +12,8 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{env, fs, hint, process, thread};
 
+use rustix::time::{ClockId, clock_gettime};
+
 use crate::cores::{self, Core};
 use crate::rows::Workload;
 
@@ -40,6 +42,7 @@ pub struct Slice {
     pub steps: u32,
     start: Instant,
     cpu_at_start: f64,
+    thread_cpu_at_start: f64,
 }
 
 impl Slice {
@@ -52,7 +55,13 @@ impl Slice {
     /// Begins a slice now.
     pub fn of(steps: u32) -> Slice {
         COUNTED.store(0, Relaxed);
-        Slice { steps, cpu_at_start: cpu(), start: Instant::now() }
+        let thread_cpu_at_start = cpu(ClockId::ThreadCPUTime);
+        Slice {
+            steps,
+            cpu_at_start: cpu(ClockId::ProcessCPUTime),
+            thread_cpu_at_start,
+            start: Instant::now(),
+        }
     }
 
     /// Whether the tasks have counted fewer steps than the slice has.
@@ -66,7 +75,13 @@ impl Slice {
     }
 
     pub fn report_cpu(self) {
-        report((cpu() - self.cpu_at_start) / self.steps_taken());
+        report((cpu(ClockId::ProcessCPUTime) - self.cpu_at_start) / self.steps_taken());
+    }
+
+    /// For one of the `parts` of a step.
+    pub fn report_thread_cpu(self, parts: u32) {
+        let spent = cpu(ClockId::ThreadCPUTime) - self.thread_cpu_at_start;
+        report(spent / self.steps_taken() / f64::from(parts));
     }
 
     fn steps_taken(&self) -> f64 {
@@ -106,9 +121,9 @@ pub fn nap(task: u32, turn: u32) -> Duration {
     Duration::from_micros(1000 + (u64::from(task) + 31 * u64::from(turn)) * 7919 % 19_000)
 }
 
-/// The process's CPU time in nanoseconds.
-fn cpu() -> f64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+/// In nanoseconds.
+fn cpu(clock: ClockId) -> f64 {
+    let time = clock_gettime(clock);
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
 }
 

@@ -1,7 +1,7 @@
 //! Where the user's code runs for a request: a blocking handler, or a tower service.
 //!
 //! In HTTP/1, a request that has come whole is usually answered in the task that polls hyper. Otherwise all the ready connections would
-//! be read before any was answered, which costs 12 to 15% on the benchmark rows `http-handler` and `json-small`. Any other request gets a
+//! be read before any was answered, which costs 12 to 15% on the benchmark rows `handler-100` and `json-small`. Any other request gets a
 //! task, which is a child of its connection's scope.
 //!
 //! Every panic is caught here. The futures are written by hand, because

@@ -1,4 +1,4 @@
-//! A wait of one system call, on the epoll that `polling` keeps. It is for the benchmark row `trip-tcp-timer`.
+//! A wait of one system call, on the epoll that `polling` keeps. It is for the benchmark row `tcp-timer`.
 //!
 //! A wait in `polling` takes three system calls, or five with a limit, because it sets its timer and its notifier each time. A bare
 //! `epoll_wait` would swallow `polling`'s notifications, so a [`Notifier`] of our own takes their place.

@@ -1,15 +1,22 @@
 //! A whole HTTP server. turnwise's has its limits and timeouts on, and `axum::serve` has none.
 
-use std::io;
+use std::net::SocketAddr;
+use std::{io, mem};
 
+use axum::body::Bytes;
 use axum::extract::ws::{self, WebSocketUpgrade};
 use axum::routing::{get, post};
+use axum::serve::{Listener, ListenerExt};
 use axum::{Json, Router};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
 use turnwise::Builder;
 use turnwise::http::{Body, Request, Response, Server, WebSocket, header};
 
+use crate::certificate::server_config;
 use crate::order::Order;
 use crate::rows::Style;
+use crate::workload::BLOCK;
 
 fn router(style: Style) -> Router {
     let route = match style {
@@ -17,6 +24,12 @@ fn router(style: Style) -> Router {
         // tungstenite clears its buffer before each read. With axum's default of 128 KiB, that is most of a small echo's cost.
         Style::WebSocket(size) => get(async move |upgrade: WebSocketUpgrade| {
             upgrade.read_buffer_size((2 * size).max(2048)).on_upgrade(echo_on_tokio)
+        }),
+        Style::Upload(_) => post(async |_: Bytes| "hello"),
+        Style::Download(size) => get(async move || {
+            let reader = tokio::io::repeat(b'x').take(size as u64);
+            let body = axum::body::Body::from_stream(ReaderStream::with_capacity(reader, BLOCK));
+            ([(header::CONTENT_LENGTH, size)], body)
         }),
         _ => get(async || "hello"),
     };
@@ -51,7 +64,13 @@ pub fn run(builder: Builder, style: Style) {
     let server = Server::bind("127.0.0.1:0").unwrap();
     println!("{}", server.local_addr().unwrap().port());
     let serve = || match style {
-        Style::Handler => server.serve(hello),
+        Style::Handler | Style::Http2 => server.serve(hello),
+        Style::Https => server.tls(server_config()).serve(hello),
+        Style::Upload(_) => server.serve(|mut request| {
+            mem::take(request.body_mut()).bytes().and_then(|_| hello(request))
+        }),
+        Style::Download(size) => server
+            .serve(|_| Ok(Response::new(Body::from_sized_reader(io::repeat(b'x'), size as u64)))),
         Style::HandlerJson(_) => server.serve(repeat_order),
         Style::WebSocket(_) => server.serve(|request| WebSocket::accept(request, echo)),
         _ => server.serve_service(router(style)),
@@ -65,7 +84,37 @@ pub fn axum_on_tokio(style: Style) {
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let listener = socket.listen(4096)?;
         println!("{}", listener.local_addr()?.port());
-        axum::serve(listener, router(style)).await
+        match style {
+            Style::Https => {
+                axum::serve(Encrypting(listener, server_config().into()), router(style)).await
+            }
+            // Without this, a response of several writes would wait for the client's delayed acknowledgement.
+            Style::Http2 | Style::Download(_) => {
+                let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap());
+                axum::serve(listener, router(style)).await
+            }
+            _ => axum::serve(listener, router(style)).await,
+        }
     })
     .unwrap()
+}
+
+struct Encrypting(tokio::net::TcpListener, tokio_rustls::TlsAcceptor);
+
+impl Listener for Encrypting {
+    type Io = tokio_rustls::server::TlsStream<tokio::net::TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            let (stream, peer) = Listener::accept(&mut self.0).await;
+            if let Ok(stream) = self.1.accept(stream).await {
+                return (stream, peer);
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
 }

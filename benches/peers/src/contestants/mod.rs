@@ -6,7 +6,7 @@ mod may;
 mod monoio;
 mod queries;
 mod smol;
-mod tokio;
+pub mod tokio;
 mod turnwise;
 mod two_cores;
 
@@ -26,6 +26,9 @@ pub fn run(contestant: &str, row: &Row) {
     };
     if let Workload::Query { is_blocking } = workload {
         return queries::run(contestant, is_blocking);
+    }
+    if let Workload::NewRuns { sleepers } = workload {
+        crate::twins::threads::time_runs(contestant, sleepers);
     }
     match contestant {
         _ if matches!(workload, Workload::SpawnFromThread(_) | Workload::UnevenBatch) => {

@@ -32,6 +32,8 @@ pub fn run(workload: Workload) {
         Workload::TwoThreads(capacity) => block_on(two_threads(capacity)),
         Workload::SpawnFromThread(_) | Workload::UnevenBatch => unreachable!("see `two_cores`"),
         Workload::Query { .. } => unreachable!("see `queries`"),
+        Workload::NewRuns { .. } => unreachable!("see `twins`"),
+        Workload::Twins(twins) => block_on((twins.theirs)()),
         Workload::Naps => block_on(naps()),
         Workload::NewSleepers => block_on(new_sleepers()),
         Workload::Latency { .. } => block_on(latency()),

@@ -38,6 +38,8 @@ fn perform(workload: Workload) -> io::Result<()> {
         Workload::TwoThreads(capacity) => two_threads(capacity),
         Workload::SpawnFromThread(_) | Workload::UnevenBatch => unreachable!("see `two_cores`"),
         Workload::Query { .. } => unreachable!("see `queries`"),
+        Workload::NewRuns { .. } => unreachable!("see `twins`"),
+        Workload::Twins(twins) => (twins.ours)(),
         Workload::Naps => naps(),
         Workload::NewSleepers => new_sleepers(),
         Workload::Latency { background } => latency(background),
