@@ -1,7 +1,7 @@
 //! Reading a body into memory, within its limit.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, ErrorKind, Read};
 
 use bytes::Bytes;
 use hyper::StatusCode;
@@ -11,6 +11,9 @@ use super::Body;
 use crate::http::error::Step;
 use crate::http::status::Rejection;
 use crate::scheduler::on_behalf_of_caller;
+
+/// A stated length is believed, and room is made for it, up to so many times what has come.
+const TRUST: usize = 256;
 
 impl Body {
     /// Reads all of it. It fails past the [limit](Body::limit).
@@ -58,6 +61,30 @@ impl Body {
                 false => io::Error::new(ErrorKind::InvalidData, rejection),
             }
         })
+    }
+
+    /// As `Read::read_to_end`, which would zero its room first, and copy all that it has each time that it doubles.
+    pub(super) fn append_rest(
+        body: &mut io::Take<&mut Body>,
+        bytes: &mut Vec<u8>,
+    ) -> io::Result<usize> {
+        let before = bytes.len();
+        loop {
+            let count = match body.fill_buf() {
+                Ok([]) => return Ok(bytes.len() - before),
+                Ok(chunk) => chunk.len(),
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            };
+            if bytes.capacity() - bytes.len() < count {
+                let trusted = (bytes.len() - before + count).saturating_mul(TRUST);
+                let stated =
+                    body.get_ref().length().map_or(0, |it| it.min(trusted as u64) as usize);
+                bytes.try_reserve(stated.max(count))?;
+            }
+            bytes.extend_from_slice(body.fill_buf()?);
+            body.consume(count);
+        }
     }
 
     /// Makes a call that gathers bytes in memory, and fails if it would gather more than the limit.

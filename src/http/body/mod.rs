@@ -227,6 +227,11 @@ impl Body {
         None
     }
 
+    /// Has its pump read a chunk before the first poll.
+    pub(super) fn order_chunk(&mut self) {
+        let _ = self.poll_chunk(&mut Context::from_waker(Waker::noop()));
+    }
+
     /// Up to `most` of the next bytes, and none at the end. A reader must have its pump already.
     pub(super) fn poll_piece(
         &mut self,
@@ -318,7 +323,7 @@ impl Read for Body {
     #[track_caller]
     fn read_to_end(&mut self, bytes: &mut Vec<u8>) -> io::Result<usize> {
         self.require_length_within_limit()?;
-        self.gather(|body| body.read_to_end(bytes))
+        self.gather(|body| Body::append_rest(body, bytes))
     }
 
     #[track_caller]

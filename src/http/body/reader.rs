@@ -10,6 +10,8 @@ use crate::fs::File;
 /// A chunk is about an eighth of what has been read before it, within these bounds. So a stream of short messages holds
 /// little memory, and so does a body that its peer does not take.
 const SMALLEST_CHUNK: usize = 16 << 10;
+/// A reader whose length is known is no stream of messages.
+const SMALLEST_SIZED_CHUNK: usize = 64 << 10;
 const LARGEST_CHUNK: usize = 128 << 10;
 
 pub(super) struct Reader {
@@ -52,7 +54,9 @@ impl Reader {
         if most == 0 {
             return Ok(Bytes::new());
         } else if self.buffer.is_empty() {
-            let size = ((self.count / 8) as usize).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+            let smallest =
+                if self.length.is_some() { SMALLEST_SIZED_CHUNK } else { SMALLEST_CHUNK };
+            let size = ((self.count / 8) as usize).clamp(smallest, LARGEST_CHUNK);
             self.buffer.resize(size.next_multiple_of(SMALLEST_CHUNK).min(most as usize), 0);
         }
         let count = match &mut self.input {

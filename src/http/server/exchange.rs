@@ -55,6 +55,7 @@ struct Asked {
     expects_continue: bool,
     upgrade: Option<Box<Upgrade>>,
     place: Place,
+    has_pump: bool,
 }
 
 enum Upgrade {
@@ -72,6 +73,9 @@ pin_project_lite::pin_project! {
         exchange: Option<Exchange>,
         asked: Asked,
         report: Option<Box<Report>>,
+        // A response whose body has a reader waits here for one turn, so that its first bytes can go out with its head. That is
+        // for the benchmark row `reader-small`.
+        held: Option<Box<Response<Sending<R::Body>>>>,
     }
 }
 
@@ -80,7 +84,7 @@ impl<'scope, 'env, R: Responder> Answering<'scope, 'env, R> {
     #[inline]
     pub fn new(site: Site<'scope, 'env, R>) -> Self {
         let (call, asked) = (Call::Done { outcome: None }, Asked::default());
-        Answering { call, site, exchange: None, asked, report: None }
+        Answering { call, site, exchange: None, asked, report: None, held: None }
     }
 
     #[inline(always)]
@@ -161,8 +165,12 @@ impl<'scope, R: Responder> Site<'scope, '_, R> {
                 }
             }
             _ => {
-                if let Some(pump) = body.and_then(Body::take_pump) {
+                if let Some(body) = body
+                    && let Some(pump) = body.take_pump()
+                {
                     self.spawn(asked.place.take(), || pump.run())?;
+                    body.order_chunk();
+                    asked.has_pump = true;
                 }
             }
         }
@@ -233,13 +241,12 @@ impl<'scope, R: Responder> Site<'scope, '_, R> {
     fn finish(
         self,
         outcome: Outcome<R::Body>,
-        mut asked: Asked,
+        asked: &mut Asked,
         exchange: Exchange,
         mut report: Option<Box<Report>>,
     ) -> Response<Sending<R::Body>> {
-        let fitted = outcome.and_then(|it| self.fit_or_fail(it, &mut asked, &exchange));
-        let mut response =
-            fitted.unwrap_or_else(|failure| self.explain(failure, &mut asked, &exchange));
+        let fitted = outcome.and_then(|it| self.fit_or_fail(it, asked, &exchange));
+        let mut response = fitted.unwrap_or_else(|failure| self.explain(failure, asked, &exchange));
         // A handler that fails because its client has left is reported as one that has given no response.
         report.take_if(|_| {
             response.status() == StatusCode::INTERNAL_SERVER_ERROR && exchange.0.is_cut()
@@ -267,6 +274,9 @@ impl<R: Responder> Future for Answering<'_, '_, R> {
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
+        if let Some(response) = this.held.take() {
+            return Poll::Ready(Ok(*response));
+        }
         let mut polled = this.call.as_mut().poll(context);
         if polled.is_pending() && this.exchange.as_ref().is_some_and(|it| it.0.is_cut()) {
             this.call.as_mut().cancel();
@@ -293,11 +303,12 @@ impl<R: Responder> Future for Answering<'_, '_, R> {
             return Poll::Pending;
         }
         let exchange = this.exchange.take().expect("a future is ready once");
-        Poll::Ready(Ok(this.site.finish(
-            outcome,
-            mem::take(this.asked),
-            exchange,
-            this.report.take(),
-        )))
+        let response = this.site.finish(outcome, this.asked, exchange, this.report.take());
+        if !mem::take(this.asked).has_pump {
+            return Poll::Ready(Ok(response));
+        }
+        *this.held = Some(Box::new(response));
+        context.waker().wake_by_ref();
+        Poll::Pending
     }
 }

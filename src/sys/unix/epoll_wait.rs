@@ -23,6 +23,9 @@ use rustix::time::{
 use super::descriptor;
 use crate::sys::lock;
 
+/// Limits for one deadline come from different readings of the clock, so their ends differ by less than this.
+const CLOCK_JITTER: Duration = Duration::from_micros(1);
+
 /// What the last wait found.
 #[derive(Default)]
 pub(crate) struct Found(Vec<epoll::Event>);
@@ -83,7 +86,7 @@ impl Notifier {
 
     fn notify_within(&self, poller: &Poller, limit: Duration) -> io::Result<()> {
         let (due, now) = (lock(&self.timer).as_ref().and_then(|timer| timer.due), Instant::now());
-        match due.is_some_and(|due| now < due && due <= now + limit) {
+        match due.is_some_and(|due| now < due && due <= now + limit + CLOCK_JITTER) {
             true => Ok(()),
             false => self.notify_after(poller, Some(limit)),
         }
