@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, FileType, Metadata};
 #[cfg(unix)]
-use std::os::unix::fs::{DirBuilderExt, DirEntryExt};
+use std::os::unix::fs::{DirBuilderExt, DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -86,7 +86,13 @@ pub fn read_dir(path: impl AsRef<Path>) -> io::Result<ReadDir> {
     let path = path.as_ref();
     on_thread(Fail, || {
         let rest = Some(fs::read_dir(path)?);
-        let mut entries = ReadDir { batch: VecDeque::new(), rest, cancel: CancelOnce::default() };
+        let mut entries = ReadDir {
+            batch: VecDeque::new(),
+            rest,
+            #[cfg(unix)]
+            device: fs::metadata(path).map_or(0, |folder| folder.dev()),
+            cancel: CancelOnce::default(),
+        };
         entries.read_batch();
         Ok(entries)
     })
@@ -102,13 +108,21 @@ pub struct ReadDir {
     batch: VecDeque<io::Result<DirEntry>>,
     /// `None` once it has ended.
     rest: Option<fs::ReadDir>,
+    /// The one that the folder is on.
+    #[cfg(unix)]
+    device: u64,
     cancel: CancelOnce,
 }
 
 impl ReadDir {
     /// This may block.
     fn read_batch(&mut self) {
-        let wrap = |inner: fs::DirEntry| DirEntry { file_type: inner.file_type().ok(), inner };
+        let wrap = |inner: fs::DirEntry| DirEntry {
+            file_type: inner.file_type().ok(),
+            inner,
+            #[cfg(unix)]
+            device: self.device,
+        };
         self.batch.extend(self.rest.iter_mut().flatten().take(BATCH).map(|entry| entry.map(wrap)));
         self.rest.take_if(|_| self.batch.len() < BATCH);
     }
@@ -147,6 +161,8 @@ pub struct DirEntry {
     inner: fs::DirEntry,
     /// The type is fetched with the listing, since on some file systems that takes a system call.
     file_type: Option<FileType>,
+    #[cfg(unix)]
+    device: u64,
 }
 
 impl DirEntry {
@@ -163,6 +179,16 @@ impl DirEntry {
     /// What is known of the entry. It follows no symbolic link.
     #[track_caller]
     pub fn metadata(&self) -> io::Result<Metadata> {
+        // By now the path may lead to another file, as the folder may have been moved. This is for the benchmark row `list-large`.
+        #[cfg(unix)]
+        if crate::scheduler::in_task() {
+            super::offload::pay_for(Fail, 0)?;
+            if let Some(Ok(known)) = crate::sys::cache::metadata(&self.path(), false)
+                && (known.dev(), known.ino()) == (self.device, self.ino())
+            {
+                return Ok(known);
+            }
+        }
         on_thread(Fail, || self.inner.metadata())
     }
 

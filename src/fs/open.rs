@@ -89,28 +89,42 @@ impl OpenOptions {
     /// Opens std's file, which may be left non-blocking.
     #[track_caller]
     pub(super) fn open_plain(&self, path: &Path) -> io::Result<fs::File> {
+        self.open_then(path, Ok)
+    }
+
+    /// As [`OpenOptions::open_plain`]. If the file is opened to write, `work` runs on the same thread, and so may block.
+    #[track_caller]
+    pub(super) fn open_then<T: Send>(
+        &self,
+        path: &Path,
+        work: impl Fn(fs::File) -> io::Result<T> + Sync,
+    ) -> io::Result<T> {
         let settings = &self.0;
         if !settings.writes() {
             pay_for(Fail, 0)?;
         }
         if !in_task() {
-            return settings.to_std().open(path);
+            return work(settings.to_std().open(path)?);
         }
         if settings.is_plain_read()
             && let Some(opened) = cache::open(path)
         {
-            return opened;
+            return work(opened?);
         }
         let label = "a named pipe's reader, or the end of a lease";
-        on_behalf_of_caller(|| retry_until(label, None, || try_open(path, settings)))
+        on_behalf_of_caller(|| retry_until(label, None, || try_open(path, settings, &work)))
     }
 }
 
 /// `None` if a blocking open would have to wait for another process.
-fn try_open(path: &Path, asked: &OpenSettings) -> io::Result<Option<fs::File>> {
+fn try_open<T: Send>(
+    path: &Path,
+    asked: &OpenSettings,
+    work: &(impl Fn(fs::File) -> io::Result<T> + Sync),
+) -> io::Result<Option<T>> {
     let if_cancelled = if asked.writes() { GoThrough } else { Fail };
     on_thread(if_cancelled, || match asked.nonblocking().to_std().open(path) {
         Err(error) if !asked.is_nonblocking() && would_open_wait(path, &error) => Ok(None),
-        opened => opened.map(Some),
+        opened => work(opened?).map(Some),
     })
 }

@@ -8,7 +8,7 @@ use super::storage::{CACHED_PIECE, SLOW_PIECE};
 use super::{File, OpenOptions};
 use crate::scheduler::{in_task, on_behalf_of_caller};
 use crate::sys::cache;
-use crate::sys::file::Medium;
+use crate::sys::file::{Medium, settle_flags};
 
 /// All the bytes of a file.
 #[track_caller]
@@ -46,7 +46,25 @@ pub(super) fn into_text(bytes: Vec<u8>) -> io::Result<String> {
 /// Makes `contents` the whole of a file, which is made if there is none.
 #[track_caller]
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<()> {
-    File::create(path)?.write_all(contents.as_ref())
+    let contents = contents.as_ref();
+    // A stored file takes one trip to a thread in place of two. That is for the benchmark row `write-small`.
+    let write_if_stored = |mut file| match cache::status(&file) {
+        status if status.medium == Medium::Stream => Ok(Some((status, file))),
+        _ => {
+            settle_flags(&file, false);
+            file.write_all(contents).map(|()| None)
+        }
+    };
+    let mut options = File::options();
+    match options
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .open_then(path.as_ref(), write_if_stored)?
+    {
+        Some((status, stream)) => File::new(status, stream, false).write_all(contents),
+        None => Ok(()),
+    }
 }
 
 /// Copies a file's bytes and permissions over whatever is at `to`. Returns how many bytes that was.
