@@ -3,6 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 
+use socket2::SockRef;
+
 use crate::net::{TcpListener, TcpStream};
 #[cfg(unix)]
 use crate::net::{UnixListener, UnixStream};
@@ -28,7 +30,10 @@ pub trait Sealed<S> {
 
     fn any_stream(stream: S, _: Internal) -> AnyStream;
 
-    fn as_tcp(stream: &S, _: Internal) -> Option<&TcpStream>;
+    /// `None` unless it is a TCP listener.
+    fn tcp_socket(&self, _: Internal) -> Option<SockRef<'_>>;
+
+    fn socket_of(stream: &S, _: Internal) -> SockRef<'_>;
 }
 
 /// The stream of either listener.
@@ -46,7 +51,7 @@ impl AnyStream {
 }
 
 macro_rules! accepts {
-    ($listener:ty, $stream:ty, $family:ident, $peer:expr, $as_tcp:expr) => {
+    ($listener:ty, $stream:ty, $family:ident, $peer:expr, $is_tcp:expr) => {
         impl Listener for $listener {
             type Stream = $stream;
         }
@@ -73,13 +78,17 @@ macro_rules! accepts {
                 AnyStream::$family(stream)
             }
 
-            fn as_tcp(stream: &$stream, _: Internal) -> Option<&TcpStream> {
-                $as_tcp(stream)
+            fn tcp_socket(&self, _: Internal) -> Option<SockRef<'_>> {
+                $is_tcp.then(|| self.into())
+            }
+
+            fn socket_of(stream: &$stream, _: Internal) -> SockRef<'_> {
+                stream.into()
             }
         }
     };
 }
 
-accepts!(TcpListener, TcpStream, Tcp, Some, Some);
+accepts!(TcpListener, TcpStream, Tcp, Some, true);
 #[cfg(unix)]
-accepts!(UnixListener, UnixStream, Unix, |_| None, |_| None);
+accepts!(UnixListener, UnixStream, Unix, |_| None, false);
