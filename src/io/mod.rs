@@ -18,6 +18,7 @@ pub(crate) mod readiness;
 mod relay;
 mod ring;
 pub(crate) mod source;
+pub(crate) mod splice;
 mod spurious;
 mod stdin;
 mod stdout;

@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use super::source::zero_timeout;
+use super::splice::PlainSocket;
 use crate::scheduler::{GaveUp, at_site, cancel_at, later, now};
 use crate::task::try_scope;
 
@@ -19,11 +20,17 @@ const LARGEST_BUFFER: usize = 64 << 10;
 pub trait HalfClose {
     /// Ends the writing direction. It is no error if the peer has gone.
     fn half_close(&self) -> io::Result<()>;
+
+    #[doc(hidden)]
+    fn as_plain_socket(&self) -> Option<PlainSocket<'_>> {
+        None
+    }
 }
 
 /// Copies from `a` to `b` and from `b` to `a` at once, until both have ended. Returns those two counts of bytes.
 ///
-/// When one stream ends, the other is [half-closed](HalfClose), and the opposite direction goes on.
+/// When one stream ends, the other is [half-closed](HalfClose), and the opposite direction goes on. On Linux, bulk between two of
+/// this crate's sockets goes by `splice`, through at most 16 pipes in the process.
 ///
 /// ```
 /// use std::io::{self, Write};
@@ -87,29 +94,60 @@ struct Relay {
 }
 
 impl Relay {
-    fn copy<'a, To: HalfClose>(&self, mut from: impl Read, to: &'a To) -> io::Result<u64>
+    fn copy<'a, From, To>(&self, mut from: &'a From, to: &'a To) -> io::Result<u64>
     where
+        From: HalfClose,
+        To: HalfClose,
+        &'a From: Read,
         &'a To: Write,
     {
         let (mut buffer, mut total) = (vec![0; FIRST_BUFFER], 0);
-        loop {
+        let failed_write = loop {
             let count = self.unless_idle(|| from.read(&mut buffer))?;
             match self.deliver(&buffer[..count], to) {
                 Ok(()) if count == 0 => return self.end_direction().map(|()| total),
                 Ok(()) => total += count as u64,
-                Err(error) if has_stopped_reading(&error) => {
-                    self.failed_write.borrow_mut().get_or_insert(error);
-                    self.end_direction()?;
-                    // Otherwise this peer might wait to write, and never read the rest of its answer.
-                    while self.unless_idle(|| from.read(&mut buffer))? > 0 {}
-                    return Ok(total);
-                }
-                Err(error) => return Err(error),
+                Err(error) => break error,
             }
-            if count == buffer.len() && count < LARGEST_BUFFER {
+            if count == LARGEST_BUFFER {
+                if let Some((from, to)) = from.as_plain_socket().zip(to.as_plain_socket())
+                    && let Err(error) = self.splice(from, to, &mut total)?
+                {
+                    break error;
+                }
+            } else if count == buffer.len() {
                 buffer = vec![0; 2 * count];
             }
+        };
+        if !has_stopped_reading(&failed_write) {
+            return Err(failed_write);
         }
+        self.failed_write.borrow_mut().get_or_insert(failed_write);
+        self.end_direction()?;
+        // Otherwise this peer might wait to write, and never read the rest of its answer.
+        while self.unless_idle(|| from.read(&mut buffer))? > 0 {}
+        Ok(total)
+    }
+
+    /// Passes on all that `from` has without waiting, if that is much. The outer error is a read's, and the inner a write's. It is
+    /// for the benchmark row `relay-bulk`.
+    fn splice(
+        &self,
+        PlainSocket(from): PlainSocket<'_>,
+        PlainSocket(to): PlainSocket<'_>,
+        total: &mut u64,
+    ) -> io::Result<io::Result<()>> {
+        let Some(splicer) = from.splicer(LARGEST_BUFFER) else { return Ok(Ok(())) };
+        while let mut left @ 1.. = from.fill(&splicer)? {
+            while left > 0 {
+                match self.unless_idle(|| to.drain(&splicer, left)) {
+                    Ok(0) => return Ok(Err(ErrorKind::WriteZero.into())),
+                    Ok(count) => (left, *total) = (left - count, *total + count as u64),
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
+        }
+        Ok(Ok(()))
     }
 
     /// Writes all of `bytes`. An empty slice means the end, and half-closes `to`.

@@ -127,6 +127,10 @@ macro_rules! stream_socket {
             fn half_close(&self) -> io::Result<()> {
                 self.source.half_close()
             }
+
+            fn as_plain_socket(&self) -> Option<$crate::io::splice::PlainSocket<'_>> {
+                Some($crate::io::splice::PlainSocket(&self.source))
+            }
         }
 
         /// As the conversion to `OwnedFd`: the child finds it blocking once no clone is left.

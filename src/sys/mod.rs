@@ -23,6 +23,9 @@ pub(crate) mod request;
 pub(crate) mod ring;
 pub(crate) mod second_interrupt;
 pub(crate) mod socket_name;
+#[cfg_attr(target_os = "linux", path = "unix/splice.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_splice.rs")]
+pub(crate) mod splice;
 pub(crate) mod stack;
 pub(crate) mod sync;
 /// Each system's folder has these modules, with the same items: those below, and `forks`, `guard`, `overflow` and

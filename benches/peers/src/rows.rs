@@ -244,6 +244,7 @@ pub const ROWS: &[Row] = {
         feature("tls-futures-bulk", "TLS, 64 KiB, as futures", twins!(streams::tls::as_futures, Traffic::Bulk)),
         on_both("relay-trip", "Round trip through a relay", twins!(streams::relay, Traffic::Trips)),
         on_both("relay-bulk", "64 KiB through a relay", twins!(streams::relay, Traffic::Bulk)),
+        feature("relay-alone", "The same, the relay's own share", twins!(streams::relay_alone)),
         feature("write-small", "Write a new file of 4 KiB", twins!(files::write, 4 << 10)),
         feature("write-large", "The same, 4 MiB", twins!(files::write, 4 << 20)),
         feature("read-large", "Read a file of 4 MiB", twins!(files::read, 4 << 20)),

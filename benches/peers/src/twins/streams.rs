@@ -212,6 +212,64 @@ pub mod relay {
     }
 }
 
+/// The same for bulk, with the two ends on plain threads. Only the relay's thread is timed.
+pub mod relay_alone {
+    use std::sync::mpsc;
+    use std::thread;
+
+    use turnwise::channel::shared;
+
+    use super::*;
+    use crate::workload::Slice;
+
+    /// Returns the relay's two streams, and a call that has so many blocks sent. The far end calls `done` once it has them.
+    fn start_ends(
+        done: impl Fn() + Send + 'static,
+    ) -> io::Result<([std::net::TcpStream; 2], impl Fn(u32))> {
+        let ((mut near, a), (b, mut far)) = (tcp_pair(Ok)?, tcp_pair(Ok)?);
+        let ((send, to_send), (read, to_read)) = (mpsc::channel(), mpsc::channel());
+        let (block, mut buffer) = (vec![1; BLOCK], vec![0; BLOCK]);
+        thread::spawn(move || {
+            to_send.iter().flat_map(|it| 0..it).try_for_each(|_| near.write_all(&block))
+        });
+        thread::spawn(move || {
+            for blocks in to_read {
+                (0..blocks).for_each(|_| far.read_exact(&mut buffer).unwrap());
+                done();
+            }
+        });
+        Ok(([a, b], move |blocks| send.send(blocks).and(read.send(blocks)).unwrap()))
+    }
+
+    pub fn ours() -> io::Result<()> {
+        let (done, is_done) = shared::unbounded();
+        let (streams, order) = start_ends(move || done.send(()).unwrap())?;
+        let [a, b] = streams.map(|it| TcpStream::from_std(it).unwrap());
+        spawn(move || turnwise::io::copy_bidirectional(&a, &b, None));
+        loop {
+            let slice = Slice::next();
+            order(slice.steps);
+            is_done.recv()?;
+            slice.report_thread_cpu(1);
+        }
+    }
+
+    pub async fn theirs() -> io::Result<()> {
+        let (done, mut is_done) = tokio::sync::mpsc::unbounded_channel();
+        let (streams, order) = start_ends(move || done.send(()).unwrap())?;
+        let [mut a, mut b] = streams.map(|it| for_tokio(it).unwrap());
+        tokio::spawn(async move {
+            tokio::io::copy_bidirectional_with_sizes(&mut a, &mut b, BLOCK, BLOCK).await
+        });
+        loop {
+            let slice = Slice::next();
+            order(slice.steps);
+            is_done.recv().await;
+            slice.report_thread_cpu(1);
+        }
+    }
+}
+
 pub mod udp {
     use super::*;
 
