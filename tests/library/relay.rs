@@ -129,3 +129,83 @@ fn a_reset_or_a_cancellation_ends_both_directions() {
         Ok(())
     });
 }
+
+/// Enough waits in the socket each time for it to be spliced.
+#[cfg(target_os = "linux")]
+mod bulk {
+    use turnwise::net::UnixStream;
+
+    use super::*;
+
+    fn pipes() -> usize {
+        let links =
+            std::fs::read_dir("/proc/self/fd").unwrap().map(|it| it.unwrap().path().read_link());
+        links.flatten().filter(|link| link.to_string_lossy().starts_with("pipe:")).count() / 2
+    }
+
+    /// Runs `test` once so many relays are each stuck behind a server that does not read. It gets those servers, and how many
+    /// pipes the relays hold.
+    fn with_stuck_relays(
+        count: usize,
+        sent: &[u8],
+        test: impl FnOnce(Vec<UnixStream>, usize) -> io::Result<()>,
+    ) -> io::Result<Vec<io::Result<(u64, u64)>>> {
+        let before = pipes();
+        let results = scope(|scope| {
+            let (mut relays, mut servers) = (Vec::new(), Vec::new());
+            for _ in 0..count {
+                let ((client, near), (far, server)) = (UnixStream::pair()?, UnixStream::pair()?);
+                socket2::SockRef::from(&client).set_send_buffer_size(1 << 20)?;
+                scope.spawn(move || {
+                    (&client).write_all(sent).and_then(|()| client.half_close())?;
+                    io::read_to_string(client)
+                });
+                relays.push(scope.spawn(move || copy_bidirectional(&near, &far, Some(HOUR))));
+                servers.push(server);
+            }
+            sleep(SECOND)?;
+            test(servers, pipes() - before)?;
+            io::Result::Ok(Vec::from_iter(relays.into_iter().map(|relay| relay.join()?)))
+        });
+        assert_eq!(pipes(), before);
+        results
+    }
+
+    #[test]
+    fn many_stuck_relays_hold_few_pipes_and_then_deliver_all() {
+        isolated(|| {
+            on_virtual_time(|| {
+                let sent = noise(1, 2 << 20);
+                let results = with_stuck_relays(20, &sent, |servers, pipes| {
+                    assert_eq!(pipes, 16);
+                    servers.into_iter().try_for_each(|mut server| {
+                        let mut heard = Vec::new();
+                        server.read_to_end(&mut heard).map(|_| assert!(heard == sent))
+                    })
+                })?;
+                assert!(results.into_iter().all(|counts| counts.unwrap() == (2 << 20, 0)));
+                Ok(())
+            })
+        });
+    }
+
+    #[test]
+    fn a_server_that_leaves_is_an_error_even_where_sigpipe_would_kill() {
+        isolated(|| {
+            for (action, expected_pipes) in [(libc::SIG_IGN, 1), (libc::SIG_DFL, 0)] {
+                // SAFETY: neither action is a handler.
+                unsafe { libc::signal(libc::SIGPIPE, action) };
+                on_virtual_time(|| {
+                    let mut results =
+                        with_stuck_relays(1, &noise(1, 2 << 20), |_servers, pipes| {
+                            assert_eq!(pipes, expected_pipes);
+                            Ok(())
+                        })?;
+                    let kind = results.remove(0).unwrap_err().kind();
+                    assert!(matches!(kind, ErrorKind::BrokenPipe | ErrorKind::ConnectionReset));
+                    Ok(())
+                });
+            }
+        });
+    }
+}

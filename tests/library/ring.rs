@@ -223,6 +223,22 @@ fn data_beats_the_deadlines_of_more_readers_than_one_wait_serves() {
 }
 
 #[test]
+fn an_io_whose_read_is_given_up_as_its_bytes_come_leaves_them_in_its_stream() {
+    on_ring(|| {
+        let ((near, mut far), mut byte) = (UnixStream::pair()?, [0]);
+        let mut near = turnwise::future::Io::new(near);
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(near.poll_read(&mut context, &mut byte).is_pending());
+        far.write_all(b"x")?;
+        eventually(|| inspect::stats().descriptor_waits == 0);
+        yield_now()?;
+        near.into_inner().into_std()?.read_exact(&mut byte)?;
+        assert_eq!(byte, *b"x");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_task_that_unwinds_makes_the_plain_call() {
     on_ring(|| {
         let ((near, mut far), (_quiet, mut idle)) = (UnixStream::pair()?, UnixStream::pair()?);

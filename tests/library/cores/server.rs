@@ -356,3 +356,31 @@ fn a_server_that_a_panic_ends_outlasts_the_handlers_that_borrow_from_it() {
         Ok(())
     });
 }
+
+#[cfg(target_os = "linux")] // Only there do connections get their options from the listener.
+#[test]
+fn clients_that_came_before_the_server_and_after_it_have_keep_alive() {
+    on_real_time(|| {
+        let (listener, stop) = (TcpListener::bind("127.0.0.1:0")?, Latch::new());
+        let address = listener.local_addr()?;
+        let early = [TcpStream::connect(address)?, TcpStream::connect(address)?];
+        let tell = |stream: TcpStream| {
+            let socket = socket2::SockRef::from(&stream);
+            write!(&stream, "{} {:?}", socket.keepalive()?, socket.tcp_keepalive_time()?)
+        };
+        let server = Server::new(listener).max_connections(1).tcp_keep_alive(Some(21 * SECOND));
+        turnwise::scope(|scope| {
+            let server = scope.spawn(|| server.stop_on(stop.clone()).serve(tell));
+            let late = (0..3).map(|_| {
+                turnwise::sleep(10 * MILLISECOND)
+                    .and_then(|()| TcpStream::connect(address))
+                    .unwrap()
+            });
+            for client in early.into_iter().chain(late) {
+                assert_eq!(io::read_to_string(client)?, "true 7s");
+            }
+            stop.set();
+            server.join()?
+        })
+    });
+}

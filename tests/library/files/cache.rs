@@ -172,3 +172,24 @@ mod faults {
         });
     }
 }
+
+#[test]
+fn an_entry_tells_of_its_file_as_it_is_now_though_another_has_taken_its_path() {
+    super::in_a_folder(|root| {
+        let (folder, moved) = (root.join("folder"), root.join("moved"));
+        let fill = |text: &str| {
+            std::fs::create_dir(&folder).and_then(|()| std::fs::write(folder.join("file"), text))
+        };
+        fill("a")?;
+        let entry = fs::read_dir(&folder)?.next().unwrap()?;
+        std::fs::write(entry.path(), "ab")?;
+        assert_eq!(entry.metadata()?.len(), 2);
+        std::fs::rename(&folder, &moved)?;
+        assert_eq!(entry.metadata()?.len(), 2);
+        fill("abc")?;
+        assert_eq!(entry.metadata()?.len(), 2);
+        std::fs::remove_file(moved.join("file"))?;
+        assert_kind(entry.metadata(), io::ErrorKind::NotFound);
+        Ok(())
+    });
+}

@@ -1,5 +1,6 @@
 //! The HTTP client and server: against each other, and each against a peer that follows a script.
 
+mod batches;
 mod bodies;
 mod client;
 mod exchanges;
