@@ -314,7 +314,7 @@ fn requests_of_every_size_round_that_of_the_buffers_come_whole_over_tls_too() {
     }
 }
 
-#[cfg(all(target_os = "linux", feature = "io-uring"))]
+#[cfg(all(target_os = "linux", target_env = "gnu", feature = "io-uring"))]
 mod ring {
     use std::fs::File;
     use std::os::fd::OwnedFd;
@@ -347,6 +347,13 @@ mod ring {
         });
     }
 
+    /// Resident memory would vary with where the allocator puts the buffers that nobody has touched.
+    fn allocated() -> usize {
+        // SAFETY: it only reads the allocator's counts.
+        let counts = unsafe { libc::mallinfo2() };
+        counts.uordblks + counts.hblkhd
+    }
+
     /// The server has a process of its own, as both ends together would pass the usual limit on descriptors.
     #[test]
     fn ten_thousand_idle_connections_take_no_more_memory_than_on_polling() {
@@ -358,7 +365,7 @@ mod ring {
             let server = Server::bind("127.0.0.1:0").unwrap();
             eprintln!("{}", server.local_addr().unwrap());
             let handler = |request: Request<Body>| match request.uri().path() {
-                "/memory" => ok(status("RssAnon").to_string()),
+                "/memory" => ok(allocated().to_string()),
                 _ => echo_path(request),
             };
             builder.run(|| server.idle_timeout(HOUR).serve(handler)).unwrap().unwrap();
@@ -379,12 +386,12 @@ mod ring {
                 assert_eq!([ask(&group, "first"), ask(&group, "second")], ["/first", "/second"]);
                 clients.extend(group);
             }
-            let kibibytes: u64 = ask(&clients[..1], "memory").parse().unwrap();
+            let bytes: u64 = ask(&clients[..1], "memory").parse().unwrap();
             server.kill().and_then(|()| server.wait()).unwrap();
-            kibibytes * 1024 / IDLE
+            bytes / IDLE
         });
         eprintln!("bytes for each idle connection: {polling} on polling, {ring} on the ring");
-        // The ring's own room for a batch is 28 of them, and runs of the same code differ by a few hundred.
-        assert!(ring <= polling + 512, "{ring} against {polling}");
+        // The ring's own room for a batch is 28 of them, and the spare buffers vary a little.
+        assert!(ring <= polling + 64, "{ring} against {polling}");
     }
 }
