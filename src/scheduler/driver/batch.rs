@@ -126,7 +126,10 @@ impl Batch {
         let (room, stuck) = (&mut *self.room.borrow_mut(), &mut *self.stuck.borrow_mut());
         let reads = readers.len().min(most_reads);
         let is_shared = writers.len() + reads > 1 && ring.is_on();
-        room.resize(room.len().max(READ_AHEAD * if is_shared { reads } else { 1 }), 0);
+        let size = READ_AHEAD * if is_shared { SOCKETS_PER_BATCH } else { 1 };
+        if room.len() < size {
+            *room = vec![0; size];
+        }
         let outputs = writers.iter().filter_map(|it| Some((it, it.listed_output()?)));
         let inputs = readers.range(..reads).filter_map(ReadAhead::input);
         if is_shared {

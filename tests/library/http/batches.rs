@@ -391,7 +391,7 @@ mod ring {
             bytes / IDLE
         });
         eprintln!("bytes for each idle connection: {polling} on polling, {ring} on the ring");
-        // The ring's own room for a batch is 28 of them, and the spare buffers vary a little.
-        assert!(ring <= polling + 64, "{ring} against {polling}");
+        // Runs on one driver differ by a few thousandths. A read buffer for each connection would add a fifth.
+        assert!(ring <= polling + polling / 100, "{ring} against {polling}");
     }
 }
