@@ -100,7 +100,7 @@ impl Attempt<'_> {
         let addresses = self.look_up(origin, role)?;
         self.step(Step::Connect, format_args!("cannot connect to {role}{origin}"), || {
             let stream = TcpStream::connect(&addresses[..])?;
-            keep_alive::enable((&stream).into(), self.route.settings.keep_alive);
+            keep_alive::enable(&stream, self.route.settings.keep_alive);
             stream.set_nodelay(true).map(|()| stream)
         })
     }

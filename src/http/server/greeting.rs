@@ -32,7 +32,7 @@ pub(super) fn greet(
 ) -> io::Result<Greeted> {
     timeout_at(deadline, || match stream {
         AnyStream::Tcp(stream) => {
-            let peer = stream.peer_addr()?;
+            let peer = stream.set_nodelay(true).and_then(|()| stream.peer_addr())?;
             greet_on(stream, TcpStream::try_peek, Some(peer), settings)
         }
         #[cfg(unix)]

@@ -230,7 +230,7 @@ impl<L: Listener> Server<L> {
         if max_header_size == 0 || max_streams == 0 || header_timeout.min(idle_timeout).is_zero() {
             return Err(invalid("the limits of an HTTP server must be above zero"));
         }
-        server.no_delay().serve(|stream| {
+        server.serve(|stream| {
             connection::serve(net::AnyStream::of::<L>(stream), &settings, responder())
         })
     }

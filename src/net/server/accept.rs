@@ -4,8 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Listener;
-use super::listener::Accepted;
-use super::options::WithOptions;
+use super::listener::{Accepted, Internal};
 use crate::logging::log_or_print;
 use crate::scheduler::{self, Arm, Event, SYSTEM_CALL, Select, ServerLife, checkpoint, wait};
 use crate::select::arms::{FinishedArm, RecvArm};
@@ -25,7 +24,7 @@ const MOST_LATECOMERS: usize = 4096;
 type Start<'a, 'b, S> = &'b dyn Fn(Accepted<S>, SemaphorePermit<'a>);
 
 pub(super) struct Acceptor<'a, L> {
-    pub listener: WithOptions<L>,
+    pub listener: L,
     /// A permit for each further connection.
     pub places: &'a Semaphore,
     pub max_connections: usize,
@@ -73,7 +72,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
         let mut has_complained = false;
         loop {
             let place = self.places.acquire_for("room for a connection", 1, None)?;
-            let accepted = self.listener.next_client();
+            let accepted = self.listener.next_client(Internal);
             let Err(error) = accepted.map(|client| start(client, place)) else {
                 has_complained = false;
                 continue;
@@ -97,7 +96,7 @@ impl<'a, L: Listener> Acceptor<'a, L> {
     fn accept_latecomers(&self, start: Start<'a, '_, L::Stream>) -> io::Result<()> {
         for place in std::iter::from_fn(|| self.places.try_acquire()).take(MOST_LATECOMERS) {
             checkpoint(SYSTEM_CALL)?;
-            let accepted = self.listener.try_next_client();
+            let accepted = self.listener.try_next_client(Internal);
             let started = accepted.map(|client| start(client, place));
             if started.is_err_and(|error| AcceptFailure::of(&error) != AcceptFailure::Client) {
                 break;

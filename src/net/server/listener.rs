@@ -3,8 +3,6 @@
 use std::io;
 use std::net::SocketAddr;
 
-use socket2::SockRef;
-
 use crate::net::{TcpListener, TcpStream};
 #[cfg(unix)]
 use crate::net::{UnixListener, UnixStream};
@@ -30,10 +28,7 @@ pub trait Sealed<S> {
 
     fn any_stream(stream: S, _: Internal) -> AnyStream;
 
-    /// `None` unless it is a TCP listener.
-    fn tcp_socket(&self, _: Internal) -> Option<SockRef<'_>>;
-
-    fn socket_of(stream: &S, _: Internal) -> SockRef<'_>;
+    fn as_tcp(stream: &S, _: Internal) -> Option<&TcpStream>;
 }
 
 /// The stream of either listener.
@@ -51,7 +46,7 @@ impl AnyStream {
 }
 
 macro_rules! accepts {
-    ($listener:ty, $stream:ty, $family:ident, $peer:expr, $is_tcp:expr) => {
+    ($listener:ty, $stream:ty, $family:ident, $peer:expr, $as_tcp:expr) => {
         impl Listener for $listener {
             type Stream = $stream;
         }
@@ -78,17 +73,13 @@ macro_rules! accepts {
                 AnyStream::$family(stream)
             }
 
-            fn tcp_socket(&self, _: Internal) -> Option<SockRef<'_>> {
-                $is_tcp.then(|| self.into())
-            }
-
-            fn socket_of(stream: &$stream, _: Internal) -> SockRef<'_> {
-                stream.into()
+            fn as_tcp(stream: &$stream, _: Internal) -> Option<&TcpStream> {
+                $as_tcp(stream)
             }
         }
     };
 }
 
-accepts!(TcpListener, TcpStream, Tcp, Some, true);
+accepts!(TcpListener, TcpStream, Tcp, Some, Some);
 #[cfg(unix)]
-accepts!(UnixListener, UnixStream, Unix, |_| None, false);
+accepts!(UnixListener, UnixStream, Unix, |_| None, |_| None);

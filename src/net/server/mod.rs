@@ -3,7 +3,6 @@
 mod accept;
 mod connection;
 mod listener;
-mod options;
 
 use std::panic::{self, Location};
 use std::sync::Arc;
@@ -17,9 +16,8 @@ use crate::sync::shared::{Latch, Semaphore};
 use crate::{Builder, scope, task, time};
 use accept::Acceptor;
 use connection::{Connection, Handler};
-use listener::Accepted;
 pub use listener::Listener;
-use options::{TcpOptions, WithOptions};
+use listener::{Accepted, Internal};
 pub(crate) use {
     connection::{ConnectionName, report_end},
     listener::AnyStream,
@@ -48,7 +46,7 @@ pub struct Server<L = TcpListener> {
     threads: usize,
     max_connections: usize,
     grace: Duration,
-    options: TcpOptions,
+    keep_alive: Option<Duration>,
     stop: Latch,
 }
 
@@ -57,13 +55,13 @@ impl<L: Listener> Server<L> {
     pub fn new(listener: L) -> Server<L> {
         // Docker, the least patient of the usual supervisors, kills 10 s after it has asked.
         let grace = Duration::from_secs(5);
-        let options = TcpOptions { keep_alive: Some(keep_alive::DEFAULT), no_delay: false };
+        let keep_alive = Some(keep_alive::DEFAULT);
         Server {
             listener,
             threads: 1,
             max_connections: usize::MAX,
             grace,
-            options,
+            keep_alive,
             stop: Latch::new(),
         }
     }
@@ -95,11 +93,7 @@ impl<L: Listener> Server<L> {
     ///
     /// If sent data is unacknowledged, Linux before 6.15 and macOS keep to their own limits, of up to 15 minutes.
     pub fn tcp_keep_alive(self, limit: Option<Duration>) -> Server<L> {
-        Server { options: TcpOptions { keep_alive: limit, ..self.options }, ..self }
-    }
-
-    pub(crate) fn no_delay(self) -> Server<L> {
-        Server { options: TcpOptions { no_delay: true, ..self.options }, ..self }
+        Server { keep_alive: limit, ..self }
     }
 
     /// Stops when `latch` is set, such as the one from [`signal::shutdown`](crate::signal::shutdown).
@@ -166,13 +160,15 @@ impl<L: Listener> Server<L> {
 
     /// Returns the time at which the grace ends.
     fn serve_in_task(self, handler: &Handler<'_, L::Stream>, site: Site) -> io::Result<Instant> {
-        let Server { listener, threads, max_connections, grace, options, stop } = self;
-        let listener = WithOptions::new(listener, options);
+        let Server { listener, threads, max_connections, grace, keep_alive, stop } = self;
         scheduler::start_watchdog_by_default();
         let (places, life) = (Semaphore::new(max_connections), ServerLife::default());
         let acceptor =
             Acceptor { listener, places: &places, max_connections, grace, stop, life: &life };
         let task_for = |client: Accepted<L::Stream>, place| {
+            if let Some(stream) = L::as_tcp(&client.0, Internal) {
+                keep_alive::enable(stream, keep_alive);
+            }
             let work: Arc<dyn Work + '_> = Arc::new(Connection::new(client, place, handler));
             #[allow(unsafe_code)]
             // SAFETY: the work borrows `handler` and `places`. It is dropped at once, or becomes a task of the scope or
