@@ -2,7 +2,7 @@
 
 use super::debug::Dump;
 use super::parts::Scheduler;
-use super::task::{Class, FULL_BUDGET, Tasks};
+use super::task::{Class, FULL_BUDGET, Task, Tasks};
 use super::turn::{turn, turn_with_extras};
 use super::upkeep::Upkeep;
 use super::{background, idle, lifecycle, shutdown, warm_up};
@@ -126,7 +126,11 @@ fn round_with_extras(scheduler: &Scheduler, turns: usize, limit: &dyn Limit) {
             warm_up::before_turn(tasks);
         }
         turn_with_extras(scheduler, task, Class::Foreground);
-        driver.end_turn();
+        // After the last turn, the end of the round sends.
+        let is_poll = |next: &Task| next.body.has_unreserved_job() && !next.has_sent_work();
+        driver.end_turn(|| {
+            given + 1 == turns || tasks.ready_at(0).is_some_and(|next| is_poll(&next))
+        });
     }
     driver.end_round().into_iter().for_each(wake_ignoring_panic);
     tasks.pacer.longest_round.set(driver.longest_round());

@@ -147,8 +147,18 @@ impl<S: Transport> TlsStream<S> {
     fn read_through(
         &self,
         incoming: &mut Incoming,
+        take: impl FnMut(&mut dyn BufRead) -> io::Result<usize>,
+        fill: impl FnMut(&mut Incoming) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        self.read_and_alert(incoming, take, fill, || self.offer_alerts())
+    }
+
+    fn read_and_alert(
+        &self,
+        incoming: &mut Incoming,
         mut take: impl FnMut(&mut dyn BufRead) -> io::Result<usize>,
         mut fill: impl FnMut(&mut Incoming) -> io::Result<usize>,
+        offer_alerts: impl Fn(),
     ) -> io::Result<usize> {
         if !incoming.early_data.is_empty() {
             return take(&mut incoming.early_data);
@@ -161,8 +171,8 @@ impl<S: Transport> TlsStream<S> {
             }
             let fed = incoming.feed(&mut connection);
             drop(connection);
-            if !fed.inspect_err(|_| self.offer_alerts())? {
-                self.offer_alerts();
+            if !fed.inspect_err(|_| offer_alerts())? {
+                offer_alerts();
                 fill(incoming)?;
             }
         }

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use super::transport::{Incoming, Outgoing};
 use super::{TlsStream, Transport};
+use crate::io::batched::Batched;
 use crate::io::polled::{PollRead, PollWrite, Waits};
 use crate::sys::descriptor::Direction;
 use crate::sys::lock;
@@ -48,12 +49,20 @@ impl<S: Transport> PollRead for TlsStream<S> {
             return Poll::Ready(Ok(0));
         }
         ready!(waits.budget(Direction::Read).check(context));
+        // An alert must not overtake the records that are queued. The next flush sends it instead.
+        let has_backlog = waits.batched.as_ref().is_some_and(Batched::has_backlog);
+        let offer_alerts = || {
+            if !has_backlog {
+                self.offer_alerts();
+            }
+        };
         let take = |plaintext: &mut dyn BufRead| buffer.take_from(plaintext);
         let fill = |incoming: &mut Incoming| {
             incoming
                 .fill_with(|bytes| or_would_block(self.stream.poll_receive(waits, context, bytes)))
         };
-        let read = self.read_through(&mut self.incoming.try_lock().expect(SOLE_USER), take, fill);
+        let mut incoming = self.incoming.try_lock().expect(SOLE_USER);
+        let read = self.read_and_alert(&mut incoming, take, fill, offer_alerts);
         let read = ready!(or_pending(read));
         // Only a poll that is ready spends budget. Otherwise a future that polls many idle streams would never reach
         // the last.

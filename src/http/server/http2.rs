@@ -91,7 +91,10 @@ pub(super) async fn talk<'scope, R: Responder>(
                 log_or_print(format_args!("a request was reset: {error}"));
             }
         }
-        let link = link.lock();
+        let mut link = link.lock();
+        if link.client == Client::HalfClosed {
+            link.send_queued(context);
+        }
         let is_over = link.client == Client::HalfClosed && !link.traffic.is_write_blocked;
         if is_over && !account.has_open_requests() { Poll::Ready(End::Done) } else { Poll::Pending }
     })

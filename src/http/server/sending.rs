@@ -1,5 +1,6 @@
 //! A response's body on its way out. It keeps the request's record up to date, and holds the body to its stated length.
 
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -19,11 +20,22 @@ pin_project_lite::pin_project! {
         #[pin]
         body: Option<B>,
         missing: Missing,
+        stage: Stage,
         // It is dropped after the body, which may be the request's own.
         exchange: Exchange,
         report: Option<Box<Report>>,
     }
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Unpolled,
+    Polled,
+    /// The first poll has failed, and was pending so that the head is sent. A client that gets nothing may send its request again.
+    Failed,
+}
+
+const FAILED: &str = "the response's body failed";
 
 impl<B: Body<Error: Into<AnyError>>> Sending<B> {
     #[inline]
@@ -35,7 +47,7 @@ impl<B: Body<Error: Into<AnyError>>> Sending<B> {
         let (body, missing) = body.unzip();
         exchange.0.note_sending();
         let missing = missing.unwrap_or(Missing(Some(0)));
-        let mut sending = Sending { body, missing, exchange, report: None };
+        let mut sending = Sending { body, missing, stage: Stage::Unpolled, exchange, report: None };
         if let Some(mut report) = report {
             report.finished.is_whole = sending.is_end_stream() || missing.0 == Some(0);
             sending.report = Some(report);
@@ -57,6 +69,10 @@ impl<B: Body<Error: Into<AnyError>>> Body for Sending<B> {
         let (Some(mut body), Exchange(entry)) = (this.body.as_pin_mut(), &*this.exchange) else {
             return Poll::Ready(None);
         };
+        let stage = mem::replace(this.stage, Stage::Polled);
+        if stage == Stage::Failed {
+            return Poll::Ready(Some(Err(FAILED)));
+        }
         let frame = match catch(|| body.as_mut().poll_frame(context)) {
             Ok(Poll::Ready(frame)) => frame.transpose().map_err(Failure::from),
             Ok(Poll::Pending) if entry.is_cut() => Err(Failure::cancelled()),
@@ -78,11 +94,17 @@ impl<B: Body<Error: Into<AnyError>>> Body for Sending<B> {
             Ok(frame)
         });
         entry.note_sending();
-        let failed = |failure: Failure| {
-            failure.report("a response's body", entry.account.peer);
-            "the response's body failed"
+        let failure = match checked {
+            Ok(frame) => return Poll::Ready(frame.map(Ok)),
+            Err(failure) => failure,
         };
-        Poll::Ready(checked.map_err(failed).transpose())
+        failure.report("a response's body", entry.account.peer);
+        if stage == Stage::Polled {
+            return Poll::Ready(Some(Err(FAILED)));
+        }
+        *this.stage = Stage::Failed;
+        context.waker().wake_by_ref();
+        Poll::Pending
     }
 
     #[inline]

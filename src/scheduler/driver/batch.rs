@@ -1,7 +1,8 @@
 //! The reads and writes that the dispatcher makes between rounds, for sockets that have [buffers](crate::sys::buffers).
 //!
-//! It reads ahead for the futures that the poller has woken. A short write in a turn is only copied, and is sent at the end of the
-//! round. So a task that a turn has woken runs only after that turn's bytes have been sent.
+//! It reads ahead for the futures that the poller has woken. A short write in a turn is only copied. It may wait for the polls of other
+//! futures, which are mostly short, but for no other turn and not past its round. So a task that a turn has woken runs only after that
+//! turn's bytes have been sent.
 //!
 //! On the ring, those writes and the reads for the next round share one system call. Even one call each costs less here: the kernel's
 //! code stays in the caches, and few returns follow, which are all mispredicted. That is for the benchmark row `http-100`.
@@ -28,6 +29,9 @@ const SOCKETS_PER_BATCH: usize = 64;
 /// Queued bytes wait for no further turn once the round has gone on for 200 µs without a send.
 const SENDS_PER_SECOND: u64 = 5000;
 
+/// Once a poll has held queued bytes up for five times that, none wait for another turn, for so many times as long as it took.
+const CAUTION: u64 = 20;
+
 thread_local! {
     static BATCH: Current<Batch> = const { Current::none() };
 }
@@ -43,6 +47,8 @@ pub(super) struct Batch {
     is_open: Cell<bool>,
     /// The tick at which the round began, or last sent.
     sent_at: Cell<u64>,
+    /// The tick until which no bytes wait for another turn.
+    cautious_until: Cell<u64>,
     /// The wakers of the writers whose bytes have got stuck.
     stuck: RefCell<Vec<Waker>>,
     /// Where reads go first.
@@ -64,6 +70,14 @@ pub fn send_after_turn(buffers: &Arc<Buffers>) -> bool {
 }
 
 impl Batch {
+    /// In a run that `is_repeatable`, the time decides nothing.
+    pub fn new(is_repeatable: bool) -> Batch {
+        Batch {
+            cautious_until: Cell::new(if is_repeatable { u64::MAX } else { 0 }),
+            ..Batch::default()
+        }
+    }
+
     pub fn set_current(this: Option<&'static Batch>) {
         current::set(&BATCH, this);
     }
@@ -93,12 +107,19 @@ impl Batch {
         self.sent_at.set(ticks::now());
     }
 
+    /// Sends what is queued, unless it may wait for the next turn too.
     #[inline]
-    pub fn end_turn(&self, ring: &RingCalls) {
-        let is_late = || {
-            ticks::now().wrapping_sub(self.sent_at.get()) > ticks::per_second() / SENDS_PER_SECOND
-        };
-        if !self.writers.borrow().is_empty() && is_late() {
+    pub fn end_turn(&self, ring: &RingCalls, is_poll_next: impl FnOnce() -> bool) {
+        if self.writers.borrow().is_empty() {
+            return;
+        }
+        let (now, patience) = (ticks::now(), ticks::per_second() / SENDS_PER_SECOND);
+        let waited = now.saturating_sub(self.sent_at.get());
+        if waited > 5 * patience {
+            let until = now.saturating_add(CAUTION * waited.min(ticks::per_second()));
+            self.cautious_until.update(|before| before.max(until));
+        }
+        if waited > patience || now < self.cautious_until.get() || !is_poll_next() {
             self.make_calls(ring, 0);
             self.sent_at.set(ticks::now());
         }

@@ -61,7 +61,7 @@ impl Driver {
         Driver {
             descriptors: RefCell::new(Descriptors::new(poller, settings.spins())),
             ring: RingCalls::default(),
-            batch: Batch::default(),
+            batch: Batch::new(settings.is_repeatable()),
             peers: Peers::new(settings.virtual_time, settings.hold_limit),
             waits: Cell::new(0),
         }
@@ -194,8 +194,8 @@ impl Driver {
     }
 
     #[inline]
-    pub fn end_turn(&self) {
-        self.batch.end_turn(&self.ring);
+    pub fn end_turn(&self, is_poll_next: impl FnOnce() -> bool) {
+        self.batch.end_turn(&self.ring, is_poll_next);
     }
 
     /// Sends what is still queued. Returns the wakers of those whose bytes could not all be sent.

@@ -49,6 +49,15 @@ impl Body {
         self.with_job(|_| ()).is_some()
     }
 
+    /// As a future's next poll is, and sent work that has not begun.
+    #[inline]
+    pub fn has_unreserved_job(&self) -> bool {
+        let stack = self.stack.take();
+        let is_unreserved = stack.is_none() && self.has_job();
+        self.stack.set(stack);
+        is_unreserved
+    }
+
     /// Where the root of a job that has paused is kept.
     #[inline]
     pub fn home(&self) -> &RefCell<Option<Root>> {

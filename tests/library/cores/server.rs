@@ -357,7 +357,7 @@ fn a_server_that_a_panic_ends_outlasts_the_handlers_that_borrow_from_it() {
     });
 }
 
-#[cfg(target_os = "linux")] // Only there do connections get their options from the listener.
+#[cfg(target_os = "linux")] // Not every system tells the time of keep-alive.
 #[test]
 fn clients_that_came_before_the_server_and_after_it_have_keep_alive() {
     on_real_time(|| {

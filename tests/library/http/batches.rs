@@ -121,6 +121,47 @@ fn a_response_that_took_long_to_make_does_not_wait_for_the_next_handler() {
     });
 }
 
+#[cfg(all(target_os = "linux", not(polling_test_poll_backend)))] // epoll reports events in the order of their coming.
+#[test]
+fn a_response_does_not_wait_for_a_task_that_is_woken_by_the_same_poll() {
+    on_both_drivers(|| {
+        with_handler(echo_path, |site| {
+            let (clients, (near, far)) = (warm_connections(site)?, tcp_pair()?);
+            scope(|scope| {
+                let bystander = scope.spawn(|| {
+                    // A future wakes it, so that its turn follows those of the connections.
+                    turnwise::block_on(turnwise::future::Io::new(far).read(&mut [0]))??;
+                    clients.iter().for_each(|client| assert_has_come(client.get_ref()));
+                    io::Result::Ok(())
+                });
+                settle();
+                ask_all(&clients, get);
+                std::thread::sleep(100 * MILLISECOND);
+                near.try_write(b"x")?;
+                bystander.join()?
+            })
+        })
+    });
+}
+
+#[test]
+fn a_reader_that_fails_at_once_has_its_head_sent_so_its_request_is_not_repeated() {
+    on_both_drivers(|| {
+        let handled = AtomicU64::new(0);
+        let handler = |_| match handled.fetch_add(1, Relaxed) {
+            0 => ok("fine"),
+            _ => ok(Body::from_sized_reader(io::empty(), 1)),
+        };
+        with_handler(handler, |site| {
+            let client = builder().build();
+            assert_eq!(text(client.get(&site.url("/")))?, "fine");
+            assert!(client.get(&site.url("/"))?.into_body().bytes().is_err());
+            assert_eq!(handled.load(Relaxed), 2);
+            Ok(())
+        })
+    });
+}
+
 /// A Unix socket refuses bytes as soon as it is full, whatever the timing.
 #[cfg(unix)]
 #[test]
