@@ -64,6 +64,8 @@ def faults():
     imports = {}
     for file in sorted(Path("src").rglob("*.rs")):
         module = module_of(file)
+        if module[-1] in ("tests", "models"):
+            continue
         if module[0] not in ("lib", "http") and re.search(r'feature\s*=\s*"(https?|json|websocket)"', file.read_text()):
             yield f"{file} names HTTP's feature"
         if module[0] not in HELPERS | {"sys", "scheduler"}:

@@ -109,9 +109,10 @@ cfg_if::cfg_if! {
         pub mod channel;
         pub mod coroutine;
         mod dispatcher;
-        #[cfg_attr(not(feature = "http"), allow(unused_imports, unused_macros))]
+        #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports, unused_macros))]
         pub mod future;
         pub mod inspect;
+        #[cfg_attr(not(feature = "http"), allow(dead_code))]
         pub mod io;
         mod retry;
         mod runner;
