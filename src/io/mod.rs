@@ -5,8 +5,8 @@
 //!
 //! For files, see [`fs`](crate::fs).
 
-#[cfg(unix)]
 pub(crate) mod batched;
+#[cfg(unix)]
 mod fd;
 mod helper_call;
 pub(crate) mod methods;

@@ -172,4 +172,48 @@ impl fmt::Display for Target {
 }
 
 #[cfg(test)]
-mod tests;
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_must_be_escaped_is_changed() {
+        let base = parse("http://h/a/b%2Fc/d?q=%25").unwrap();
+        for (given, sent) in [
+            ("/f?name=it's.pdf&sig=a%2bb", "http://h/f?name=it's.pdf&sig=a%2bb"),
+            ("{x}|^\\\"%zz%?{y}`\\", "http://h/a/b%2Fc/{x}|^\\\"%zz%?{y}`\\"),
+            (" e f/é<`?g h\"\t> ", "http://h/a/b%2Fc/e%20f/%C3%A9%3C%60?g%20h%22%09%3E"),
+            ("../%2e%2e/./x#part", "http://h/a/%2e%2e/x"),
+            ("", "http://h/a/b%2Fc/d?q=%25"),
+            ("?", "http://h/a/b%2Fc/d?"),
+            ("//Bücher.example:80", "http://xn--bcher-kva.example/"),
+            ("HTTPS://m e:p%40@[::1]:8/", "https://m%20e:p%40@[::1]:8/"),
+        ] {
+            assert_eq!(resolve(Some(&base), given.as_bytes()).unwrap().to_string(), sent);
+        }
+        assert_eq!(resolve(Some(&base), b"/caf\xe9").unwrap().path(), "/caf%E9");
+    }
+
+    #[test]
+    fn the_short_way_gives_what_the_long_way_gives() {
+        let hosts = [
+            "h", "H.x", "h:80", "h:8", "h:", "h:x", "u@h", "u:1@h", "127.1", "1.2.3.4", "[::1]", "",
+        ];
+        for rest in ["", "?q", "/a/../b", "/a#b", "/é", "/{x}?'", "/%zz"] {
+            for text in hosts
+                .iter()
+                .flat_map(|host| ["http", "HTTPS", "ftp"].map(|it| format!("{it}://{host}{rest}")))
+            {
+                let [short, long] = [parse(&text), resolve(None, text.as_bytes())]
+                    .map(|it| Some(it.ok()?.to_string()));
+                assert_eq!(short, long, "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_port_that_is_no_number_is_refused() {
+        let port = |text: &str| Target::new(&text.parse().unwrap()).map(|it| it.origin.port).ok();
+        let texts = ["https://h/", "http://u:1@h:/", "http://[::1]:8/", "http://h:99999/", "/"];
+        assert_eq!(texts.map(port), [Some(443), Some(80), Some(8), None, None]);
+    }
+}
