@@ -22,12 +22,13 @@ pub mod tasks;
 pub mod threads;
 
 use std::io;
-use std::pin::Pin;
+
+use futures_util::future::BoxFuture;
 
 pub struct Twins {
     /// It is called in a task.
     pub ours: fn() -> io::Result<()>,
-    pub theirs: fn() -> Pin<Box<dyn Future<Output = io::Result<()>> + Send>>,
+    pub theirs: fn() -> BoxFuture<'static, io::Result<()>>,
 }
 
 /// The workload of a module of twins. The arguments go to both.

@@ -42,7 +42,12 @@ pub mod mutex {
             (Arc::new(Mutex::new(0)), bounded(1), bounded(1));
         let theirs = mutex.clone();
         on_other_core(move || {
-            turnwise::run(|| started.iter().flatten().try_for_each(|()| end.send(count(&theirs))))
+            turnwise::run(|| {
+                started.iter().flatten().try_for_each(|()| {
+                    count(&theirs);
+                    end.send(())
+                })
+            })
         });
         time_steps! {
             start.send(())?;
