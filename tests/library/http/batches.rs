@@ -326,33 +326,39 @@ fn an_upgrade_gets_the_bytes_that_were_read_ahead_with_its_request_and_after_it(
     });
 }
 
-#[test]
-fn requests_of_every_size_round_that_of_the_buffers_come_whole_over_tls_too() {
+/// The sizes lie round those of the buffers.
+fn assert_echoes_every_size(is_secure: bool) {
     let echo = |request: Request<Body>| request.into_body().bytes().and_then(ok);
-    for is_secure in [false, true] {
-        on_both_drivers(|| {
-            let (config, roots) = credentials();
-            let client = builder().only_http1().roots(roots).build();
-            let serve = |server| match is_secure {
-                true => Server::new(server).tls(config).serve(echo),
-                false => Server::new(server).serve(echo),
-            };
-            beside(serve, |site| {
-                let scheme = if is_secure { "https" } else { "http" };
-                let (url, seed) =
-                    (format!("{scheme}://127.0.0.1:{}/", site.address.port()), Cell::new(0));
-                let url = url.replace("https://127.0.0.1", "https://localhost");
-                let sizes = (0..10_000).step_by(97).flat_map(|size| [size, 1]);
-                turnwise::try_map(sizes, 8, |size| {
-                    let sent = noise(seed.replace(seed.get() + 1), size);
-                    let heard = client.post(&url, sent.clone())?.into_body().bytes()?;
-                    assert!(heard == sent);
-                    io::Result::Ok(())
-                })
+    on_both_drivers(|| {
+        let (config, roots) = credentials();
+        let client = builder().only_http1().roots(roots).build();
+        let serve = |server| match is_secure {
+            true => Server::new(server).tls(config).serve(echo),
+            false => Server::new(server).serve(echo),
+        };
+        beside(serve, |site| {
+            let origin = if is_secure { "https://localhost" } else { "http://127.0.0.1" };
+            let (url, seed) = (format!("{origin}:{}/", site.address.port()), Cell::new(0));
+            let sizes = (0..10_000).step_by(97).flat_map(|size| [size, 1]);
+            turnwise::try_map(sizes, 8, |size| {
+                let sent = noise(seed.replace(seed.get() + 1), size);
+                let heard = client.post(&url, sent.clone())?.into_body().bytes()?;
+                assert!(heard == sent);
+                io::Result::Ok(())
             })
-            .map(drop)
-        });
-    }
+        })
+        .map(drop)
+    });
+}
+
+#[test]
+fn requests_of_every_size_come_whole() {
+    assert_echoes_every_size(false);
+}
+
+#[test]
+fn a_request_of_every_size_works_over_tls() {
+    assert_echoes_every_size(true);
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu", feature = "io-uring"))]
