@@ -92,6 +92,10 @@ impl Batched {
         }
     }
 
+    pub(super) fn send_before_shutdown(&self) {
+        self.buffers.send_before_shutdown();
+    }
+
     /// It fails with `WouldBlock` if some is left.
     pub(super) fn send_backlog(&mut self) -> io::Result<()> {
         if self.has_backlog() { self.buffers.send_backlog() } else { Ok(()) }

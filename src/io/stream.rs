@@ -313,7 +313,10 @@ where
         context: &Context<'_>,
         shuts: bool,
     ) -> Poll<io::Result<()>> {
-        if waits.batched.as_ref().is_some_and(|it| !it.is_flushed()) {
+        if let Some(batched) = waits.batched.as_ref().filter(|it| !it.is_flushed()) {
+            if shuts {
+                batched.send_before_shutdown();
+            }
             ready!(self.poll_backlog(waits, context))?;
         }
         Poll::Ready(if shuts { self.half_close() } else { Ok(()) })

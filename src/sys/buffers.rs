@@ -179,6 +179,15 @@ impl Owner {
         is_listed
     }
 
+    /// Sends what a dispatcher was about to, as the socket's last bytes. It is for the benchmark row `handler-close`.
+    pub fn send_before_shutdown(&self) {
+        if let Some(mut output) = self.listed_output() {
+            let (socket, bytes) = output.call();
+            let result = socket::send_last(socket, bytes);
+            self.note_sent(&mut output, result);
+        }
+    }
+
     /// Sends the backlog, or gives the error that a dispatcher has met. It fails with `WouldBlock` if some is left.
     pub fn send_backlog(&self) -> io::Result<()> {
         let output = &mut *lock(&self.output);

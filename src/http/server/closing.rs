@@ -32,6 +32,17 @@ pub(super) enum Pace {
 }
 
 impl Connection<'_> {
+    /// Whether nothing more can come, and all has gone. A client may always send TLS's closing alert. It is for the benchmark row
+    /// `handler-close`.
+    pub fn may_close_at_once(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if self.settings.tls.is_some() {
+            return false;
+        }
+        let link = self.link.lock();
+        self.has_last_request.get() && !link.has_read_ahead() && link.unsent() == 0
+    }
+
     /// Notes whether something waits for the client to make room.
     pub fn note_backlog(&self, has_backlog: bool) {
         self.pace.set(match (self.pace.get(), has_backlog) {

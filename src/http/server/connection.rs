@@ -55,6 +55,8 @@ pub(super) struct Connection<'a> {
     pub link: Link,
     /// Tells the talk to take no further request.
     pub must_close: Cell<bool>,
+    /// Whether an HTTP/1 client has said that it will send no more, and hyper has seen no more.
+    pub has_last_request: Cell<bool>,
     pub pace: Cell<Pace>,
     /// Where hyper keeps the future of a response.
     pub answer: Cell<Part>,
@@ -80,6 +82,7 @@ pub(super) fn serve(
             account,
             link: link.clone(),
             must_close,
+            has_last_request: Cell::new(false),
             pace: Cell::default(),
             answer: Cell::default(),
             reporter: settings.observer.as_ref().map(|observer| Reporter::new(observer, is_http2)),
@@ -124,6 +127,10 @@ pub(super) fn serve(
             (_, End::Late(Due::Abort)) => {
                 let mut link = link.lock();
                 link.resets |= link.unsent() > 0;
+                Ok(())
+            }
+            (_, End::Done) if connection.may_close_at_once() => {
+                link.lock().resets = false;
                 Ok(())
             }
             (_, End::Late(_)) => close(connection, TOO_SLOW),

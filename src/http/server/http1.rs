@@ -3,13 +3,14 @@
 use std::future::poll_fn;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use hyper::body::{Body as _, Incoming};
+use hyper::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Version};
+use hyper::{Method, Request, Version};
 use hyper_util::rt::TokioIo;
 
 use super::account::Exchange;
@@ -35,23 +36,40 @@ pub(super) fn talk<'scope, R: Responder>(
     let Connection { settings, must_close, .. } = connection;
     let service =
         service_fn(move |request| Deferred::Waiting { request: Some(request), connection, site });
-    let mut hyper = http1::Builder::new()
+    let hyper = http1::Builder::new()
         .half_close(true)
         .max_header_size(settings.max_header_size)
         .max_buf_size(settings.max_header_size.max(BUFFER))
         .header_read_timeout(None)
         .serve_connection(TokioIo::new(lent), service)
         .with_upgrades();
+    let mut hyper = Some(hyper);
     poll_fn(move |context| {
+        let mut pinned = Pin::new(hyper.as_mut().expect("a future is ready once"));
         if must_close.take() {
-            Pin::new(&mut hyper).graceful_shutdown();
+            pinned.as_mut().graceful_shutdown();
         }
-        Pin::new(&mut hyper).poll(context).map(|result| match result {
-            Ok(()) => End::Done,
+        Poll::Ready(match ready!(pinned.poll(context)) {
+            Ok(()) => {
+                let parts = hyper.take().and_then(|hyper| hyper.into_parts());
+                let has_read_all = parts.is_some_and(|parts| parts.read_buf.is_empty());
+                connection.has_last_request.update(|has_it| has_it && has_read_all);
+                End::Done
+            }
             Err(error) if error.is_parse() => End::Refused(flatten(&error)),
             Err(error) => End::Broken(flatten(&error)),
         })
     })
+}
+
+/// Whether its client may send nothing after its head (RFC 9112, sections 9.3 and 9.6). Some follow a body with a stray line end.
+#[inline]
+fn is_last(request: &Request<Incoming>) -> bool {
+    let closes = match request.headers().get(CONNECTION) {
+        Some(option) => option.as_bytes().eq_ignore_ascii_case(b"close"),
+        None => request.version() == Version::HTTP_10,
+    };
+    closes && request.method() == Method::GET && request.body().is_end_stream()
 }
 
 pin_project_lite::pin_project! {
@@ -95,9 +113,10 @@ impl<'scope, 'env, R: Responder> Deferred<'scope, 'env, R> {
 fn begin<R: Responder>(
     answer: Pin<&mut Answering<'_, '_, R>>,
     request: Request<Incoming>,
-    Connection { account, link, .. }: &Connection<'_>,
+    Connection { account, link, has_last_request, .. }: &Connection<'_>,
     context: &mut Context<'_>,
 ) {
+    has_last_request.set(is_last(&request));
     if request.version() == Version::HTTP_10 {
         // Such a client could take a plain close for the end of a body that has failed.
         link.lock().resets = true;

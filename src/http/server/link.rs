@@ -147,6 +147,10 @@ impl State {
         socket::unsent_bytes(&self.socket())
     }
 
+    pub fn has_read_ahead(&self) -> bool {
+        !self.ahead.is_empty()
+    }
+
     /// Whether it reads no further ahead.
     #[inline]
     pub fn is_full(&self) -> bool {

@@ -38,6 +38,8 @@ thread_local! {
 
 #[derive(Default)]
 pub(super) struct Batch {
+    /// Whether any socket of this run has asked for its help. Until then, rounds do without it.
+    is_used: Cell<bool>,
     /// In the order in which their futures were woken.
     readers: RefCell<VecDeque<ReadAhead>>,
     /// Whether the next round's reads have been made.
@@ -59,6 +61,7 @@ pub(super) struct Batch {
 #[inline]
 pub fn send_after_turn(buffers: &Arc<Buffers>) -> bool {
     let list = |batch: &Batch| {
+        batch.is_used.set(true);
         let writers = &mut *batch.writers.borrow_mut();
         let has_room = batch.is_open.get() && writers.len() < SOCKETS_PER_BATCH;
         if has_room && !writers.iter().any(|listed| Arc::ptr_eq(listed, buffers)) {
@@ -83,7 +86,12 @@ impl Batch {
     }
 
     #[inline]
-    pub fn has_readers(&self) -> bool {
+    pub fn is_used(&self) -> bool {
+        self.is_used.get()
+    }
+
+    #[inline]
+    fn has_readers(&self) -> bool {
         self.has_read.get() || !self.readers.borrow().is_empty()
     }
 
@@ -95,6 +103,7 @@ impl Batch {
 
     #[inline]
     pub fn add_reader(&self, reader: ReadAhead) {
+        self.is_used.set(true);
         self.readers.borrow_mut().push_back(reader);
     }
 

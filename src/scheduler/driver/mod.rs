@@ -175,10 +175,10 @@ impl Driver {
         }
     }
 
-    /// Whether there are reads to make for the next round. See `batch.rs`.
+    /// Whether the next round may have calls to make. See `batch.rs`.
     #[inline]
     pub fn has_batch(&self) -> bool {
-        self.batch.has_readers()
+        self.batch.is_used()
     }
 
     /// The most turns that the next round should have.

@@ -120,6 +120,14 @@ pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
     Ok(rustix::net::send(socket, bytes, SendFlags::from_bits_retain(NO_SIGNAL as u32))?)
 }
 
+/// As [`send`], just before a shutdown. On Linux the end of the stream then shares these bytes' packet.
+pub(crate) fn send_last(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::net::send(socket, bytes, SendFlags::NOSIGNAL | SendFlags::MORE)?);
+    #[cfg(not(target_os = "linux"))]
+    send(socket, bytes)
+}
+
 #[inline]
 pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
     let size = buffer.len().min(MOST_BYTES);

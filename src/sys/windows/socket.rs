@@ -98,6 +98,8 @@ pub(crate) fn send(socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
     on(socket, |it| it.send(&bytes[..bytes.len().min(MOST_BYTES)]))
 }
 
+pub(crate) use send as send_last;
+
 pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
     on(socket, |mut it| io::Read::read(&mut it, buffer))
 }
