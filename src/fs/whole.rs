@@ -1,5 +1,6 @@
 //! Reading, writing and copying a whole file.
 
+use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
@@ -76,7 +77,7 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<(
 pub fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<u64> {
     let (from, to) = (from.as_ref(), to.as_ref());
     if !in_task() {
-        return on_thread(Fail, || std::fs::copy(from, to));
+        return on_thread(Fail, || fs::copy(from, to));
     }
     on_behalf_of_caller(|| copy_in_pieces(File::open(from)?, to))
 }
@@ -86,27 +87,33 @@ fn copy_in_pieces(mut from: File, to: &Path) -> io::Result<u64> {
     if !metadata.is_file() {
         return Err(io::Error::new(ErrorKind::InvalidInput, "only a regular file can be copied"));
     }
-    let mut options = OpenOptions::for_copy_with(&metadata.permissions());
-    let mut to = options.write(true).create(true).truncate(true).open(to)?;
+    let (source, permissions) = (from.plain(), metadata.permissions());
+    // Between two of its own files, std has the kernel do the copying.
+    let copy_piece = |mut to: &fs::File| io::copy(&mut source.take(SLOW_PIECE as u64), &mut to);
+    // The first piece shares the open's trip to a thread. That is for the benchmark row `copy-small`.
+    let begin = |to: fs::File| {
+        let status = cache::status(&to);
+        if status.medium == Medium::Stream {
+            return Ok((0, status, to));
+        }
+        settle_flags(&to, false);
+        // The mode of the open went through the umask, and a file that existed has kept its own.
+        if to.metadata()?.is_file() {
+            to.set_permissions(permissions.clone())?;
+        }
+        Ok((copy_piece(&to)?, status, to))
+    };
+    let mut options = OpenOptions::for_copy_with(&permissions);
+    let (mut total, status, to) =
+        options.write(true).create(true).truncate(true).open_then(to, begin)?;
+    let (mut to, mut latest) = (File::new(status, to, false), total);
     if to.is_stream() {
         return io::copy(&mut from, &mut to);
     }
-    let (from, mut to, mut total) = (from.plain(), to.plain(), 0);
-    let mut permissions = Some(metadata.permissions());
-    loop {
-        let count = on_thread(Fail, || {
-            // The mode above went through the umask, and a file that existed has kept its own.
-            if let Some(permissions) = permissions.take()
-                && to.metadata()?.is_file()
-            {
-                to.set_permissions(permissions)?;
-            }
-            // Between two of its own files, std has the kernel do the copying.
-            io::copy(&mut from.take(SLOW_PIECE as u64), &mut to)
-        })?;
-        total += count;
-        if count < SLOW_PIECE as u64 {
-            return Ok(total);
-        }
+    while latest == SLOW_PIECE as u64 {
+        let to = to.plain();
+        latest = on_thread(Fail, || copy_piece(to))?;
+        total += latest;
     }
+    Ok(total)
 }

@@ -126,11 +126,13 @@ fn poll_room(
     stream: &mut SendStream<Piece>,
     context: &mut Context<'_>,
 ) -> Poll<Result<usize, h2::Error>> {
-    check_for_reset(stream, context)?;
-    while stream.capacity() == 0 {
+    loop {
+        if let room @ 1.. = stream.capacity() {
+            return Poll::Ready(Ok(room));
+        }
+        check_for_reset(stream, context)?;
         ready!(stream.poll_capacity(context)).ok_or(Reason::STREAM_CLOSED)??;
     }
-    Poll::Ready(Ok(stream.capacity()))
 }
 
 /// It also has the task woken by a later reset.

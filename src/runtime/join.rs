@@ -19,9 +19,9 @@ use crate::task::{job, unjoined};
 
 const LABEL: &str = "a task to end";
 
-/// About what it costs a plain thread to block and be woken. A short task has ended by then.
+/// A little more than a virtual machine takes to wake an idle core. A short task has ended by then.
 /// It is for the benchmark row `cores-spawn-one`.
-const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(12);
+const WATCH_BEFORE_BLOCKING: Duration = Duration::from_micros(25);
 
 /// A task from [`Handle::spawn`](super::Handle::spawn). Dropping the handle lets the task run on.
 ///

@@ -40,23 +40,45 @@ pub fn try_map<I, U, E: From<io::Error>>(
         let cause = "`try_map` needs a limit of at least one";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, cause).into());
     }
-    let (places, results) = (&Semaphore::new(limit), &RefCell::new(Vec::new()));
-    let (mut items, work, site) = (items.into_iter(), &work, Location::caller());
-    let unless_cancelled = || checkpoint(0).map_err(io::Error::from);
+    let map = &Map { work, places: Semaphore::new(limit), results: RefCell::default() };
+    let (mut items, site) = (items.into_iter(), Location::caller());
     try_scope::<(), E>(|scope| {
         loop {
-            let place = at_site(site, || places.acquire_for("a free place in `try_map`", 1, None))?;
+            let wait = || map.places.acquire_for("a free place in `try_map`", 1, None);
+            map.places.try_acquire().map_or_else(|| at_site(site, wait), Ok)?.forget();
+            let place = Place(map);
             // The place may be that of a call which has just failed.
-            unless_cancelled()?;
+            checkpoint(1).map_err(io::Error::from)?;
             let Some(item) = items.next() else { return Ok(unless_cancelled()?) };
-            let index = results.borrow().len();
-            results.borrow_mut().push(None);
+            let index = map.results.borrow().len();
+            map.results.borrow_mut().push(None);
             scope.spawn_at(site, move || {
-                let _place = place;
+                let place = place;
+                let Map { work, results, .. } = place.0;
                 unless_cancelled()?;
                 work(item).map(|result| results.borrow_mut()[index] = Some(result))
             })?;
         }
     })?;
-    Ok(results.take().into_iter().map(|result| result.expect("no call has failed")).collect())
+    Ok(map.results.take().into_iter().map(|result| result.expect("no call has failed")).collect())
+}
+
+fn unless_cancelled() -> io::Result<()> {
+    Ok(checkpoint(0)?)
+}
+
+struct Map<W, U> {
+    work: W,
+    places: Semaphore,
+    results: RefCell<Vec<Option<U>>>,
+}
+
+/// One of the places. It is a single pointer, so that the task of a small item needs no allocation. That is for the benchmark row
+/// `map-ready`.
+struct Place<'a, W, U>(&'a Map<W, U>);
+
+impl<W, U> Drop for Place<'_, W, U> {
+    fn drop(&mut self) {
+        self.0.places.add_permits(1);
+    }
 }

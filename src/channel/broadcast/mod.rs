@@ -17,7 +17,8 @@
 mod error;
 mod history;
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
@@ -51,9 +52,28 @@ pub fn channel<T: Clone>(capacity: usize) -> (Sender<T>, Receiver<T>) {
 pub fn weighted<T: Clone>(capacity: usize, weight: fn(&T) -> usize) -> (Sender<T>, Receiver<T>) {
     assert!(capacity > 0, "a broadcast needs room for at least one value");
     let state = State { history: History::new(capacity), senders: 1, waiters: Queue::new() };
-    let sender = Sender { state: Arc::new(Mutex::new(state)), weight };
+    let sender =
+        Sender { channel: Arc::new(Channel { state: state.into(), news: 0.into() }), weight };
     let receiver = sender.subscribe();
     (sender, receiver)
+}
+
+struct Channel<T> {
+    state: Mutex<State<T>>,
+    /// A receiver whose position is below this need not wait. It changes under the lock, as the waiters are taken away. Reading it with
+    /// no lock is for the benchmark row `channel-broadcast`.
+    news: AtomicU64,
+}
+
+impl<T> Channel<T> {
+    fn announce(&self, mut state: MutexGuard<'_, State<T>>, news: u64) {
+        self.news.store(news, Relaxed);
+        let mut waiters = mem::take(&mut state.waiters);
+        drop(state);
+        while let Some(sleeper) = waiters.pop() {
+            sleeper.wake();
+        }
+    }
 }
 
 /// Cloning a value and dropping one are user code, so neither is done under the lock.
@@ -64,21 +84,9 @@ struct State<T> {
     waiters: Queue<Sleeper>,
 }
 
-impl<T> State<T> {
-    fn has_news_for(&self, position: u64) -> bool {
-        position < self.history.end() || self.senders == 0
-    }
-}
-
-fn wake_all(mut waiters: Queue<Sleeper>) {
-    while let Some(sleeper) = waiters.pop() {
-        sleeper.wake();
-    }
-}
-
 /// The sending end of a broadcast. It can be cloned.
 pub struct Sender<T> {
-    state: Arc<Mutex<State<T>>>,
+    channel: Arc<Channel<T>>,
     weight: fn(&T) -> usize,
 }
 
@@ -86,48 +94,45 @@ impl<T> Sender<T> {
     /// Sends `value`, and returns how many receivers there are. With none, it is dropped. It never switches tasks.
     pub fn send(&self, value: T) -> usize {
         let (weight, value) = ((self.weight)(&value).max(1), Arc::new(value));
-        let mut state = lock(&self.state);
+        let mut state = lock(&self.channel.state);
         let (_dropped, receivers) = (state.history.push(value, weight), state.history.readers());
-        let waiters = mem::take(&mut state.waiters);
-        drop(state);
-        wake_all(waiters);
+        let end = state.history.end();
+        self.channel.announce(state, end);
         receivers
     }
 
     /// A new receiver, which gets what is sent from now on.
     pub fn subscribe(&self) -> Receiver<T> {
-        let position = lock(&self.state).history.add_reader();
-        Receiver { state: self.state.clone(), position: shared::Mutex::new(position) }
+        let position = lock(&self.channel.state).history.add_reader();
+        Receiver { channel: self.channel.clone(), position: shared::Mutex::new(position) }
     }
 
     /// How many receivers there are.
     pub fn receiver_count(&self) -> usize {
-        lock(&self.state).history.readers()
+        lock(&self.channel.state).history.readers()
     }
 }
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Sender<T> {
-        lock(&self.state).senders += 1;
-        Sender { state: self.state.clone(), weight: self.weight }
+        lock(&self.channel.state).senders += 1;
+        Sender { channel: self.channel.clone(), weight: self.weight }
     }
 }
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        let mut state = lock(&self.state);
+        let mut state = lock(&self.channel.state);
         state.senders -= 1;
         if state.senders == 0 {
-            let waiters = mem::take(&mut state.waiters);
-            drop(state);
-            wake_all(waiters);
+            self.channel.announce(state, u64::MAX);
         }
     }
 }
 
 /// A receiving end of a broadcast. It also fits a `recv` arm of [`select!`](crate::select).
 pub struct Receiver<T> {
-    state: Arc<Mutex<State<T>>>,
+    channel: Arc<Channel<T>>,
     /// The number of its next value. Tasks that share a receiver take turns at this lock.
     position: shared::Mutex<u64>,
 }
@@ -154,7 +159,7 @@ impl<T: Clone> Receiver<T> {
     /// Takes the next value if that needs no waiting. It never switches tasks.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         let mut position = self.position.try_lock().ok_or(TryRecvError::Empty)?;
-        take(&self.state, &mut position)
+        take(&self.channel.state, &mut position)
     }
 }
 
@@ -170,9 +175,9 @@ impl<T: Clone> RecvArm for Receiver<T> {
     type Output = Result<T, RecvError>;
 
     fn event(&self) -> impl Event<Output = Self::Output> {
-        let state = &*self.state;
+        let channel = &*self.channel;
         InTurn::new(self.position.locking(LABEL), |position| Receiving {
-            state,
+            channel,
             position,
             key: None,
         })
@@ -181,22 +186,26 @@ impl<T: Clone> RecvArm for Receiver<T> {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        let unread = lock(&self.state).history.remove_reader(*self.position.get_mut());
+        let unread = lock(&self.channel.state).history.remove_reader(*self.position.get_mut());
         drop(unread);
     }
 }
 
 struct Receiving<'a, T> {
-    state: &'a Mutex<State<T>>,
+    channel: &'a Channel<T>,
     position: shared::MutexGuard<'a, u64>,
     key: Option<Key>,
 }
 
 impl<T> Receiving<'_, T> {
+    fn has_news(&self) -> bool {
+        *self.position < self.channel.news.load(Relaxed)
+    }
+
     /// False if there is no need to wait.
     fn join_line(&mut self, sleeper: Sleeper) -> bool {
-        let mut state = lock(self.state);
-        self.key = (!state.has_news_for(*self.position)).then(|| state.waiters.push(sleeper));
+        let mut state = lock(&self.channel.state);
+        self.key = (!self.has_news()).then(|| state.waiters.push(sleeper));
         self.key.is_some()
     }
 }
@@ -209,7 +218,10 @@ impl<T: Clone> Event for Receiving<'_, T> {
     }
 
     fn attempt(&mut self) -> Option<Self::Output> {
-        match take(self.state, &mut self.position) {
+        if !self.has_news() {
+            return None;
+        }
+        match take(&self.channel.state, &mut self.position) {
             Ok(value) => Some(Ok(value)),
             Err(TryRecvError::Lagged(count)) => Some(Err(RecvError::Lagged(count))),
             Err(TryRecvError::Disconnected) => Some(Err(RecvError::Disconnected)),
@@ -224,8 +236,9 @@ impl<T: Clone> Event for Receiving<'_, T> {
     }
 
     fn delist(&mut self, _: Reason) -> Option<Self::Output> {
-        let (key, mut state) = (self.key.take()?, lock(self.state));
-        if !state.has_news_for(*self.position) {
+        let key = self.key.take().filter(|_| !self.has_news())?;
+        let mut state = lock(&self.channel.state);
+        if !self.has_news() {
             state.waiters.remove(key);
         }
         None

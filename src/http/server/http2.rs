@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::SystemTime;
 
 use h2::server::SendResponse;
@@ -23,7 +23,6 @@ use super::handlers::Responder;
 use super::inbox::Inbox;
 use super::inflow::Inflow;
 use super::link::Client;
-use crate::http::Body;
 use crate::http::error::flatten;
 use crate::http::headers::{Missing, expects_continue};
 use crate::http::http2::{Piece, remove_connection_headers, send_body};
@@ -86,7 +85,7 @@ pub(super) async fn talk<'scope, R: Responder>(
                 link.lock().written = 0;
                 connection.pace.take();
             }
-            let stream = Stream::new(request, reply, connection).serve(site, places.clone());
+            let stream = serve_stream(request, reply, connection, site, places.clone());
             if let Err(error) = task::Builder::new().spawn_scoped_future(site.scope, stream) {
                 log_or_print(format_args!("a request was reset: {error}"));
             }
@@ -101,45 +100,30 @@ pub(super) async fn talk<'scope, R: Responder>(
     .await
 }
 
-struct Stream {
-    request: Request<Body>,
-    reply: SendResponse<Piece>,
-    inbox: Inbox,
-    exchange: Exchange,
-}
-
-impl Stream {
-    fn new(
-        request: Request<RecvStream>,
-        reply: SendResponse<Piece>,
-        connection: &Connection<'_>,
-    ) -> Stream {
-        let (head, stream) = request.into_parts();
-        let (inbox, body) =
-            Inbox::new(stream, Missing::of(&head.headers, None).unwrap_or_default());
-        // A tunnel may be quiet for as long as it likes.
-        let (body, inflow) =
-            if head.method == Method::CONNECT { (body, None) } else { Inflow::watch(body) };
-        let exchange = Exchange::begin(&connection.account, inflow);
-        Stream { request: Request::from_parts(head, body), reply, inbox, exchange }
-    }
-
-    async fn serve<R: Responder>(self, site: Site<'_, '_, R>, places: Arc<Semaphore>) {
-        let Stream { request, mut reply, inbox, exchange } = self;
-        let (entry, is_connect) = (exchange.0.clone(), request.method() == Method::CONNECT);
+/// The future is moved into its task, so it is kept small: as an `async fn` it would hold the request several times.
+fn serve_stream<'scope, R: Responder>(
+    request: Request<RecvStream>,
+    mut reply: SendResponse<Piece>,
+    connection: &Connection<'_>,
+    site: Site<'scope, '_, R>,
+    places: Arc<Semaphore>,
+) -> impl Future<Output = ()> {
+    let (head, stream) = request.into_parts();
+    let is_connect = head.method == Method::CONNECT;
+    let mut expects = expects_continue(&head.headers);
+    let (inbox, body) = Inbox::new(stream, Missing::of(&head.headers, None).unwrap_or_default());
+    // A tunnel may be quiet for as long as it likes.
+    let (body, inflow) = if is_connect { (body, None) } else { Inflow::watch(body) };
+    let exchange = Exchange::begin(&connection.account, inflow);
+    let entry = exchange.0.clone();
+    let mut waiting = Some((Request::from_parts(head, body), exchange));
+    async move {
         entry.wake_when_cut(poll_fn(|context| Poll::Ready(context.waker().clone())).await);
-        let mut expects = expects_continue(request.headers());
-
-        // The handlers of streams that have been reset may still hold every place.
-        let answered = {
-            let mut answer = pin!(async {
-                let place = labelled("room for an HTTP/2 handler", places.acquire_owned()).await;
-                let place = place.ok().map(Rc::new);
-                let mut answer = pin!(Answering::new(site));
-                answer.as_mut().begin(request, exchange, place.clone(), || false);
-                let Ok(response) = answer.await;
-                (response, place)
-            });
+        let mut place = None;
+        let head_sent = {
+            // The handlers of streams that have been reset may still hold every place.
+            let mut room = pin!(labelled("room for an HTTP/2 handler", places.acquire_owned()));
+            let mut answer = pin!(Answering::new(site));
             poll_fn(|context| {
                 let _ = inbox.poll_fill(context);
                 if reply.poll_reset(context).is_ready() {
@@ -149,22 +133,19 @@ impl Stream {
                     (*interim.status_mut(), expects) = (StatusCode::CONTINUE, false);
                     let _ = reply.send_informational(interim);
                 }
-                answer.as_mut().poll(context).map(Some)
+                if waiting.is_some() {
+                    place = ready!(room.as_mut().poll(context)).ok().map(Rc::new);
+                }
+                if let Some((request, exchange)) = waiting.take() {
+                    answer.as_mut().begin(request, exchange, place.clone(), || false);
+                }
+                let Ok(response) = ready!(answer.as_mut().poll(context));
+                let is_tunnel = is_connect && response.status().is_success();
+                Poll::Ready(send_head(&mut reply, response).zip(Some(is_tunnel)))
             })
             .await
         };
-        let Some((response, _place)) = answered else { return };
-
-        let (mut head, body) = response.into_parts();
-        remove_connection_headers(&mut head.headers);
-        head.headers.remove(header::TE);
-        head.headers.entry(header::DATE).or_insert_with(date);
-        let is_tunnel = is_connect && head.status.is_success();
-        let Ok(mut stream) =
-            reply.send_response(Response::from_parts(head, ()), body.is_end_stream())
-        else {
-            return reply.send_reset(Reason::INTERNAL_ERROR);
-        };
+        let Some(((mut stream, body), is_tunnel)) = head_sent else { return };
         {
             let mut body = pin!(body);
             if !body.is_end_stream()
@@ -179,6 +160,22 @@ impl Stream {
         let _open = is_tunnel.then(|| Exchange::begin(&entry.account, None));
         poll_fn(|context| inbox.poll_fill(context)).await;
     }
+}
+
+/// Gives the body, and the stream for it. If the head cannot be sent, it resets the stream.
+fn send_head<B: hyper::body::Body>(
+    reply: &mut SendResponse<Piece>,
+    response: Response<B>,
+) -> Option<(SendStream<Piece>, B)> {
+    let (mut head, body) = response.into_parts();
+    remove_connection_headers(&mut head.headers);
+    head.headers.remove(header::TE);
+    head.headers.entry(header::DATE).or_insert_with(date);
+    let sent = reply.send_response(Response::from_parts(head, ()), body.is_end_stream());
+    if sent.is_err() {
+        reply.send_reset(Reason::INTERNAL_ERROR);
+    }
+    Some((sent.ok()?, body))
 }
 
 /// Sends a response's body, while the request's may still be coming. Returns whether all of it was sent.
