@@ -158,3 +158,13 @@ fn a_dump_shows_the_callers_line_for_a_map_and_its_tasks() {
         })
     });
 }
+
+#[test]
+fn a_map_of_endless_items_with_no_limit_lets_its_calls_run() {
+    on_virtual_time(|| {
+        let items = (0..).inspect(|&item| assert!(item < 100_000, "the calls have had no turn"));
+        let fail = |item| if item < 5 { Ok(()) } else { Err(io::Error::other("the sixth")) };
+        assert_has(try_map(items, usize::MAX, fail).unwrap_err(), "the sixth");
+        Ok(())
+    });
+}

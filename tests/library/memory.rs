@@ -106,6 +106,21 @@ fn memory_goes_back_after_a_burst_with_few_wake_ups() {
 }
 
 #[test]
+fn a_run_leaves_at_most_the_top_of_one_stack() {
+    isolated(|| {
+        // The watchdog's thread would map memory of its own, at any time.
+        let run = |main: &dyn Fn()| turnwise::Builder::new().no_watchdog().run(main).unwrap();
+        run(&|| ());
+        let (resident, mapped) = (status("RssAnon"), status("VmSize"));
+        run(&|| _ = std::hint::black_box(&mut [1_u8; 400 << 10]));
+        assert!(status("RssAnon") < resident + 200, "{resident} KiB before");
+
+        run(&|| _ = turnwise::try_map(0..1000, 1000, |_| turnwise::yield_now()).unwrap());
+        assert!(status("VmSize") < mapped, "{mapped} KiB before");
+    });
+}
+
+#[test]
 fn an_unbounded_shared_channel_gives_its_memory_back_as_it_drains() {
     isolated(|| {
         let (before, (sender, receiver)) = (status("VmRSS"), channel::shared::unbounded());

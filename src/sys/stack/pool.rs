@@ -21,6 +21,9 @@ pub(crate) const DEFAULT_STACK_SIZE: usize = 1 << 20;
 /// which takes fewer system calls than one by one.
 const MOST_WITHOUT_UPKEEP: usize = 32;
 
+/// The most address space that stays mapped between runs.
+const SMALL_RUN: usize = 8 * DEFAULT_STACK_SIZE;
+
 thread_local! {
     static POOL: Rc<StackPool> = Rc::default();
 }
@@ -158,12 +161,14 @@ impl StackPool {
         self.has_upkeep.set(true);
     }
 
-    /// The scheduler has ended. Every idle stack is freed, but for the top of one in the first class, which spares the next run its
+    /// The scheduler has ended, and the idle stacks are freed. After a small run the top of one stays, which spares the next run its
     /// mappings. That is for the benchmark row `run-empty`.
     pub fn end_upkeep(&self) {
         self.has_upkeep.set(false);
-        for (index, class) in self.classes.borrow_mut().iter_mut().enumerate() {
-            class.free_all_but(usize::from(index == 0));
+        let classes = &mut *self.classes.borrow_mut();
+        let is_small = classes.iter().map(SizeClass::address_space).sum::<usize>() <= SMALL_RUN;
+        for class in classes {
+            class.free_all_but(is_small.into());
             if class.warm() > 0 {
                 class.discard_deep_pages(0);
             }

@@ -126,6 +126,10 @@ impl SizeClass {
         self.warm.push_back(stack);
     }
 
+    pub fn address_space(&self) -> usize {
+        self.slabs.iter().map(|slab| slab.bytes()).sum()
+    }
+
     /// The slab that holds `address`.
     pub fn slab_around(&self, address: usize) -> Option<&StackSlab> {
         let above = self.slabs.partition_point(|slab| slab.start() <= address);

@@ -121,6 +121,11 @@ impl StackSlab {
         self.mapping.start()
     }
 
+    /// The usable bytes of all its stacks.
+    pub fn bytes(&self) -> usize {
+        self.size * self.strides.borrow().len()
+    }
+
     pub fn contains(&self, address: usize) -> bool {
         self.mapping.contains(address)
     }

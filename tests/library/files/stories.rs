@@ -26,7 +26,7 @@ fn other_permissions(file: &Path) -> Permissions {
 
 pub fn whole_files(here: &Path, notes: &mut Notes) {
     let path = &here.join("file");
-    for size in [0, 1, 4095, 4096, 4097, (256 << 10) - 1, 256 << 10, (4 << 20) + 5] {
+    for size in [0, 1, 4095, 4096, 4097, (256 << 10) - 1, 256 << 10, 4 << 20, (4 << 20) + 5] {
         let bytes = noise(size as u64, size);
         notes.add(fs::write(path, &bytes));
         for cached in [size, size / 2, 0] {

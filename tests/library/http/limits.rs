@@ -78,6 +78,40 @@ fn a_head_gets_ten_seconds_however_it_trickles() {
 }
 
 #[test]
+fn a_close_waits_only_for_a_client_that_may_send_more() {
+    let last = "GET / HTTP/1.1\nHost: h\nConnection: close\n\n";
+    let cases = [
+        (last, 0),
+        ("GET / HTTP/1.0\n\n", 0),
+        (&format!("{GET}{last}"), 0),
+        (&format!("{last}{GET}"), 1),
+        ("GET /close HTTP/1.1\nHost: h\n\n", 1),
+        ("GET / HTTP/1.1\nHost: h\nConnection: close\nContent-Length: 1\n\nx", 1),
+        ("POST / HTTP/1.1\nHost: h\nConnection: close\nContent-Length: 0\n\n", 1),
+    ];
+    for size in [0, 1, 8000, 20_000] {
+        let handler = |request: Request<Body>| {
+            let mut response = Response::builder();
+            if request.uri() == "/close" {
+                response = response.header("connection", "close");
+            }
+            Ok(response.body(Body::from(vec![b'x'; size])).unwrap())
+        };
+        let test = |site: &Site| {
+            for (request, wait) in cases {
+                // The next client is served once the server has let go of this one.
+                let first = site.say(request)?;
+                let (heard, _) = rest_of(&first)?;
+                assert!(heard.ends_with(&format!("\r\n{}", "x".repeat(size))), "{request}");
+                assert_eq!(rest_of(&site.say(last)?)?.1, wait, "{request}");
+            }
+            Ok(())
+        };
+        in_virtual_run(|| beside(|it| Server::new(it.max_connections(1)).serve(handler), test));
+    }
+}
+
+#[test]
 fn a_connection_is_closed_when_only_its_client_is_awaited() {
     let handler = |request: Request<Body>| match request.uri().path() {
         "/slow" => sleep(HOUR).and_then(|()| ok("done")),
