@@ -54,7 +54,9 @@ fn exchange(style: Style, keep_alive: bool) -> (Vec<u8>, Vec<u8>) {
         Style::Axum | Style::Handler if !keep_alive => {
             (format!("{GET}Connection: close\r\n\r\n").into(), b"hello".into())
         }
-        Style::Axum | Style::Handler | Style::Https | Style::Http2 => (get, b"hello".into()),
+        Style::Axum | Style::Handler | Style::TwoThreads | Style::Https | Style::Http2 => {
+            (get, b"hello".into())
+        }
         Style::Upload(size) => (post(&vec![b' '; size]), b"hello".into()),
         Style::Download(size) => (get, vec![b'x'; size]),
         Style::AxumJson(lines) | Style::HandlerJson(lines) => {

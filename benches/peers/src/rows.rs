@@ -78,6 +78,8 @@ pub enum Style {
     AxumJson(usize),
     /// The same, but turnwise has a blocking handler and its own JSON calls.
     HandlerJson(usize),
+    /// As `Handler`, on two threads that have both cores. tokio's runtime is its multi-thread one.
+    TwoThreads,
     /// As `Handler`, over TLS.
     Https,
     /// As `Handler`, over HTTP/2 with 50 streams at once on each connection.
@@ -212,6 +214,7 @@ pub const ROWS: &[Row] = {
         http(Style::Handler, "handler-one", "A blocking handler, one connection", serve(1, false, true), &["ring"]),
         http(Style::Handler, "handler-100", "A blocking handler, 100 connections", serve(100, false, true), &["ring"]),
         http(Style::Handler, "handler-1500", "A blocking handler, 1,500 connections", serve(1500, false, true), &["ring"]),
+        http(Style::TwoThreads, "handler-threads", "The same on two threads, 100 connections", serve(100, false, true), &["ring"]),
         http(Style::Https, "handler-tls", "The same over TLS, 100 connections", serve(100, false, true), &["ring"]),
         http(Style::Http2, "handler-http2", "HTTP/2, 50 streams on each of two", serve(2, false, true), &["ring"]),
         http(Style::Handler, "handler-close", "A connection for each request", serve(100, false, false), &["ring"]),

@@ -14,6 +14,7 @@ use turnwise::Builder;
 use turnwise::http::{Body, Request, Response, Server, WebSocket, header};
 
 use crate::certificate::server_config;
+use crate::cores::{self, Core};
 use crate::order::Order;
 use crate::rows::Style;
 use crate::workload::BLOCK;
@@ -65,6 +66,10 @@ pub fn run(builder: Builder, style: Style) {
     println!("{}", server.local_addr().unwrap().port());
     let serve = || match style {
         Style::Handler | Style::Http2 => server.serve(hello),
+        Style::TwoThreads => {
+            cores::pin(Core::Both);
+            server.threads(2).serve(hello)
+        }
         Style::Https => server.tls(server_config()).serve(hello),
         Style::Upload(_) => server.serve(|mut request| {
             mem::take(request.body_mut()).bytes().and_then(|_| hello(request))
@@ -79,7 +84,7 @@ pub fn run(builder: Builder, style: Style) {
 }
 
 pub fn axum_on_tokio(style: Style) {
-    super::tokio::block_on(async move {
+    let serve = async move {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let listener = socket.listen(4096)?;
@@ -95,8 +100,13 @@ pub fn axum_on_tokio(style: Style) {
             }
             _ => axum::serve(listener, router(style)).await,
         }
-    })
-    .unwrap()
+    };
+    if style != Style::TwoThreads {
+        return super::tokio::block_on(serve).unwrap();
+    }
+    cores::pin(Core::Both);
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(2).enable_all().build().unwrap().block_on(serve).unwrap()
 }
 
 struct Encrypting(tokio::net::TcpListener, tokio_rustls::TlsAcceptor);
