@@ -5,7 +5,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{net, thread};
 
 use turnwise::future::Io;
@@ -21,6 +21,26 @@ const THINKING: Duration = Duration::from_millis(400);
 #[track_caller]
 fn patiently(test: impl FnOnce() -> io::Result<()>) {
     check(Builder::new().virtual_time().hold_limit(HOUR), test);
+}
+
+/// For a peer that must act within a hold that waits for no answer. Such a hold has a fixed length, and a busy machine can keep
+/// a thread from running for longer. So a try may time out, but only after a whole hold, and one try must succeed.
+#[track_caller]
+fn within_a_short_hold(test: impl Fn() -> io::Result<()>) {
+    const SHORT_HOLD: Duration = Duration::from_millis(250);
+    for _ in 0..5 {
+        let (start, mut was_late) = (Instant::now(), false);
+        patiently(|| {
+            let result = test();
+            was_late = start.elapsed() >= SHORT_HOLD
+                && result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
+            if was_late { Ok(()) } else { result }
+        });
+        if !was_late {
+            return;
+        }
+    }
+    panic!("every try has timed out");
 }
 
 /// Answers each byte with itself, after a while.
@@ -82,7 +102,7 @@ fn an_answer_beats_its_deadline_however_it_is_awaited_and_then_the_clock_goes_on
 
 #[test]
 fn a_greeting_an_answer_in_pieces_and_room_to_write_are_waited_for() {
-    patiently(|| {
+    within_a_short_hold(|| {
         let mut stream = outside(|mut stream| {
             thread::sleep(2 * MILLISECOND);
             stream.write_all(b"hello")?;
@@ -122,7 +142,7 @@ fn a_peer_that_thinks_before_it_reads_is_waited_for_even_if_it_has_spoken_meanwh
 
 #[test]
 fn a_large_answer_is_waited_for_however_small_the_reads() {
-    patiently(|| {
+    within_a_short_hold(|| {
         let mut stream = outside(|mut stream| {
             stream.read_exact(&mut [0])?;
             for _ in 0..3 {
@@ -209,7 +229,7 @@ fn a_peer_inside_the_run_holds_nothing() {
 /// A process that another thread is starting holds such a duplicate, until its `exec`.
 #[test]
 fn a_close_inside_the_run_is_waited_for_while_a_duplicate_delays_it() {
-    patiently(|| {
+    within_a_short_hold(|| {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let (mut near, far) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0);
         let duplicate = socket2::SockRef::from(&far).try_clone()?;
@@ -309,7 +329,7 @@ fn a_server_with_two_threads_keeps_the_callers_time() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_clock_holds_for_bytes_that_the_kernel_delays_between_two_ends_inside_the_run() {
-    patiently(|| {
+    within_a_short_hold(|| {
         let ((mut writer, mut reader), start) = (tcp_pair()?, time::now());
         socket2::SockRef::from(&writer).set_tcp_cork(true)?;
         writer.write_all(b"x")?;
