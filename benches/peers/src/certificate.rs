@@ -1,5 +1,6 @@
 //! A self-signed certificate that a server and its client share. It lies beside the program.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fs};
 
@@ -10,14 +11,18 @@ use turnwise::tls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 pub const NAME: &str = "localhost";
 
-/// The first call makes the file. No two contestants start at once.
+fn path() -> PathBuf {
+    env::current_exe().unwrap().with_file_name("peers.pem")
+}
+
+/// Call this before any contestant starts.
+pub fn make() {
+    let made = rcgen::generate_simple_self_signed([NAME.into()]).unwrap();
+    fs::write(path(), made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
+}
+
 fn pem() -> Vec<u8> {
-    let path = env::current_exe().unwrap().with_file_name("peers.pem");
-    if !path.exists() {
-        let made = rcgen::generate_simple_self_signed([NAME.into()]).unwrap();
-        fs::write(&path, made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
-    }
-    fs::read(path).unwrap()
+    fs::read(path()).unwrap()
 }
 
 fn certificate() -> CertificateDer<'static> {

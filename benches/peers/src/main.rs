@@ -34,6 +34,7 @@ fn main() {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     setrlimit(Resource::Nofile, limit).unwrap();
+    certificate::make();
 
     let is_counting = keys.extract_if(.., |key| key == "--count").count() > 0;
     let is_chosen = |row: &&Row| keys.is_empty() || keys.iter().any(|it| row.key.starts_with(it));

@@ -34,7 +34,7 @@ pub struct Runner {
 impl Runner {
     /// `tool` is a command to run the contestant under, or empty.
     pub fn start(contestant: &str, row: &Row, tool: &[&str]) -> Runner {
-        // A batch process does not interrupt the client when it wakes, so every server sees full batches.
+        // A batch process does not interrupt the client when it wakes, so every server finds a request on each connection.
         let mut command = Command::new("chrt");
         let policy = if let Workload::Serve { .. } = row.workload { "--batch" } else { "--other" };
         let program = if contestant == "Go" { go_program() } else { env::current_exe().unwrap() };
