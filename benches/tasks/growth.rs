@@ -1,4 +1,4 @@
-//! Jobs at two sizes. Ten times the size should cost about ten times as much.
+//! Jobs at two sizes. Ten times the size should cost about ten times as much, so the smaller must not gain by fitting in the caches.
 
 use std::cell::Cell;
 use std::hint::black_box;
@@ -34,16 +34,16 @@ pub fn growth() {
     type Row = (&'static str, u32, fn(u32) -> Duration);
     let rows: [Row; 9] = [
         ("N tasks accept on one listener, and N clients come one by one", 100, acceptors),
-        ("cancel a chain of N nested scopes", 2000, |depth| cancel_chain(depth, |next| next())),
-        ("the same, with a timeout at each level", 2000, |depth| {
+        ("cancel a chain of N nested scopes", 20_000, |depth| cancel_chain(depth, |next| next())),
+        ("the same, with a timeout at each level", 20_000, |depth| {
             cancel_chain(depth, |next| timeout(HOUR, next))
         }),
-        ("shut down round a shielded chain of N scopes", 2000, shut_down_chain),
-        ("search a chain of N scopes for cycles", 2000, |depth| search_chain(depth, false)),
-        ("the same, where each level closes a cycle", 2000, |depth| search_chain(depth, true)),
+        ("shut down round a shielded chain of N scopes", 20_000, shut_down_chain),
+        ("search a chain of N scopes for cycles", 20_000, |depth| search_chain(depth, false)),
+        ("the same, where each level closes a cycle", 20_000, |depth| search_chain(depth, true)),
         ("N tasks sleep under a mutex on virtual time", 500, sleep_under_mutex),
-        ("dump N writers on a lock that once had N readers", 2000, dump_writers),
-        ("the end of a stream reaches N readers", 2000, end_of_stream),
+        ("dump N writers on a lock that once had N readers", 20_000, dump_writers),
+        ("the end of a stream reaches N readers", 20_000, end_of_stream),
     ];
     log::set_logger(&Listener).unwrap();
     log::set_max_level(log::LevelFilter::Error);
